@@ -63,6 +63,7 @@ class Forgetter:
             _count_deletion(head)
             head.erased, head.erased_at = head.deletions, head.deleted_at
             head.user_id, head.passages, head.profile, head.cleanup = "", 0, [], Erase()
+            (head.model_extra or {}).clear()  # a later release's fields may hold text
             return Change(None)
 
         partition = self._db.user(user_id)

@@ -15,7 +15,7 @@ from .learning.notebook import Notebook
 from .ledger import profile
 from .ledger.head import HEAD_ID, Head
 from .ledger.ledger import Change, Ledger
-from .ledger.records import FORMAT, Note, Passage, Record, State, is_id
+from .ledger.records import FORMAT, Note, Passage, Record, State, UnknownRecord, is_id
 from .stores.protocol import Partition, Put, Where, Write, transactions
 
 _AT_ONCE = 48
@@ -39,7 +39,10 @@ async def export_app_state(ledger: Ledger) -> AsyncIterator[dict[str, Any]]:
 
 
 def exported(user_id: str | None, record: Record) -> dict[str, Any]:
-    return {"format": FORMAT, "user_id": user_id, "type": record.type, **record.model_dump(mode="json")}
+    envelope = {"format": FORMAT, "user_id": user_id}
+    if isinstance(record, UnknownRecord):
+        return {**record.body, **envelope, "type": record.stored_type, "id": record.id}
+    return {**envelope, "type": record.type, **record.model_dump(mode="json")}
 
 
 def parse(data: object) -> tuple[str, Record]:
@@ -50,7 +53,9 @@ def parse(data: object) -> tuple[str, Record]:
         raise ValueError(f"format must be {FORMAT}: the record is not from `export`, or is from a later release")
     checks.one_of("type", data.get("type"), sorted(Record.types.keys() - _NEVER_EXPORTED))
     try:
-        record: Record = Record.types[data["type"]].model_validate(data)
+        record: Record = Record.types[data["type"]].model_validate(
+            {name: value for name, value in data.items() if name not in ("format", "user_id", "type")}
+        )
     except ValidationError as error:
         problem = error.errors()[0]
         raise ValueError(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None

@@ -17,7 +17,7 @@ MOST_RUNS, MOST_RUNS_OF_ONE_USER = 500, 250
 MOST_WORDINGS, MOST_WORDINGS_OF_ONE_USER = 8, 4
 
 
-class Wording(BaseModel, frozen=True):
+class Wording(BaseModel, extra="allow", frozen=True):
     """One way that a guideline was put, and the task that it was put for.
 
     Attributes:

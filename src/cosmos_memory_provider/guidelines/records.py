@@ -12,7 +12,7 @@ from ..stores.protocol import Partition, digest
 from .shelf import Shelf
 
 
-class Step(BaseModel, frozen=True):
+class Step(BaseModel, extra="allow", frozen=True):
     """One tool call. `arguments` is JSON text."""
 
     tool: str

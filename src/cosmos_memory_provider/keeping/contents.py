@@ -47,7 +47,9 @@ async def write(
     # Only artifacts go to blobs: anything else may expire, and nothing would then delete its blob.
     blobs = (await shelf.db.store()).blobs if len(data) > CHUNK and isinstance(holder, Version) else None
     holder = holder.placed(in_blob=blobs is not None)
-    upload = Upload.model_validate({**holder.model_dump(), "id": holder.key, "at": shelf.db.now()})
+    upload = Upload.model_validate(
+        {**holder.model_dump(include=set(Upload.model_fields)), "id": holder.key, "at": shelf.db.now()}
+    )
     stored: H | None = None
     tried = settle is None
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ..errors import MemoryProviderError
 from ..ledger.head import Head
 from ..ledger.ledger import Change, Ledger
-from ..ledger.records import Passage, Record, State, Summary
+from ..ledger.records import Note, Passage, Record, State, Summary
 from ..ledger.view import View
 from ..stores.protocol import Partition, Put, Where, transactions
 from ..text.sentences import overlaps
@@ -15,7 +15,7 @@ from .notebook import Notebook
 
 _AT_ONCE = 24
 _SUMMARISED = 60
-_UNEMBEDDED = Where(states=[State.UNEMBEDDED])
+_UNEMBEDDED = Where([Passage.type, Note.type, Summary.type], [State.UNEMBEDDED])
 
 
 class EmbedderDown(MemoryProviderError):

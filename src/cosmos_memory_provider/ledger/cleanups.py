@@ -19,7 +19,7 @@ from .records import ALWAYS, Mark, Moment, Note, Passage, Record, State, Summary
 R = TypeVar("R", bound=Record)
 
 
-class Carried(BaseModel, frozen=True):
+class Carried(BaseModel, extra="allow", frozen=True):
     """How to find the words that carry a statement: its trace, and the turns whose replies may echo it loosely."""
 
     trace: Trace
@@ -67,7 +67,8 @@ class Veil(Carried, frozen=True):
 
     def over(self, passage: Passage) -> Passage:
         others = [mark for mark in passage.marks if mark.memory != self.memory]
-        own = [self.mark(m.span, echo=False) for m in passage.marks if m.memory == self.memory and not m.echo]
+        visible = {"until": self.until, "confidence": self.confidence}
+        own = [m.model_copy(update=visible) for m in passage.marks if m.memory == self.memory and not m.echo]
         if (self.until or self.confidence < 1) and (passage.role == "assistant" or passage.order < self.before):
             # Words that another memory rests on answer to that memory alone.
             taken = [mark.span for mark in (*others, *own) if mark.memory and not mark.echo]
@@ -76,7 +77,7 @@ class Veil(Carried, frozen=True):
         return passage if {*others, *own} == set(passage.marks) else passage.but(marks=(*others, *own))
 
 
-class Hide(BaseModel):
+class Hide(BaseModel, extra="allow"):
     """Follows a supersession, a quarantine or a restore: the words stay stored, and their marks change."""
 
     action: Literal["hide"] = "hide"
@@ -101,7 +102,7 @@ class Hide(BaseModel):
         return record
 
 
-class Forget(BaseModel):
+class Forget(BaseModel, extra="allow"):
     """Removes items, and the words that carried them from everything else.
 
     Attributes:
@@ -125,14 +126,17 @@ class Forget(BaseModel):
         return Where()  # everything is read: a deletion does not depend on an index
 
     def apply(self, record: R) -> R | None:
+        left: Record | None
         match record:
             case Passage():
-                return cast(R | None, self._passage(record))
+                left = self._passage(record)
             case Note():
-                return cast(R | None, self._note(record))
+                left = self._note(record)
             case Summary():
-                return cast(R | None, self._summary(record))
-        return record.forgetting(self)
+                left = self._summary(record)
+            case _:
+                left = record.forgetting(self)
+        return cast(R | None, left.without_unknown_fields() if left and left != record else left)
 
     def spans(self, text: str, reach: Literal["copy", "echo", "reply"]) -> list[Span]:
         return [span for each in self.carried for span in each.trace.spans(text, reach)]
@@ -169,7 +173,7 @@ class Forget(BaseModel):
         return summary.dropped() if stale else summary
 
 
-class Erase(BaseModel):
+class Erase(BaseModel, extra="allow"):
     """Removes everything."""
 
     action: Literal["erase"] = "erase"

@@ -14,7 +14,7 @@ from .records import Moment, Note, Record, State
 HEAD_ID = "head"
 
 
-class Lease(BaseModel):
+class Lease(BaseModel, extra="allow"):
     owner: str
     until: Moment
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, cast
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field
 
@@ -66,8 +66,11 @@ def expiry(at: datetime, ttl: timedelta | None) -> datetime | None:
     return None if ttl is None or ttl > datetime.max.replace(tzinfo=UTC) - at else at + ttl
 
 
-class Record(BaseModel):
-    """The body of an item. A subclass names its `type` and says how it is indexed."""
+class Record(BaseModel, extra="allow"):
+    """The body of an item. A subclass names its `type` and says how it is indexed.
+
+    Every stored model allows extra fields, so that those of a later release are kept when an item is rewritten.
+    """
 
     type: ClassVar[str]
     types: ClassVar[dict[str, Any]] = {}
@@ -83,6 +86,8 @@ class Record(BaseModel):
 
     @classmethod
     def of(cls, item: Item) -> Self:
+        if item.type not in cls.types:
+            return cast(Self, UnknownRecord(id=item.id, stored_type=item.type, body=item.body))
         record: Self = cls.types[item.type].model_validate({**item.body, "id": item.id, "state": item.state})
         return record
 
@@ -96,6 +101,10 @@ class Record(BaseModel):
 
     def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
+
+    def without_unknown_fields(self) -> Self:
+        """For a deletion: such a field may hold the words that go."""
+        return self.model_validate({name: getattr(self, name) for name in type(self).model_fields})
 
     def item(self, vector: Vector | None = None) -> Item:
         body = self.model_dump(mode="json", exclude={"id", "state"}, exclude_defaults=True)
@@ -115,6 +124,16 @@ class Record(BaseModel):
         return {}
 
 
+class UnknownRecord(Record):
+    """An item of a type that a later release has added. It is exported and deleted, but never rewritten."""
+
+    stored_type: str
+    body: dict[str, Any]
+
+    def forgetting(self, forget: "Forget") -> Self | None:
+        return None if forget.thread is not None and forget.thread == self.body.get("thread_id") else self
+
+
 class Said(Record):
     """Something said at a time. `tick` orders what shares an `at`."""
 
@@ -127,7 +146,7 @@ class Said(Record):
         return f"{self.at.isoformat(timespec='microseconds')[:26]}.{self.tick}"
 
 
-class Mark(BaseModel, frozen=True):
+class Mark(BaseModel, extra="allow", frozen=True):
     """Words of a passage that carry a memory, or that the screen held, and when they stop being visible."""
 
     start: int
