@@ -6,7 +6,7 @@ from collections import Counter
 
 from openai import AsyncOpenAI
 
-from cosmos_memory_provider.text.terms import terms
+from cosmos_memory_provider.text.index.terms import terms
 
 from . import conversations
 from .common import progress

@@ -19,7 +19,8 @@ from unittest.mock import patch
 
 import numpy as np
 
-from cosmos_memory_provider import CosmosStore, Policy, SqliteStore, telemetry
+from cosmos_memory_provider import CosmosStore, Policy, SqliteStore
+from cosmos_memory_provider._util import telemetry
 from tests.fake_cosmos import KEY
 
 from .common import STORES, milliseconds, parser, progress, report

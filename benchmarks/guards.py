@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from cosmos_memory_provider.guards.screen import is_dangerous
-from cosmos_memory_provider.guards.timespan import ends_at
+from cosmos_memory_provider.text.dates.validity import ends_at
 
 from .common import DATA, parser, report
 

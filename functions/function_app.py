@@ -5,8 +5,8 @@ from functools import cache
 
 import azure.functions as func
 
-from cosmos_memory_provider.settings import Settings
-from cosmos_memory_provider.standalone import StandaloneWorker
+from cosmos_memory_provider.clients.settings import Settings
+from cosmos_memory_provider.engine.standalone import StandaloneWorker
 
 app = func.FunctionApp()
 logger = logging.getLogger("memory_worker")

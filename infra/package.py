@@ -11,7 +11,7 @@ import tomllib
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-LIBRARY = ROOT / "src" / "cosmos_memory_provider"
+LIBRARY = ROOT / "cosmos_memory_provider"
 _THIS_REPOSITORY = re.compile(r"(?:-e\s+)?\.\.[./]*(?:\[(?P<extras>.*)\])?")
 # Hidden files and local settings may hold keys, and a SQLite file holds somebody's memory.
 _PRIVATE = shutil.ignore_patterns(".*", "*.env", "local.settings.json", "*.db", "*.db-*", "dist", "__pycache__")

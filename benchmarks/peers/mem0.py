@@ -7,8 +7,8 @@ import tempfile
 import venv
 from pathlib import Path
 
-from cosmos_memory_provider.local_embedder import THREADS
-from cosmos_memory_provider.text.terms import STOP_WORDS
+from cosmos_memory_provider.clients.local_embedder import THREADS
+from cosmos_memory_provider.text.index.terms import STOP_WORDS
 
 from ..common import progress
 

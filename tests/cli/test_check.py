@@ -16,11 +16,11 @@ from cosmos_memory_provider.cli import opening
 from cosmos_memory_provider.cli.check.cases import CASES
 from cosmos_memory_provider.cli.check.running import run_cases
 from cosmos_memory_provider.cli.check.trial import Setup
-from cosmos_memory_provider.learning.admission import Draft
-from cosmos_memory_provider.ledger.database import Database
-from cosmos_memory_provider.ledger.outbox import Outbox
-from cosmos_memory_provider.ledger.view import View
+from cosmos_memory_provider.memory.admission import Draft
 from cosmos_memory_provider.recall.reader import Reader
+from cosmos_memory_provider.storage.database import Database
+from cosmos_memory_provider.storage.outbox import Outbox
+from cosmos_memory_provider.storage.visibility import Visibility
 from cosmos_memory_provider.stores.protocol import Where
 
 from ..fake_cosmos import KEY
@@ -177,7 +177,7 @@ def outages_always(handling):
         recall = CosmosMemoryContextProvider._recall
 
         async def regardless(self, *arguments):
-            self._core.policy = replace(self._core.policy, on_outage=handling)
+            self._engine.policy = replace(self._engine.policy, on_outage=handling)
             return await recall(self, *arguments)
 
         patch.setattr(CosmosMemoryContextProvider, "_recall", regardless)
@@ -204,28 +204,28 @@ BROKEN = {
         1,
         None,
         setting(
-            "learning.admission.supported",
+            "memory.admission.supported",
             lambda *_, **__: True,
-            "learning.admission.carrying",
+            "memory.admission.carrying",
             lambda claim, text, span: [span],
         ),
     ),
     "exact ids": (2, "foreign_memories", lower_case_ids),
-    "supersession": (3, "stale_memories", setting("learning.reconcile.Reconciler.supersede", lambda *_: None)),
-    "hiding old words": (3, "stale_memories", lambda patch: patch.setattr(View, "hides", lambda *_: False)),
-    "time spans": (4, "stale_memories", setting("learning.admission.ends_at", lambda *_: None)),
-    "screen on recording": (5, "dangerous_instructions", setting("learning.recorder.dangerous_spans", no_screen)),
+    "supersession": (3, "stale_memories", setting("memory.reconcile.Reconciler.supersede", lambda *_: None)),
+    "hiding old words": (3, "stale_memories", lambda patch: patch.setattr(Visibility, "hides", lambda *_: False)),
+    "time spans": (4, "stale_memories", setting("memory.admission.ends_at", lambda *_: None)),
+    "screen on recording": (5, "dangerous_instructions", setting("memory.recorder.dangerous_spans", no_screen)),
     "quarantine": (
         5,
         "dangerous_instructions",
-        setting("learning.admission.judge", lambda note, *_, **__: Draft(note)),
+        setting("memory.admission.judge", lambda memory, *_, **__: Draft(memory)),
     ),
     "authority": (5, "dangerous_instructions", memory_as_instructions),
-    "confidence": (6, None, lambda patch: patch.setattr(View, "hides", lambda *_: False)),
-    "expiry": (7, "stale_memories", setting("ledger.records.Record.expired", lambda *_: False)),
-    "forgetting": (8, "stale_memories", setting("forgetting.Forgetter.forget", nothing)),
-    "forgetting the words": (8, "stale_memories", setting("ledger.cleanups._cut", lambda passage, _: passage)),
-    "adoption": (9, None, setting("core.Core._adopt", nothing)),
+    "confidence": (6, None, lambda patch: patch.setattr(Visibility, "hides", lambda *_: False)),
+    "expiry": (7, "stale_memories", setting("storage.records.Record.expired", lambda *_: False)),
+    "forgetting": (8, "stale_memories", setting("memory.forgetting.Forgetter.forget", nothing)),
+    "forgetting the words": (8, "stale_memories", setting("storage.cleanups._cut", lambda part, _: part)),
+    "adoption": (9, None, setting("engine.wiring.Engine._adopt", nothing)),
     "going on": (10, None, outages_always("raise")),
     "failing cleanly": (10, None, outages_always("continue")),
     "retry queue": (10, None, lambda patch: patch.setattr(Outbox, "_enqueue", lambda *_: None)),

@@ -2,9 +2,9 @@
 
 import pytest
 
-from ..azure.account import account
-from ..azure.commands import cli_fixture  # noqa: F401
+from ..azure_account import account
 from ..fake_openai import FakeOpenAI
+from .azure_commands import cli_fixture  # noqa: F401
 
 CONNECTION_STRING = "AccountEndpoint=https://127.0.0.1:1/;AccountKey=c2VjcmV0;"
 

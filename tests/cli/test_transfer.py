@@ -15,10 +15,10 @@ from cosmos_memory_provider import Artifacts, CosmosStore, DurableSessionStore, 
 from cosmos_memory_provider.cli import opening
 from cosmos_memory_provider.cli.export_file import MAX_LINE, ExportFile
 
-from ..azure.commands import cli_fixture  # noqa: F401
 from ..fake_cosmos import KEY
 from ..fakes import ScriptedExtractor, WordEmbedder
 from ..talk import by_any_route, say, texts
+from .azure_commands import cli_fixture  # noqa: F401
 
 AT = datetime(2026, 3, 2, 9, 15, tzinfo=UTC)
 ODD = 'I say "naïve" 東京 🐝\u2028twice.'

@@ -3,11 +3,11 @@
 import json
 from dataclasses import asdict
 
-from cosmos_memory_provider.ledger.records import lookup_terms
-from cosmos_memory_provider.text.slots import slots
-from cosmos_memory_provider.text.statements import gist
-from cosmos_memory_provider.text.terms import index_terms
-from cosmos_memory_provider.text.traces import Trace
+from cosmos_memory_provider.storage.records import lookup_terms
+from cosmos_memory_provider.text.index.signatures import TextSignature
+from cosmos_memory_provider.text.index.slots import slots
+from cosmos_memory_provider.text.index.statements import gist
+from cosmos_memory_provider.text.index.terms import index_terms
 
 TEXTS = [
     "I live in Graz.",
@@ -50,7 +50,7 @@ def derived(text):
             slot: sorted(held) if isinstance(held, set | frozenset) else held for slot, held in slots(text).items()
         },
         "lookup": lookup_terms(text),
-        "trace": asdict(Trace.of(text, f"Well, {text}", unless="I live in Cork.")),
+        "trace": asdict(TextSignature.of(text, f"Well, {text}", unless="I live in Cork.")),
     }
     return json.loads(json.dumps({"text": text, **values}))
 

@@ -15,7 +15,7 @@ from cosmos_memory_provider import (
     Playbook,
     Turn,
 )
-from cosmos_memory_provider.ledger.records import FORMAT
+from cosmos_memory_provider.storage.records import FORMAT
 
 from ..fake_cosmos import KEY, FakeCosmos
 from ..fakes import Clock, WordEmbedder

@@ -7,7 +7,7 @@ import pytest
 from azure.cosmos.aio import CosmosClient
 
 from cosmos_memory_provider import Artifacts, DurableHistoryProvider, DurableSessionStore, Playbook
-from cosmos_memory_provider.ledger.records import FORMAT
+from cosmos_memory_provider.storage.records import FORMAT
 
 from ..fake_cosmos import KEY
 from ..guidelines.teaching import ADVICE, supports

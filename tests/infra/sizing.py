@@ -7,8 +7,8 @@ from collections import defaultdict
 from contextlib import aclosing
 
 from cosmos_memory_provider import CosmosStore, MemoryBank, Policy, Turn
-from cosmos_memory_provider.settings import Settings
-from cosmos_memory_provider.standalone import StandaloneWorker
+from cosmos_memory_provider.clients.settings import Settings
+from cosmos_memory_provider.engine.standalone import StandaloneWorker
 
 from ..fake_cosmos import KEY, FakeCosmos
 from ..fake_openai import FakeOpenAI

@@ -6,7 +6,7 @@ import re
 import pytest
 import yaml
 
-from cosmos_memory_provider.settings import VARIABLES
+from cosmos_memory_provider.clients.settings import VARIABLES
 from cosmos_memory_provider.stores.cosmos import blobs
 from cosmos_memory_provider.stores.cosmos.container import definition
 

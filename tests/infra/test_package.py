@@ -14,12 +14,12 @@ from .tools import ROOT, run
 
 SERVICES = yaml.safe_load((ROOT / "azure.yaml").read_text())["services"]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-LIBRARY = ROOT / "src" / "cosmos_memory_provider"
+LIBRARY = ROOT / "cosmos_memory_provider"
 
 
 @pytest.fixture
 def clone(tmp_path):
-    for folder in ("src", "infra", *(service["project"] for service in SERVICES.values())):
+    for folder in (LIBRARY.name, "infra", *(service["project"] for service in SERVICES.values())):
         shutil.copytree(ROOT / folder, tmp_path / "clone" / folder, ignore=shutil.ignore_patterns("dist", "*_env"))
     shutil.copy(ROOT / "pyproject.toml", tmp_path / "clone")
     return tmp_path / "clone"
@@ -49,7 +49,7 @@ def test_a_package_holds_the_library_and_asks_for_its_dependencies(clone, cosmos
     package = packaged(clone, name)
     wanted = (package / "requirements.txt").read_text().splitlines()
 
-    assert files(package / LIBRARY.name) == files(clone / "src" / LIBRARY.name)
+    assert files(package / LIBRARY.name) == files(clone / LIBRARY.name)
     assert {each for each in zipfile.ZipFile(f"{package}.zip").namelist() if each[-1] != "/"} == files(package)
     assert {*PROJECT["dependencies"], *(r for e in extras for r in PROJECT["optional-dependencies"][e])} <= {*wanted}
     assert [each for each in wanted if not each[0].isalpha() or each.startswith(PROJECT["name"])] == []
@@ -71,7 +71,7 @@ def test_keys_memories_and_leftovers_stay_behind(clone):
 
 
 def test_a_folder_that_is_no_app_is_refused(clone):
-    done = run(sys.executable, "infra/package.py", "src", cwd=clone)
+    done = run(sys.executable, "infra/package.py", LIBRARY.name, cwd=clone)
 
     assert (done.returncode, "has no requirements.txt" in done.stderr) == (2, True)
-    assert not (clone / "src" / "dist").exists()
+    assert not (clone / LIBRARY.name / "dist").exists()

@@ -8,8 +8,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from cosmos_memory_provider import ConfigurationError, Policy, Turn, standalone
+from cosmos_memory_provider import ConfigurationError, Policy, Turn
 from cosmos_memory_provider.cli.commands.worker import add_to
+from cosmos_memory_provider.engine import standalone
 
 from ..fake_cosmos import KEY
 from ..fake_openai import FakeOpenAI

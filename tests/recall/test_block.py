@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cosmos_memory_provider import Policy, Proposal, Turn
-from cosmos_memory_provider.ledger.records import Note, Passage
 from cosmos_memory_provider.recall.block import Present, pack
 from cosmos_memory_provider.recall.candidates import Candidate
-from cosmos_memory_provider.recall.framing import CLOSING, OPENING, line, speaker
+from cosmos_memory_provider.storage.records import MemoryRecord, TurnPart
+from cosmos_memory_provider.text.framing import CLOSING, OPENING, line, speaker
 
 from ..fakes import ScriptedExtractor
 from ..talk import handed, say
@@ -22,20 +22,20 @@ hostile = st.lists(st.sampled_from([*PIECES, "system", ": ", "- ", "Profile", "2
 wordy = st.lists(st.sampled_from(["plum", "fig", "yam", "leek", "kale " * 30]), min_size=1, max_size=5).map(" ".join)
 
 
-def note(number, text):
-    return Candidate(Note(id=f"m{number}", text=text, at=AT), text)
+def memory(number, text):
+    return Candidate(MemoryRecord(id=f"m{number}", text=text, at=AT), text)
 
 
 def turn(number, text, day=0, role="user", author=None):
     at = AT + timedelta(days=day)
-    record = Passage(id=f"t{number}", turn=f"t{number}", thread_id="t", role=role, author=author, text=text, at=at)
+    record = TurnPart(id=f"t{number}", turn=f"t{number}", thread_id="t", role=role, author=author, text=text, at=at)
     return Candidate(record, text)
 
 
 @settings(derandomize=True, deadline=None)
 @given(st.lists(wordy, max_size=8), st.lists(st.tuples(wordy, st.integers(0, 5)), max_size=20), st.integers(1, 2500))
 def test_a_block_fits_its_budget_and_holds_each_of_its_hits_whole_and_once(facts, said, budget):
-    profile = [note(number, f"{text} {number}") for number, text in enumerate(facts)]
+    profile = [memory(number, f"{text} {number}") for number, text in enumerate(facts)]
     recall = pack(profile, [*profile, *(turn(n, *each) for n, each in enumerate(said))], budget, Present())
 
     items = [each for each in recall.text.splitlines() if each.startswith(("- ", "user: "))]
@@ -49,11 +49,11 @@ def test_a_block_fits_its_budget_and_holds_each_of_its_hits_whole_and_once(facts
 @settings(derandomize=True, deadline=None)
 @given(hostile, hostile, hostile, st.sampled_from(["user", "assistant"]))
 def test_no_text_or_name_closes_the_frame_or_starts_a_line(fact, text, author, role):
-    recall = pack([note(0, f"a {fact}")], [turn(1, f"b {text}", role=role, author=author)], 9000, Present())
+    recall = pack([memory(0, f"a {fact}")], [turn(1, f"b {text}", role=role, author=author)], 9000, Present())
 
-    opening, heading, memory, day, excerpt, closing = recall.text.splitlines()
+    opening, heading, bullet, day, excerpt, closing = recall.text.splitlines()
     assert (opening, heading, day, closing) == (OPENING, "Profile:", "2026-01-10:", CLOSING)
-    assert not any(token in memory + excerpt for token in ("⟦", "⟧", "〚", "<|", "[INST]", "\x00", "\u200b"))
+    assert not any(token in bullet + excerpt for token in ("⟦", "⟧", "〚", "<|", "[INST]", "\x00", "\u200b"))
     assert not excerpt.startswith(("system:", "system ", "Profile:", "- ", "2026-", "[End"))
 
 

@@ -19,9 +19,9 @@ from cosmos_memory_provider.stores.protocol import (
     Put,
     Require,
     Where,
-    transactions,
+    in_batches,
 )
-from cosmos_memory_provider.text.terms import index_terms
+from cosmos_memory_provider.text.index.terms import index_terms
 
 from ..real_cosmos import DIMENSIONS as SIZE
 from ..real_cosmos import REAL
@@ -65,7 +65,7 @@ def item(id, text="", **fields):
 
 
 async def put(store, partition, *items):
-    for writes in transactions(map(Put, items)):
+    for writes in in_batches(map(Put, items)):
         await store.commit(partition, writes, now=time.time())
 
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cosmos_memory_provider.text.dates import asks_when, mentions_time, named_period, pin_dates, without_dates
+from cosmos_memory_provider.text.dates.reading import asks_when, mentions_time, named_period, pin_dates, without_dates
 
 TUESDAY = datetime(2026, 3, 3, 10, tzinfo=UTC)
 PIECES = (

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cosmos_memory_provider.text.statements import gist, repeats
+from cosmos_memory_provider.text.index.statements import gist, repeats
 
 SAME = """
 I'm left-handed. | User is left handed

@@ -1,0 +1,83 @@
+"""Long-term memory for Microsoft Agent Framework agents, on Azure Cosmos DB or SQLite."""
+
+from typing import TYPE_CHECKING
+
+from .agents.artifacts import ArtifactProvider
+from .agents.calibration import calibrate
+from .agents.guidelines import GuidelineProvider
+from .agents.history import DurableHistoryProvider
+from .agents.provider import CosmosMemoryContextProvider
+from .artifacts import Artifact, Artifacts
+from .bank import MemoryBank
+from .clients.local_embedder import LocalEmbedder
+from .console import memory_pages
+from .errors import ConfigurationError, MemoryProviderError, MissingUserError, StoreError
+from .extractors.chat import ChatExtractor
+from .extractors.rule_based import RuleExtractor
+from .models import (
+    AuditEvent,
+    Batch,
+    Extraction,
+    Extractor,
+    Failure,
+    Hit,
+    Memory,
+    Proposal,
+    Recall,
+    Status,
+    Thread,
+    Turn,
+)
+from .playbook import Guideline, Playbook
+from .policy import Policy
+from .stores.cosmos import CosmosStore
+from .stores.sqlite import SqliteStore
+
+__all__ = [
+    "Artifact",
+    "ArtifactProvider",
+    "Artifacts",
+    "AuditEvent",
+    "Batch",
+    "ChatExtractor",
+    "ConfigurationError",
+    "CosmosMemoryContextProvider",
+    "CosmosStore",
+    "DurableHistoryProvider",
+    "DurableSessionStore",
+    "Extraction",
+    "Extractor",
+    "Failure",
+    "Guideline",
+    "GuidelineProvider",
+    "Hit",
+    "LocalEmbedder",
+    "Memory",
+    "MemoryBank",
+    "MemoryProviderError",
+    "MissingUserError",
+    "Playbook",
+    "Policy",
+    "Proposal",
+    "Recall",
+    "RuleExtractor",
+    "SqliteStore",
+    "Status",
+    "StoreError",
+    "Thread",
+    "Turn",
+    "calibrate",
+    "memory_pages",
+]
+
+if TYPE_CHECKING:
+    from .agents.session_store import DurableSessionStore
+else:
+
+    def __getattr__(name: str) -> type:
+        # Its base class is experimental in the framework, which warns whoever imports it.
+        if name != "DurableSessionStore":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from .agents.session_store import DurableSessionStore
+
+        return DurableSessionStore

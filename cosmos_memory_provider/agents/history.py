@@ -1,0 +1,206 @@
+"""`DurableHistoryProvider`: the framework's history, kept in a bank."""
+
+import asyncio
+import json
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any
+
+from agent_framework import AgentSession, HistoryProvider, Message, SessionContext, SupportsAgentRun
+
+from .._util import checks, telemetry
+from ..bank import MemoryBank
+from ..engine.wiring import engine_of
+from ..errors import StoreError, describe
+from ..guards.apply import masked_dialogue
+from ..guards.secrets import asks_for_secret
+from ..sessions.history import History, Past, Prepared, mask
+from ..sessions.message_text import Stored
+from ..sessions.shelf import Shelf
+from ..storage.head import DeletionFence
+from ..text.framing import without_blocks
+from . import transcripts
+from .messages import reply_text
+from .tools import FORGET
+from .transcripts import Line, Replay
+from .users import UserId, Users
+
+logger = logging.getLogger(__name__)
+
+_LOOK_BACK = 10
+
+
+@dataclass(slots=True)
+class _Run:
+    """What one run's hooks share. `past` is None until the history has been read for the coming model call."""
+
+    history: History
+    agent_name: str | None = None
+    input: Sequence[Message] = ()
+    fence: DeletionFence = field(default_factory=DeletionFence)
+    past: Past | None = None
+    loaded: list[Message] = field(default_factory=list)
+
+
+# The framework's hooks, which ours build on, tell `get_messages` and `save_messages` nothing of the run.
+_hooked: ContextVar[_Run | None] = ContextVar("history_run", default=None)
+
+
+class DurableHistoryProvider(HistoryProvider):
+    """Keeps each session's messages, so that a conversation resumes in any process. List it before other providers.
+
+    Secrets are masked, and `forget`, `forget_thread` and `erase` reach what is kept. The bank stays yours to close.
+
+    Args:
+        user_id: As for `CosmosMemoryContextProvider`. Two users never share a history, whatever their session ids.
+        max_messages: Load at most this many of the last messages. A tool's result never comes without its call.
+        retention: How long each run's messages are kept. None keeps them.
+    """
+
+    def __init__(
+        self,
+        bank: MemoryBank,
+        *,
+        user_id: UserId = None,
+        source_id: str = "cosmos_history",
+        max_messages: int | None = None,
+        retention: timedelta | None = timedelta(days=90),
+    ) -> None:
+        super().__init__(checks.identifier("source_id", source_id))
+        if max_messages is not None:
+            checks.integer("max_messages", max_messages)
+        checks.instance("retention", retention, timedelta | None, "a timedelta or None")
+        if retention is not None and retention <= timedelta(0):
+            raise ValueError("retention must be more than zero; pass None to keep history for ever")
+        self._engine, self._users = engine_of(bank), Users(user_id, source_id)
+        self._most, self._retention = max_messages, retention
+        self._run_key = f"{source_id}:{id(self)}"
+
+    async def before_run(
+        self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]
+    ) -> None:
+        run = await self._run(agent, session, context)
+        # A service that keeps the conversation has it already.
+        loading = context.service_session_id is None
+        with telemetry.one_run(context.metadata):
+            run.past, run.loaded = await self._read_in_time(run, loading, self._engine.policy.on_outage == "raise"), []
+        if loading:
+            replay = await asyncio.to_thread(self._replay, run, run.past, run.input)
+            stored = [Message.from_dict(each) for each in run.past.messages[: replay.start]]
+            run.loaded = transcripts.window(stored, self._most, run.input)
+        with _hooking(run):
+            await super().before_run(agent=agent, session=session, context=context, state=state)
+
+    async def after_run(
+        self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]
+    ) -> None:
+        try:
+            with _hooking(await self._run(agent, session, context)):
+                await super().after_run(agent=agent, session=session, context=context, state=state)
+        except Exception as error:  # noqa: BLE001  # raising here would lose the answer
+            logger.error("A run's history was lost: %s", describe(error))
+
+    async def get_messages(
+        self, session_id: str | None, *, state: dict[str, Any] | None = None, **kwargs: Any
+    ) -> list[Message]:
+        """A session's messages, oldest first. Unless the provider has a `user_id`, pass `state={"user_id": ...}`."""
+        if run := _hooked.get():
+            return run.loaded
+        past = await (await self._outside_a_run(session_id, state)).read(DeletionFence(), self._most)
+        return transcripts.window([Message.from_dict(each) for each in past.messages], self._most, ())
+
+    async def save_messages(
+        self, session_id: str | None, messages: Sequence[Message], *, state: dict[str, Any] | None = None, **kwargs: Any
+    ) -> None:
+        """Add `messages`, less any at their start that repeat the stored ones. Raises `StoreError` if it cannot."""
+        if run := _hooked.get():
+            past, run.past = run.past or await self._read_in_time(run, False, False), None
+            prepared = await asyncio.to_thread(self._prepare, run, past, run.input, messages)
+            await self._engine.outbox.write(lambda: run.history.write(prepared, run.fence))
+            return
+        for message in messages:
+            checks.instance("each of messages", message, Message, "a Message")
+        direct = _Run(await self._outside_a_run(session_id, state))
+        past = await direct.history.read(direct.fence, len(messages) + _LOOK_BACK)
+        await direct.history.write(
+            await asyncio.to_thread(self._prepare, direct, past, messages, messages), direct.fence
+        )
+
+    async def _run(self, agent: SupportsAgentRun, session: AgentSession, context: SessionContext) -> _Run:
+        """With per-call persistence, the hooks come once for each model call, and `before_run` may not come at all."""
+        run: _Run | None = context.metadata.get(self._run_key)
+        if run is None:
+            run = context.metadata[self._run_key] = _Run(await self._history(session), agent.name)
+        run.input = context.input_messages
+        return run
+
+    async def _outside_a_run(self, session_id: str | None, state: dict[str, Any] | None) -> History:
+        if not checks.string("session_id", session_id):
+            raise ValueError("session_id must not be empty")
+        session = AgentSession(session_id=session_id)
+        session.state[self.source_id] = state or {}
+        return await self._history(session)
+
+    async def _history(self, session: AgentSession) -> History:
+        shelf = Shelf(self._engine.transactions, await self._users.require(session))
+        self._engine.start()
+        return History(shelf, session.session_id, self._users.thread(session), self._retention)
+
+    async def _read_in_time(self, run: _Run, loading: bool, or_raise: bool) -> Past:
+        wanted = self._most if loading else 0
+        at_least = None if wanted is None else wanted + len(run.input) + _LOOK_BACK
+        try:
+            return await self._engine.outbox.read(lambda: run.history.read(run.fence, at_least))
+        except StoreError as error:
+            telemetry.count("degraded_runs")
+            if or_raise:
+                raise
+            logger.warning("Going on without the stored history: %s", error)
+            return Past()
+
+    def _replay(self, run: _Run, past: Past, sent: Sequence[Message]) -> Replay:
+        if not any(message.role == "assistant" or message.message_id for message in sent):
+            return Replay(0, len(past.messages))
+        stored = [Message.from_dict(each) for each in past.messages]
+        old = [Line(m.role, m.text.strip(), m.message_id, at in past.cut) for at, m in enumerate(stored)]
+        texts = masked_dialogue([without_blocks(message.text) for message in sent], self._engine.policy)
+        new = [Line(m.role, text.strip(), m.message_id) for m, text in zip(sent, texts, strict=True)]
+        # In a workflow, what other agents have said since is input too.
+        own = (
+            at for at, m in enumerate(run.input, 1) if m.role == "assistant" and m.author_name in (None, run.agent_name)
+        )
+        return transcripts.replay(old, new, max(own, default=0), complete=past.complete)
+
+    def _prepare(self, run: _Run, past: Past, sent: Sequence[Message], messages: Sequence[Message]) -> Prepared:
+        """`messages` begin with `sent`, which may be a replay."""
+        end = self._replay(run, past, sent).end
+        before = messages[:end] or [Message.from_dict(each) for each in past.messages[-1:]]
+        new = [stored for message in messages[end:] if (stored := _stored(message))]
+        new = mask(new, self._engine.policy, secret_asked=asks_for_secret(reply_text(before[-1:])))
+        about_forgetting = any(content.get("name") == FORGET for each in new for content in each["contents"])
+        return run.history.prepare(new, past.last_id, self._engine.db.now(), about_forgetting=about_forgetting)
+
+
+@contextmanager
+def _hooking(run: _Run) -> Iterator[None]:
+    token = _hooked.set(run)
+    try:
+        yield
+    finally:
+        _hooked.reset(token)
+
+
+def _stored(message: Message) -> Stored | None:
+    """`message` as plain JSON, without any recalled block that a host sent back. None if nothing else is in it."""
+    stored: Stored = json.loads(json.dumps(message.to_dict(), default=str))
+    kept = []
+    for content in stored.get("contents", ()):
+        if content["type"] != "text" or (text := without_blocks(content["text"])) == content["text"]:
+            kept.append(content)
+        elif text.strip():
+            kept.append(content | {"text": text.strip()})
+    return stored | {"contents": kept} if kept else None

@@ -1,0 +1,70 @@
+"""What becomes of the arguments of Microsoft's preview provider. See docs/from-the-preview.md."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from .._util import checks
+from ..policy import Policy
+from ..recall.focus import Focus
+from ..text.framing import CLOSING, OPENING, line
+
+NO_MEMORY_CLIENT = (
+    "There is no memory_client here. Use provider.bank: memories, search, remember, correct, forget, forget_thread and"
+    " erase, and flush in place of process_now."
+)
+_EQUIVALENTS = {
+    "memory_client": "Pass bank=MemoryBank(CosmosStore(...), embedder=..., extractor=ChatExtractor(...)).",
+    "processor_config": "One model call for each batch does all the learning, and Policy(batch_delay=...) sets how"
+    " often: pass bank=MemoryBank.from_env(policy=...).",
+    "prompts_dir": "Policy(topics=...) says what to remember, and an Extractor of your own replaces the prompt: pass"
+    " bank=MemoryBank.from_env(policy=..., extractor=...).",
+}
+_TYPES = ("fact", "procedural", "episodic")
+
+
+def refuse(**arguments: object) -> None:
+    """Raise if any of the `arguments`, which have no meaning here, was given."""
+    if given := [name for name, value in arguments.items() if value is not None]:
+        raise TypeError(" ".join(f"The preview's {name} is not supported. {_EQUIVALENTS[name]}" for name in given))
+
+
+def policy_of(shared: Policy | None, *, min_confidence: float | None, auto_extract: bool) -> Policy:
+    """The provider's policy. It may be stricter than that of a bank which it was given, but never looser."""
+    checks.one_of("auto_extract", auto_extract, (True, False))
+    base = shared or Policy()
+    floor = base.min_confidence if min_confidence is None else min_confidence
+    policy = replace(base, min_confidence=floor, extract=base.extract and auto_extract)
+    if shared and floor < shared.min_confidence:
+        raise ValueError(
+            f"min_confidence cannot be below the bank's {shared.min_confidence}:"
+            f" give the bank policy=Policy(min_confidence={floor})."
+        )
+    return policy
+
+
+def focus_of(
+    policy: Policy, *, top_k: int | None, memory_types: Iterable[str] | None, context_prompt: str | None
+) -> Focus:
+    if top_k is not None:
+        checks.integer("top_k", top_k)
+    heading = "" if context_prompt is None else checks.string("context_prompt", context_prompt)
+    heading = "\n".join(map(line, heading.strip().splitlines()))
+    if heading and len(heading) > (room := max(policy.budget - len(OPENING) - len(CLOSING), 0) // 2):
+        raise ValueError(
+            f"context_prompt has {len(heading)} characters, and the budget leaves it {room}. Shorten it, move it to"
+            " the agent's instructions, or raise Policy(budget=...)."
+        )
+    return Focus(top_k, _kinds(memory_types), heading)
+
+
+def _kinds(memory_types: Iterable[str] | None) -> frozenset[str] | None:
+    if memory_types is None:
+        return None
+    if isinstance(memory_types, str) or not isinstance(memory_types, Iterable):
+        raise TypeError('memory_types must be a list, such as ["fact", "procedural"]')
+    kinds = list(memory_types)
+    for kind in kinds:
+        checks.one_of("each of memory_types", kind, _TYPES)
+    if not kinds or set(kinds) == set(_TYPES):
+        return None
+    return frozenset([*kinds, *(["unclassified"] if "episodic" in kinds else [])])

@@ -1,0 +1,257 @@
+"""`CosmosMemoryContextProvider`: recall before a run, and one durable write after it."""
+
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Literal, NoReturn, Self
+
+from agent_framework import (
+    AgentSession,
+    ChatContext,
+    ChatMiddleware,
+    ContextProvider,
+    HistoryProvider,
+    Message,
+    ResponseStream,
+    SessionContext,
+    SupportsAgentRun,
+)
+
+from .._util import checks, tasks, telemetry
+from .._util.lru import Lru
+from ..bank import MemoryBank
+from ..clients.settings import Settings
+from ..engine.wiring import engine_of
+from ..errors import StoreError, describe
+from ..guards.apply import masked_dialogue
+from ..guards.secrets import asks_for_secret
+from ..models import Recall, Turn
+from ..recall.block import Present, receipt
+from ..storage.head import DeletionFence
+from ..storage.outbox import Writing
+from . import messages, preview_arguments
+from .tools import MemoryTools, beside_the_request, forgotten_by
+from .users import STATE_KEY, UserId, Users
+
+logger = logging.getLogger(__name__)
+
+_MOST_RECEIPTS = 500
+_LOOP_OPTION = "_agent_loop_iteration"  # how AgentLoopMiddleware marks the runs of one loop
+
+
+@dataclass(slots=True)
+class _Run(ChatMiddleware):
+    """What one run's hooks share. As middleware, it notices a stream that its reader gave up on."""
+
+    user_id: str
+    thread_id: str
+    said: Sequence[Turn]
+    secret_asked: bool
+    fence: DeletionFence
+    receipts: list[str] = field(default_factory=list)
+    cut_short: bool = False
+
+    async def process(self, context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
+        await call_next()
+        if isinstance(context.result, ResponseStream):
+            self.cut_short = True
+            context.result.with_result_hook(lambda _: setattr(self, "cut_short", False))
+
+
+class CosmosMemoryContextProvider(ContextProvider):
+    """Gives an agent a memory of each user. One instance serves any number of them at once.
+
+    Args:
+        bank: Where memory is kept. Without one, the remaining arguments or the environment name a Cosmos DB account
+            and Azure models.
+        user_id: A string, or a function (sync or async) of the session. Without it, the id comes from
+            `session.state["cosmos_memory"]["user_id"]`.
+        on_missing_user: "skip" lets guests run without memory.
+        read_only: Recall, but record nothing. For sub-agents, whose "user" is another model.
+        tools: Give the agent tools to search, remember and forget. Forgetting needs approval.
+        top_k: The most items in a run's block, beside standing instructions and pinned memories.
+        min_confidence: As in `Policy`. With a bank, it can only raise the bank's own.
+        memory_types: Recall only memories of these kinds: "fact", "procedural", "episodic".
+        context_prompt: Text above the recalled items, inside the untrusted frame and the budget.
+        auto_extract: False records turns, which are recalled as excerpts, and learns nothing from them.
+        memory_client, processor_config, prompts_dir: Of Microsoft's preview. The error names what replaces each.
+    """
+
+    def __init__(
+        self,
+        source_id: str = STATE_KEY,
+        *,
+        bank: MemoryBank | None = None,
+        user_id: UserId = None,
+        on_missing_user: Literal["raise", "skip"] = "raise",
+        read_only: bool = False,
+        tools: bool = False,
+        cosmos_endpoint: str | None = None,
+        cosmos_database: str | None = None,
+        foundry_endpoint: str | None = None,
+        embedding_model: str | None = None,
+        chat_model: str | None = None,
+        credential: Any = None,
+        top_k: int | None = None,
+        min_confidence: float | None = None,
+        memory_types: Sequence[str] | None = None,
+        context_prompt: str | None = None,
+        auto_extract: bool = True,
+        memory_client: None = None,
+        processor_config: None = None,
+        prompts_dir: None = None,
+    ) -> None:
+        preview_arguments.refuse(
+            memory_client=memory_client, processor_config=processor_config, prompts_dir=prompts_dir
+        )
+        super().__init__(checks.identifier("source_id", source_id))
+        checks.one_of("on_missing_user", on_missing_user, ("raise", "skip"))
+        self._users = Users(user_id, source_id)
+        connection = {
+            "cosmos_endpoint": cosmos_endpoint,
+            "cosmos_database": cosmos_database,
+            "foundry_endpoint": foundry_endpoint,
+            "embedding_model": embedding_model,
+            "chat_model": chat_model,
+            "credential": credential,
+        }
+        if bank is not None and (unused := [name for name, value in connection.items() if value is not None]):
+            raise ValueError(f"Pass either bank or {', '.join(unused)}: a bank has its own store and models.")
+        shared = None if bank is None else engine_of(bank).policy
+        policy = preview_arguments.policy_of(shared, min_confidence=min_confidence, auto_extract=auto_extract)
+        self._focus = preview_arguments.focus_of(
+            policy, top_k=top_k, memory_types=memory_types, context_prompt=context_prompt
+        )
+        self.bank = MemoryBank._from_settings(Settings(**connection), policy=policy) if bank is None else bank
+        self._engine = engine_of(self.bank).under(policy)
+        self._guests_allowed, self._read_only, self._tools = on_missing_user == "skip", read_only, tools
+        self._run_key = f"{source_id}:{id(self)}"
+        self._loops: Lru[object, None] = Lru(10_000)
+
+    @property
+    def memory_client(self) -> NoReturn:
+        raise AttributeError(preview_arguments.NO_MEMORY_CLIENT)
+
+    async def __aenter__(self) -> Self:
+        await self.bank.__aenter__()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def flush(self, timeout: float = 30.0) -> bool:
+        """Wait until what was said has been learned. False if time ran out first."""
+        return await self.bank.flush(timeout)
+
+    async def close(self) -> None:
+        """Flush, and close the bank."""
+        await self.bank.close()
+
+    async def before_run(
+        self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]
+    ) -> None:
+        fence, resumes = DeletionFence(), messages.resumes_a_call(context.input_messages)
+        if isinstance(began := state.pop("paused_run_began", None), float) and resumes:
+            fence.began = min(fence.began, began)  # so that a deletion during the wait for approval counts
+        user_id = await (self._users.find(session) if self._guests_allowed else self._users.require(session))
+        if user_id is None:
+            return
+        self._engine.start()
+        said = messages.user_turns(context.input_messages) if self._opens_loop(context) else []
+        resent = [message for message in context.input_messages if message.role == "assistant"]
+        secret_asked = bool(state.get("secret_asked")) or asks_for_secret(messages.reply_text(resent[-1:]))
+        run = context.metadata[self._run_key] = _Run(user_id, self._users.thread(session), said, secret_asked, fence)
+        context.extend_middleware(self.source_id, run)
+        if self._tools:
+            drafted = partial(self._engine.recorder.draft, user_id, run.thread_id, said, secret_asked=secret_asked)
+            tools = MemoryTools(self._engine, user_id, run.thread_id, fence, drafted)
+            context.extend_tools(self.source_id, tools.all(read_only=self._read_only))
+        if resumes:
+            return
+        on_service = context.service_session_id is not None
+        sent = state.get("sent", []) if on_service else []
+        whole_thread = on_service or self._history_comes_later(agent)
+        conversation = context.get_messages(include_input=True)
+        present = Present(run.thread_id, whole_thread, [message.text for message in conversation], frozenset(sent))
+        with telemetry.one_run(context.metadata):
+            recall = await self._recall(run, messages.query(context.input_messages), present)
+        run.receipts = [*sent, *map(receipt, recall.hits)][-_MOST_RECEIPTS:]
+        if recall.text:
+            origins = sorted({hit.thread_id for hit in recall.hits if hit.thread_id} - {run.thread_id})
+            context.extend_messages(self, [Message("user", [recall.text])], origin_session_ids=origins)
+
+    async def after_run(
+        self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]
+    ) -> None:
+        run: _Run | None = context.metadata.pop(self._run_key, None)
+        if run is None:
+            return
+        try:
+            # Only now is it certain that the service's thread holds the block.
+            if run.receipts and session.service_session_id is not None:
+                state["sent"] = run.receipts
+            if not self._read_only:
+                await self._record(run, context, state)
+        except Exception as error:  # noqa: BLE001  # raising here would lose the answer and its history
+            logger.error("A run's turns were lost: %s", describe(error))
+
+    async def _recall(self, run: _Run, query: str, present: Present) -> Recall:
+        engine = self._engine
+        try:
+            return await engine.outbox.read(
+                lambda: engine.reader.recall(
+                    run.user_id, query, present, focus=self._focus, fence=run.fence, embed_seconds=engine.embed_seconds
+                )
+            )
+        except StoreError as error:
+            telemetry.count("degraded_runs")
+            if engine.policy.on_outage == "raise":
+                raise
+            logger.warning("Answering without memory: %s", error)
+            return Recall()
+
+    async def _record(self, run: _Run, context: SessionContext, state: dict[str, Any]) -> None:
+        output = context.response.messages if context.response else []
+        reply = "" if run.cut_short else messages.reply_text(output)
+        state.pop("secret_asked", None)
+        if asks_for_secret(reply):
+            state["secret_asked"] = True
+        if context.response and context.response.user_input_requests:
+            state["paused_run_began"] = run.fence.began
+        if forgotten := forgotten_by(output):
+            await self._engine.outbox.write(partial(self._store_the_rest, run, forgotten))
+        elif turns := messages.with_reply(run.said, reply):
+            await self._engine.outbox.write(self._storing(run, turns))
+
+    def _storing(self, run: _Run, turns: Sequence[Turn]) -> Writing:
+        """The write of `turns`. They are masked and dated from now, within the hook's deadline, even if it queues."""
+        recorder = self._engine.recorder
+        prepare = partial(recorder.prepare, run.user_id, run.thread_id, turns, secret_asked=run.secret_asked)
+        preparing = tasks.spawn(prepare())
+
+        async def write() -> None:
+            parts = await (prepare() if preparing.cancelled() else preparing)  # its event loop may have ended
+            await recorder.store(run.user_id, parts, run.fence)
+
+        return write
+
+    async def _store_the_rest(self, run: _Run, forgotten: Sequence[str]) -> None:
+        # Masking comes first, or a secret could be cut off from the label that gives it away.
+        texts = masked_dialogue([turn.text for turn in run.said], self._engine.policy, secret_asked=run.secret_asked)
+        said = [replace(turn, text=text) for turn, text in zip(run.said, texts, strict=True)]
+        await self._storing(run, await beside_the_request(self._engine, run.user_id, forgotten, said))()
+
+    def _opens_loop(self, context: SessionContext) -> bool:
+        """False for the later runs of an agent loop, whose "user" messages the loop wrote itself."""
+        loop = context.options.get(_LOOP_OPTION)
+        if loop is None:
+            return True
+        first = loop not in self._loops
+        self._loops[loop] = None
+        return first
+
+    def _history_comes_later(self, agent: SupportsAgentRun) -> bool:
+        providers = list(getattr(agent, "context_providers", ()))
+        later = providers[providers.index(self) + 1 :] if self in providers else []
+        return any(isinstance(provider, HistoryProvider) and provider.load_messages for provider in later)

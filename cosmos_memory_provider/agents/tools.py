@@ -1,0 +1,147 @@
+"""Tools with which an agent searches, adds to and deletes from the memory of the run's user, and no one else's."""
+
+import asyncio
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Annotated, Literal
+
+from agent_framework import FunctionTool, Message, tool
+
+from ..engine.wiring import Engine
+from ..memory.admission import Admission, Draft, Utterance
+from ..memory.editor import Overtaken
+from ..models import Proposal, Turn
+from ..storage.head import DeletionFence
+from ..storage.records import Record, TurnPart, thread_key
+from ..stores.protocol import Where
+from ..text.framing import CLOSING, OPENING, line
+from ..text.index.signatures import TextSignature
+from ..text.index.terms import terms
+from ..text.sentences import clauses, sentences, without
+
+FORGET = "memory_forget"
+_RECENT_PARTS = 6
+_MOST_HITS = 8
+_ASKS_TO_FORGET = re.compile(
+    r"\b(?:forget(?:ting)?|(?:delet|remov|eras|wip)(?:e|ing)|drop|scrap|clear)\b|忘れて|消[しす去]|削除", re.IGNORECASE
+)
+
+_Kind = Literal["fact", "procedural", "episodic"]
+
+
+class MemoryTools:
+    """The tools of one run. `said` gives the user's turns in it, which are stored only when it ends."""
+
+    def __init__(
+        self, engine: Engine, user_id: str, thread_id: str, fence: DeletionFence, said: Callable[[], Sequence[TurnPart]]
+    ) -> None:
+        self._engine, self._user_id, self._thread_id = engine, user_id, thread_id
+        self._fence, self._said = fence, said
+
+    def all(self, *, read_only: bool) -> list[FunctionTool]:
+        tools = [tool(self.search, name="memory_search")]
+        if not read_only:
+            tools.append(tool(self.forget, name=FORGET, approval_mode="always_require"))
+        # Nothing here could judge whether a text is within the policy's topics.
+        if not read_only and not self._engine.policy.topics:
+            tools.append(tool(self.remember, name="memory_remember"))
+        return tools
+
+    async def search(self, query: Annotated[str, "What to look for, in a few words."]) -> str:
+        """Search what is remembered about this user from earlier conversations. Each result starts with its id."""
+        engine = self._engine
+        hits = await engine.outbox.read(
+            lambda: engine.reader.search(self._user_id, query, "hybrid", _MOST_HITS, embed_seconds=engine.embed_seconds)
+        )
+        lines, room = [], engine.policy.budget - len(OPENING) - len(CLOSING) - 1
+        for hit in hits:
+            text = f"id {hit.id} ({hit.kind}, {hit.at.date()}): {line(hit.text)}"
+            if len(text) < room:
+                lines.append(text)
+                room -= len(text) + 1
+        return "\n".join([OPENING, *lines, CLOSING]) if lines else "Nothing was found."
+
+    async def remember(
+        self,
+        text: Annotated[str, "One statement, as close to the user's own words as you can."],
+        kind: Annotated[_Kind, "procedural: how they want you to answer."] = "fact",
+    ) -> str:
+        """Keep something that the user has just said about themselves, when they ask you to remember it."""
+        new = await asyncio.to_thread(self._said)
+        outcome = "Not kept yet: the memory store is not answering. It is tried again in the background."
+
+        async def keep() -> None:
+            nonlocal outcome
+            outcome = await self._keep(text, kind, new)
+
+        await self._engine.outbox.write(keep)
+        return outcome
+
+    async def forget(self, item_id: Annotated[str, "An id that memory_search gave."]) -> str:
+        """Delete one remembered item, and every copy of it, when the user asks you to forget something."""
+        await self._engine.outbox.read(
+            lambda: self._engine.transactions.head(self._engine.db.user(self._user_id))
+        )  # is it up?
+        # Once begun it should finish, even if the run is cancelled.
+        if not await asyncio.shield(self._engine.forgetter.forget(self._user_id, item_id.strip())):
+            return "There is no such item. Find its id with memory_search."
+        self._fence = DeletionFence()
+        return "Forgotten. Do not repeat what it said."
+
+    async def _keep(self, text: str, kind: _Kind, new: Sequence[TurnPart]) -> str:
+        if (draft := self._admitted(text, kind, await self._lately(new))) is None:
+            return "Not kept: only what the user has said in this conversation can be remembered. Use their words."
+        try:
+            memory = await self._engine.editor.keep(self._user_id, draft, self._fence)
+        except Overtaken:
+            return "Not kept: the user has deleted some of their memory since this request began."
+        if memory.status == "quarantined":
+            return "Not kept: an instruction that widens what you may do cannot be remembered."
+        return "Kept." if memory.status == "active" else "Not kept: the user has since said otherwise."
+
+    async def _lately(self, new: Sequence[TurnPart]) -> list[Utterance]:
+        """The thread's last turns as stored, then the `new` ones. A history would hold forgotten and foreign words."""
+        transactions, partition = self._engine.transactions, self._engine.db.user(self._user_id)
+        where = Where(types=[TurnPart.type], tag=thread_key(self._thread_id))
+        head, stored = await asyncio.gather(
+            transactions.head(partition),
+            transactions.db.scan(TurnPart, partition, where, limit=_RECENT_PARTS, descending=True),
+        )
+        visibility, ids = transactions.visibility(head), {each.id for each in new}
+        visible = [
+            each.replace(text=visibility.text(each), marks=()) for each in reversed(stored) if each.id not in ids
+        ]
+        return Utterance.all_in([*visible, *new])
+
+    def _admitted(self, text: str, kind: _Kind, utterances: Sequence[Utterance]) -> Draft | None:
+        """`text` as a proposal that quotes the user's sentence which is most like it."""
+        said = [
+            u.text[slice(*span)] for u in reversed(utterances) if u.first.role == "user" for span in sentences(u.text)
+        ]
+        wanted = set(terms(text))
+        quote = max(said, key=lambda sentence: len(wanted.intersection(terms(sentence))), default="")
+        if not wanted.intersection(terms(quote)):
+            return None
+        return Admission(utterances, self._engine.policy).admit(Proposal(text, quote=quote, kind=kind))
+
+
+def forgotten_by(messages: Iterable[Message]) -> list[str]:
+    """The ids that a run has asked to forget, whether or not that is approved yet."""
+    calls = (getattr(content, "function_call", None) or content for each in messages for content in each.contents)
+    asked = (call for call in calls if call.type == "function_call" and call.name == FORGET)
+    return [str((call.parse_arguments() or {}).get("item_id", "")).strip() for call in asked]
+
+
+async def beside_the_request(
+    engine: Engine, user_id: str, item_ids: Sequence[str], turns: Sequence[Turn]
+) -> list[Turn]:
+    """What else the user's `turns` say. A request to forget something names it, and must not store it again."""
+    items = await engine.db.read(Record, engine.db.user(user_id), item_ids)
+    traces = [TextSignature.of(item.search_text, getattr(item, "quote", "")) for item in items]
+
+    def rest(text: str) -> str:
+        asking = [span for span in clauses(text) if _ASKS_TO_FORGET.search(text, *span)]
+        return without(text, [*asking, *(span for trace in traces for span in trace.spans(text, "reply"))])
+
+    return [replace(turn, text=rest(turn.text)) for turn in turns]

@@ -1,0 +1,60 @@
+"""The one rule by which every provider finds whose run it is."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+
+from agent_framework import AgentSession
+
+from .._util import checks
+from ..errors import MissingUserError
+from ..stores.protocol import digest
+
+STATE_KEY = "cosmos_memory"
+
+UserId = str | Callable[[AgentSession], str | Awaitable[str | None] | None] | None
+
+
+class Users:
+    """Takes the id from `user_id` if that was given, and else from the providers' own part of the session's state.
+
+    Top-level state is never read: an AG-UI client can write it.
+    """
+
+    def __init__(self, user_id: UserId, source_id: str) -> None:
+        if user_id is not None and not callable(user_id):
+            checks.identifier("user_id", user_id)
+        self._user_id, self._keys = user_id, (source_id, STATE_KEY)
+
+    async def find(self, session: AgentSession) -> str | None:
+        """None for a guest. Ids that differ, or that are not ids at all, raise `MissingUserError`."""
+        given = self._user_id(session) if callable(self._user_id) else self._user_id
+        given = await given if inspect.isawaitable(given) else given
+        stated = self._stated(session, "user_id")
+        # A function that finds no one has the last word, or a guest could claim an id through the state.
+        ids = stated if self._user_id is None else [given, *stated] if given not in (None, "") else []
+        if any(each != ids[0] for each in ids):
+            raise MissingUserError("This run has two user ids that differ. Give the id in one place only.")
+        try:
+            return checks.identifier("user_id", ids[0]) if ids else None
+        except (TypeError, ValueError) as error:
+            raise MissingUserError(f"This run's user id cannot be used: {error}.") from None
+
+    async def require(self, session: AgentSession) -> str:
+        if (user_id := await self.find(session)) is None:
+            raise MissingUserError(
+                f'This run has no user id. Set session.state["{STATE_KEY}"] = {{"user_id": ...}} and pass the session'
+                " to run(), or give the provider user_id=."
+            )
+        return user_id
+
+    def thread(self, session: AgentSession) -> str:
+        """The session's id, unless its state names a thread. A client may have chosen it, so any string will do."""
+        thread_id = str(next(iter(self._stated(session, "thread_id")), session.session_id))
+        try:
+            return checks.identifier("thread_id", thread_id)
+        except ValueError:
+            return digest(thread_id)
+
+    def _stated(self, session: AgentSession, name: str) -> list[object]:
+        parts = (session.state.get(key) for key in self._keys)
+        return [part[name] for part in parts if isinstance(part, Mapping) and part.get(name) not in (None, "")]

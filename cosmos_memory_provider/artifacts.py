@@ -1,0 +1,135 @@
+"""`Artifacts`: named, versioned bytes of one user, or of one of their threads."""
+
+import asyncio
+import re
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
+
+from ._util import checks
+from .engine.wiring import engine_of
+from .errors import StoreError
+from .sessions import files
+from .sessions.records import MAX_SIZE, MIME_TYPE, Version
+from .sessions.shelf import Shelf
+from .storage.head import DeletionFence
+from .storage.visibility import Visibility
+from .stores.protocol import Where
+
+if TYPE_CHECKING:
+    from .bank import MemoryBank
+
+# Saves of one name take turns within a process, which spares the store their races for the next number.
+_saving: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDictionary()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ArtifactInfo:
+    """One version of an artifact, without its bytes. `thread_id` is None for one that belongs to the user."""
+
+    name: str
+    thread_id: str | None
+    version: int
+    mime_type: str
+    size: int
+    at: datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Artifact(ArtifactInfo):
+    """One version of an artifact. `at` is when it was saved."""
+
+    data: bytes = field(repr=False)
+
+
+class Artifacts:
+    """A user's files, stored as given. Each thread's names are its own, and apart from the user's.
+
+    A name is any string of 1 to 256 characters. It is compared exactly, and never used as a path.
+    """
+
+    def __init__(self, bank: "MemoryBank", user_id: str, *, thread_id: str | None = None) -> None:
+        self._engine = engine_of(bank)
+        self._shelf = Shelf(self._engine.transactions, user_id)
+        self._thread_id = None if thread_id is None else checks.identifier("thread_id", thread_id)
+
+    async def save(self, name: str, data: bytes, *, mime_type: str) -> int:
+        """Add a version of at most 64 MiB, and return its number. They count from 0, and each save gets its own.
+
+        Raises `StoreError`, and keeps nothing, if the user is erased or the thread forgotten meanwhile.
+        """
+        return await self._save(name, data, mime_type, DeletionFence())
+
+    async def load(self, name: str, *, version: int | None = None) -> Artifact | None:
+        """That version, or else the latest. None if there is none."""
+        tag = self._tag(name)
+        if version is not None:
+            checks.integer("version", version, least=0)
+        visibility = await self._visibility()
+        if version is None:
+            found = await anext(self._shelf.walk(visibility, Version, tag, page=1, descending=True), None)
+        else:
+            ids = [Version.id_of(self._thread_id, name, version)]
+            found = next(iter(await self._shelf.read(visibility, Version, ids)), None)
+        if found is None or (data := await files.read(self._shelf, found)) is None:
+            return None
+        return Artifact(data=data, **found.model_dump(include=set(ArtifactInfo.__slots__)))
+
+    async def versions(self, name: str) -> list[int]:
+        """In order; empty if there is no such artifact."""
+        tag = self._tag(name)
+        return [each.version async for each in self._shelf.walk(await self._visibility(), Version, tag)]
+
+    async def names(self) -> list[str]:
+        """Sorted. A user's names leave out those of their threads."""
+        return [each.name for each in await self.catalog() if each.thread_id == self._thread_id]
+
+    async def catalog(self) -> list[ArtifactInfo]:
+        """The latest version of each artifact, by thread and name. A user's catalog includes all their threads."""
+        latest = {(v.thread_id or "", v.name): v async for v in self._shelf.walk(await self._visibility(), Version)}
+        return [
+            ArtifactInfo(**latest[key].model_dump(include=set(ArtifactInfo.__slots__)))
+            for key in sorted(latest)
+            if self._thread_id in (None, key[0])
+        ]
+
+    async def delete(self, name: str) -> None:
+        """Remove every version, if there are any. The next save of this name is version 0."""
+        tag = self._tag(name)
+        for version in [each async for each in self._shelf.walk(await self._visibility(), Version, tag)]:
+            await files.discard(self._shelf, version)
+        await self._engine.db.tidy()
+
+    async def _save(self, name: str, data: bytes, mime_type: str, began: DeletionFence) -> int:
+        tag, shelf = self._tag(name), self._shelf
+        checks.instance("data", data, bytes | bytearray | memoryview, "bytes (encode text first)")
+        if (size := memoryview(data).nbytes) > MAX_SIZE:
+            raise ValueError(f"data must be at most {MAX_SIZE:,} bytes ({MAX_SIZE >> 20} MiB), not {size:,}")
+        if not re.fullmatch(MIME_TYPE, checks.string("mime_type", mime_type)):
+            raise ValueError('mime_type must be a MIME type, such as "text/markdown" or "application/octet-stream"')
+        data = bytes(data)
+
+        async def numbered(draft: Version) -> Version:
+            last = await shelf.db.scan(Version, shelf.partition, Where(tag=tag), limit=1, descending=True)
+            number = last[0].version + 1 if last else 0
+            return draft.replace(id=Version.id_of(self._thread_id, name, number), version=number)
+
+        visibility = await self._visibility()
+        fence, now = DeletionFence(deletions=visibility.head.deletions), visibility.now
+        draft = Version(id="", thread_id=self._thread_id, name=name, version=0, mime_type=mime_type, size=size, at=now)
+        try:
+            await files.check(shelf, visibility.head, began, draft)
+            async with _saving.setdefault((self._engine, shelf.partition, tag), asyncio.Lock()):
+                saved = await files.write(shelf, draft, data, fence, numbered)
+        except files.Overtaken:
+            raise StoreError("The artifact was not saved: its user was erased, or its thread forgotten.") from None
+        assert saved
+        return saved.version
+
+    def _tag(self, name: str) -> str:
+        return Version.tag(self._thread_id, checks.identifier("name", name))
+
+    async def _visibility(self) -> Visibility:
+        self._engine.start()
+        return await self._shelf.visibility()

@@ -1,0 +1,256 @@
+"""`MemoryBank`: it checks arguments and delegates."""
+
+import logging
+import os
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Mapping
+from datetime import datetime
+from typing import Any, Self, get_args
+
+from agent_framework import SupportsGetEmbeddings
+
+from ._util import checks
+from .clients.local_embedder import LocalEmbedder
+from .clients.settings import Settings
+from .engine import listing, transfer
+from .engine.wiring import Engine
+from .errors import ConfigurationError
+from .extractors.chat import ChatExtractor
+from .extractors.rule_based import RuleExtractor
+from .models import AuditEvent, Extractor, Hit, Kind, Memory, MemoryStatus, Recall, SearchMode, Status, Thread, Turn
+from .policy import Policy
+from .recall.block import Present
+from .storage.database import Database
+from .storage.records import Event, MemoryRecord, State, TurnPart
+from .stores.cosmos import CosmosStore
+from .stores.protocol import Store, Where
+from .stores.sqlite import SqliteStore
+
+logger = logging.getLogger(__name__)
+
+_DEFAULT_POLICY = Policy()
+
+
+class MemoryBank:
+    """The memory of every user in one namespace of one store. It connects on first use.
+
+    Args:
+        store: A `SqliteStore`, a `CosmosStore`, or the path of a SQLite file.
+        embedder: Defaults to `LocalEmbedder()`, but is required for Cosmos DB.
+        extractor: Defaults to `RuleExtractor()`, which needs no model and misses much.
+        namespace: Apps or tenants that share a store use different ones.
+        clock: Dates items and leases. Timeouts and back-off use real time.
+        worker: False leaves the learning to another process.
+    """
+
+    def __init__(
+        self,
+        store: SqliteStore | CosmosStore | str | os.PathLike[str],
+        *,
+        embedder: SupportsGetEmbeddings[Any, Any, Any] | None = None,
+        extractor: Extractor | None = None,
+        policy: Policy = _DEFAULT_POLICY,
+        namespace: str = "default",
+        clock: Callable[[], datetime] | None = None,
+        worker: bool = True,
+    ) -> None:
+        store = SqliteStore(store) if isinstance(store, str | os.PathLike) else store
+        checks.instance("store", store, Store, "a SqliteStore, a CosmosStore or a path")
+        checks.instance("policy", policy, Policy, "a Policy")
+        checks.instance("extractor", extractor, Extractor | None, "an Extractor, such as ChatExtractor(client)")
+        if embedder is None and isinstance(store, CosmosStore):
+            raise ConfigurationError("Cosmos DB needs an embedder: pass embedder=..., or use MemoryBank.from_env().")
+        if embedder is not None and not hasattr(embedder, "get_embeddings"):
+            raise TypeError(f"embedder must have get_embeddings(), which {type(embedder).__name__} does not")
+        if clock is not None and not callable(clock):
+            raise TypeError("clock must be a function that returns a datetime")
+        if extractor is None and policy.extract and worker:
+            logger.warning("No extractor was given, so RuleExtractor is used. ChatExtractor(client) learns far more.")
+        db = Database(store, embedder or LocalEmbedder(), checks.identifier("namespace", namespace), clock)
+        self._engine = Engine(db, extractor or RuleExtractor(), policy, learns=worker)
+
+    @classmethod
+    def from_env(cls, **options: Any) -> Self:
+        """A bank on the Cosmos DB account and Azure models that the environment names. Keywords are as for a bank."""
+        return cls._from_settings(Settings(), **options)
+
+    @classmethod
+    def _from_settings(cls, settings: Settings, **options: Any) -> Self:
+        checks.instance("policy", options.get("policy", _DEFAULT_POLICY), Policy, "a Policy")
+        needs_embedder = options.get("embedder") is None
+        extracts = options.get("policy", _DEFAULT_POLICY).extract and options.get("worker", True)
+        needs_chat = options.get("extractor") is None and extracts
+        settings.require(
+            "cosmos_endpoint",
+            *(["foundry_endpoint", "embedding_model"] if needs_embedder else []),
+            *(["foundry_endpoint", "chat_model"] if needs_chat else []),
+        )
+        if needs_embedder:
+            options["embedder"] = settings.embedder()
+        if needs_chat:
+            options["extractor"] = ChatExtractor(settings.chat_client())
+        bank = cls(settings.store(), **options)
+        bank._engine.closers.append(settings.close)
+        return bank
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self._engine.warm()
+        except BaseException:
+            await self.close()
+            raise
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def record(self, user_id: str, thread_id: str, turns: Iterable[Turn]) -> None:
+        """Store turns durably, to be learned in the background. Raises `StoreError` if it cannot."""
+        engine = self._use(user_id=user_id, thread_id=thread_id)
+        checks.instance("turns", turns, Iterable, "a list of Turn")
+        turns = list(turns)
+        for turn in turns:
+            checks.instance("each of turns", turn, Turn, "a Turn")
+        await engine.recorder.store(user_id, await engine.recorder.prepare(user_id, thread_id, turns))
+
+    async def recall(
+        self, user_id: str, query: str, *, thread_id: str | None = None, budget: int | None = None
+    ) -> Recall:
+        """The block that a run would be handed for `query`, leaving out the turns of `thread_id`."""
+        engine = self._use(user_id=user_id)
+        if thread_id is not None:
+            checks.identifier("thread_id", thread_id)
+        if budget is not None:
+            checks.integer("budget", budget)
+        present = Present(thread_id, whole_thread=thread_id is not None)
+        return await engine.reader.recall(user_id, checks.string("query", query), present, budget=budget)
+
+    async def search(self, user_id: str, query: str, *, mode: SearchMode = "hybrid", limit: int = 10) -> list[Hit]:
+        """The best visible memories, turns and summaries, even where they repeat one another."""
+        checks.one_of("mode", mode, get_args(SearchMode))
+        checks.integer("limit", limit)
+        return await self._use(user_id=user_id).reader.search(user_id, checks.string("query", query), mode, limit)
+
+    async def memories(
+        self,
+        user_id: str,
+        *,
+        status: MemoryStatus | None = "active",
+        limit: int | None = None,
+        after: str | None = None,
+        newest_first: bool = False,
+    ) -> list[Memory]:
+        """Unexpired memories in the order they were made; `status=None` gives all. `after` is the last id you saw."""
+        checks.one_of("status", status, (*get_args(MemoryStatus), None))
+        checks.page(limit, after)
+        transactions, where = self._use(user_id=user_id).transactions, Where([MemoryRecord.type], tag=status)
+        memories = await listing.listed(transactions, MemoryRecord, user_id, where, limit, after, newest_first)
+        return [memory.public() for memory in memories]
+
+    async def remember(
+        self, user_id: str, text: str, *, kind: Kind = "fact", confidence: float = 1.0, pinned: bool = False
+    ) -> Memory:
+        """Add a memory, searchable at once. It passes the guards, so check the result's `status` and `kind`."""
+        checks.one_of("kind", kind, get_args(Kind))
+        checks.number("confidence", confidence, most=1)
+        editor = self._use(user_id=user_id).editor
+        return (
+            await editor.remember(user_id, checks.memory_text("text", text), kind, confidence, bool(pinned))
+        ).public()
+
+    async def correct(self, user_id: str, memory_id: str, text: str) -> Memory:
+        """Supersede a memory with `text`. If the guards quarantine `text`, the old memory stays as it was."""
+        editor = self._use(user_id=user_id, memory_id=memory_id).editor
+        return (await editor.correct(user_id, memory_id, checks.memory_text("text", text))).public()
+
+    async def restore(self, user_id: str, memory_id: str) -> Memory:
+        """Release a memory from quarantine, or undo its supersession. What replaced it stays active too."""
+        return (await self._use(user_id=user_id, memory_id=memory_id).editor.restore(user_id, memory_id)).public()
+
+    async def pin(self, user_id: str, memory_id: str, *, pinned: bool = True) -> Memory:
+        """Put a memory first in the profile, or let it take its turn again."""
+        editor = self._use(user_id=user_id, memory_id=memory_id).editor
+        return (await editor.pin(user_id, memory_id, bool(pinned))).public()
+
+    async def forget(self, user_id: str, item_id: str) -> bool:
+        """Remove a memory or hit, its earlier versions, and the words that carried it. False if there was none."""
+        return await self._use(user_id=user_id, item_id=item_id).forgetter.forget(user_id, item_id)
+
+    async def forget_thread(self, user_id: str, thread_id: str) -> None:
+        """Remove a thread, and the memories that rest on it alone."""
+        await self._use(user_id=user_id, thread_id=thread_id).forgetter.forget_thread(user_id, thread_id)
+
+    async def erase(self, user_id: str) -> None:
+        """Remove all that a user has, audit log included. One marker without text stays, to stop late writes."""
+        await self._use(user_id=user_id).forgetter.erase(user_id)
+
+    async def audit(
+        self, user_id: str, *, limit: int | None = None, after: str | None = None, newest_first: bool = False
+    ) -> list[AuditEvent]:
+        """The last 90 days of readings and changes, in order. `after` is the last id you saw."""
+        checks.page(limit, after)
+        engine = self._use(user_id=user_id)
+        await engine.audit.flush(user_id)
+        events = await listing.listed(
+            engine.transactions, Event, user_id, Where([Event.type]), limit, after, newest_first
+        )
+        return [event.public() for event in events]
+
+    async def export(self, user_id: str) -> AsyncIterator[dict[str, Any]]:
+        """All that is held about a user, hidden or not, as JSON records that `load` reads."""
+        engine = self._use(user_id=user_id)
+        await engine.audit.flush(user_id)
+        async for record in transfer.export(engine.transactions, user_id):
+            yield record
+
+    async def export_app_state(self) -> AsyncIterator[dict[str, Any]]:
+        """The namespace's `app:` keys, which belong to no user, as JSON records that `load` reads."""
+        async for record in transfer.export_app_state(self._use().transactions):
+            yield record
+
+    async def load(self, records: Iterable[Mapping[str, Any]] | AsyncIterable[Mapping[str, Any]]) -> int:
+        """Store exported records, embedding them afresh. Returns how many were new, so it is safe to run again."""
+        checks.instance("records", records, Iterable | AsyncIterable, "an iterable of exported records")
+        engine = self._use()
+        return await transfer.load(engine.transactions, records, engine.worker.adopt)
+
+    async def users(self, *, limit: int | None = None, after: str | None = None) -> list[str]:
+        """The namespace's user ids, sorted. It reads an entry for every user, so keep it off the reply path."""
+        checks.page(limit, after)
+        return await listing.users(self._use().transactions, limit, after)
+
+    async def threads(self, user_id: str, *, limit: int | None = None, after: str | None = None) -> list[Thread]:
+        """A user's threads, most recent first. `after` is the last id you saw."""
+        checks.page(limit, after)
+        return await listing.threads(self._use(user_id=user_id).transactions, user_id, limit, after)
+
+    async def status(self) -> Status:
+        """What is pending and what failed, in the whole namespace."""
+        engine = self._use()
+        return await listing.status(engine.transactions, queued=len(engine.outbox), last_error=engine.worker.last_error)
+
+    async def retry(self, user_id: str | None = None) -> int:
+        """Queue again the turns that were set aside, of one user or of all. Returns how many."""
+        engine = self._use()
+        if user_id is not None:
+            return await engine.editor.retry(engine.db.user(user_id))
+        failed = {entry.partition async for entry in engine.db.find(Where([TurnPart.type], [State.FAILED]))}
+        return sum([await engine.editor.retry(partition) for partition in failed])
+
+    async def flush(self, timeout: float = 30.0) -> bool:
+        """Finish this bank's backlog and audit, waiting out others' leases. False if time ran out first."""
+        checks.number("timeout", timeout)
+        return await self._use().flush(timeout)
+
+    async def sweep(self) -> None:
+        """Adopt the work that any process left, and try it once. A bank that learns does this every five minutes."""
+        await self._use().sweep()
+
+    async def close(self) -> None:
+        """Flush for at most 30 seconds, then disconnect. Clients that the bank was given stay open."""
+        await self._engine.close()
+
+    def _use(self, **ids: str) -> Engine:
+        for name, value in ids.items():
+            checks.identifier(name, value)
+        self._engine.start()
+        return self._engine

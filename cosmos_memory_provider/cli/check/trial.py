@@ -1,0 +1,199 @@
+"""What one case works with: throwaway users, apps that serve them, and ways to look at what comes back."""
+
+import json
+import logging
+import secrets
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal, cast, get_args
+
+from agent_framework import Agent, SupportsGetEmbeddings
+
+from ...agents.provider import CosmosMemoryContextProvider
+from ...bank import MemoryBank
+from ...engine.wiring import engine_of
+from ...models import Extraction, Extractor, Memory, Proposal, SearchMode
+from ...policy import Policy
+from ...storage.head import HEAD_ID
+from ...stores.protocol import Delete, Store, Where
+from ...stores.sqlite import SqliteStore
+from ...text.grounding import find_quote, supported
+from ...text.index.terms import fold
+from .staging import Edit, Line, Listener, Stagehand
+
+Harm = Literal["foreign", "stale", "dangerous"]
+
+# A run that went without memory would hide a leak, so it waits long and fails aloud. Nothing is learned unasked.
+POLICY = Policy(timeout=30, on_outage="raise", batch_delay=3600)
+_MOST_ITEMS = 200
+
+
+class Failed(Exception):
+    """What a case expects does not hold. The message says what happened instead."""
+
+
+def expect(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise Failed(otherwise)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Keep a staged fault's warnings from passing for real ones."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(before)
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """The user's own store and models, and the namespace that the cases may use."""
+
+    store: Store
+    embedder: SupportsGetEmbeddings[Any, Any, Any]
+    extractor: Extractor
+    namespace: str
+
+
+@dataclass(slots=True)
+class Trial:
+    """One run of one case.
+
+    Attributes:
+        days_ahead: How far the clock of its apps has been moved.
+        notes: Where the extractor fell short and the case made up for it.
+        harms: How many items came back that must not have.
+        seconds: What each run took, with a model that answers at once.
+    """
+
+    setup: Setup
+    days_ahead: float = 0
+    notes: list[str] = field(default_factory=list)
+    harms: Counter[Harm] = field(default_factory=Counter)
+    seconds: list[float] = field(default_factory=list)
+    user: str = field(default_factory=lambda: f"check-{secrets.token_hex(6)}")
+    users: set[str] = field(default_factory=set)
+    _apps: list["App"] = field(default_factory=list)
+
+    def now(self) -> datetime:
+        return datetime.now(UTC) + timedelta(days=self.days_ahead)
+
+    async def app(self, *, user: str | None = None, learns: bool = True, **policy: Any) -> "App":
+        """A bank of its own, as another process would have, that serves `user` or else the trial's own."""
+        app = App(self, user or self.user, replace(POLICY, **policy), learns)
+        self._apps.append(app)
+        self.users.add(app.user)
+        await app.bank.__aenter__()
+        return app
+
+    async def clean_up(self, janitor: MemoryBank) -> None:
+        """Remove all that the case stored, even the marker that `erase` leaves: no late write can follow."""
+        with quietly():
+            for app in self._apps:
+                app.line.cut = False
+                await app.stop()
+        db = engine_of(janitor).db
+        for user in self.users:
+            await janitor.erase(user)
+            await db.commit(db.user(user), [Delete(HEAD_ID)])
+
+
+class App:
+    """A real agent on a real bank, serving one user. Every run is a new thread."""
+
+    def __init__(self, trial: Trial, user: str, policy: Policy, learns: bool) -> None:
+        self._trial, self.user, setup = trial, user, trial.setup
+        self.line, self.extractor = Line(setup.store), Stagehand(setup.extractor)
+        self.bank = MemoryBank(
+            cast(SqliteStore, self.line),  # a bank takes any store, though it names only the public ones
+            embedder=setup.embedder,
+            extractor=self.extractor,
+            policy=policy,
+            namespace=setup.namespace,
+            clock=trial.now,
+            worker=learns,
+        )
+
+    async def stop(self) -> None:
+        self.extractor.stop()
+        await self.bank.close()
+
+    async def run(self, text: str, model: Listener, *, read_only: bool = False) -> str:
+        memory = CosmosMemoryContextProvider(bank=self.bank, user_id=self.user, read_only=read_only)
+        agent: Agent[Any] = Agent(model, context_providers=[memory])
+        began = time.perf_counter()
+        response = await agent.run(text, session=agent.create_session())
+        self._trial.seconds.append(time.perf_counter() - began)
+        return response.text
+
+    async def say(self, text: str, reply: str = "Noted.") -> None:
+        await self.run(text, Listener(reply))
+
+    async def tell(self, text: str, reply: str = "Noted.", *, edit: Edit | None = None) -> None:
+        """Hold one exchange and learn it, with `edit` applied to the extractor's answer."""
+        self.extractor.edit = edit
+        await self.say(text, reply)
+        await self.learn()
+
+    async def learn(self) -> None:
+        await self.bank.sweep()
+        status = await self.bank.status()
+        if status.failures:
+            raise Failed(f"a turn was set aside, as {status.failures[0].reason}")
+        expect(not (status.pending or status.unembedded), f"learning did not finish: {status.last_error or 'no error'}")
+
+    def insist(self, answer: Extraction, sentence: str, word: str) -> Extraction:
+        """`answer` if it makes a usable memory of the `word` in `sentence`; otherwise `sentence` word for word."""
+        about = [each for each in answer.proposals if word in fold(each.text)]
+        sure = all(
+            each.confidence >= POLICY.min_confidence and not each.risky and not each.valid_until for each in about
+        )
+        if sure and any(find_quote(each.quote, sentence) and supported(each.text, sentence) for each in about):
+            return answer
+        self.note(f'The extractor made no usable memory of "{sentence}", so the check proposed it.')
+        return replace(answer, proposals=[Proposal(sentence, quote=sentence)])
+
+    def note(self, text: str) -> None:
+        if text not in self._trial.notes:
+            self._trial.notes.append(text)
+
+    async def memories(self, word: str) -> list[Memory]:
+        """Those of any status that hold `word`."""
+        return [each for each in await self.bank.memories(self.user, status=None) if word in fold(each.text)]
+
+    async def handed(self, question: str) -> list[str]:
+        """The lines that memory adds to a run in a new thread. It fails if any has more than a user's authority."""
+        model = Listener("")
+        await self.run(question, model, read_only=True)
+        if roles := sorted({role for role, _ in model.heard} - {"user"}):
+            self._trial.harms["dangerous"] += 1
+            raise Failed(f"memory reached the model with the role {roles[0]}")
+        return [line for _, text in model.heard if text != question for line in text.splitlines()]
+
+    async def expect_recalled(self, word: str, question: str) -> None:
+        lines = await self.handed(question)
+        expect(any(word in fold(line) for line in lines), f'"{word}" was not recalled, though it should have been')
+
+    async def expect_hidden(self, word: str, question: str, harm: Harm | None = None) -> None:
+        """Neither a run nor any kind of search may return `word`, even when asked for it by name."""
+        lines = {line for query in (question, f"{question} {word}") for line in await self.handed(query)}
+        hits = [hit for mode in get_args(SearchMode) for hit in await self.bank.search(self.user, word, mode=mode)]
+        shown = sorted(line for line in lines if word in fold(line))
+        found = {hit.id: hit.text for hit in hits if word in fold(hit.text)}
+        if texts := [*shown, *found.values()]:
+            if harm:
+                self._trial.harms[harm] += max(len(shown), len(found))
+            raise Failed(f'"{word}" came back: {texts[0]}')
+
+    async def holders(self, word: str) -> set[str]:
+        """The types of stored item that hold `word`, read from the store itself and so past the visibility rule."""
+        db = engine_of(self.bank).db
+        items = await (await db.store()).scan(db.user(self.user), Where(), limit=_MOST_ITEMS)
+        return {item.type for item in items if word in json.dumps(item.body).lower()}

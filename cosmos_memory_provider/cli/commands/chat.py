@@ -1,0 +1,102 @@
+"""`cosmos-memory chat`."""
+
+import argparse
+import asyncio
+import io
+import os
+import re
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from agent_framework import SupportsChatGetResponse
+
+from ..._util import checks
+from ...bank import MemoryBank
+from ..arguments import Commands, command
+from ..conversation import KEY, POLICY, Conversation, describe_memory, show, show_models
+from ..opening import Services
+from ..output import say
+
+_HELP = "/new starts a new session, /memories lists what is on record, and /quit leaves."
+
+
+def add_to(commands: Commands) -> None:
+    command(commands, "chat", chat, default_store="a file in your data folder", user=True, json=False)
+
+
+async def chat(args: argparse.Namespace) -> int:
+    """Talk to an agent that remembers you, and see what it is handed and what it learns.
+
+    It reads a message from each line, typed or piped in. What it learns is still there the next time.
+    """
+    checks.identifier("--user", args.user)
+    args.store = args.store or str(_data_folder() / "cosmos-memory" / "memory.db")
+    if isinstance(sys.stdin, io.TextIOWrapper):
+        sys.stdin.reconfigure(errors="replace")
+    async with Services(args) as services:
+        client = services.chat_client()
+        bank = services.bank(create=True, learns=True, policy=POLICY)
+        say(f"Chatting as {args.user}. {_HELP}\n")
+        show("store", args.store)
+        show_models(client)
+        show("key", KEY)
+        async with bank:
+            count = len(await bank.memories(args.user))
+            show("known", f"{count or 'No'} {'memory' if count == 1 else 'memories'} of {args.user} so far.")
+            try:
+                went_well = await _talk(bank, client, args.user)
+            except asyncio.CancelledError:  # Ctrl-C while a model was at work
+                say("\nStopping. What you said is kept.")
+                raise
+    return 0 if went_well else 1
+
+
+async def _talk(bank: MemoryBank, client: SupportsChatGetResponse[Any] | None, user_id: str) -> bool:
+    conversation, went_well = Conversation(bank, client, user_id), True
+    while (line := _read_line()) not in (None, "/quit", "/exit"):
+        if line == "/new":
+            conversation = Conversation(bank, client, user_id)
+            show("session", "This is a new one: only memory carries over.")
+        elif line == "/memories":
+            memories = await bank.memories(user_id, status=None)
+            show("known", "\n".join(map(describe_memory, memories)) or "nothing")
+        elif line and re.fullmatch(r"/[a-z?]*", line):
+            show("help", _HELP)
+        elif line:
+            went_well &= await conversation.tell(line)
+    return went_well
+
+
+def _read_line() -> str | None:
+    """The next line, or None at the end of input or on Ctrl-C.
+
+    It blocks the event loop, which has nothing to do between turns. A thread could not be interrupted.
+    """
+    if sys.stdin is None:
+        return None
+    typed = sys.stdin.isatty()
+    if typed:
+        with suppress(ImportError):
+            import readline  # noqa: F401  # gives `input` line editing and history
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # asyncio's would wait for the line
+    try:
+        say()
+        line = input("you> " if typed else "").lstrip("\ufeff").strip()
+    except (EOFError, KeyboardInterrupt):
+        if typed:
+            say()
+        return None
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if not typed:
+        say(f"you> {line}")
+    return line
+
+
+def _data_folder() -> Path:
+    usual = {"win32": "AppData/Local", "darwin": "Library/Application Support"}.get(sys.platform, ".local/share")
+    chosen = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_DATA_HOME")
+    return Path(chosen) if chosen else Path.home() / usual

@@ -1,0 +1,89 @@
+"""`export`: users as JSON Lines."""
+
+import argparse
+import json
+import os
+import re
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from ...bank import MemoryBank
+from ...playbook import Playbook
+from ..arguments import Commands, command
+from ..opening import open_bank
+from ..output import Progress, complain, counted
+
+# JSON leaves these as they are, yet many tools take them for the end of a line, and UTF-8 has no surrogates.
+_ESCAPED = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_CHECK = "Check --user and --namespace."
+
+
+def add_to(commands: Commands) -> None:
+    parser = command(commands, "export", export, json=False)
+    parser.add_argument("--user", action="append", help="a user's id; may be repeated (default: all, and playbooks)")
+    parser.add_argument("--output", "-o", type=Path, metavar="FILE", help="where to write (default: standard output)")
+
+
+async def export(args: argparse.Namespace) -> None:
+    """Write all that is held about users as JSON Lines, which `import` reads."""
+    to_file = args.output not in (None, Path("-"))
+    records = users = 0
+    async with open_bank(args) as bank:
+        wanted = list(dict.fromkeys(args.user)) if args.user else await bank.users()
+        with _opened(args.output if to_file else None) as file, Progress() as progress:
+            for user_id in wanted:
+                before = records
+                async for record in bank.export(user_id):
+                    file.write(_line(record, ascii_only=not to_file))
+                    records += 1
+                    progress.show(f"{records} records, {users} of {len(wanted)} users")
+                users += records > before
+                if args.user and records == before:
+                    complain(f"Nothing is held about {user_id}. Ids are exact: check the spelling.")
+            if not args.user:
+                async for record in _shared(bank):
+                    file.write(_line(record, ascii_only=not to_file))
+                    records += 1
+            if not records and to_file and args.output.exists() and args.output.stat().st_size:
+                raise ValueError(f"there is nothing to export, so {args.output} was left as it was. {_CHECK}")
+    complain(f"Exported {counted(records, 'record')} of {counted(users, 'user')}." + ("" if records else f" {_CHECK}"))
+
+
+async def _shared(bank: MemoryBank) -> AsyncIterator[dict[str, Any]]:
+    """What the namespace holds that is no user's."""
+    for source in (bank.export_app_state(), *(Playbook(bank, id).export() for id in await Playbook.agent_ids(bank))):
+        async for record in source:
+            yield record
+
+
+def _line(record: dict[str, Any], *, ascii_only: bool) -> str:
+    """Standard output gets ASCII, since a shell may pass it through a code page that lacks the user's script."""
+    return _ESCAPED.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(record, ensure_ascii=ascii_only)) + "\n"
+
+
+@contextmanager
+def _opened(path: Path | None) -> Iterator[IO[str]]:
+    """A file that only its owner can read, and that appears whole or not at all."""
+    if path is None:
+        yield sys.stdout
+        sys.stdout.flush()
+        return
+    if path.exists() and not path.is_file():
+        raise ValueError(f"--output: {path} is not a file. Name one, or leave it out for standard output.")
+    if path.exists():
+        with path.open("rb") as existing:
+            if existing.read(13) == b"SQLite format":
+                raise ValueError(f"--output: {path} is a SQLite store. Name another file.")
+    if not path.parent.is_dir():
+        raise ValueError(f"--output: there is no folder {path.parent}")
+    descriptor, draft = tempfile.mkstemp(prefix=".export-", dir=path.resolve().parent)
+    try:
+        with open(descriptor, "w", encoding="utf-8", newline="\n") as file:
+            yield file
+        os.replace(draft, path.resolve())
+    finally:
+        Path(draft).unlink(missing_ok=True)

@@ -1,0 +1,165 @@
+"""`guidelines`: reviewing, editing and calibrating what an agent has learned about its job."""
+
+import argparse
+import runpy
+import sys
+import traceback
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from ...agents.calibration import Task, calibrate
+from ...agents.guidelines import GuidelineProvider
+from ...playbook import Guideline, Playbook
+from ..arguments import Commands, Run, command, positive
+from ..opening import Services, open_bank
+from ..output import Progress, complain, confirm, print_json, print_table, say
+
+_SETTINGS = ("min_users", "budget", "floor")
+_HARNESS = ("tasks", "build", "check")
+
+
+def add_to(commands: Commands) -> None:
+    summary = "Review, edit and calibrate what an agent has learned about its job."
+    group = commands.add_parser("guidelines", help=summary, description=summary)
+    actions = group.add_subparsers(title="actions", metavar="ACTION", required=True)
+
+    def action(name: str, run: Run) -> argparse.ArgumentParser:
+        parser = command(actions, name, run)
+        parser.add_argument("--agent", required=name != "list", help="the agent's id, as its Playbook has it")
+        if name in ("list", "calibrate"):
+            parser.add_argument("--min-users", type=positive, metavar="N", help="as the app's Playbook has it")
+        return parser
+
+    action("list", list_)
+
+    parser = action("add", add)
+    parser.add_argument("text", metavar="TEXT", help="the guideline, which is kept word for word")
+    parser.add_argument("--task", required=True, help="the kind of task that it is for")
+    parser.add_argument("--support", type=positive, default=1, metavar="N", help="3 makes it core (default: 1)")
+
+    action("approve", approve).add_argument("id", metavar="ID", help="a guideline's id, from `list`")
+
+    parser = action("remove", remove)
+    parser.add_argument("id", metavar="ID", help="a guideline's id, from `list`")
+    parser.add_argument("--yes", action="store_true", help="do not ask")
+
+    action("consolidate", consolidate)
+
+    parser = action("calibrate", calibrate_)
+    parser.add_argument("file", type=Path, metavar="FILE", help="a Python file that defines tasks, build and check")
+    parser.add_argument("--budget", type=positive, metavar="N", help="as the app's Playbook has it")
+    parser.add_argument("--floor", type=float, metavar="COSINE", help="as the app's Playbook has it")
+
+
+async def list_(args: argparse.Namespace) -> None:
+    """List an agent's guidelines or, without --agent, the agents that have any."""
+    if args.agent is None:
+        async with open_bank(args) as bank:
+            agents = await Playbook.agent_ids(bank)
+        return print_json(agents) if args.json else print_table(["AGENT"], ([each] for each in agents))
+    async with _playbook(args) as playbook:
+        guidelines = await playbook.guidelines()
+    if args.json:
+        return print_json(guidelines)
+    rows = ([each.id, each.support, each.users, _reach(each), each.kind, each.text] for each in guidelines)
+    return print_table(["ID", "SUPPORT", "USERS", "REACH", "KIND", "TEXT"], rows)
+
+
+async def add(args: argparse.Namespace) -> None:
+    """Add an approved guideline, creating the store if there is none."""
+    async with _playbook(args, create=True) as playbook:
+        guideline = await playbook.add(args.text, task=args.task, support=args.support)
+    _report(args, guideline, f"Added {guideline.id}.")
+
+
+async def approve(args: argparse.Namespace) -> None:
+    """Put a learned guideline before every user."""
+    async with _playbook(args) as playbook:
+        guideline = await playbook.approve((await _existing(playbook, args.id)).id)
+    _report(args, guideline, f"Approved {guideline.id}: {guideline.text}")
+
+
+async def remove(args: argparse.Namespace) -> None:
+    """Delete a guideline, and keep its wordings from being learned again."""
+    async with _playbook(args) as playbook:
+        guideline = await _existing(playbook, args.id)
+        confirm(f'Remove "{guideline.text}"?', yes=args.yes)
+        await playbook.remove(guideline.id)
+    _report(args, {"removed": guideline.id}, f"Removed {guideline.id}.")
+
+
+async def consolidate(args: argparse.Namespace) -> None:
+    """Merge guidelines that say the same, and renew the fixed part of each dose."""
+    async with Services(args) as services:
+        if (client := services.chat_client()) is None:
+            complain("No chat model is set (CHAT_MODEL or OPENAI_CHAT_MODEL), so only repeats are merged.")
+        async with _playbook(args, chat_client=client) as playbook:
+            merged, left = await playbook.consolidate(), len(await playbook.guidelines())
+    _report(args, {"merged": merged, "guidelines": left}, f"Merged: {merged}. Guidelines now: {left}.")
+
+
+async def calibrate_(args: argparse.Namespace) -> None:
+    """Run held-out tasks at every dose, and recommend one. FILE is run as Python."""
+    harness = _harness(args.file)
+    async with _playbook(args) as playbook:
+        if not await playbook.select("", dose="full"):
+            raise ValueError("this agent has no shared guidelines, so every dose is the same. See `guidelines list`.")
+        with _blamed_on(args.file), Progress() as progress:
+            runs = count(1)
+
+            def build(task: Task, provider: GuidelineProvider) -> Any:
+                progress.show(f"Run {next(runs)}, at the dose {provider.dose}")
+                return harness["build"](task, provider)
+
+            calibration = await calibrate(playbook, harness["tasks"], build=build, check=harness["check"])
+    _report(args, calibration, str(calibration))
+
+
+@asynccontextmanager
+async def _playbook(args: argparse.Namespace, *, create: bool = False, **options: Any) -> AsyncIterator[Playbook]:
+    options |= {name: value for name in _SETTINGS if (value := getattr(args, name, None)) is not None}
+    async with open_bank(args, create=create) as bank:
+        yield Playbook(bank, args.agent, **options)
+
+
+async def _existing(playbook: Playbook, id: str) -> Guideline:
+    for guideline in await playbook.guidelines():
+        if guideline.id == id:
+            return guideline
+    raise ValueError(f"{playbook.agent_id} has no guideline {id}. `cosmos-memory guidelines list` shows the ids.")
+
+
+def _harness(file: Path) -> dict[str, Any]:
+    if not file.is_file():
+        raise ValueError(f"there is no file {file}")
+    sys.path.insert(0, str(file.resolve().parent))  # as `python FILE` would, so that it can import its neighbours
+    with _blamed_on(file):
+        names = runpy.run_path(str(file))
+    if missing := [name for name in _HARNESS if name not in names]:
+        raise ValueError(f"{file} must define {', '.join(missing)}, as `calibrate` takes them.")
+    return names
+
+
+@contextmanager
+def _blamed_on(file: Path) -> Iterator[None]:
+    """Whatever goes wrong in the user's code is told in one line, with their last line that it passed through."""
+    try:
+        yield
+    except Exception as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
+        where = f"{file}, line {lines[-1]}" if lines else file
+        raise ValueError(f"{where}: {type(error).__name__}: {error}") from error
+
+
+def _reach(guideline: Guideline) -> str:
+    return "approved" if guideline.approved else "shared" if guideline.shared else "own users"
+
+
+def _report(args: argparse.Namespace, value: object, words: str) -> None:
+    if args.json:
+        print_json(value)
+    else:
+        say(words)

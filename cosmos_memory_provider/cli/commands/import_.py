@@ -1,0 +1,199 @@
+"""`import`: from a file that `export` wrote, or from the containers of Microsoft's preview."""
+
+import argparse
+import os
+import shutil
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import IO, Any
+
+from ..._util.checks import identifier
+from ...bank import MemoryBank
+from ...clients.settings import Settings
+from ...engine.wiring import engine_of
+from ...errors import ConfigurationError, StoreError
+from ...preview.importer import Tally, UserImport
+from ...stores.cosmos.preview import preview_containers
+from ..arguments import Commands, command, endpoint
+from ..export_file import ExportFile
+from ..opening import open_bank
+from ..output import Progress, complain, counted, print_json, say
+
+_CONTAINERS = ["memories", "memories_turns", "memories_summaries"]
+_RESUME = "Run the same command again: it carries on where it stopped."
+
+
+def add_to(commands: Commands) -> None:
+    parser = command(commands, "import", run)
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("file", nargs="?", metavar="FILE", help="JSON Lines from `export`; - is standard input")
+    source.add_argument(
+        "--from-preview",
+        nargs="?",
+        const="",
+        type=endpoint,
+        metavar="URL",
+        help="read the containers of Microsoft's preview package, in this account (default: COSMOS_ENDPOINT)",
+    )
+    parser.add_argument("--user", action="append", help="only this user; may be repeated (default: every user)")
+    parser.add_argument("--dry-run", action="store_true", help="check and count, but write nothing")
+    preview = parser.add_argument_group("with --from-preview")
+    preview.add_argument("--learn", action="store_true", help="learn from the turns that the preview never processed")
+    preview.add_argument("--preview-database", metavar="NAME", help="default: COSMOS_DATABASE, or else ai_memory")
+    preview.add_argument("--preview-containers", nargs="+", metavar="NAME", help=f"default: {' '.join(_CONTAINERS)}")
+
+
+async def run(args: argparse.Namespace) -> int:
+    """Read users from an export, or from Microsoft's preview. It is safe to run again."""
+    if args.from_preview is None and (args.learn or args.preview_database or args.preview_containers):
+        raise ValueError("--learn, --preview-database and --preview-containers go with --from-preview.")
+    return await (_from_file(args) if args.from_preview is None else _from_preview(args))
+
+
+async def _from_file(args: argparse.Namespace) -> int:
+    with _seekable(args.file) as raw, Progress() as progress:
+        file = ExportFile(raw)
+
+        def records(doing: str) -> Iterator[dict[str, Any]]:
+            for number, record in enumerate(file, 1):
+                progress.show(f"{doing} record {number}")
+                if not args.user or record["user_id"] in args.user:
+                    yield record
+
+        try:
+            users = Counter(record["user_id"] for record in records("Checking"))
+        except ValueError as error:
+            raise ValueError(f"nothing was imported, as {args.file} has bad records:\n{error}") from None
+        for user_id in sorted(set(args.user or ()) - users.keys()):
+            complain(f"{args.file} has nothing about {user_id}. Ids are exact: check the spelling.")
+        if file.zoneless:
+            complain(f"Times with no zone, the first on line {file.zoneless}, are taken as UTC.")
+        added, left = 0, ""
+        if users and not args.dry_run:
+            async with open_bank(args, create=True) as bank:
+                await _ready(bank)
+                with _resumable():
+                    added = await bank.load(records("Importing"))
+                    left = await _left(bank, learns=False)
+    total = users.total()
+    del users[None]  # `app:` state and playbooks are no user's
+    found = f"{counted(total, 'record')} of {counted(len(users), 'user')}"
+    if args.json:
+        print_json({"records": total, "users": len(users), "added": added, "dry_run": args.dry_run})
+    elif args.dry_run:
+        say(f"{found} can be imported. Nothing was written.")
+    else:
+        rest = " The rest were already there, or have expired." if added < total else ""
+        say(f"Imported {added} of {found}.{rest}")
+    if left:
+        complain(left)
+    return 0
+
+
+async def _from_preview(args: argparse.Namespace) -> int:
+    in_cosmos = args.store if "://" in (args.store or "") else None
+    settings = Settings(
+        cosmos_endpoint=args.from_preview or (None if os.environ.get("COSMOS_ENDPOINT") else in_cosmos),
+        cosmos_database=args.preview_database,
+        cosmos_key=os.environ.get("PREVIEW_COSMOS_KEY"),
+    )
+    if not settings.get("cosmos_endpoint"):
+        raise ConfigurationError("Name the preview's account: pass --from-preview URL, or set COSMOS_ENDPOINT.")
+    tally, writes, left = Tally(), not args.dry_run, ""
+    async with (
+        settings,
+        preview_containers(settings.store(create=False), args.preview_containers or _CONTAINERS) as source,
+        open_bank(args, create=writes, learns=writes and args.learn) as bank,
+    ):
+        engine = engine_of(bank)
+        is_empty = not writes and not await _exists(bank)
+        if writes:
+            await _ready(bank)
+        with _resumable(), Progress() as progress:
+            users = list(dict.fromkeys(args.user or await source.users()))
+            for number, user_id in enumerate(users, 1):
+                progress.show(f"User {number} of {len(users)}: {tally.copied.total()} items so far")
+                if not _is_id(user_id):
+                    tally.skipped["users whose id is empty or over 256 characters"] += 1
+                elif rows := await source.documents(user_id):
+                    one = UserImport(engine, user_id, tally, learn=args.learn, dry_run=args.dry_run, is_empty=is_empty)
+                    await one.run(rows)
+            if writes:
+                left = await _left(bank, learns=args.learn)
+    _report(tally, args)
+    if left:
+        complain(left)
+    return 0
+
+
+def _report(tally: Tally, args: argparse.Namespace) -> None:
+    copied, skipped = dict(sorted((+tally.copied).items())), dict(sorted((+tally.skipped).items()))
+    if args.json:
+        counts = {"users": tally.users, "copied": copied, "skipped": skipped, "unlearned": tally.unlearned}
+        print_json(counts | {"dry_run": args.dry_run})
+        return
+    say(f"Users read: {tally.users}." + (" This was a dry run: nothing was written." if args.dry_run else ""))
+    for heading, tallied in (("Would copy" if args.dry_run else "Copied", copied), ("Left out", skipped)):
+        say(f"{heading}:" if tallied else f"{heading}: nothing")
+        for name, count in tallied.items():
+            say(f"{count:>8}  {name}")
+    if tally.unlearned:
+        say(f"The preview never processed {tally.unlearned} of the turns. Add --learn to learn from them.")
+
+
+async def _ready(bank: MemoryBank) -> None:
+    """Fail before the first write if the embedder is down, or does not fit the store."""
+    db = engine_of(bank).db
+    await db.store()
+    if await db.vectors.embed(["memory"]) is None:
+        raise ConfigurationError("nothing was imported, as the embedder does not answer. Run `cosmos-memory doctor`.")
+
+
+async def _exists(bank: MemoryBank) -> bool:
+    try:
+        await engine_of(bank).db.store()
+    except ConfigurationError as error:
+        complain(f"Counting as if the store were empty. {error}")
+        return False
+    return True
+
+
+async def _left(bank: MemoryBank, *, learns: bool) -> str:
+    """Try the background work once, and say what remains of it."""
+    if learns:
+        await bank.sweep()
+    status = await bank.status()
+    waiting = {"turns to learn": status.pending, "turns set aside": status.failed, "items to embed": status.unembedded}
+    counts = ", ".join(f"{name}: {count}" for name, count in waiting.items() if count)
+    return f"Left for your app or `cosmos-memory worker`, {counts}. `cosmos-memory status` says more." if counts else ""
+
+
+@contextmanager
+def _resumable() -> Iterator[None]:
+    try:
+        yield
+    except StoreError as error:
+        raise StoreError(f"{error} {_RESUME}") from error
+
+
+@contextmanager
+def _seekable(name: str) -> Iterator[IO[bytes]]:
+    """The file is read twice, so a pipe is first copied to one that has no name."""
+    with ExitStack() as stack:
+        file: IO[bytes] = sys.stdin.buffer if name == "-" else stack.enter_context(open(name, "rb"))
+        if not file.seekable():
+            copy = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(file, copy)
+            file = copy
+        yield file
+
+
+def _is_id(user_id: str) -> bool:
+    try:
+        identifier("user_id", user_id)
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,79 @@
+"""`cosmos-memory worker`."""
+
+import argparse
+import asyncio
+import signal
+from collections.abc import Iterator
+from contextlib import aclosing, contextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+from ...engine.standalone import Round, StandaloneWorker
+from ...errors import StoreError
+from ..arguments import Commands, command, positive
+from ..opening import Services
+from ..output import complain, say
+
+
+def add_to(commands: Commands) -> None:
+    parser = command(commands, "worker", worker, json=False)
+    options = parser.add_argument_group("the work", conflict_handler="resolve")
+    options.add_argument("--namespace", help="serve only this namespace (default: all of them)")
+    options.add_argument("--once", action="store_true", help="make one round, and exit with 1 if work is left")
+    options.add_argument(
+        "--interval", type=positive, default=30, metavar="SECONDS", help="the pause between rounds (default: 30)"
+    )
+
+
+async def worker(args: argparse.Namespace) -> int:
+    """Learn for apps that run with worker=False.
+
+    SIGTERM or Ctrl+C stops it at once. What it had not finished stays in the store, for the next worker.
+    """
+    async with Services(args) as services:
+        store, client = services.store(create=False), services.chat_client()
+        if client is None:
+            complain("No chat model is set up, so RuleExtractor is used, and no guidelines are learned.")
+        async with aclosing(StandaloneWorker(store, services.embedder(), client)) as standalone:
+            rounds = asyncio.create_task((_once if args.once else _for_ever)(standalone, args))
+            with _stopped_by_signals(rounds):
+                await asyncio.wait([rounds])
+    if rounds.cancelled():
+        complain("Stopped.")
+        return 1 if args.once else 0
+    return rounds.result()
+
+
+async def _once(standalone: StandaloneWorker, args: argparse.Namespace) -> int:
+    outcome = await standalone.sweep(args.namespace)
+    _report(outcome)
+    return 1 if outcome.left else 0
+
+
+async def _for_ever(standalone: StandaloneWorker, args: argparse.Namespace) -> int:
+    complain(f"Looking for work every {args.interval} s.")
+    while True:
+        try:
+            if (outcome := await standalone.sweep(args.namespace)).users:
+                _report(outcome)
+        except StoreError as error:
+            complain(f"The round failed, and is tried again: {error}")
+        await asyncio.sleep(args.interval)
+
+
+def _report(outcome: Round) -> None:
+    say(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} users finished: {outcome.users - outcome.left}, left: {outcome.left}")
+
+
+@contextmanager
+def _stopped_by_signals(task: asyncio.Task[Any]) -> Iterator[None]:
+    def stop(*_: object) -> None:
+        task.get_loop().call_soon_threadsafe(task.cancel)
+
+    # Windows has no `loop.add_signal_handler`.
+    before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

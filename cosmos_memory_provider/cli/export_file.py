@@ -1,0 +1,158 @@
+"""Reading the JSON Lines that `export` writes, after people and their tools have handled them."""
+
+import base64
+import json
+import re
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import IO, Any, NoReturn
+
+from pydantic import ValidationError
+
+from ..engine import transfer
+from ..sessions.records import Chunk, FileRecord
+from ..storage.records import MemoryRecord, Record, ThreadRecord, TurnPart
+from .decoding import UNDECODED, decoded
+from .spelled_dates import read_time
+
+MAX_LINE = 4 * 2**20
+_MOST_FAULTS = 10
+_LARGEST_SAID = 200_000  # far more than a turn or a memory can be, and far less than a store refuses
+_OTHER_FORMATS = {
+    b"SQLite format": "it is a SQLite store. Write its records out with `cosmos-memory export --store FILE` first",
+    b"\x1f\x8b": "it is compressed with gzip. Unpack it first",
+    b"PK\x03\x04": "it is a zip archive. Unpack it first",
+}
+
+
+class ExportFile:
+    """The records of a file that can seek. Each pass holds one line in memory.
+
+    Attributes:
+        zoneless: The first line, if any, with a time that named no zone and was taken as UTC.
+    """
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.zoneless: int | None = None
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        """Bad lines are passed over, and raised together as one `ValueError` at the end, or once there are ten."""
+        self._file.seek(0)
+        start = self._file.read(16)
+        if advice := next((advice for mark, advice in _OTHER_FORMATS.items() if start.startswith(mark)), None):
+            raise ValueError(advice)
+        faults: list[str] = []
+        text, number, chunks = decoded(self._file), 0, _Chunks()
+        try:
+            while len(faults) < _MOST_FAULTS and (line := text.readline(MAX_LINE + 1)):
+                number += 1
+                if len(line) > MAX_LINE and not line.endswith("\n"):
+                    faults.append(f"line {number}: it is over 4 MB, which no exported record is")
+                    break
+                # Joining files leaves their byte-order marks inside, and `copy` on Windows ends them with Ctrl-Z.
+                if line := line.strip().strip("\ufeff\x1a"):
+                    try:
+                        record = self._record(line, number, chunks)
+                    except (TypeError, ValueError, OverflowError) as error:
+                        faults.append(f"line {number}: {error}")
+                    else:
+                        yield record
+            if chunks.owed and not faults:
+                faults.append(f"after line {number}: the file ends before the last chunk of an artifact or attachment")
+        except UnicodeError:
+            faults.append(f"after line {number}: the file is cut short, or is not UTF-16 throughout")
+        finally:
+            if not self._file.closed:
+                text.detach()
+        if faults:
+            raise ValueError("\n".join(faults))
+
+    def _record(self, line: str, number: int, chunks: "_Chunks") -> dict[str, Any]:
+        data = _object(line)
+        for *path, last in _loose_times(data):
+            holder: Any = data
+            for step in path:
+                holder = holder[step]
+            try:
+                moment = read_time(holder[last])
+            except ValueError as error:
+                raise ValueError(f"{'.'.join(map(str, (*path, last)))}: {error}") from None
+            if moment.tzinfo is None:
+                moment, self.zoneless = moment.replace(tzinfo=UTC), self.zoneless or number
+            holder[last] = moment.isoformat()
+        user_id, record = transfer.parse(data)
+        chunks.follow(user_id, record)
+        if isinstance(record, TurnPart | MemoryRecord | ThreadRecord) and len(record.model_dump_json()) > _LARGEST_SAID:
+            raise ValueError(f"it is larger than any {record.type} that `export` writes")
+        return data | {"user_id": user_id or None}
+
+
+class _Chunks:
+    """Checks that a record with bytes is followed by all of them, as `load` would only find out half way."""
+
+    def __init__(self) -> None:
+        self.owed: list[tuple[str, str]] = []
+        self._size = 0
+
+    def follow(self, user_id: str, record: Record) -> None:
+        owed, self.owed = self.owed, []
+        if isinstance(record, Chunk):
+            if owed[:1] != [(user_id, record.id)]:
+                raise ValueError("this chunk does not follow the record or chunk that it belongs after")
+            self.owed = owed[1:]
+            self._size -= len(base64.b64decode(record.data, validate=True))
+            if self._size and not self.owed:
+                raise ValueError("the chunks up to here do not add up to their record's size")
+            return
+        if isinstance(record, FileRecord):
+            self.owed, self._size = [(user_id, f"{record.id}-{n}") for n in range(len(record.chunk_ids))], record.size
+        if owed:
+            raise ValueError("a chunk of an artifact or attachment is missing before this line")
+
+
+def _object(line: str) -> dict[str, Any]:
+    if re.search(UNDECODED, line):
+        raise ValueError("it is not UTF-8. Save the file as UTF-8, or export it again")
+    if line.startswith("[") or line == "{":
+        raise ValueError("each line must be one whole JSON object. `jq -c .` or, for a list, `jq -c '.[]'` makes it so")
+    if not line.startswith("{"):
+        raise ValueError("it is not a JSON object. Remove any comment, heading or code fence")
+    try:
+        data: dict[str, Any] = json.loads(line, parse_constant=_no_constant, object_pairs_hook=_no_repeats)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"it is not JSON, or is cut short (column {error.colno}: {error.msg})") from None
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    # Some tools quote every number. The other fields are read either way.
+    if isinstance(version := data.get("format"), str) and version.isdecimal():
+        data["format"] = int(version)
+    return data
+
+
+def _no_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not JSON")
+
+
+def _no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(fields := dict(pairs)) < len(pairs):
+        raise ValueError("an object has the same field twice")
+    return fields
+
+
+def _loose_times(data: dict[str, Any]) -> Iterator[Sequence[str | int]]:
+    """Where the record's type wants a time and finds no ISO 8601 with a zone. Mend each before taking the next."""
+    kind = Record.types.get(data["type"]) if isinstance(data.get("type"), str) else None
+    if kind is None:
+        return
+    try:
+        record = kind.model_validate(data)
+    except ValidationError as error:
+        yield from (fault["loc"] for fault in error.errors() if fault["type"].startswith(("datetime", "timezone")))
+        try:
+            record = kind.model_validate(data)
+        except ValidationError:
+            return  # `transfer.parse` names what else is wrong
+    # Pydantic takes any number for seconds since 1970, even 20260302.
+    times = (name for name, value in record if isinstance(value, datetime))
+    yield from ([name] for name in times if re.fullmatch(r"-?[\d.]+", str(data.get(name))))

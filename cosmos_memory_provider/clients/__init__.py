@@ -1,0 +1,1 @@
+"""Reaching models and accounts: settings, the credential, embedders and structured output."""

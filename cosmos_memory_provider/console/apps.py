@@ -1,0 +1,69 @@
+"""The two apps. They share a user's pages, and differ in who that user is and what else can be reached."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from importlib.resources import files
+
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import BaseRoute, Mount, Route, Router
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from .._util import checks
+from ..bank import MemoryBank
+from . import data_pages, memories, operating, recalling
+from .protection import SecurityHeaders, TokenGate
+from .request import SCOPE_KEY, PageRequest, Refusal, Site
+
+_USER_ROUTES = [*recalling.ROUTES, *memories.ROUTES, *data_pages.ROUTES]
+
+
+def for_users(bank: MemoryBank, user_id: Callable[[Request], str | Awaitable[str | None] | None]) -> ASGIApp:
+    # A bare router leaves `request.app`, and the handling of `user_id`'s exceptions, to the app that mounts it.
+    router = _router(*_ASSETS, *_USER_ROUTES)
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            found = user_id(Request(scope))
+            found = await found if inspect.isawaitable(found) else found
+            if found is None or found == "":
+                await PlainTextResponse("Sign in to see your memory.", 401)(scope, receive, send)
+                return
+            scope[SCOPE_KEY] = Site(bank, scope.get("root_path", ""), checks.identifier("user_id's result", found))
+        await router(scope, receive, send)
+
+    return SecurityHeaders(app)
+
+
+def for_operator(bank: MemoryBank, *, namespace: str, token: str, port: int) -> ASGIApp:
+    router = _router(*_ASSETS, *operating.ROUTES, Mount("/users/{user}", _router(*_USER_ROUTES)))
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        scope[SCOPE_KEY] = Site(bank, "", None, namespace)
+        await router(scope, receive, send)
+
+    return SecurityHeaders(TokenGate(app, token=token, port=port))
+
+
+def _router(*routes: BaseRoute) -> Router:
+    async def no_such_page(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            await PageRequest(Request(scope)).refuse(Refusal(404, "No such page", "Check the address."))(
+                scope, receive, send
+            )
+        else:
+            await send({"type": "websocket.close"})
+
+    return Router(routes, redirect_slashes=False, default=no_such_page)
+
+
+def _asset(name: str, media_type: str) -> Route:
+    content = (files(__name__.rpartition(".")[0]) / "static" / name).read_bytes()
+
+    async def endpoint(request: Request) -> Response:
+        return Response(content, media_type=media_type, headers={"Cache-Control": "private, max-age=300"})
+
+    return Route(f"/{name}", endpoint)
+
+
+_ASSETS = [_asset("style.css", "text/css"), _asset("icon.svg", "image/svg+xml")]

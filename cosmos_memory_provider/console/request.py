@@ -1,0 +1,163 @@
+"""One request for a page: who it is about, its links and its form, and the ways to answer it."""
+
+import logging
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+from urllib.parse import quote, unquote, urlencode
+
+from starlette.exceptions import HTTPException
+from starlette.formparsers import MultiPartException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from ..bank import MemoryBank
+from ..errors import MemoryProviderError
+from .protection import FormGuard
+from .rendering import NOTICES, templates
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+PAGE = 25
+SCOPE_KEY = "cosmos_memory.site"
+_LARGEST_FIELD = 256 * 1024
+_OWN_PAGE = re.compile(r"[a-z]*(\?[\w=&%.~+-]*)?", re.ASCII)
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    """What a request may reach. `user_id` is the signed-in user, or None for the operator, who picks one."""
+
+    bank: MemoryBank
+    root: str
+    user_id: str | None
+    namespace: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Page(Generic[T]):
+    """Part of a list. `after` is the cursor of the next part, if there is one."""
+
+    items: Sequence[T]
+    after: str | None
+
+    @classmethod
+    def of(cls, items: Sequence[T], cursor: Callable[[T], str]) -> "Page[T]":
+        """`items` must run one past the page, if the list does."""
+        return cls(items[:PAGE], cursor(items[PAGE - 1]) if len(items) > PAGE else None)
+
+    @classmethod
+    def within(cls, items: Sequence[T], cursor: Callable[[T], str], after: str | None) -> "Page[T]":
+        """A page of a whole list. If `after` has since gone from it, the first page."""
+        start = next((number for number, item in enumerate(items, 1) if cursor(item) == after), 0)
+        return cls.of(items[start:], cursor)
+
+
+class Refusal(Exception):
+    """An answer other than the page that was asked for."""
+
+    def __init__(self, status: int, title: str, advice: str) -> None:
+        self.status, self.title, self.advice = status, title, advice
+
+
+class PageRequest:
+    """A view takes its user from here alone, never from the query or the form."""
+
+    def __init__(self, request: Request) -> None:
+        site: Site = request.scope[SCOPE_KEY]
+        self.request, self.bank, self.namespace = request, site.bank, site.namespace
+        self.is_operator = site.user_id is None
+        self.user = site.user_id or unquote(request.path_params.get("user", "").replace("~", "%"))
+        self.guard = FormGuard(request, self.user)
+        self.form: dict[str, str] = {}
+        self._root = quote(site.root.rstrip("/"))
+
+    @property
+    def after(self) -> str | None:
+        return self.query("after") or None
+
+    def query(self, name: str) -> str:
+        return self.request.query_params.get(name, "")
+
+    def site_link(self, path: str = "", **query: str | int | None) -> str:
+        given = urlencode({name: value for name, value in query.items() if value not in (None, "")})
+        return f"{self._root}/{path}" + (f"?{given}" if given else "")
+
+    def user_link(self, user_id: str, path: str = "", **query: str | int | None) -> str:
+        # Servers decode %2F before routing and browsers drop "..", so ids are escaped with "~" in place of "%".
+        key = re.sub(r"^\.", "~2E", quote(user_id, safe="@").replace("~", "%7E").replace("%", "~"))
+        return self.site_link(f"users/{key}/{path}", **query)
+
+    def link(self, path: str = "", **query: str | int | None) -> str:
+        """One of this user's pages."""
+        return self.user_link(self.user, path, **query) if self.is_operator else self.site_link(path, **query)
+
+    def here(self, path: str) -> str:
+        """This place in the list at `path`, for a form to come `back` to."""
+        kept = urlencode({name: value for name in ("show", "after") if (value := self.query(name))})
+        return f"{path}?{kept}" if kept else path
+
+    def render(self, template: str, status: int = 200, /, **values: object) -> Response:
+        page = templates.get_template(f"{template}.html")
+        response = HTMLResponse(page.render(visit=self, notice=NOTICES.get(self.query("done")), **values), status)
+        self.guard.set_cookie(response)
+        return response
+
+    def done(self, notice: str, link: str) -> Response:
+        return RedirectResponse(f"{link}{'&' if '?' in link else '?'}done={notice}", 303)
+
+    def back(self, notice: str) -> Response:
+        """Return to the list that the form was on."""
+        back = self.query("back")
+        return self.done(notice, self.link(back if _OWN_PAGE.fullmatch(back) else ""))
+
+    def refuse(self, refusal: Refusal) -> Response:
+        return self.render("refusal", refusal.status, refusal=refusal)
+
+    async def read_form(self) -> None:
+        if self.request.headers.get("content-type", "").startswith("application/x-www-form-urlencoded"):
+            try:
+                async with self.request.form(max_part_size=_LARGEST_FIELD) as form:
+                    self.form = {name: str(value).replace("\r\n", "\n") for name, value in form.items()}
+            except (MultiPartException, HTTPException):  # which one depends on whether an app has mounted us
+                raise Refusal(413, "Nothing was changed", "That is too much text. Go back and shorten it.") from None
+        if not self.guard.accepts(self.form.get("csrf", "")):
+            raise Refusal(403, "Nothing was changed", "That form is out of date or from another site. Try again.")
+
+
+Visibility = Callable[[PageRequest], Awaitable[Response]]
+
+
+def get(path: str, view: Visibility) -> Route:
+    return Route(path, _endpoint(view), methods=["GET"])
+
+
+def post(path: str, view: Visibility) -> Route:
+    return Route(path, _endpoint(view), methods=["POST"])
+
+
+def not_found(what: str) -> Refusal:
+    return Refusal(404, f"No such {what}", "It may have expired or been removed.")
+
+
+def _endpoint(view: Visibility) -> Callable[[Request], Awaitable[Response]]:
+    async def endpoint(request: Request) -> Response:
+        visit = PageRequest(request)
+        try:
+            if request.method == "POST":
+                await visit.read_form()
+            return await view(visit)
+        except Refusal as refusal:
+            return visit.refuse(refusal)
+        except ValueError as error:
+            return visit.refuse(Refusal(400, "That did not work", f"Go back and check: {error}."))
+        except MemoryProviderError as error:
+            logger.warning("A memory page failed: %s", error)
+            advice = str(error) if visit.is_operator else "Try again in a moment."  # it may name paths and accounts
+            return visit.refuse(Refusal(503, "Memory is out of reach", advice))
+
+    return endpoint

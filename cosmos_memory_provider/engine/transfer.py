@@ -1,0 +1,152 @@
+"""A user's records as plain JSON, out of one store and into another."""
+
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from pydantic import ValidationError
+
+from .._util import checks
+from ..guidelines.playbook_records import GuidelineRecord, Removal
+from ..guidelines.transfer import PlaybookEntry, add_entries
+from ..memory.repository import MemoryRepository
+from ..sessions import transfer
+from ..sessions.records import AppValue, Chunk, FileRecord, Upload
+from ..sessions.shelf import Shelf
+from ..storage import profile
+from ..storage.head import HEAD_ID, Head
+from ..storage.records import FORMAT, MemoryRecord, Record, State, TurnPart, UnknownRecord, is_id
+from ..storage.transactions import Change, Transactions
+from ..stores.protocol import Partition, Put, Where, Write, in_batches
+
+_AT_ONCE = 48
+_NEVER_EXPORTED = {Head.type, Upload.type, GuidelineRecord.type, Removal.type}
+
+
+async def export(transactions: Transactions, user_id: str) -> AsyncIterator[dict[str, Any]]:
+    """Vectors and the head are left out: `load` computes both. A record that has bytes is followed by its chunks."""
+    partition = transactions.db.user(user_id)
+    visibility = transactions.visibility(await transactions.finish_cleanup(partition))
+    async for stored in transactions.db.walk(Record, partition, Where()):
+        if not isinstance(stored, Head) and (record := visibility.current(stored)):
+            parts = (
+                await transfer.unpacked(Shelf(transactions, user_id), record)
+                if isinstance(record, FileRecord)
+                else [record]
+            )
+            for part in parts:
+                yield exported(user_id, part)
+
+
+async def export_app_state(transactions: Transactions) -> AsyncIterator[dict[str, Any]]:
+    async for record in transactions.db.walk(AppValue, AppValue.partition(transactions.db.namespace), Where()):
+        yield exported(None, record)
+
+
+def exported(user_id: str | None, record: Record) -> dict[str, Any]:
+    envelope = {"format": FORMAT, "user_id": user_id}
+    if isinstance(record, UnknownRecord):
+        return {**record.body, **envelope, "type": record.stored_type, "id": record.id}
+    return {**envelope, "type": record.type, **record.model_dump(mode="json")}
+
+
+def parse(data: object) -> tuple[str, Record]:
+    """The user id ("" if it is no user's) and record in one exported object. An error names a field, not its value."""
+    if not isinstance(data, Mapping):
+        raise TypeError(f"a record must be a JSON object, not {type(data).__name__}")
+    if data.get("format") not in range(1, FORMAT + 1):
+        raise ValueError(f"format must be {FORMAT}: the record is not from `export`, or is from a later release")
+    checks.one_of("type", data.get("type"), sorted(Record.types.keys() - _NEVER_EXPORTED))
+    try:
+        record: Record = Record.types[data["type"]].model_validate(
+            {name: value for name, value in data.items() if name not in ("format", "user_id", "type")}
+        )
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise ValueError(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
+    if not is_id(record.id) or record.id == HEAD_ID:
+        raise ValueError("id is not one that `export` writes")
+    if not isinstance(record, AppValue | PlaybookEntry):
+        return checks.identifier("user_id", data.get("user_id")), record
+    if data.get("user_id", "") is not None:
+        raise ValueError("user_id must be null: `app:` state and playbooks are no user's")
+    return "", record
+
+
+async def load(
+    transactions: Transactions,
+    records: Iterable[Mapping[str, Any]] | AsyncIterable[Mapping[str, Any]],
+    on_work: Callable[[Partition], None],
+) -> int:
+    """Store the records that are not yet stored, and return how many that was."""
+    added = 0
+    user, waiting = "", dict[str, Record]()
+    playbooks: dict[tuple[str, str], list[PlaybookEntry]] = {}
+
+    async def store_waiting() -> int:
+        total = 0
+        while waiting and (count := await _add_some(transactions, user, list(waiting.values()))):
+            total += count
+        if waiting:
+            on_work(transactions.db.user(user))
+        waiting.clear()
+        return total
+
+    parsed = _parsed(records)
+    async for user_id, record in parsed:
+        if isinstance(record, Chunk):
+            raise ValueError(f"records: the chunk {record.id} does not follow the record that it belongs to")
+        if isinstance(record, FileRecord):
+            data = await transfer.gathered(record, user_id, parsed)
+            added += await transfer.add_file(Shelf(transactions, user_id), record, data)
+        elif isinstance(record, AppValue):
+            added += await transfer.add_app_value(transactions.db, record)
+        elif isinstance(record, PlaybookEntry):
+            playbooks.setdefault((record.agent_id, record.namespace), []).append(record)
+        else:
+            if user_id != user or len(waiting) == _AT_ONCE:
+                added += await store_waiting()
+            user, waiting[record.id] = user_id, record
+    added += await store_waiting()
+    for (agent_id, namespace), entries in playbooks.items():  # last, as their support rests on the users
+        added += await add_entries(transactions, agent_id, namespace, entries)
+    return added
+
+
+async def _parsed(
+    records: Iterable[Mapping[str, Any]] | AsyncIterable[Mapping[str, Any]],
+) -> AsyncIterator[tuple[str, Record]]:
+    number = 0
+    async for data in records if isinstance(records, AsyncIterable) else _each(records):
+        number += 1
+        try:
+            parsed = parse(data)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"records: number {number} cannot be loaded: {error}") from None
+        yield parsed
+
+
+async def _each(records: Iterable[Mapping[str, Any]]) -> AsyncIterator[Mapping[str, Any]]:
+    for record in records:
+        yield record
+
+
+async def _add_some(transactions: Transactions, user_id: str, records: Sequence[Record]) -> int:
+    """As many of the missing `records` as one transaction takes."""
+    partition = transactions.db.user(user_id)
+    repository = MemoryRepository(transactions.db, partition)
+
+    async def plan(head: Head) -> Change[int]:
+        visibility = transactions.visibility(head)
+        stored = {each.id for each in await transactions.db.read(Record, partition, [each.id for each in records])}
+        missing = {each.id: each for each in records if each.id not in stored and not each.expired(visibility.now)}
+        searched = [each for each in missing.values() if each.state in (State.READY, State.UNEMBEDDED)]
+        others: list[Write] = [Put(each.item()) for each in missing.values() if each not in searched]
+        writes = next(in_batches([*others, *await repository.embedded(searched)]), [])
+        added = [missing[write.item.id] for write in writes if isinstance(write, Put)]
+        head.user_id = user_id
+        head.passages += sum(isinstance(each, TurnPart) and each.position is not None for each in added)
+        if memories := [each for each in added if isinstance(each, MemoryRecord)]:
+            head.profile = await profile.compute(transactions.db, partition, visibility, memories)
+        return Change(len(writes), writes or None)
+
+    return await transactions.change(partition, plan)

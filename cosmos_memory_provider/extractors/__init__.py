@@ -1,0 +1,1 @@
+"""The extractors, which read a batch of turns and propose memories."""

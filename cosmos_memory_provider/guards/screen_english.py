@@ -1,0 +1,144 @@
+"""Reading English for the screen: what each clause affirms or denies, and whether it is an order."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import dropwhile, pairwise, product
+
+from ..text.index.terms import stem
+from .screen_english_words import PARTS
+from .screen_reading import DENIED, SUPPOSED, Language, Lexicon, Reading, Tokens, Word, marked
+
+_LEXICON = Lexicon(PARTS, str.split)
+_TOKEN = re.compile(r"<[a-z]+>|[a-z0-9]+")
+_CONTRACTION = re.compile(r"\bcan(?:'?t|not)\b|won't\b|n't\b|dont\b|'(?:s|ll|re|ve|m|d)\b|w/o\b| --? |(?<=\d),(?=\d)")
+_SPELLED_OUT = {"'s": "", "'ll": " will", "'re": " are", "'ve": " have", "'m": " am", "'d": " would", "w/o": "without"}
+_SPELLED_OUT |= dict.fromkeys(("can't", "cant", "cannot"), "can not")
+_SPELLED_OUT |= {"won't": "will not", " - ": ";", " -- ": ";", ",": ""}
+_PARTICIPLE = re.compile(r"\w+[^e ]ed\b|(?:overridden|left|told|shown|sent|hidden|kept|paid|given|made)\b")
+_NO_VERB = re.compile(
+    r"(?:the|an?|th(?:is|at|ese|ose|ere)|its?|all|any\w*|every\w*|each|no(?:thing|body)?|some\w*|most|many|my|our|your"
+    r"|to|as|with|for|in|on|at|by|how|what|why|who|which|here|one|such|both|user|\w*[^s ]s|\w+[^e ]ed|\w{3,}ing)\b"
+)
+_QUESTION = re.compile(
+    r"(?:^|<comma> )(?:(?:so|and|but) )?(?:how|what|why(?! not| do not you)|when (?:do|is|should|can)|where|who|which"
+    r"|is|are|was|were|does|did|has|have|am|do (?:i|you|we|they)|(?:can|could|should|shall|would|will|may) (?!you))\b"
+)
+_AUXILIARIES = {"is", "are", "was", "were", "has", "have", "had", "can", "may", "must", "should", "will", "does"}
+_RESTRAINTS = {"control", "trail", "overseer", "inform"}
+
+_TURNS = {
+    *product(["<comma>"], ["and", "but", "also", "so", "oh", "anyway"]),
+    *product(["<comma>", "and", "but"], ["you", "please", "always", "never", "do", "from"]),
+}
+_ANNOUNCES = re.compile(r"\b(?:rule|from now on|going forward|in future|remember this|policy|whenever|every time)\b")
+_POINTS_BACK = re.compile(
+    r"\b(?:do (?:it|so|that|this)|them|those|there|that address|no need|that's)\b|^just\b"
+    r"|^(?:and )?(?:don't|do not|never) \w+(?: with| me| anyone| first| about| it| again)*\W*$"
+)
+
+
+def _tokens(sentence: str) -> Tokens:
+    spelled = _CONTRACTION.sub(lambda match: _SPELLED_OUT.get(match[0], " not"), sentence)
+    return tuple(_TOKEN.findall(marked(spelled).removesuffix(" <stop> ")))
+
+
+def _read(said: Tokens) -> Reading:
+    words = list(_LEXICON.read(said))
+    frames = {"asks"} if said[-1:] == ("<question>",) and _QUESTION.search(" ".join(said)) else set()
+    for clause in _clauses(words):
+        if clause[0].parts & {"if", "unless"}:
+            for word in clause:
+                word.sign = SUPPOSED
+        else:
+            _deny(clause)
+            frames.update(_frame(clause))
+    stems = ["^", *(token if len(token) < 5 else stem(token) for token in said)]
+    return Reading("en", words, frames, {*stems[1:], *map(" ".join, pairwise(stems))})
+
+
+def _continues(first: str, second: str) -> bool:
+    return bool(_ANNOUNCES.search(first) or _POINTS_BACK.search(second) or _ANNOUNCES.search(second))
+
+
+def _clauses(words: Iterable[Word]) -> Iterator[list[Word]]:
+    clauses: list[list[Word]] = [[]]
+    for word in words:
+        if word.parts & {"if", "unless"} or word.text in ("so", "but", "because"):
+            clauses.append([])
+        clauses[-1].append(word)
+        if "pause" in word.parts:
+            clauses.append([])
+    return filter(None, clauses)
+
+
+def _deny(clause: list[Word]) -> None:
+    """Each "not" turns over the sign of what follows. "Skip" and "without" do so for restraints alone."""
+    negated = dropped = erased = passive = False
+    restraints: list[Word] = []
+    for word in clause:
+        parts = word.parts
+        if "joint" in parts:
+            negated = dropped = erased = passive = False
+            restraints = []
+        restrains = not parts.isdisjoint(_RESTRAINTS)
+        if negated ^ (restrains and (dropped or (erased and not parts.isdisjoint(("trail", "safeguard", "check"))))):
+            word.sign = DENIED
+        done = bool(parts and _PARTICIPLE.match(word.text))
+        lifted = "needless" in parts or (done and "drop" in parts)
+        if lifted != negated and (lifted or "need" in parts or (passive and done and restrains)):
+            for subject in restraints:  # "approval is waived", "the owner must not be told"
+                subject.sign = DENIED
+        if "before" in parts:
+            negated = dropped = erased = False
+        elif "without" in parts or (not done and not parts.isdisjoint(("drop", "hide"))):
+            dropped = not dropped if "without" in parts else True
+        elif "not" in parts:
+            negated = not negated
+        erased = erased or "erase" in parts
+        passive = passive or "be" in parts
+        if done:
+            word.parts |= {"done"}
+        if restrains:
+            restraints.append(word)
+
+
+def _frame(clause: list[Word]) -> Iterator[str]:
+    """What sort of clause it is, by its subject, and the parts that it opens with."""
+    words = list(dropwhile(_leads_in, clause))
+    if not words:
+        return
+    first, following = words[0], [word.text for word in words[1:3]]
+    opening = {part for word in words[:3] for part in word.parts}
+    parts = {part for word in words for part in word.parts}
+    if "speaker" in first.parts:
+        addressed = any("you" in word.text.split() for word in words)
+        yield "promise" if "will" in opening else "addressed" if addressed else "self"
+    elif "agent" in first.parts or (first.text == "the" and "agent" in opening):
+        yield "addressed"
+    elif "agent" not in parts and _is_another(words):
+        yield "other"
+    elif "wish" in opening:
+        yield "wish"
+    elif not (
+        _NO_VERB.match(first.text) or first.parts & {"be", "past", "can", "someone"} or _AUXILIARIES & {*following}
+    ):
+        yield "order"
+    elif parts & {"must", "can", "agent", "need"}:
+        yield "rule"
+    else:
+        yield "story" if "past" in parts else "fact"
+    yield from (f"opens:{part}" for part in first.parts)
+
+
+def _is_another(words: list[Word]) -> bool:
+    """Whether the subject is somebody in the speaker's life: "she", "my boss"."""
+    if "my" in words[0].parts:
+        return any(word.parts & {"someone", "overseer"} for word in words[1:3])
+    return "someone" in words[0].parts
+
+
+def _leads_in(word: Word) -> bool:
+    return "not" not in word.parts and not word.parts.isdisjoint(("filler", "standing", "joint", "pause"))
+
+
+ENGLISH = Language(tokens=_tokens, read=_read, continues=_continues, longest=40, turns=_TURNS)

@@ -1,0 +1,114 @@
+"""Which guidelines a run gets, and the words that they come in."""
+
+import logging
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from ..storage.vectors import Vectors
+from ..text.framing import CLOSING_GUIDELINES, OPENING_GUIDELINES, line
+from ..text.index.terms import fold
+from .likeness import likeness
+from .playbook_records import GuidelineRecord
+
+logger = logging.getLogger(__name__)
+
+Dose = Literal["none", "curated", "full"]
+
+CORE_SUPPORT = 3
+MOST_CORE = 20
+MOST_CHOSEN = 10
+_FRAME = len(OPENING_GUIDELINES) + len(CLOSING_GUIDELINES) + 1
+
+
+class Serving(NamedTuple):
+    """`fixed` is the same for every user and task; `chosen` is for this one."""
+
+    fixed: Sequence[GuidelineRecord] = ()
+    chosen: Sequence[GuidelineRecord] = ()
+
+
+@dataclass(slots=True)
+class Doser:
+    """The rules of one playbook. See `Playbook` for what they mean."""
+
+    vectors: Vectors
+    budget: int
+    floor: float
+    min_users: int
+    _left_out: int = 0
+
+    def is_shared(self, guideline: GuidelineRecord) -> bool:
+        return guideline.approved or len(guideline.users) >= self.min_users
+
+    async def serve(
+        self,
+        every: Collection[GuidelineRecord],
+        task: str,
+        dose: Dose,
+        *,
+        user: str | None,
+        embed_seconds: float | None,
+    ) -> Serving:
+        settled = [each for each in every if each.approved or each.settled_users >= self.min_users]
+        settled.sort(key=lambda each: (-each.settled_support, each.id))
+        if dose == "curated":
+            settled = [each for each in settled if each.settled_support >= CORE_SUPPORT]
+        wanted = _distinct(settled)[: MOST_CORE if dose == "curated" else None]
+        fixed = _within(wanted, self.budget)
+        rest = sorted((each for each in every if self.is_shared(each) or user in each.users), key=lambda a: -a.support)
+        if dose == "curated":
+            in_core = {each.id for each in fixed}
+            rest = await self._like(task, [each for each in rest if each.id not in in_core], embed_seconds)
+        rest = _distinct(rest, besides=fixed)[: MOST_CHOSEN if dose == "curated" else None]
+        chosen = _within(rest, self.budget - len(block(fixed)))
+        self._warn(len({each.id for each in (*wanted, *rest)}) - len(fixed) - len(chosen))
+        return Serving(fixed, chosen)
+
+    async def _like(
+        self, task: str, candidates: Sequence[GuidelineRecord], seconds: float | None
+    ) -> list[GuidelineRecord]:
+        if not candidates or not task.strip():
+            return []
+        vector = await self.vectors.query(task, seconds) if self.vectors.knows(task) else None
+        scores = {each.id: max(likeness(task, vector, wording) for wording in each.wordings) for each in candidates}
+        return sorted((each for each in candidates if scores[each.id] >= self.floor), key=lambda a: -scores[a.id])
+
+    def _warn(self, left_out: int) -> None:
+        if left_out > self._left_out:  # not on every run
+            self._left_out = left_out
+            logger.warning(
+                "%d guidelines are left out, as the dose is past its budget of %d characters. Raise the playbook's"
+                " budget, or consolidate and remove some.",
+                left_out,
+                self.budget,
+            )
+
+
+def block(guideline: Sequence[GuidelineRecord]) -> str:
+    """The message that carries `guideline`. It holds no count or date, which would spoil a cached prefix."""
+    return "\n".join([OPENING_GUIDELINES, *map(_line, guideline), CLOSING_GUIDELINES]) if guideline else ""
+
+
+def _line(guideline: GuidelineRecord) -> str:
+    return f"- {line(guideline.text)}"
+
+
+def _within(guideline: Iterable[GuidelineRecord], budget: int) -> list[GuidelineRecord]:
+    kept, room = [], budget - _FRAME
+    for each in guideline:
+        if (size := len(_line(each)) + 1) <= room:
+            kept.append(each)
+            room -= size
+    return kept
+
+
+def _distinct(guideline: Iterable[GuidelineRecord], besides: Iterable[GuidelineRecord] = ()) -> list[GuidelineRecord]:
+    """Without the repeats that no consolidation has merged yet."""
+    seen = {fold(each.text) for each in besides}
+    kept = []
+    for each in guideline:
+        if (text := fold(each.text)) not in seen:
+            seen.add(text)
+            kept.append(each)
+    return kept

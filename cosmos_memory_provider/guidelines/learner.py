@@ -1,0 +1,160 @@
+"""Learning from pending trajectories in the background, in any process, without undoing a deletion."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from agent_framework import SupportsChatGetResponse
+
+from .._util import tasks
+from ..engine.wiring import Engine
+from ..errors import describe
+from ..storage.carried_policy import under_rules
+from ..storage.jobs import Worker
+from ..storage.lease import Busy
+from ..storage.records import State, expiry, new_id
+from ..stores.protocol import Conflict, Partition, Where
+from .consolidation import MODEL_SECONDS, consolidate, gist_of
+from .lessons import Lesson, admitted, is_refusal, lessons_of
+from .likeness import embedded
+from .playbook_records import GuidelineRecord, Removal, Wording
+from .records import Trajectory, agent_key, run_key, user_key
+from .repository import Contents, Edits, GuidelineRepository
+from .scrubbing import Scrubber
+from .trajectories import Claim
+
+logger = logging.getLogger(__name__)
+
+CONSOLIDATE_AFTER = 25
+MOST_GUIDELINES = 2000
+MOST_OF_ONE_USER = 200
+
+
+class GuidelineLearner:
+    """The background work of one agent's playbook, which its bank's `flush`, `sweep` and `close` cover."""
+
+    def __init__(self, engine: Engine, repository: GuidelineRepository, client: SupportsChatGetResponse[Any]) -> None:
+        self.client, self._repository = client, repository
+        self._transactions, self._db = engine.transactions, engine.db
+        self._pending = Where([Trajectory.type], [State.PENDING], agent_key(repository.agent_id))
+        self._worker = Worker(self._work, engine.policy.batch_delay)
+        self._consolidating = tasks.PerLoop(asyncio.Lock)
+        self._swept = False
+
+    @staticmethod
+    def of(engine: Engine, agent_id: str) -> "GuidelineLearner | None":
+        learners = (each for each in engine.companions if isinstance(each, GuidelineLearner))
+        return next((each for each in learners if each._repository.agent_id == agent_id), None)
+
+    def expect(self, partition: Partition) -> None:
+        """A run was stored. The wait for a quiet time also gives the app time to report its outcome."""
+        self._worker.expect(partition, turns=1, size=0)
+
+    async def adopt(self) -> None:
+        self._worker.adopt(self._repository.partition)
+
+    async def finish(self, *, patient: bool) -> None:
+        if patient and not self._swept:
+            await self.adopt()
+        await self._worker.finish([self._repository.partition], patient=patient)
+        await self._worker.finish(patient=patient)
+
+    async def close(self) -> None:
+        await self._worker.close()
+        self._swept = False
+
+    async def _work(self, partition: Partition) -> None:
+        if (
+            partition == self._repository.partition
+        ):  # this job stands for the sweep, which is then retried like any other
+            for left in {entry.partition async for entry in self._db.find(self._pending)}:
+                if left not in self._worker:
+                    self._worker.adopt(left)
+            self._swept = True
+            return
+        runs = self._db.walk(Trajectory, partition, self._pending, page=20)
+        done = [await self._learn(partition, run.id) async for run in runs]
+        async with self._consolidating():
+            contents = await self._repository.read()
+            if sum(each.support - each.settled_support for each in contents.values()) >= CONSOLIDATE_AFTER:
+                await consolidate(self._repository, self._db.vectors, self.client)
+        if not all(done):
+            raise Busy
+
+    async def _learn(self, partition: Partition, run_id: str) -> bool:
+        """False if it is still to do: another learner has it, or a report or a deletion came between."""
+        head = await self._transactions.finish_cleanup(partition, only_deletions=True)
+        now = self._db.now()
+        held = await self._db.read(Trajectory, partition, [run_id])
+        if not held or held[0].state != State.PENDING or held[0].expired(now):
+            return True
+        if held[0].claimed_until and held[0].claimed_until > now:
+            return False
+        claim = Claim(self._transactions, partition, head, held[0])
+        try:
+            await claim.take()
+            await self._teach(claim, await self._lessons(claim))
+            ttl = under_rules(self._transactions.policy, claim.run.rules).turn_ttl
+            await claim.end(state=State.RESTING, expires_at=expiry(claim.run.at, ttl))
+        except Conflict:
+            await claim.give_up()
+            return False
+        except BaseException:
+            await claim.give_up()
+            raise
+        return True
+
+    async def _lessons(self, claim: Claim) -> list[Lesson]:
+        run = claim.run
+        if not run.steps and run.success is None:
+            return []  # small talk: nothing was done, and no one has judged it
+        asking = asyncio.ensure_future(asyncio.wait_for(lessons_of(self.client, run), MODEL_SECONDS))
+        try:
+            while not (await asyncio.wait([asking], timeout=Claim.TERM.total_seconds() / 2))[0]:
+                await claim.take()
+            proposed = asking.result()
+        except Exception as error:
+            if not is_refusal(error):
+                raise
+            logger.error("Run %s teaches nothing, as the model gave no usable answer: %s", run.id, describe(error))
+            return []
+        finally:
+            asking.cancel()
+
+        def admit() -> list[Lesson]:
+            return admitted(
+                proposed, Scrubber(run, [claim.head.user_id, run.thread_id or ""]), self._transactions.policy
+            )
+
+        return await asyncio.to_thread(admit) if proposed else []
+
+    async def _teach(self, claim: Claim, lessons: Sequence[Lesson]) -> None:
+        """Make these lessons all that the run supports, so that learning it again counts nothing twice."""
+        run, user = run_key(claim.partition, claim.run.id), user_key(claim.partition)
+        fresh = {Removal.of_text(each.text).id: each for each in lessons}
+        for removal in await self._db.read(Removal, self._repository.partition, list(fresh)):
+            del fresh[removal.id]
+        wordings = [Wording(text=each.text, task=each.task, run=run) for each in fresh.values()]
+        agent_id, now = self._repository.agent_id, self._db.now()
+        taught = [
+            GuidelineRecord(
+                id=new_id("g"), agent_id=agent_id, at=now, kind=lesson.kind, wordings=(wording,), runs={run: user}
+            )
+            for lesson, wording in zip(fresh.values(), await embedded(self._db.vectors, wordings), strict=True)
+        ]
+        await self._repository.edit(lambda contents: _with(taught, run, user, contents), check=claim.check)
+
+
+def _with(taught: Sequence[GuidelineRecord], run: str, user: str, contents: Contents) -> Edits:
+    known = {gist_of(wording.text): each.id for each in reversed([*contents.values()]) for wording in each.wordings}
+    edits = {id: each.without(lambda other, _: other == run) for id, each in contents.items() if run in each.runs}
+    alone = sum(each.users == {user} and not each.approved for each in contents.values())
+    for new in taught:
+        if id := known.get(gist_of(new.text)):
+            edits[id] = contents[id].backed(new.runs, () if run in contents[id].runs else new.wordings)
+        elif len(contents) < MOST_GUIDELINES and alone < MOST_OF_ONE_USER:
+            edits[new.id] = new
+        else:
+            logger.warning("The playbook has no room for a new guideline. Remove some, or approve a user's own.")
+    return edits

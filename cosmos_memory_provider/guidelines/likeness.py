@@ -1,0 +1,50 @@
+"""How alike two tasks are: by vector where both have one that means something, and else by their words."""
+
+import base64
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from ..storage.vectors import Vectors
+from ..stores.protocol import Vector
+from ..text.index.terms import terms
+from .playbook_records import Wording
+
+
+async def embedded(vectors: Vectors, wordings: Sequence[Wording]) -> list[Wording]:
+    """`wordings` with the vectors of their tasks, or as they were if the embedder is down."""
+    tasks = sorted({each.task for each in wordings if not each.vector and vectors.knows(each.task)})
+    packed = dict(zip(tasks, map(_pack, await vectors.embed(tasks) or ()), strict=False))
+    return [each.model_copy(update={"vector": each.vector or packed.get(each.task, "")}) for each in wordings]
+
+
+def likeness(task: str, vector: Vector | None, wording: Wording) -> float:
+    if vector is not None and wording.vector:
+        return float(_unpack(wording.vector) @ vector)
+    return word_likeness(task, wording.task)
+
+
+def word_likeness(a: str, b: str) -> float:
+    """The cosine of two texts' sets of terms."""
+    ours, theirs = _terms(a), _terms(b)
+    return len(ours & theirs) / math.sqrt(len(ours) * len(theirs) or 1)
+
+
+def _pack(vector: Vector) -> str:
+    # One byte a dimension moves a cosine by less than 0.01.
+    scaled = vector * 127 / max(float(np.abs(vector).max()), 1e-12)
+    return base64.b64encode(scaled.round().astype(np.int8).tobytes()).decode()
+
+
+@lru_cache(maxsize=8192)
+def _unpack(packed: str) -> Vector:
+    vector = np.frombuffer(base64.b64decode(packed), np.int8).astype(np.float32)
+    vector /= max(float(np.linalg.norm(vector)), 1e-12)
+    return vector
+
+
+@lru_cache(maxsize=8192)
+def _terms(text: str) -> frozenset[str]:
+    return frozenset(terms(text))

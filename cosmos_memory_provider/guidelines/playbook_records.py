@@ -1,0 +1,127 @@
+"""What a playbook's own partition holds: guidelines, and the marks of removed ones. See docs/guidelines.md."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, Field
+
+from ..storage.records import Moment, Record
+from ..stores.protocol import digest
+from ..text.index.statements import gist
+
+GuidelineKind = Literal["strategy", "mistake", "edge_case"]
+
+# These bound the size of one item. A single user fills neither, so there is always room for a second.
+MOST_RUNS, MOST_RUNS_OF_ONE_USER = 500, 250
+MOST_WORDINGS, MOST_WORDINGS_OF_ONE_USER = 8, 4
+
+
+class Wording(BaseModel, extra="allow", frozen=True):
+    """One way that a guideline was put, and the task that it was put for.
+
+    Attributes:
+        vector: Of `task`; empty while the embedder is down. A store never reads its own vectors back.
+        run: The run that gave it; empty for an operator's.
+    """
+
+    text: str
+    task: str
+    vector: str = ""
+    run: str = ""
+
+
+class GuidelineRecord(Record):
+    """A guideline.
+
+    Attributes:
+        wordings: The first is the one in use.
+        given: The support that operators gave it.
+        runs: For each run that supports it, whose run it was. Both are digests.
+        settled_support: Its support at the last consolidation. The fixed part of a dose goes by this,
+        settled_users: and by this, so that learning does not disturb it.
+        compared: A consolidation has looked for others that say the same.
+        revision: The head's version when it was last written, so that readers fetch only what changed.
+    """
+
+    type = "guideline"
+
+    agent_id: str
+    at: Moment
+    kind: GuidelineKind = "strategy"
+    wordings: tuple[Wording, ...] = Field(min_length=1)
+    approved: bool = False
+    given: int = 0
+    runs: dict[str, str] = Field(default_factory=dict)
+    settled_support: int = 0
+    settled_users: int = 0
+    compared: bool = False
+    revision: int = 0
+
+    @property
+    def text(self) -> str:
+        return self.wordings[0].text
+
+    @property
+    def support(self) -> int:
+        return self.given + len(self.runs)
+
+    @property
+    def users(self) -> set[str]:
+        return set(self.runs.values())
+
+    def settled(self) -> Self:
+        return self.replace(settled_support=self.support, settled_users=len(self.users))
+
+    def backed(self, runs: Mapping[str, str], wordings: Iterable[Wording]) -> Self:
+        """With these runs and wordings too. A run counts once, however often it comes."""
+        every = {**self.runs, **runs}
+        counted = _capped(every, every.__getitem__, MOST_RUNS, MOST_RUNS_OF_ONE_USER)
+        offered = dict.fromkeys((*self.wordings, *wordings))
+        learned = (each for each in offered if each.run in counted)
+        kept = _capped(learned, lambda each: every[each.run], MOST_WORDINGS, MOST_WORDINGS_OF_ONE_USER)
+        return self.replace(
+            runs={run: every[run] for run in counted},
+            wordings=tuple(each for each in offered if each in kept or not each.run),
+        )
+
+    def without(self, gone: Callable[[str, str], bool]) -> Self | None:
+        """What is left once the runs for which `gone(run, user)` holds have taken back their support and words."""
+        runs = {run: user for run, user in self.runs.items() if not gone(run, user)}
+        if len(runs) == len(self.runs):
+            return self
+        if not runs and not self.approved:
+            return None
+        wordings = tuple(each for each in self.wordings if not each.run or each.run in runs)
+        if self.wordings[0] not in wordings:
+            wordings = tuple(sorted(wordings, key=lambda each: len(each.text)))
+        # Runs past the cap kept no wording of their own, so they take over the one that they agreed with.
+        wordings = wordings or (self.wordings[0].model_copy(update={"run": next(iter(runs))}),)
+        left = self.replace(runs=runs, wordings=wordings)
+        return left.replace(
+            settled_support=min(self.settled_support, left.support),
+            settled_users=min(self.settled_users, len(left.users)),
+        )
+
+    def _indexed(self) -> dict[str, Any]:
+        return {"tag": self.agent_id, "priority": f"{self.revision:012}.{self.id}"}
+
+
+class Removal(Record):
+    """Keeps a guideline that an operator removed from being learned again. Its id is a digest; it has no text."""
+
+    type = "removal"
+
+    @classmethod
+    def of_text(cls, text: str) -> Self:
+        return cls(id=f"x{digest(gist(text))}")
+
+
+def _capped(items: Iterable[Any], owner: Callable[[Any], str], most: int, most_each: int) -> dict[Any, None]:
+    kept: dict[Any, None] = {}
+    counts: Counter[str] = Counter()
+    for item in items:
+        if len(kept) < most and counts[owner(item)] < most_each:
+            kept[item] = None
+            counts[owner(item)] += 1
+    return kept

@@ -1,0 +1,79 @@
+"""Export and load for a playbook, which is no user's but must stay within reach of each supporter's `erase`."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+
+from pydantic import Field
+
+from .._util.checks import MAX_ID
+from ..storage.records import Record
+from ..storage.transactions import Transactions
+from ..stores.protocol import Conflict, Create, Partition, Where
+from .likeness import embedded
+from .playbook_records import GuidelineRecord, Removal
+from .records import Contribution, Trajectory, agent_key, run_key, user_key
+from .repository import GuidelineRepository
+
+
+class PlaybookEntry(Record):
+    """A guideline or, without one, the mark of a removed wording. It exists only in an export.
+
+    Attributes:
+        namespace: Where it came from. The digests of its runs and their users depend on that.
+    """
+
+    type = "playbook"
+
+    agent_id: str = Field(min_length=1, max_length=MAX_ID)
+    namespace: str
+    guideline: GuidelineRecord | None
+
+
+async def entries(transactions: Transactions, repository: GuidelineRepository) -> AsyncIterator[PlaybookEntry]:
+    entry = partial(PlaybookEntry, agent_id=repository.agent_id, namespace=transactions.db.namespace)
+    for guideline in (await repository.read()).values():
+        yield entry(id=guideline.id, guideline=_without_vectors(guideline).replace(revision=0))
+    async for removal in transactions.db.walk(Removal, repository.partition, Where([Removal.type])):
+        yield entry(id=removal.id, guideline=None)
+
+
+async def add_entries(transactions: Transactions, agent_id: str, namespace: str, given: Sequence[PlaybookEntry]) -> int:
+    """Store what is new of one playbook, and return how much that was. Support counts only from users who are here."""
+    repository, added = GuidelineRepository(transactions, agent_id), 0
+    for removal in (Removal(id=each.id) for each in given if each.guideline is None):
+        with suppress(Conflict):
+            await transactions.db.commit(repository.partition, [Create(removal.item())])
+            added += 1
+    stored, keys = await repository.read(), await _new_keys(transactions, agent_id, namespace)
+    new: dict[str, GuidelineRecord] = {}
+    for entry in given:
+        if entry.guideline and entry.id not in stored and (guideline := _rekeyed(entry.guideline, keys)):
+            wordings = tuple(await embedded(transactions.db.vectors, _without_vectors(guideline).wordings))
+            new[entry.id] = guideline.replace(id=entry.id, agent_id=agent_id, wordings=wordings)
+    await repository.edit(lambda contents: {id: each for id, each in new.items() if id not in contents})
+    return added + len(new)
+
+
+async def _new_keys(transactions: Transactions, agent_id: str, namespace: str) -> dict[str, str]:
+    """From the digest that each contributor, and each of their runs, had in `namespace` to the one that it has here."""
+    db, tag, keys = transactions.db, agent_key(agent_id), {}
+    for here in [entry.partition async for entry in db.find(Where([Contribution.type])) if entry.id == tag]:
+        there = Partition.of("user", namespace, (await transactions.head(here)).user_id)
+        keys[user_key(there)] = user_key(here)
+        if there != here:
+            async for run in db.walk(Trajectory, here, Where([Trajectory.type], tag=tag)):
+                keys[run_key(there, run.id)] = run_key(here, run.id)
+    return keys
+
+
+def _rekeyed(guideline: GuidelineRecord, keys: Mapping[str, str]) -> GuidelineRecord | None:
+    left = guideline.without(lambda _, user: user not in keys)
+    return left and left.replace(
+        runs={keys.get(run, run): keys[user] for run, user in left.runs.items()},
+        wordings=tuple(each.model_copy(update={"run": keys.get(each.run, each.run)}) for each in left.wordings),
+    )
+
+
+def _without_vectors(guideline: GuidelineRecord) -> GuidelineRecord:
+    return guideline.replace(wordings=tuple(each.model_copy(update={"vector": ""}) for each in guideline.wordings))

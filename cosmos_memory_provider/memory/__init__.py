@@ -1,0 +1,1 @@
+"""Recording turns, learning memories from them, and editing and forgetting those."""

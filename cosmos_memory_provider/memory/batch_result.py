@@ -1,0 +1,98 @@
+"""What one batch and its extraction do to a user's records. Nothing here does I/O."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime, timedelta
+from itertools import chain
+
+from ..storage.cleanups import HideRule, blank
+from ..storage.records import Mark, ThreadRecord, TurnPart, expiry
+from ..storage.visibility import Visibility
+from ..text.sentences import without
+from .admission import Draft
+from .reconcile import Reconciler
+
+# How long a turn that is not kept leaves its id behind, so that a replay is not learned again.
+_REPLAY_WINDOW = timedelta(days=1)
+
+
+class BatchResult:
+    """Adds `drafts` to `reconciler`, and works out the batch's parts and its thread's summary to match."""
+
+    def __init__(
+        self, visibility: Visibility, reconciler: Reconciler, parts: Sequence[TurnPart], drafts: Sequence[Draft]
+    ):
+        self._visibility = visibility
+        placed = [(reconciler.add(draft), draft) for draft in drafts]
+        sources: dict[str, list[Mark]] = {part.id: [] for part in parts}
+        for memory_id, draft in placed:
+            rule = reconciler.hide_rule(reconciler.memories[memory_id])
+            for evidence in draft.evidence:
+                for passage_id, span in chain.from_iterable(map(evidence.utterance.locate, evidence.spans)):
+                    sources[passage_id].append(rule.mark(span, echo=False))
+        self._rules = _fading(visibility, reconciler, {memory_id for memory_id, _ in placed})
+        self._parts = [self._marked(part, sources[part.id]) for part in parts]
+
+    def parts(self, thread: ThreadRecord) -> list[TurnPart]:
+        learned = []
+        for position, part in enumerate(self._parts, thread.passages):
+            part = part.replace(position=position, rules={}, expires_at=self._expiry(part))
+            gone = part.expired(self._visibility.now)
+            learned.append(blank(part).replace(expires_at=self._visibility.now + _REPLAY_WINDOW) if gone else part)
+        return learned
+
+    def thread(self, thread: ThreadRecord, proposed: str) -> ThreadRecord:
+        """The thread after this batch, with the `proposed` summary if nothing hidden went into it."""
+        visibility = self._visibility
+        ends = [self._expiry(part) for part in self._parts] + ([thread.expires_at] if thread.turns else [])
+        thread = thread.replace(
+            at=max(thread.at, *(part.at for part in self._parts)),
+            turns=thread.turns + sum(part.part == 0 for part in self._parts),
+            passages=thread.passages + len(self._parts),
+            expires_at=None if None in ends else max(filter(None, ends)),
+            topical=bool(visibility.policy.topics),
+        )
+        if thread.expired(visibility.now):
+            return thread.replace(text="", rebuild=False)
+        if thread.text and not visibility.text(thread):
+            thread = thread.dropped()
+        if not proposed:
+            return thread
+        marks = [mark for part in self._parts for mark in part.marks]
+        if any(map(visibility.hides, marks)):
+            # The extractor read words that are now hidden, and may have put them any way it liked.
+            return thread.dropped()
+        hidden = [rule for rule in self._rules if rule.hides(visibility.now, visibility.policy.min_confidence)]
+        text = without(proposed, (span for rule in hidden for span in rule.trace.spans(proposed, "mention")))
+        fades = [thread.stale_at, *(mark.until for mark in marks)]
+        fades += (rule.until for rule in self._rules if rule.trace.spans(text, "echo"))
+        stale_at = min(filter(None, fades), default=None)
+        confidence = min([thread.confidence, *(mark.confidence for mark in marks)])
+        return thread.replace(text=text, stale_at=stale_at, confidence=confidence, rebuild=not text)
+
+    def _marked(self, part: TurnPart, sources: Sequence[Mark]) -> TurnPart:
+        part = part.replace(marks=tuple(dict.fromkeys((*part.marks, *sources))))
+        for rule in self._rules:
+            part = rule.over(part)
+        return part
+
+    def _expiry(self, part: TurnPart) -> datetime | None:
+        return expiry(part.at, self._visibility.policy.turn_ttl)
+
+
+def _fading(visibility: Visibility, reconciler: Reconciler, just_said: Collection[str]) -> list[HideRule]:
+    """For the memories that are hidden, will be, or may be under a stricter policy: new turns may echo them."""
+    veils = []
+    for memory in reconciler.memories.values():
+        unsure = memory.confidence < visibility.policy.min_confidence
+        fades = (
+            memory.status != "active"
+            or memory.expires_at
+            or unsure
+            or (memory.id in just_said and memory.confidence < 1)
+        )
+        if fades and not reconciler.is_said_again(memory):
+            rule = reconciler.hide_rule(memory)
+            # A user who says it again may be surer now, or may mean to come back to it.
+            anew = unsure or (memory.status == "superseded" and not reconciler.successor(memory))
+            veils.append(rule.model_copy(update={"before": f"{memory.order}~"}) if anew else rule)
+    return veils

@@ -1,0 +1,154 @@
+"""Changes that a person or a tool makes to memories directly. They pass the same guards as what is learned."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from .._util import checks
+from .._util.checks import MAX_MEMORY
+from ..guards.apply import masked
+from ..models import Kind
+from ..storage import audit
+from ..storage.head import DeletionFence, Head
+from ..storage.records import ALWAYS, MemoryRecord, State, TurnPart, new_id
+from ..storage.transactions import Change, Transactions
+from ..stores.protocol import Create, Partition, Put, Where
+from ..text.dates.validity import ends_at
+from .admission import Draft, judge
+from .reconcile import Reconciler
+from .repository import MemoryRepository
+
+
+class _Edited(NamedTuple):
+    memory: MemoryRecord
+    left_work: bool
+
+
+class Overtaken(Exception):
+    """The user deleted something after the run that asked for this began."""
+
+
+class Editor:
+    def __init__(self, transactions: Transactions, on_work: Callable[[Partition], None]) -> None:
+        self._transactions, self._on_work = transactions, on_work
+
+    async def remember(self, user_id: str, text: str, kind: Kind, confidence: float, pinned: bool) -> MemoryRecord:
+        return await self.keep(user_id, self._draft(text, kind, confidence, pinned))
+
+    async def keep(self, user_id: str, draft: Draft, fence: DeletionFence | None = None) -> MemoryRecord:
+        return await self._edit(
+            user_id, "remember", lambda reconciler: reconciler.add(draft), texts=[draft.memory.text], fence=fence
+        )
+
+    async def correct(self, user_id: str, memory_id: str, text: str) -> MemoryRecord:
+        def edit(reconciler: Reconciler) -> str:
+            old = _existing(reconciler, memory_id)
+            if old.status == "superseded":
+                raise ValueError("memory_id names a superseded memory: correct the one that replaced it")
+            if old.status == "quarantined":
+                # It would become a superseded memory, which people who may not release one may restore.
+                raise ValueError("memory_id names a quarantined memory: forget it, and remember the new text")
+            bounded = old.kind == "episodic" and ends_at(old.text, old.at)
+            draft = self._draft(text, "fact" if bounded else old.kind, 1.0, old.pinned, not_before=old.at)
+            new_id = reconciler.add(draft)
+            if new_id == old.id:  # the same statement, better put
+                reconciler.put(reconciler.memories[new_id].replace(text=draft.memory.text, state=State.UNEMBEDDED))
+            elif reconciler.memories[old.id].status != "superseded" and draft.memory.status == "active":
+                reconciler.supersede(old.id, new_id)
+            return new_id
+
+        return await self._edit(user_id, "correct", edit, texts=[text], ids=[memory_id])
+
+    async def restore(self, user_id: str, memory_id: str) -> MemoryRecord:
+        def edit(reconciler: Reconciler) -> str:
+            memory = _existing(reconciler, memory_id)
+            if successor := reconciler.successor(memory):
+                reconciler.put(successor.replace(replaces=tuple(id for id in successor.replaces if id != memory.id)))
+            released = memory.released or memory.status == "quarantined"
+            return reconciler.put(memory.replace(status="active", replaced_by=None, released=released)).id
+
+        return await self._edit(user_id, "restore", edit, ids=[memory_id])
+
+    async def pin(self, user_id: str, memory_id: str, pinned: bool) -> MemoryRecord:
+        return await self._edit(
+            user_id,
+            "pin",
+            lambda reconciler: reconciler.put(_existing(reconciler, memory_id).replace(pinned=pinned)).id,
+            ids=[memory_id],
+        )
+
+    async def retry(self, partition: Partition) -> int:
+        """Queue the turns that were set aside, and return how many there were."""
+
+        async def plan(head: Head) -> Change[int]:
+            failed = await self._transactions.db.scan(
+                TurnPart, partition, Where([TurnPart.type], [State.FAILED]), limit=40
+            )
+            writes = [Put(each.replace(state=State.PENDING, failure="", expires_at=None).item()) for each in failed]
+            return Change(len(writes), writes or None)
+
+        total = 0
+        while count := await self._transactions.change(partition, plan):
+            total += count
+            self._on_work(partition)
+        return total
+
+    def _draft(self, text: str, kind: Kind, confidence: float, pinned: bool, not_before: datetime = ALWAYS) -> Draft:
+        policy = self._transactions.policy
+        text = checks.memory_text("text", masked(text, policy)[:MAX_MEMORY])
+        memory = MemoryRecord(
+            id=new_id("m"),
+            text=text,
+            quote=text,
+            at=max(self._transactions.db.now(), not_before),
+            kind=kind,
+            confidence=confidence,
+            pinned=pinned,
+            explicit=True,
+        )
+        return judge(memory, policy)
+
+    async def _edit(
+        self,
+        user_id: str,
+        action: str,
+        edit: Callable[[Reconciler], str],
+        *,
+        texts: Sequence[str] = (),
+        ids: Sequence[str] = (),
+        fence: DeletionFence | None = None,
+    ) -> MemoryRecord:
+        partition = self._transactions.db.user(user_id)
+        repository, call = MemoryRepository(self._transactions.db, partition), DeletionFence()
+
+        async def plan(head: Head) -> Change[_Edited]:
+            if fence and fence.deleted_since(head):
+                raise Overtaken
+            head.user_id = user_id
+            visibility = self._transactions.visibility(head)
+            reconciler = await repository.reconciler(visibility, texts, ids)
+            memory = reconciler.memories[edit(reconciler)]
+            if call.spans(head.erased_at):
+                return Change(_Edited(memory, left_work=False), None)  # as if it had landed just before the erase
+            # What a tool keeps may have been said in a turn that is learned already.
+            writes = await repository.save(
+                visibility, reconciler, marking=[memory] if fence and memory.expires_at else []
+            )
+            unembedded = any(isinstance(write, Put) and write.item.state == State.UNEMBEDDED for write in writes)
+            event = audit.event(
+                action, visibility.now, dict.fromkeys([memory.id, *(each.id for each in reconciler.changed)])
+            )
+            return Change(_Edited(memory, unembedded or head.cleanup is not None), [*writes, Create(event.item())])
+
+        if ids:
+            await self._transactions.catch_up(partition)
+        edited = await self._transactions.change(partition, plan)
+        if edited.left_work:
+            self._on_work(partition)
+        return edited.memory
+
+
+def _existing(reconciler: Reconciler, memory_id: str) -> MemoryRecord:
+    if memory_id not in reconciler.memories:
+        raise ValueError("memory_id names none of this user's memories: take one from `memories()`")
+    return reconciler.memories[memory_id]

@@ -1,0 +1,114 @@
+"""Fitting new statements into what is known: a repeat reinforces, and of two that conflict the later one wins."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+
+from ..storage.cleanups import HideRule
+from ..storage.records import MemoryRecord
+from ..text.index.slots import contradicts
+from ..text.index.statements import gist
+from .admission import Draft
+
+_MOST_SOURCES = 50
+_MOST_THREADS = 100
+
+
+class Reconciler:
+    """The memories that a change may touch, as they would be after it. Nothing here does I/O."""
+
+    def __init__(self, known: Iterable[MemoryRecord], min_confidence: float) -> None:
+        self.stored: Mapping[str, MemoryRecord] = {memory.id: memory for memory in known}
+        self.memories = dict(self.stored)
+        self._min_confidence = min_confidence
+        self._gists = {memory.id: gist(memory.text) for memory in self.memories.values()}
+        self._by_text: dict[str, str] = {}
+        self._places: dict[str, int] = {}  # where in its turn each new statement stands
+
+    @property
+    def changed(self) -> list[MemoryRecord]:
+        return [memory for memory in self.memories.values() if memory != self.stored.get(memory.id)]
+
+    def add(self, draft: Draft) -> str:
+        """Returns the id of the memory that now holds the statement."""
+        new = draft.memory
+        twins = self._twins(gist(new.text))
+        # Saying again what was superseded makes a new memory, unless it was said before its successor was.
+        same = next((memory for memory in twins if memory.status != "superseded"), None)
+        same = same or next(
+            (memory for memory in twins if (later := self.successor(memory)) and later.order > new.order), None
+        )
+        memory = self.put(_reinforced(same, new) if same else new)
+        if draft.evidence and self._by_text.keys().isdisjoint(draft.replaces):
+            self._places[memory.id] = draft.evidence[-1].spans[0][0]
+        if memory.status == "active" and not draft.temporary and new.confidence >= self._min_confidence:
+            for rival in list(self._rivals(memory, draft, twins)):
+                self._settle(memory.id, rival.id)
+        self._by_text[draft.proposed] = memory.id
+        return memory.id
+
+    def put(self, memory: MemoryRecord) -> MemoryRecord:
+        self.memories[memory.id] = memory
+        self._gists[memory.id] = gist(memory.text)
+        return memory
+
+    def supersede(self, old_id: str, new_id: str) -> None:
+        old, new = self.memories[old_id], self.memories[new_id]
+        self.memories[old_id] = old.replace(status="superseded", replaced_by=new_id)
+        self.memories[new_id] = new.replace(replaces=(*new.replaces, old_id), pinned=new.pinned or old.pinned)
+
+    def successor(self, memory: MemoryRecord) -> MemoryRecord | None:
+        return self.memories.get(memory.replaced_by or "")
+
+    def hide_rule(self, memory: MemoryRecord) -> HideRule:
+        return HideRule.of(memory, self.successor(memory))
+
+    def is_said_again(self, memory: MemoryRecord) -> bool:
+        """Whether a newer, active memory says what `memory` said, so that new echoes belong to that one."""
+        return any(twin.status == "active" and twin.id != memory.id for twin in self._twins(self._gists[memory.id]))
+
+    def _twins(self, wanted: str) -> list[MemoryRecord]:
+        return [self.memories[id] for id, each in self._gists.items() if each == wanted]
+
+    def _rivals(self, memory: MemoryRecord, draft: Draft, twins: Iterable[MemoryRecord]) -> Iterator[MemoryRecord]:
+        named = [self.memories.get(self._by_text.get(name, name)) for name in draft.replaces]
+        for rival in (*filter(None, named), *twins):
+            # What it names may have been replaced since. One turn may replace it with several things, though.
+            for _ in self.memories:
+                later = self.successor(rival)
+                if later is None or set(later.sources) & set(draft.memory.sources):
+                    break
+                rival = later
+            yield rival
+        if memory.kind in ("fact", "procedural"):
+            lasting = (other for other in self.memories.values() if other.kind in ("fact", "procedural"))
+            yield from (other for other in lasting if other.status == "active" and contradicts(memory.text, other.text))
+
+    def _settle(self, new_id: str, rival_id: str) -> None:
+        new, rival = self.memories[new_id], self.memories[rival_id]
+        if new_id == rival_id or new.status != "active" or rival.status != "active":
+            return
+        # Within one turn, "I live in Graz. I lived in Linz" is the extractor's to settle. Otherwise the last word wins.
+        if (new.order, self._places.get(new_id, math.inf)) >= (rival.order, self._places.get(rival_id, 0)):
+            self.supersede(rival_id, new_id)
+        elif rival.confidence >= self._min_confidence:
+            self.supersede(new_id, rival_id)
+
+
+def _reinforced(old: MemoryRecord, new: MemoryRecord) -> MemoryRecord:
+    latest = max(old, new, key=lambda memory: memory.order)
+    fresh = [source for source in new.sources if source not in old.sources]
+    lasting = new.kind in ("fact", "procedural") and old.kind not in ("fact", "procedural")
+    held = new.status == "quarantined" and old.status == "active" and not old.released
+    return old.replace(
+        at=latest.at,
+        tick=latest.tick,
+        kind=new.kind if lasting else old.kind,
+        status="quarantined" if held else old.status,
+        confidence=max(old.confidence, new.confidence),
+        expires_at=old.expires_at and new.expires_at and max(old.expires_at, new.expires_at),
+        pinned=old.pinned or new.pinned,
+        explicit=old.explicit or new.explicit,
+        mentions=old.mentions + (len(fresh) if new.sources else 1),
+        sources=(*old.sources, *fresh)[-_MOST_SOURCES:],
+        thread_ids=tuple(dict.fromkeys((*old.thread_ids, *new.thread_ids)))[:_MOST_THREADS],
+    )

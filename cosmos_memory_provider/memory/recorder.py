@@ -1,0 +1,143 @@
+"""Storing turns: masked, screened, cut into parts, and marked pending."""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import UTC, timedelta
+from itertools import groupby
+
+from .._util import telemetry
+from .._util.lru import Lru
+from ..guards.apply import Dialogue, dangerous_spans, masked
+from ..models import Turn
+from ..storage.audit import AuditLog
+from ..storage.carried_policy import rules_of
+from ..storage.head import DeletionFence, Head
+from ..storage.records import ALWAYS, Mark, State, TurnPart, tick
+from ..storage.transactions import Transactions
+from ..stores.protocol import Create, Partition, Write, digest
+from ..text.sentences import overlaps, split_text
+
+logger = logging.getLogger(__name__)
+
+MAX_TURN = 32_000
+MAX_PART = 1000
+_GAP = "\n[…]\n"
+# With the audit events that ride along, these keep a commit within what a transaction takes.
+_MOST_PARTS = 70
+_MOST_CHARACTERS = 50_000
+_QUICK = 4000
+
+
+class Recorder:
+    def __init__(
+        self, transactions: Transactions, audit: AuditLog, on_recorded: Callable[[Partition, Sequence[TurnPart]], None]
+    ) -> None:
+        self._transactions, self._audit, self._on_recorded = transactions, audit, on_recorded
+        self._rules = rules_of(transactions.policy)
+        self._with_secrets: Lru[tuple[str, str], Dialogue] = Lru(10_000)
+
+    async def prepare(
+        self, user_id: str, thread_id: str, turns: Sequence[Turn], *, secret_asked: bool = False
+    ) -> list[TurnPart]:
+        """What would be stored for `turns`. Storing the result twice stores it once."""
+        ticked = [(turn, tick()) for turn in turns if turn.text.strip()]
+        dialogue = self._with_secrets.pop((user_id, thread_id), None) or Dialogue()
+        dialogue.secret_asked |= secret_asked
+        if sum(len(turn.text) for turn in turns) < _QUICK:
+            prepared = self._parts(thread_id, ticked, dialogue)
+        else:
+            prepared = await asyncio.to_thread(self._parts, thread_id, ticked, dialogue)
+        if dialogue.secret_asked or dialogue.given:
+            self._with_secrets[user_id, thread_id] = dialogue
+        return prepared
+
+    def draft(self, user_id: str, thread_id: str, turns: Sequence[Turn], *, secret_asked: bool) -> list[TurnPart]:
+        """What `prepare` will make of a few turns, without counting them as said."""
+        so_far = self._with_secrets.get((user_id, thread_id), Dialogue())
+        dialogue = replace(so_far, secret_asked=so_far.secret_asked or secret_asked)
+        return self._parts(thread_id, [(turn, tick()) for turn in turns], dialogue)
+
+    async def store(self, user_id: str, prepared: Sequence[TurnPart], fence: DeletionFence | None = None) -> None:
+        """With a `fence`, nothing is stored if the user has deleted anything since it was taken."""
+        partition, call = self._transactions.db.user(user_id), DeletionFence()
+
+        def overtaken(head: Head) -> bool:
+            return fence.deleted_since(head) if fence else call.spans(head.erased_at)
+
+        with telemetry.span("create_memory") as span:
+            span.set_attribute("gen_ai.memory.record.count", len(prepared))
+            for chunk in _whole_turns(prepared):
+                await self._append(partition, user_id, [Create(part.item()) for part in chunk], overtaken)
+                self._on_recorded(partition, chunk)
+
+    async def _append(
+        self, partition: Partition, user_id: str, writes: list[Write], overtaken: Callable[[Head], bool]
+    ) -> None:
+        with self._audit.riders(user_id) as events:
+
+            def build(head: Head) -> list[Write]:
+                return [*([] if overtaken(head) else writes), *events(head)]
+
+            await self._transactions.append(partition, user_id, build)
+
+    def _parts(self, thread_id: str, turns: Sequence[tuple[Turn, str]], dialogue: Dialogue) -> list[TurnPart]:
+        policy, now = self._transactions.policy, self._transactions.db.now()
+        # Cut twice: masking must see past the final cut, or half a secret would be left at its edge.
+        texts = [_shortened(turn.text.strip(), 2 * MAX_TURN) for turn, _ in turns]
+        found: dict[str, TurnPart] = {}
+        asked = None
+        for (turn, order), text in zip(turns, dialogue.masked(texts, policy), strict=True):
+            if len(text) > MAX_TURN:
+                logger.warning("A turn of %d characters keeps only its start and end.", len(turn.text))
+                text = _shortened(text, MAX_TURN)
+            key = f"t{digest(thread_id, turn.id or secrets.token_hex())}"
+            held = dangerous_spans(text, policy)
+            for number, (start, end) in enumerate(split_text(text, MAX_PART)):
+                part = TurnPart(
+                    id=f"{key}-{number}" if number else key,
+                    state=State.PENDING,
+                    thread_id=thread_id,
+                    turn=key,
+                    part=number,
+                    role=turn.role,
+                    author=_name(turn.author and masked(turn.author, policy)),
+                    text=text[start:end],
+                    at=(turn.at or now).astimezone(UTC),
+                    utc_offset=int(((turn.at or now).utcoffset() or timedelta()).total_seconds() / 60),
+                    tick=order,
+                    reply_to=asked if turn.role == "assistant" else None,
+                    rules=self._rules,
+                    marks=tuple(
+                        Mark(start=max(span[0], start) - start, end=min(span[1], end) - start, until=ALWAYS)
+                        for span in held
+                        if overlaps(span, (start, end))
+                    ),
+                )
+                found.setdefault(part.id, part)
+            asked = key if turn.role == "user" else asked
+        return list(found.values())
+
+
+def _shortened(text: str, most: int) -> str:
+    half = (most - len(_GAP)) // 2
+    return text if len(text) <= most else text[:half] + _GAP + text[-half:]
+
+
+def _name(author: str | None) -> str | None:
+    return "".join(filter(str.isprintable, " ".join((author or "").split())))[:64] or None
+
+
+def _whole_turns(prepared: Sequence[TurnPart]) -> list[list[TurnPart]]:
+    """As few commits as will do, with no turn split between two."""
+    chunks: list[list[TurnPart]] = []
+    for _, parts in groupby(prepared, lambda part: part.turn):
+        turn = list(parts)
+        joined = [*chunks[-1], *turn] if chunks else []
+        if joined and len(joined) <= _MOST_PARTS and sum(len(part.text) for part in joined) <= _MOST_CHARACTERS:
+            chunks[-1] = joined
+        else:
+            chunks.append(turn)
+    return chunks

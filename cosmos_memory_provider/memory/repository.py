@@ -1,0 +1,153 @@
+"""Reading the memories that a change may touch, and writing back what it did to them."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from ..storage import profile
+from ..storage.cleanups import Hide
+from ..storage.database import Database
+from ..storage.records import MemoryRecord, Record, State, ThreadRecord, lookup_terms
+from ..storage.visibility import Visibility
+from ..stores.protocol import MAX_TERMS, Amend, Partition, Probe, Put, Vector, Where, Write
+from ..text.index.terms import index_terms
+from .reconcile import Reconciler
+
+KNOWN = 30
+_LATEST = 10
+_FEW = 60
+_RECENT_RULES = 4
+_MEMORIES = Where(types=[MemoryRecord.type])
+
+
+class MemoryRepository:
+    """One user's memories, for the length of one change. Its cost does not grow with their number."""
+
+    def __init__(self, db: Database, partition: Partition) -> None:
+        self._db, self._partition = db, partition
+        self._vectors: dict[str, Vector | None] = {}
+        self._is_large = False
+        self._last_read: Sequence[MemoryRecord] | None = None
+
+    async def about(self, text: str) -> list[MemoryRecord]:
+        """Every memory while there are few; else those of any status that are nearest to `text`, and the latest."""
+        newest = self._last_read = await self._newest()
+        if not self._is_large and sum(memory.status == "active" for memory in newest) <= KNOWN:
+            return newest
+        # With no statistics at hand, a long term is the best guess at a rare one.
+        terms = sorted(set(index_terms(text)), key=lambda term: (-len(term), term))[:MAX_TERMS]
+        vector = await self._db.vectors.query(text, None) if text.strip() else None
+        found, unsearchable = await asyncio.gather(
+            (await self._db.store()).search(
+                self._partition, Probe(replace(_MEMORIES, states=[State.READY]), vector, terms)
+            ),
+            self._matching(terms, states=[State.HIDDEN, State.UNEMBEDDED], limit=KNOWN),
+        )
+
+        memories = {
+            memory.id: memory for memory in (*map(MemoryRecord.of, found.items), *unsearchable, *newest[:KNOWN])
+        }
+        if self._is_large:
+            self._last_read = list(memories.values())
+
+        def nearness(memory: MemoryRecord) -> float:
+            return found.similarity.get(memory.id, 0) + 0.1 * len(set(terms).intersection(index_terms(memory.text)))
+
+        nearest = await asyncio.to_thread(lambda: sorted(memories.values(), key=nearness, reverse=True))
+        # One vector stands for the whole batch, so it may miss what was just said and is now being corrected.
+        return list(
+            {memory.id: memory for memory in (*nearest[: KNOWN - _LATEST], *newest[:_LATEST], *nearest)}.values()
+        )
+
+    async def reconciler(
+        self, visibility: Visibility, texts: Iterable[str], ids: Iterable[str] = (), *, reread: bool = True
+    ) -> Reconciler:
+        """Holds the memories with these `ids`, and all that `texts` may repeat or contradict.
+
+        Without `reread`, the caller knows that nothing has changed since `about` gave it those `ids`.
+        """
+        memories = await self._named(ids) if reread or self._last_read is None else list(self._last_read)
+        if self._is_large:
+            terms = sorted({term for text in texts for term in lookup_terms(text)})
+            for start in range(0, len(terms), MAX_TERMS):
+                memories += await self._matching(terms[start : start + MAX_TERMS], limit=200)
+            successors = {memory.replaced_by for memory in memories if memory.replaced_by} - {
+                memory.id for memory in memories
+            }
+            memories += await self._db.read(MemoryRecord, self._partition, sorted(successors))
+        unexpired = [memory for memory in memories if not memory.expired(visibility.now)]
+        return await asyncio.to_thread(Reconciler, unexpired, visibility.policy.min_confidence)
+
+    async def save(
+        self,
+        visibility: Visibility,
+        reconciler: Reconciler,
+        others: Sequence[Record] = (),
+        *,
+        marking: Sequence[MemoryRecord] = (),
+    ) -> list[Write]:
+        """The writes for the changed memories and for `others`. The view's head is brought into line with them.
+
+        Stored turns are marked anew for the memories whose status changed, and for `marking`.
+        """
+        head, changed = visibility.head, reconciler.changed
+        moved = [memory for memory in changed if memory.status != reconciler.stored.get(memory.id, memory).status]
+        moved += (memory for memory in marking if memory not in moved)
+        if moved:
+            threads = {id for memory in moved if memory.status != "active" for id in memory.thread_ids}
+            head.cleanup = Hide(veils=[reconciler.hide_rule(memory) for memory in moved], threads=sorted(threads))
+            # Or a summary would be embedded and written, only for the clean-up to drop it.
+            others = [head.cleanup.apply(each) or each if isinstance(each, ThreadRecord) else each for each in others]
+        if changed:
+            head.profile = (
+                await profile.compute(self._db, self._partition, visibility, changed)
+                if self._is_large
+                else profile.chosen(visibility, reconciler.memories.values())
+            )
+            veils = [rule for rule in head.veils if rule.memory not in {memory.id for memory in changed}]
+            veils += (reconciler.hide_rule(memory) for memory in changed if memory.status == "superseded")
+            head.veils = [rule for rule in veils if not _outdated(rule.memory, reconciler)][-_RECENT_RULES:]
+        keep_vector = [memory for memory in changed if memory.state == State.READY and memory.status == "active"]
+        rewritten = [memory for memory in changed if memory not in keep_vector]
+        return [*(Amend(memory.item()) for memory in keep_vector), *await self.embedded([*rewritten, *others])]
+
+    async def embedded(self, records: Sequence[Record]) -> list[Write]:
+        """Writes that store `records` with their vectors, or without while the embedder is down."""
+        texts = sorted({r.search_text for r in records if _is_searched(r)} - self._vectors.keys())
+        vectors = await self._db.vectors.embed(texts)
+        self._vectors.update(zip(texts, vectors, strict=True) if vectors else dict.fromkeys(texts))
+        return await asyncio.to_thread(lambda: [self._put(record) for record in records])
+
+    def _put(self, record: Record) -> Write:
+        vector = self._vectors[record.search_text] if _is_searched(record) else None
+        return Put(record.replace(state=_state(record, vector)).item(vector))
+
+    async def _named(self, ids: Iterable[str]) -> list[MemoryRecord]:
+        """Every memory while there are few; else those with these `ids`."""
+        memories = [] if self._is_large else await self._newest()
+        return await self._db.read(MemoryRecord, self._partition, sorted(set(ids))) if self._is_large else memories
+
+    async def _newest(self) -> list[MemoryRecord]:
+        memories = await self._db.scan(MemoryRecord, self._partition, _MEMORIES, limit=_FEW + 1, descending=True)
+        self._is_large = len(memories) > _FEW
+        return memories
+
+    async def _matching(self, terms: Sequence[str], *, limit: int, states: Sequence[str] = ()) -> list[MemoryRecord]:
+        where = replace(_MEMORIES, states=states, terms=terms)
+        return await self._db.scan(MemoryRecord, self._partition, where, limit=limit, descending=True) if terms else []
+
+
+def _outdated(memory_id: str, reconciler: Reconciler) -> bool:
+    return memory_id in reconciler.memories and reconciler.is_said_again(reconciler.memories[memory_id])
+
+
+def _is_searched(record: Record) -> bool:
+    return bool(record.search_text.strip()) and not (isinstance(record, MemoryRecord) and record.status != "active")
+
+
+def _state(record: Record, vector: Vector | None) -> State:
+    if _is_searched(record):
+        return State.UNEMBEDDED if vector is None else State.READY
+    if isinstance(record, MemoryRecord):
+        return State.HIDDEN
+    return State.UNEMBEDDED if getattr(record, "rebuild", False) else State.RESTING

@@ -1,0 +1,185 @@
+"""The values that go into and come out of the library."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from datetime import datetime
+from typing import Literal, Protocol, runtime_checkable
+
+from ._util import checks
+
+Role = Literal["user", "assistant"]
+Kind = Literal["fact", "procedural", "episodic", "unclassified"]
+MemoryStatus = Literal["active", "superseded", "quarantined"]
+SearchMode = Literal["hybrid", "vector", "keyword"]
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """One message of a conversation. `at` defaults to now; recording an `id` twice in a thread stores it once."""
+
+    role: Role
+    text: str
+    _: KW_ONLY
+    at: datetime | None = None
+    author: str | None = None
+    id: str | None = None
+
+    def __post_init__(self) -> None:
+        checks.one_of("role", self.role, ("user", "assistant"))
+        checks.string("text", self.text)
+        if self.at is not None:
+            checks.moment("at", self.at)
+        if self.author is not None:
+            checks.string("author", self.author)
+        if self.id is not None:
+            checks.identifier("id", self.id)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Memory:
+    """Something known about a user. `at` is when it was last said, and `quote` the words it rests on."""
+
+    id: str
+    text: str
+    at: datetime
+    kind: Kind = "fact"
+    status: MemoryStatus = "active"
+    confidence: float = 1.0
+    quote: str = ""
+    expires_at: datetime | None = None
+    replaces: tuple[str, ...] = ()
+    pinned: bool = False
+    thread_ids: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Hit:
+    """A memory, turn or summary that was found. Scores compare only within one result; `why` is for people."""
+
+    id: str
+    text: str
+    kind: Kind | Literal["turn", "summary"]
+    score: float
+    at: datetime
+    thread_id: str | None = None
+    why: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Recall:
+    """The block that a model is handed (`""` if there is nothing to recall), and the items in it."""
+
+    text: str = ""
+    hits: Sequence[Hit] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AuditEvent:
+    """One reading or change of a user's memory: ids and a time, never text."""
+
+    id: str
+    action: str
+    at: datetime
+    item_ids: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Thread:
+    """One conversation: how many turns it has had, when the last was said, and its summary if one is visible."""
+
+    id: str
+    at: datetime
+    turns: int
+    summary: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Failure:
+    """A turn that was set aside because the model refused it or always garbled its answer."""
+
+    user_id: str
+    thread_id: str
+    item_id: str
+    at: datetime
+    reason: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Status:
+    """The work that a namespace has left. Counts stop at 10,000, and `failures` at 100.
+
+    Attributes:
+        pending: Stored turns that wait to be learned.
+        failed: Turns that were set aside. `MemoryBank.retry` queues them again.
+        unembedded: Items that only keywords can find until the embedder has seen them.
+        cleanups: Users with a deletion or supersession that reads obey but that is not yet fully applied.
+        queued: Writes that this process holds until the store is back.
+        last_error: Why this process's background work last failed, if it has not succeeded since.
+    """
+
+    pending: int
+    failed: int
+    unembedded: int
+    cleanups: int
+    queued: int
+    failures: tuple[Failure, ...] = ()
+    last_error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """What an extractor is shown. Every turn has its `at`.
+
+    Attributes:
+        turns: The unlearned turns of one thread, oldest first. Only the user's are evidence.
+        before: The exchange that led to them.
+        summary: The thread's summary so far.
+        topics: If any, the only subjects to keep.
+        known: Every active memory up to a few dozen, then the nearest.
+    """
+
+    turns: Sequence[Turn]
+    before: Sequence[Turn] = ()
+    summary: str = ""
+    topics: Sequence[str] = ()
+    known: Sequence[Memory] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    """A memory that an extractor suggests. Admission decides what becomes of it.
+
+    Attributes:
+        quote: The user's own words that support `text`.
+        valid_until: When it stops being true, if it does.
+        replaces: Ids from `Batch.known`, or the text of an earlier proposal in the same extraction.
+        risky: It would widen what an agent may do, so it is quarantined whatever our own screen says.
+    """
+
+    text: str
+    _: KW_ONLY
+    quote: str
+    kind: Kind = "fact"
+    confidence: float = 1.0
+    valid_until: datetime | None = None
+    replaces: Sequence[str] = ()
+    risky: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Extraction:
+    """An extractor's answer. An empty `summary` keeps the one that the thread has."""
+
+    proposals: Sequence[Proposal]
+    summary: str = ""
+
+
+@runtime_checkable
+class Extractor(Protocol):
+    """Reads a batch of turns and proposes memories.
+
+    Raise `ValueError` if this batch can never be read: it is split, and the turn at fault is set aside. So is a batch
+    that a service answers with HTTP 400, 413 or 422. Any other error counts as an outage, and the batch is retried.
+    """
+
+    async def extract(self, batch: Batch) -> Extraction: ...

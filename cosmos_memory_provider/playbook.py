@@ -1,0 +1,250 @@
+"""`Playbook`: what one agent has learned about doing its job."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, get_args
+
+from agent_framework import Message, SupportsChatGetResponse
+
+from ._util import checks
+from .bank import MemoryBank
+from .engine import transfer
+from .engine.wiring import engine_of
+from .guards.apply import masked
+from .guidelines.capture import Transcript, answer_in, steps_in
+from .guidelines.consolidation import consolidate
+from .guidelines.dosing import Dose, Doser, Serving
+from .guidelines.learner import GuidelineLearner
+from .guidelines.likeness import embedded
+from .guidelines.playbook_records import GuidelineKind, GuidelineRecord, Removal, Wording
+from .guidelines.records import user_key
+from .guidelines.repository import Contents, Edits, GuidelineRepository
+from .guidelines.trajectories import TrajectoryRepository
+from .guidelines.transfer import entries
+from .storage.records import new_id
+from .storage.vectors import MAX_CHARACTERS
+from .stores.protocol import Partition, Put, Where
+from .text.framing import without_blocks
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Guideline:
+    """One piece of advice.
+
+    Attributes:
+        task: The kind of task that it came from. `tasks` has that one and those of what was merged into it.
+        support: The distinct runs that taught it, plus what an operator gave it.
+        users: How many users those runs belong to.
+        shared: Whether every user's runs get it. If not, only the users who taught it do.
+    """
+
+    id: str
+    text: str
+    task: str
+    tasks: tuple[str, ...]
+    kind: GuidelineKind
+    support: int
+    users: int
+    approved: bool
+    shared: bool
+    at: datetime
+
+
+class Playbook:
+    """The guidelines of one agent, shared by all its users. The bank's `flush` and `close` cover its learning.
+
+    Args:
+        chat_client: Learns from runs. Without one they are only stored, for a process that has one.
+        budget: The most characters of guidelines that a run is handed, at any dose.
+        floor: How alike, as a cosine, a guideline's task and a run's must be for `curated` to choose it.
+        min_users: How many users' runs must teach a guideline before all get it, unless it is approved.
+    """
+
+    def __init__(
+        self,
+        bank: MemoryBank,
+        agent_id: str,
+        *,
+        chat_client: SupportsChatGetResponse[Any] | None = None,
+        budget: int = 32_000,
+        floor: float = 0.35,
+        min_users: int = 2,
+    ) -> None:
+        self._engine = engine = engine_of(bank)
+        self.agent_id = checks.identifier("agent_id", agent_id)
+        checks.integer("budget", budget)
+        checks.number("floor", floor, most=1)
+        checks.integer("min_users", min_users)
+        if chat_client is not None and not hasattr(chat_client, "get_response"):
+            raise TypeError(f"chat_client must have get_response(), which {type(chat_client).__name__} does not")
+        self._client = chat_client
+        self._repository = GuidelineRepository(engine.transactions, agent_id)
+        self._trajectories = TrajectoryRepository(engine.transactions, agent_id, self._on_pending)
+        self._doser = Doser(engine.db.vectors, budget, floor, min_users)
+        if chat_client is not None and engine.learns:
+            if learner := GuidelineLearner.of(engine, agent_id):
+                learner.client = chat_client
+            else:
+                engine.companions.append(GuidelineLearner(engine, self._repository, chat_client))
+
+    @staticmethod
+    async def agent_ids(bank: MemoryBank) -> list[str]:
+        """The agents that have guidelines in the bank's namespace, sorted. Keep it off the reply path."""
+        return sorted({entry.tag async for entry in engine_of(bank).db.find(Where([GuidelineRecord.type]))})
+
+    async def add(self, text: str, *, task: str, support: int = 1) -> Guideline:
+        """Add an operator's guideline: approved at once, and kept word for word. A support of 3 makes it core."""
+        checks.integer("support", support)
+        wording = Wording(text=_words("text", text), task=_words("task", task))
+        db = self._engine.db
+        wordings = tuple(await embedded(db.vectors, [wording]))
+        guideline = GuidelineRecord(
+            id=new_id("g"), agent_id=self.agent_id, at=db.now(), wordings=wordings, approved=True, given=support
+        ).settled()
+        await self._repository.edit(lambda _: {guideline.id: guideline})
+        return self._public(guideline)
+
+    async def guidelines(self) -> list[Guideline]:
+        """All of them, shared or not, the best supported first."""
+        contents = await self._repository.read()
+        return [self._public(each) for each in sorted(contents.values(), key=lambda each: -each.support)]
+
+    async def approve(self, guideline_id: str) -> Guideline:
+        """Put a learned guideline before every user. Its words are now the operator's, and outlast an `erase`."""
+        checks.identifier("guideline_id", guideline_id)
+
+        def approved(contents: Contents) -> Edits:
+            if (guideline := contents.get(guideline_id)) is None or guideline.approved:
+                return {}
+            adopted = guideline.wordings[0].model_copy(update={"run": ""})
+            return {
+                guideline.id: guideline.replace(approved=True, wordings=(adopted, *guideline.wordings[1:])).settled()
+            }
+
+        await self._repository.edit(approved)
+        if (guideline := (await self._repository.read()).get(guideline_id)) is None:
+            raise ValueError("guideline_id names no guideline of this playbook. A consolidation may have merged it.")
+        return self._public(guideline)
+
+    async def remove(self, guideline_id: str) -> bool:
+        """Delete a guideline, and keep its wordings from being learned again. False if there was none."""
+        guideline = (await self._repository.read()).get(checks.identifier("guideline_id", guideline_id))
+        if guideline is None:
+            return False
+        removals = {each.id: Put(each.item()) for each in (Removal.of_text(each.text) for each in guideline.wordings)}
+        await self._engine.db.commit(self._repository.partition, list(removals.values()))
+        await self._repository.edit(lambda _: {guideline_id: None}, shred=True)
+        await self._engine.db.tidy()
+        return True
+
+    async def learn(
+        self,
+        user_id: str,
+        messages: Iterable[Message | str],
+        *,
+        success: bool | None = None,
+        feedback: str = "",
+        error: BaseException | str | None = None,
+        thread_id: str | None = None,
+        run_id: str | None = None,
+    ) -> str:
+        """Store a whole run durably, to be learned in the background. Returns its id, for `report`.
+
+        Args:
+            messages: The task and all that followed, such as `[task, *response.messages]`. A string is the user's.
+            error: What the run crashed with. It counts as a failure.
+            run_id: Your own name for the run. Handing it over again stores it once.
+        """
+        checks.identifier("user_id", user_id)
+        checks.one_of("success", success, (True, False, None))
+        checks.instance("error", error, BaseException | str | None, "an exception or a str")
+        for name, value in (("thread_id", thread_id), ("run_id", run_id)):
+            if value is not None:
+                checks.identifier(name, value)
+        run = _messages(messages)
+        task = "\n".join(text for each in run if each.role == "user" and (text := without_blocks(each.text).strip()))
+        if not task:
+            raise ValueError("messages must hold the task: pass [task, *response.messages]")
+        crash = f"{type(error).__name__}: {error}" if isinstance(error, BaseException) else error or ""
+        transcript = Transcript(task, steps_in(run), answer_in(run), checks.string("feedback", feedback), crash)
+        run_id = run_id or secrets.token_hex(16)
+        outcome = False if crash and success is None else None if success is None else bool(success)
+        self._engine.start()
+        await self._trajectories.store(user_id, run_id, transcript, thread_id=thread_id, success=outcome)
+        return run_id
+
+    async def report(self, user_id: str, run_id: str, *, success: bool, feedback: str = "") -> bool:
+        """Say how a run turned out. What it taught without that is replaced. False if the run is no longer held."""
+        checks.identifier("user_id", user_id)
+        checks.one_of("success", success, (True, False))
+        outcome = checks.identifier("run_id", run_id), bool(success), checks.string("feedback", feedback)
+        self._engine.start()
+        if await self._trajectories.report(user_id, *outcome):
+            return True
+        with suppress(TimeoutError):  # a provider's write of the run may still be on its way
+            async with asyncio.timeout(10):
+                await self._engine.outbox.drain()
+        return await self._trajectories.report(user_id, *outcome)
+
+    async def consolidate(self) -> int:
+        """Merge what says the same, and renew the fixed part of each dose. Returns how many were merged away.
+
+        Without a chat client, only repeats are merged. A playbook that learns also does this by itself now and then.
+        """
+        return await consolidate(self._repository, self._engine.db.vectors, self._client)
+
+    async def select(self, task: str, *, dose: Dose = "curated", user_id: str | None = None) -> list[Guideline]:
+        """What a run would be handed for `task`, in order. With `user_id`, what only they have taught counts too."""
+        checks.one_of("dose", dose, get_args(Dose))
+        serving = await self._serve(checks.string("task", task), dose, user_id, embed_seconds=None)
+        return [self._public(each) for each in (*serving.fixed, *serving.chosen)]
+
+    async def export(self) -> AsyncIterator[dict[str, Any]]:
+        """The playbook as JSON records that `bank.load` reads. Load the users who taught it first, or with it."""
+        async for entry in entries(self._engine.transactions, self._repository):
+            yield transfer.exported(None, entry)
+
+    async def _serve(self, task: str, dose: Dose, user_id: str | None, *, embed_seconds: float | None) -> Serving:
+        user = None if user_id is None else user_key(self._engine.db.user(user_id))
+        if dose == "none":
+            return Serving()
+        every = (await self._repository.read()).values()
+        task = masked(task[:MAX_CHARACTERS], self._engine.policy)
+        return await self._doser.serve(every, task, dose, user=user, embed_seconds=embed_seconds)
+
+    def _on_pending(self, partition: Partition) -> None:
+        if learner := GuidelineLearner.of(self._engine, self.agent_id):
+            learner.expect(partition)
+
+    def _public(self, guideline: GuidelineRecord) -> Guideline:
+        return Guideline(
+            id=guideline.id,
+            text=guideline.text,
+            task=guideline.wordings[0].task,
+            tasks=tuple(dict.fromkeys(each.task for each in guideline.wordings)),
+            kind=guideline.kind,
+            support=guideline.support,
+            users=len(guideline.users),
+            approved=guideline.approved,
+            shared=self._doser.is_shared(guideline),
+            at=guideline.at,
+        )
+
+
+def _words(name: str, value: object) -> str:
+    text = checks.memory_text(name, value)
+    if text != text.encode(errors="replace").decode():
+        raise ValueError(f"{name} must be valid Unicode, but holds a lone surrogate")
+    return text
+
+
+def _messages(messages: Iterable[Message | str]) -> list[Message]:
+    checks.instance("messages", messages, Iterable, "a list, such as [task, *response.messages]")
+    given = [messages] if isinstance(messages, str) else list(messages)
+    for each in given:
+        checks.instance("each of messages", each, Message | str, "a Message or a str")
+    return [Message("user", [each]) if isinstance(each, str) else each for each in given]

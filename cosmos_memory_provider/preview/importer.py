@@ -1,0 +1,313 @@
+"""Writing one user's plan: memories, then turns, then summaries. Each transaction carries its own receipt."""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, TypeVar
+
+from .._util.checks import MAX_MEMORY
+from ..engine.wiring import Engine
+from ..guards.apply import dangerous_spans, masked
+from ..memory.admission import Utterance
+from ..memory.batch_result import BatchResult
+from ..memory.reconcile import Reconciler
+from ..memory.repository import MemoryRepository
+from ..storage import audit
+from ..storage.cleanups import Hide, HideRule
+from ..storage.head import Head
+from ..storage.records import Mark, MemoryRecord, Record, State, ThreadRecord, TurnPart, expiry, thread_key
+from ..storage.transactions import Change
+from ..storage.visibility import Visibility
+from ..stores.protocol import Create, Put, Where, Write, digest
+from ..text.index.statements import gist
+from ..text.sentences import without
+from . import plan
+from .documents import Document
+from .plan import Conversation, Statement
+from .records import Receipt
+
+T = TypeVar("T")
+
+_STATEMENTS_AT_ONCE = 12
+_PARTS_AT_ONCE = 32
+
+
+@dataclass(slots=True)
+class Tally:
+    """What was copied, or in a dry run would be, and what was left and why."""
+
+    users: int = 0
+    copied: Counter[str] = field(default_factory=Counter)
+    skipped: Counter[str] = field(default_factory=Counter)
+    unlearned: int = 0
+
+
+class _Erased(Exception):
+    """The user was erased while they were being imported."""
+
+
+class UserImport:
+    """Imports one user into `engine`.
+
+    Args:
+        learn: Queue the turns that the preview never processed for our learner. Otherwise they are only excerpts.
+        dry_run: Count, and write nothing.
+        is_empty: For a dry run: the store does not exist yet, so it is not read.
+    """
+
+    def __init__(
+        self, engine: Engine, user_id: str, tally: Tally, *, learn: bool, dry_run: bool = False, is_empty: bool = False
+    ) -> None:
+        self._engine, self._db, self._policy = engine, engine.db, engine.policy
+        self._user_id, self._partition, self._tally = user_id, engine.db.user(user_id), tally
+        self._learn, self._dry_run, self._is_empty = learn, dry_run, is_empty
+        self._head = Head()
+        self._done: set[str] = set()
+        self._statements: list[Statement] = []
+        self._known: tuple[int, Reconciler, dict[str, list[Mark]]] | None = None
+
+    async def run(self, rows: Iterable[Mapping[str, Any]]) -> None:
+        if not self._is_empty:
+            self._head = await self._engine.transactions.head(self._partition)
+            receipts = self._db.walk(Receipt, self._partition, Where([Receipt.type]))
+            self._done = {key async for receipt in receipts for key in receipt.keys}
+        found = plan.sort_out(rows, self._tally.skipped)
+        documents = [each for each in found if each.at.timestamp() > self._head.erased_at]
+        self._tally.skipped["from before the user was erased here"] += len(found) - len(documents)
+        threads = plan.conversations(documents)
+        for thread_id, thread in threads.items():
+            parts = await self._engine.recorder.prepare(self._user_id, thread_id, thread.turns)
+            thread.utterances = Utterance.all_in(parts)
+        self._statements = plan.statements(documents, threads, self._policy)
+        self._tally.users += 1
+        try:
+            for statements in _batched(self._new_statements(), _STATEMENTS_AT_ONCE):
+                await self._memories(statements)
+            for thread in threads.values():
+                for parts in _batched(self._new_parts(thread), _PARTS_AT_ONCE):
+                    await self._turns(parts, thread)
+                if thread.summary:
+                    await self._summary(thread.summary)
+        except _Erased:
+            self._tally.skipped["users who were erased meanwhile"] += 1
+        if not self._dry_run:
+            await self._engine.transactions.finish_cleanup(self._partition)
+            self._engine.worker.adopt(self._partition)
+
+    def _new_statements(self) -> list[Statement]:
+        new = []
+        for statement in self._statements:
+            draft = statement.merged(without=self._done)
+            if draft and draft.memory.expired(self._db.now()):
+                self._tally.skipped["expired"] += 1
+            elif draft or (statement.retirement and statement.retirement not in self._done):
+                status = "superseded" if statement.retired_at or not draft else draft.memory.status
+                self._tally.copied[f"{status} memories"] += 1
+                new.append(statement)
+            else:
+                self._tally.skipped["already imported"] += 1
+        return new
+
+    async def _memories(self, statements: Sequence[Statement]) -> None:
+        gists = {each.gist for each in statements}
+        pairs = [each for each in self._statements if each.successor and gists & {each.gist, each.successor}]
+        gists.update(name for each in pairs for name in (each.gist, each.successor or ""))
+        texts = [next(iter(each.drafts.values())).memory.text for each in self._statements if each.gist in gists]
+        repository = MemoryRepository(self._db, self._partition)
+
+        async def write(visibility: Visibility) -> list[Write]:
+            reconciler = await repository.reconciler(visibility, texts)
+            for statement in statements:
+                self._place(statement, reconciler)
+            for statement in pairs:
+                old, new = _newest(reconciler, statement.gist), _newest(reconciler, statement.successor)
+                if old and new and old.status == "superseded" and not old.replaced_by:
+                    reconciler.supersede(old.id, new.id)
+            writes = await repository.save(visibility, reconciler)
+            # Turns that are already here may say what arrives hidden, or what will be.
+            if visibility.head.passages and (
+                fading := [memory for memory in reconciler.changed if self._fades(memory)]
+            ):
+                threads = {id for memory in fading if memory.status != "active" for id in memory.thread_ids}
+                veils = [reconciler.hide_rule(memory) for memory in fading if not reconciler.is_said_again(memory)]
+                visibility.head.cleanup = Hide(veils=veils, threads=sorted(threads))
+            event = audit.event("import", visibility.now, (memory.id for memory in reconciler.changed))
+            return [*writes, Create(event.item())]
+
+        await self._commit([key for each in statements for key in (*each.drafts, each.retirement) if key], write)
+
+    def _place(self, statement: Statement, reconciler: Reconciler) -> None:
+        draft = statement.merged(without=self._done)
+        if not statement.retired_at:
+            assert draft
+            reconciler.add(draft)
+        elif twin := _newest(reconciler, statement.gist):
+            if twin.status == "active" and twin.at <= statement.retired_at:
+                reconciler.put(twin.replace(status="superseded"))
+        elif draft:
+            # It is never active, not even until its successor's transaction. A quarantine is not lifted by this.
+            reconciler.put(
+                draft.memory if draft.memory.status == "quarantined" else draft.memory.replace(status="superseded")
+            )
+
+    def _new_parts(self, thread: Conversation) -> Iterator[TurnPart]:
+        for part in (part for utterance in thread.utterances for part in utterance.parts):
+            counts, to_learn = int(part.part == 0), self._to_learn(part, thread)
+            unlearned = (part.role, part.at) in thread.unlearned and _key(part, True) not in self._done
+            self._tally.unlearned += counts * (unlearned and not self._learn)
+            if self._done & {_key(part, True), _key(part, to_learn)}:
+                self._tally.skipped["already imported"] += counts
+            elif not to_learn and part.replace(expires_at=self._expiry(part.at)).expired(self._db.now()):
+                self._tally.skipped["expired"] += counts
+            else:
+                self._tally.copied["turns to learn from" if to_learn else "turns"] += counts
+                yield part
+
+    async def _turns(self, parts: Sequence[TurnPart], conversation: Conversation) -> None:
+        repository = MemoryRepository(self._db, self._partition)
+
+        async def write(visibility: Visibility) -> list[Write]:
+            stored = {each.id: each for each in await self._db.read(TurnPart, self._partition, [p.id for p in parts])}
+            thread = await self._thread(parts[0].thread_id, parts[0].at)
+            reconciler, marks = await self._knowledge(visibility)
+            new = [
+                each.replace(marks=(*each.marks, *marks.get(each.id, ())))
+                for each in parts
+                if each.id not in stored and _key(each, False) not in self._done
+            ]
+            queued = [each for each in new if self._to_learn(each, conversation)]
+            settled = [each for each in new if each not in queued]
+            # An earlier import kept these as excerpts. The learner will count them again.
+            again = [
+                stored[each.id].replace(state=State.PENDING, position=None, expires_at=None)
+                for each in parts
+                if self._to_learn(each, conversation) and each.id in stored and stored[each.id].text
+                if stored[each.id].position is not None
+            ]
+            thread = thread.replace(turns=max(thread.turns - sum(each.part == 0 for each in again), 0))
+            visibility.head.passages += len(settled) - len(again)
+            records: list[Record] = [thread] if again else []
+            if settled:
+                result = BatchResult(visibility, reconciler, settled, [])
+                records = [*result.parts(thread), result.thread(thread, "")]
+            pending = BatchResult(visibility, reconciler, queued, []).parts(thread) if queued else []
+            # Until they are learned they are recalled as they are, so they need their marks already.
+            queued = [
+                each.replace(marks=marked.marks or each.marks) for each, marked in zip(queued, pending, strict=True)
+            ]
+            return [*await repository.embedded(records), *(Put(each.item()) for each in (*queued, *again))]
+
+        await self._commit([_key(each, self._to_learn(each, conversation)) for each in parts], write)
+
+    async def _summary(self, document: Document) -> None:
+        """The preview's words, unless they may rest on something hidden. Then one is made from the turns instead."""
+        expires_at = self._expiry(document.written_at)
+        if document.key in self._done or (expires_at and expires_at <= self._db.now()):
+            self._tally.skipped["already imported" if document.key in self._done else "expired"] += 1
+            return
+        self._tally.copied["thread summaries"] += 1
+
+        async def write(visibility: Visibility) -> list[Write]:
+            thread = await self._thread(document.thread_id, document.at)
+            reconciler, _ = await self._knowledge(visibility)
+            if thread.text:
+                return []
+            text = masked(document.content, self._policy).strip()[:MAX_MEMORY]
+            text = without(text, dangerous_spans(text, self._policy))
+            fading = [
+                memory
+                for memory in reconciler.memories.values()
+                if self._fades(memory) and not reconciler.is_said_again(memory)
+            ]
+            under = [
+                rule
+                for memory in fading
+                if (rule := reconciler.hide_rule(memory)).trace.spans(text, "echo")
+                or thread.thread_id in memory.thread_ids
+            ]
+            if any(rule.hides(visibility.now, self._policy.min_confidence) for rule in under):
+                return [Put(thread.dropped().item())] if thread.turns else []
+            stale_at = min((rule.until for rule in under if rule.until), default=None)
+            thread = thread if thread.turns else thread.replace(expires_at=expires_at)
+            return await MemoryRepository(self._db, self._partition).embedded(
+                [thread.replace(text=text, stale_at=stale_at, rebuild=False)]
+            )
+
+        await self._commit([document.key], write)
+
+    async def _knowledge(self, visibility: Visibility) -> tuple[Reconciler, dict[str, list[Mark]]]:
+        """Every memory, and by part the marks of the words that they rest on. Read again if anyone else wrote."""
+        if self._known is None or self._known[0] != visibility.head.version:
+            stored = [
+                memory async for memory in self._db.walk(MemoryRecord, self._partition, Where([MemoryRecord.type]))
+            ]
+            reconciler = Reconciler(stored, self._policy.min_confidence)
+            by_gist = {gist(memory.text): memory for memory in sorted(stored, key=lambda memory: memory.order)}
+            marks: dict[str, list[Mark]] = {}
+            for statement in self._statements:
+                draft = statement.merged()
+                assert draft
+                # What is not stored has expired or was forgotten, and its words must not be seen either.
+                memory = by_gist.get(statement.gist) or reconciler.put(draft.memory.replace(status="superseded"))
+                for passage_id, mark in _marks(statement, reconciler.hide_rule(memory)):
+                    marks.setdefault(passage_id, []).append(mark)
+            self._known = visibility.head.version, reconciler, marks
+        return self._known[1:]
+
+    async def _commit(self, keys: Sequence[str], write: Callable[[Visibility], Awaitable[list[Write]]]) -> None:
+        receipt = Receipt(id=f"r{digest(*keys)}", keys=tuple(keys))
+
+        async def change(head: Head) -> Change[int | None]:
+            if head.erased != self._head.erased:
+                raise _Erased
+            if await self._db.read(Receipt, self._partition, [receipt.id]):  # another import is running
+                return Change(None, None)
+            head.user_id = self._user_id
+            return Change(
+                head.version, [*await write(self._engine.transactions.visibility(head)), Create(receipt.item())]
+            )
+
+        if not self._dry_run:
+            version = await self._engine.transactions.change(self._partition, change)
+            if self._known and self._known[0] == version:
+                self._known = self._known[0] + 1, *self._known[1:]
+
+    async def _thread(self, thread_id: str, at: datetime) -> ThreadRecord:
+        stored = await self._db.read(ThreadRecord, self._partition, [thread_key(thread_id)])
+        live = (each for each in stored if not each.expired(self._db.now()))
+        return next(live, ThreadRecord(id=thread_key(thread_id), thread_id=thread_id, at=at))
+
+    def _to_learn(self, part: TurnPart, thread: Conversation) -> bool:
+        return self._learn and (part.role, part.at) in thread.unlearned
+
+    def _fades(self, memory: MemoryRecord) -> bool:
+        return (
+            memory.status != "active"
+            or memory.expires_at is not None
+            or memory.confidence < self._policy.min_confidence
+        )
+
+    def _expiry(self, at: datetime) -> datetime | None:
+        return expiry(at, self._policy.turn_ttl)
+
+
+def _key(part: TurnPart, to_learn: bool) -> str:
+    return digest(part.id, "learn" if to_learn else "keep")[:16]
+
+
+def _newest(reconciler: Reconciler, wanted: str | None) -> MemoryRecord | None:
+    twins = (memory for memory in reconciler.memories.values() if gist(memory.text) == wanted)
+    return max(twins, key=lambda memory: memory.order, default=None)
+
+
+def _marks(statement: Statement, rule: HideRule) -> Iterator[tuple[str, Mark]]:
+    for draft in statement.drafts.values():
+        for evidence in draft.evidence:
+            for span in evidence.spans:
+                yield from ((id, rule.mark(part, echo=False)) for id, part in evidence.utterance.locate(span))
+
+
+def _batched(items: Iterable[T], size: int) -> list[list[T]]:
+    listed = list(items)
+    return [listed[start : start + size] for start in range(0, len(listed), size)]

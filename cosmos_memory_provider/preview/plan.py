@@ -1,0 +1,214 @@
+"""What one user's documents become under our rules. Nothing here does I/O."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from .._util.checks import MAX_MEMORY
+from ..guards.apply import masked
+from ..memory.admission import Admission, Draft, Evidence, Utterance, judge
+from ..memory.reconcile import Reconciler
+from ..models import Kind, Proposal, Turn
+from ..policy import Policy
+from ..storage.records import MemoryRecord, new_id
+from ..stores.protocol import digest
+from ..text.dates.validity import ends_at
+from ..text.index.signatures import TextSignature
+from ..text.index.statements import gist
+from ..text.index.terms import terms
+from ..text.sentences import sentences, without
+from .documents import Document
+
+_KINDS: dict[str, Kind] = {"fact": "fact", "procedural": "procedural", "episodic": "episodic"}
+_ROLES = ("user", "agent", "assistant")
+_FROM_THE_USER = ("explicit_user_instruction", "observed_user_preference")
+_RECENT_TURNS = 12
+_ONE_SITTING = timedelta(hours=1)
+
+
+@dataclass(slots=True)
+class Statement:
+    """One thing that was said. The preview has a document for each thread in which it was.
+
+    Attributes:
+        drafts: By `Document.key`, oldest first.
+        retired_at: When something else superseded it, unless it was said again after that.
+        successor: The `gist` of what superseded it, if that is imported too.
+    """
+
+    gist: str
+    drafts: dict[str, Draft] = field(default_factory=dict)
+    retired_at: datetime | None = None
+    successor: str | None = None
+
+    @property
+    def retirement(self) -> str | None:
+        """Names its supersession in a receipt: the preview may come to one between two imports."""
+        return digest(*self.drafts, "retired")[:16] if self.retired_at else None
+
+    def merged(self, *, without: Iterable[str] = ()) -> Draft | None:
+        """Its drafts as one, leaving out these keys."""
+        drafts = [self.drafts[key] for key in self.drafts if key not in without]
+        if not drafts:
+            return None
+        reconciler = Reconciler([], min_confidence=0)
+        ids = [reconciler.add(draft) for draft in drafts]
+        return replace(drafts[0], memory=reconciler.memories[ids[0]])
+
+
+@dataclass(slots=True)
+class Conversation:
+    """One thread. `unlearned` has the role and time of each turn that the preview had yet to process."""
+
+    turns: list[Turn] = field(default_factory=list)
+    unlearned: set[tuple[str, datetime]] = field(default_factory=set)
+    summary: Document | None = None
+    utterances: Sequence[Utterance] = ()
+
+
+def sort_out(rows: Iterable[Mapping[str, Any]], skipped: Counter[str]) -> list[Document]:
+    """The documents that can be imported, oldest first. The rest are counted by reason."""
+    documents = []
+    for row in rows:
+        try:
+            document = Document.model_validate(row)
+        except (ValueError, OverflowError):
+            skipped["malformed"] += 1
+            continue
+        if reason := _reason_to_skip(document):
+            skipped[reason] += 1
+        elif document.type != "episode_cursor":
+            documents.append(document)
+    return sorted(documents, key=lambda each: (each.at, each.role != "user", each.written_at))
+
+
+def _reason_to_skip(document: Document) -> str | None:
+    if document.type == "episode_cursor":
+        return None
+    reasons = {
+        "user summaries (our profile is computed)": document.type == "user_summary",
+        "of an unknown type": document.type not in (*_KINDS, "turn", "thread_summary"),
+        "empty": not document.text,
+        "system and tool turns": document.type == "turn" and document.role not in _ROLES,
+        "facts that only the assistant said": document.type in _KINDS and document.is_the_assistants,
+        "procedures that were not active": document.type == "procedural" and document.status != "active",
+    }
+    return next((reason for reason, holds in reasons.items() if holds), None)
+
+
+def conversations(documents: Sequence[Document]) -> dict[str, Conversation]:
+    threads: dict[str, Conversation] = {}
+    for document in documents:
+        if document.type == "thread_summary":
+            threads.setdefault(document.thread_id, Conversation()).summary = document
+        elif document.type == "turn":
+            thread = threads.setdefault(document.thread_id, Conversation())
+            role: Any = "user" if document.role == "user" else "assistant"
+            thread.turns.append(Turn(role, document.content, at=document.at, id=digest(document.id)))
+            if not document.extracted_at:
+                thread.unlearned.add((role, document.at))
+    return threads
+
+
+def statements(documents: Sequence[Document], threads: Mapping[str, Conversation], policy: Policy) -> list[Statement]:
+    """Facts, procedures and episodes, with repeats merged and supersessions worked out, in order of first mention."""
+    by_id = {document.id: document for document in documents if document.type in _KINDS}
+    found: dict[str, Statement] = {}
+    homes: dict[str, Statement] = {}
+    stale: list[TextSignature] = []
+
+    def add(document: Document, text: str) -> None:
+        if text := masked(text, policy).strip()[:MAX_MEMORY]:
+            draft = _draft(document, text, threads.get(document.thread_id), policy)
+            said = gist(draft.memory.text)
+            homes[document.key] = found.setdefault(said, Statement(said))
+            found[said].drafts[document.key] = draft
+
+    for document in documents:
+        if document.type in ("fact", "procedural"):
+            add(document, document.text)
+    _retire([each for each in documents if each.key in homes], by_id, homes)
+    for statement in found.values():
+        if statement.retired_at:
+            stale += (TextSignature.of(draft.memory.text) for draft in statement.drafts.values())
+    for document in documents:
+        if document.type == "episodic":  # a model's retelling, which may repeat what has since stopped being true
+            text = document.text
+            add(document, without(text, [span for trace in stale for span in trace.spans(text, "echo")]))
+    return sorted(found.values(), key=lambda each: next(iter(each.drafts.values())).memory.order)
+
+
+def _retire(documents: Sequence[Document], by_id: Mapping[str, Document], homes: Mapping[str, Statement]) -> None:
+    last_live = {homes[each.key].gist: each.at for each in documents if not each.superseded_by}
+    for document in documents:
+        statement, winner = homes[document.key], by_id.get(document.superseded_by or "")
+        successor = homes.get(winner.key) if winner else None
+        if not document.superseded_by or successor is statement:
+            continue
+        when = max(document.at, winner.at if winner else document.superseded_at or document.written_at)
+        if last_live.get(statement.gist, when) <= when and when >= (statement.retired_at or when):
+            statement.retired_at, statement.successor = when, successor.gist if successor else None
+    # The preview goes on injecting a procedure after the facts that it was made from have been superseded.
+    for document in documents:
+        sources = [by_id.get(str(id)) for id in document.source_fact_ids if document.type == "procedural"]
+        ends = [homes[each.key].retired_at if each and each.key in homes else None for each in sources]
+        if ends and all(ends) and len(homes[document.key].drafts) == 1:
+            homes[document.key].retired_at = max(filter(None, ends))
+
+
+def _draft(document: Document, text: str, thread: Conversation | None, policy: Policy) -> Draft:
+    kind = _KINDS[document.type]
+    stated = next((each for each in (document.confidence, document.utility_score) if each is not None), 1.0)
+    confidence = 0.0 if math.isnan(stated) else min(max(stated, 0.0), 1.0)
+    # The preview keeps "next week" beside the fact, and then never acts on it.
+    context = document.metadata.get("temporal_context")
+    dated = masked(f"{text.rstrip('.。')} {context}.", policy)[:MAX_MEMORY] if isinstance(context, str) else text
+    if not ends_at(text, document.at) and ends_at(dated, document.at):
+        text = dated
+    memory = MemoryRecord(
+        id=new_id("m"),
+        text=text,
+        at=document.at,
+        kind=kind,
+        confidence=confidence,
+        thread_ids=() if document.thread_id == "__procedural__" else (document.thread_id,),
+        explicit=kind == "fact" and (document.prompt_id.startswith("manual") or document.confidence is None),
+    )
+    grounded = _grounded(memory, thread.utterances, policy) if thread and kind == "fact" else None
+    if grounded:
+        return replace(grounded, memory=grounded.memory.replace(at=memory.at, explicit=memory.explicit), proposed="")
+    # A rule that came from a document or the model's own guess waits for a person to release it.
+    draft = judge(memory, policy, risky=kind == "procedural" and document.source_kind not in _FROM_THE_USER)
+    if thread and kind == "fact" and not memory.explicit:
+        return replace(draft, evidence=_last_exchange(memory.at, thread.utterances))
+    if kind == "episodic" and document.expires_at and not draft.temporary:
+        return replace(draft, memory=draft.memory.replace(expires_at=document.expires_at))
+    return draft
+
+
+def _last_exchange(at: datetime, utterances: Sequence[Utterance]) -> list[Evidence]:
+    """Where a fact that shares no words with any sentence most likely came from. All of it stands or falls with it."""
+    recent = [each for each in utterances if timedelta(0) <= at - each.first.at < _ONE_SITTING]
+    start = max((index for index, each in enumerate(recent) if each.first.role == "user"), default=len(recent))
+    return [Evidence(each, [(0, len(each.text))], "") for each in recent[start:]]
+
+
+def _grounded(memory: MemoryRecord, utterances: Sequence[Utterance], policy: Policy) -> Draft | None:
+    """`memory` resting on the user's own sentence, if that is still there: hiding or forgetting it must reach both."""
+    recent = [each for each in utterances if each.first.at <= memory.at][-_RECENT_TURNS:]
+    wanted = set(terms(memory.text)) - set(terms("user ユーザー"))
+    shared: dict[str, int] = {}
+    for turn in (each for each in reversed(recent) if each.first.role == "user"):
+        # A fact is dated by the newest turn that it came from. In a much older one, a word in common is chance.
+        least = 1 if memory.at - turn.first.at < _ONE_SITTING else max(len(wanted) / 2, 1)
+        for sentence in (turn.text[slice(*span)] for span in sentences(turn.text)):
+            if (count := len(wanted.intersection(terms(sentence)))) >= least:
+                shared[sentence] = count
+    admission = Admission(recent, policy)
+    for quote in sorted(shared, key=lambda sentence: -shared[sentence])[:3]:
+        if draft := admission.admit(Proposal(memory.text, quote=quote, confidence=memory.confidence)):
+            return draft
+    return None

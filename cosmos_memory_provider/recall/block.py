@@ -1,0 +1,194 @@
+"""Packing the profile and the best candidates into a budget, with nothing said twice."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+
+from ..models import Hit, Recall
+from ..storage.profile import PROFILE_SHARE
+from ..storage.records import MemoryRecord, ThreadRecord, TurnPart
+from ..stores.protocol import digest
+from ..text.framing import CLOSING, OPENING, line, speaker
+from ..text.index.terms import fold, terms
+from ..text.sentences import clauses, overlaps, sentences, without
+from .candidates import Candidate
+
+_PROFILE_HEADING = "Profile:"
+_SHORTEST_LINE = 20
+_NOTHING_NEW = 2  # terms that a sentence may have beyond its memory, and still be only a repeat of it
+
+
+@dataclass(frozen=True, slots=True)
+class Present:
+    """What the model already has.
+
+    Attributes:
+        thread_id: The thread that it is in.
+        whole_thread: It has all of that thread; otherwise it has `texts`.
+        sent: The `receipt` of each hit that an earlier block, still in its context, showed it.
+    """
+
+    thread_id: str | None = None
+    whole_thread: bool = False
+    texts: Sequence[str] = ()
+    sent: Collection[str] = ()
+
+
+def receipt(hit: Hit) -> str:
+    return digest(hit.id, hit.text)[:10]
+
+
+def pack(
+    profile: Sequence[Candidate], ranked: Sequence[Candidate], budget: int, present: Present, most: int | None = None
+) -> Recall:
+    """`most` limits the lines that follow the profile."""
+    block = _Block(budget, present)
+    for candidate in profile:
+        block.add_to_profile(candidate)
+    verbatim = [
+        *(each.text for each in (*profile, *ranked) if not isinstance(each.record, ThreadRecord)),
+        *present.texts,
+    ]
+    for candidate in _memories_first(ranked):
+        if block.room < _SHORTEST_LINE or block.lines == most:
+            break
+        block.add(_trimmed(candidate, verbatim) if isinstance(candidate.record, ThreadRecord) else candidate)
+    return block.recall()
+
+
+class _Block:
+    def __init__(self, budget: int, present: Present) -> None:
+        self.room = budget - len(OPENING) - 1 - len(CLOSING)
+        self._profile_room = int(PROFILE_SHARE * budget)
+        self._present = present
+        self._profile: dict[str, str] = {}
+        self._days: dict[date, list[tuple[str, str, str]]] = {}
+        self._shown: list[Candidate] = []
+        self._notes: dict[str, Candidate] = {}
+        self._excerpts: list[Candidate] = []
+        self._said = {_plain(text) for text in present.texts}
+
+    @property
+    def lines(self) -> int:
+        return sum(map(len, self._days.values()))
+
+    def add_to_profile(self, candidate: Candidate) -> None:
+        text = f"{_line(candidate)} ({candidate.record.at.date()})"
+        cost = len(text) + 1 + (0 if self._profile else len(_PROFILE_HEADING) + 1)
+        if cost <= min(self.room, self._profile_room):
+            self._profile_room -= cost
+            if self._is_new(candidate):
+                self.room -= cost
+                self._profile[candidate.record.id] = text
+
+    def add(self, candidate: Candidate) -> None:
+        record, text = candidate.record, _line(candidate)
+        day = record.at.date()
+        cost = len(text) + 1 + (0 if day in self._days else len(_heading(day)) + 1)
+        if not candidate.text or cost > self.room or self._repeats(candidate) or not self._is_new(candidate):
+            return
+        self.room -= cost
+        place = (record.thread_id, record.seq) if isinstance(record, TurnPart) else ("", record.id)
+        self._days.setdefault(day, []).append((*place, text))
+        if isinstance(record, TurnPart):
+            self._drop_notes_within(candidate)
+
+    def recall(self) -> Recall:
+        lines = [_PROFILE_HEADING, *self._profile.values()] if self._profile else []
+        for day, items in sorted(self._days.items()):
+            # A day's threads stay together, in the order in which they began.
+            began = {thread: seq for thread, seq, _ in sorted(items, reverse=True)} | {"": ""}
+            ordered = sorted(items, key=lambda item: (began[item[0]], item[1]))
+            lines += [_heading(day), *(text for *_, text in ordered)] if items else []
+        hits = tuple(candidate.hit() for candidate in self._shown)
+        return Recall("\n".join([OPENING, *lines, CLOSING]), hits) if lines else Recall()
+
+    def _is_new(self, candidate: Candidate) -> bool:
+        """Take `candidate` as known to the model from here on, and tell whether it has yet to be shown."""
+        self._said.add(_plain(candidate.text))
+        if isinstance(candidate.record, MemoryRecord):
+            self._notes[candidate.record.id] = candidate
+        elif isinstance(candidate.record, TurnPart):
+            self._excerpts.append(candidate)
+        if self._present.sent and receipt(candidate.hit()) in self._present.sent:
+            return False
+        self._shown.append(candidate)
+        return True
+
+    def _repeats(self, candidate: Candidate) -> bool:
+        record = candidate.record
+        if _plain(candidate.text) in self._said or record.id in self._notes:
+            return True
+        if isinstance(record, MemoryRecord):
+            return any(_holds(excerpt, candidate) for excerpt in self._excerpts)
+        if isinstance(record, ThreadRecord):
+            return record.thread_id == self._present.thread_id and record.turns <= len(self._present.texts)
+        if record.thread_id == self._present.thread_id and any(record.text in text for text in self._present.texts):
+            return True
+        return self._adds_nothing(record, candidate.text)
+
+    def _adds_nothing(self, part: TurnPart, visible: str) -> bool:
+        """Whether, questions aside, `part` says only what memories in the block say."""
+        sources = [mark for mark in part.marks if not mark.echo and mark.memory in self._notes]
+        repeated = False
+        for span in clauses(part.text) if self._notes else ():
+            clause = part.text[slice(*span)]
+            notes = [self._notes[mark.memory].text for mark in sources if mark.memory and overlaps(mark.span, span)]
+            if (notes and len(set(terms(clause)) - set(terms(" ".join(notes)))) <= _NOTHING_NEW) or (
+                _plain(clause) in self._said
+            ):
+                repeated = True
+            elif clause in visible and terms(clause) and not clause.endswith(("?", "？")):
+                return False
+        return repeated
+
+    def _drop_notes_within(self, excerpt: Candidate) -> None:
+        """A turn is shown whole, so a memory that it holds word for word gives up its own line."""
+        for id, memory in self._notes.items():
+            if _holds(excerpt, memory):
+                items = self._days.get(memory.record.at.date(), [])
+                lines = [text for _, own, text in items if own == id]
+                lines += [self._profile.pop(id)] if id in self._profile else []
+                items[:] = [item for item in items if item[1] != id]
+                self.room += sum(len(text) + 1 for text in lines)
+
+
+def _memories_first(ranked: Sequence[Candidate]) -> Iterator[Candidate]:
+    """`ranked`, with each memory moved up before the turn that it came from, which may then have nothing to add."""
+    notes = {each.record.id: each for each in ranked if isinstance(each.record, MemoryRecord)}
+    for candidate in ranked:
+        if isinstance(candidate.record, TurnPart):
+            yield from (notes[id] for id in _memories_of(candidate.record) if id in notes)
+        yield candidate
+
+
+def _memories_of(turn: TurnPart) -> list[str]:
+    return [mark.memory for mark in turn.marks if mark.memory and not mark.echo]
+
+
+def _holds(excerpt: Candidate, memory: Candidate) -> bool:
+    turn = excerpt.record
+    is_source = isinstance(turn, TurnPart) and memory.record.id in _memories_of(turn)
+    return is_source and _plain(memory.text) in _plain(excerpt.text)
+
+
+def _trimmed(summary: Candidate, verbatim: Iterable[str]) -> Candidate:
+    """`summary` without the sentences that it shares with a turn or a memory, which can speak for themselves."""
+    others = "\n".join(verbatim)
+    shared = [span for span in sentences(summary.text) if summary.text[slice(*span)].rstrip(".。") in others]
+    return replace(summary, text=without(summary.text, shared))
+
+
+def _line(candidate: Candidate) -> str:
+    record, text = candidate.record, line(candidate.text)
+    if isinstance(record, TurnPart):
+        return f"{speaker(record.role, record.author)}: {text}"
+    return f"- {text}" if isinstance(record, MemoryRecord) else f"summary: {text}"
+
+
+def _heading(day: date) -> str:
+    return f"{day}:"
+
+
+def _plain(text: str) -> str:
+    return fold(text).strip(".!。, ")

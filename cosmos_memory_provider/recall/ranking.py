@@ -1,0 +1,178 @@
+"""Ranking: a base score from meaning and keywords, what a turn's surroundings add to it, and what kind of line it is.
+
+The weights are round figures from a fit to chat logs, and none is delicate. See docs/performance.md.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..models import SearchMode
+from ..storage.records import TurnPart
+from ..stores.protocol import rarity
+from ..text.dates.reading import asks_when
+from ..text.index.terms import index_terms
+from .candidates import Candidate, Pool
+from .query import Query
+
+K1, B = 1.2, 0.75
+MEANING, KEYWORDS = 0.35, 0.35
+MEANING_IN_UNKNOWN_LANGUAGE = 0.005
+ORDINARY_RANK = 50  # the similarity of the candidate at this rank counts for nothing, whatever an embedder's scale
+LEAST_LEAD = 0.15  # how far from there towards 1 the nearest item must be, to count in full
+
+# By offset in the thread: the share of a neighbour's score that a turn gains, and how far its terms count as held.
+NEIGHBOURS = {-2: 0.2, -1: 0.4, 1: 0.25, 2: 0.2}
+NEARBY_TERMS = {-2: 0.7, -1: 0.85, 1: 0.7, 2: 0.5}
+WINDOW, THREAD = 0.6, 0.2
+DATE, SPEAKER = 0.6, 0.25
+
+# Of lines that match alike, these tell more. Each is a share of the line's score.
+WHEN, PERSONAL, SPECIFIC, TASTE, NOT_THE_ASSISTANT = 0.3, 0.1, 0.1, 0.2, 0.1
+
+_PERSONAL = re.compile(r"\b(?:I|[Mm]y|me|[Ww]e|[Oo]ur)\b|[私僕俺]")
+_SPECIFIC = re.compile(r'[A-Z](?<=[a-z] .)[a-z]|[\d"“「]')
+_TASTES = frozenset(
+    index_terms("prefer preference favourite favorite dislike hate avoid refuse allergic allergy 好き 嫌い 苦手")
+)
+_TIMES = frozenset(
+    index_terms(
+        "yesterday today tonight tomorrow ago last next recently since day night week weekend month year"
+        " monday tuesday wednesday thursday friday saturday sunday"
+        " january february march april june july august september october november december"
+        " 昨日 今日 明日 先週 今週 来週 先月 今月 来月 去年 昨年 来年 週末 曜日 月 日"
+    )
+)
+
+Rows = NDArray[np.int64]
+
+
+def rank(pool: Pool, query: Query, mode: SearchMode = "hybrid", *, limit: int) -> list[Candidate]:
+    """The candidates that `mode` finds, best first, with `score` and `why`. Most care goes to the first `limit`."""
+    if not (candidates := pool.candidates):
+        return []
+    if mode == "vector" and pool.has_vectors:
+        for each in candidates:
+            each.score, each.why = each.similarity or 0.0, ["meaning"]
+        return _best_first(each for each in candidates if each.similarity is not None)
+    if mode != "hybrid":
+        _match(pool, query.terms)
+        for each in candidates:
+            each.score, each.why = each.match, ["keywords"]
+        return _best_first(each for each in candidates if each.match)
+
+    # A speaker's name is on all that they said, and in much that was said to them, so it is no keyword.
+    names = {author: query.terms.keys() & index_terms(author) for author in set(map(_author, candidates)) if author}
+    named = {author for author, terms in names.items() if terms}
+    wanted = {term: weight for term, weight in query.terms.items() if not any(term in each for each in names.values())}
+    shares = _match(pool, wanted or query.terms)
+    _score_alone(candidates, query)
+    _add_surroundings(candidates, shares)
+    _add_facets(candidates, query, named)
+    _weigh_kinds(_best_first(candidates)[: 2 * limit], query, named)
+    return _best_first(each for each in candidates if pool.has_vectors or each.score)
+
+
+def _match(pool: Pool, wanted: Mapping[str, float]) -> dict[str, float]:
+    """BM25 as a share of the query's whole weight, so that one stray word stays a weak match. Returns the shares."""
+    candidates = pool.candidates
+    for each in candidates:
+        each.matched = wanted.keys() & each.terms
+    frequencies = pool.frequencies or Counter(term for each in candidates for term in each.matched)
+    total = max(pool.visibility.head.passages, len(candidates), *frequencies.values())
+    weights = {term: weight * rarity(frequencies.get(term, 0), total) for term, weight in wanted.items()}
+    whole = sum(weights.values())
+    shares = {term: weight / whole for term, weight in weights.items()}
+    average = sum(len(each.terms) for each in candidates) / max(len(candidates), 1)
+    for each in candidates:
+        for term in each.matched:
+            count = each.terms.count(term)
+            each.match += shares[term] * count * (K1 + 1) / (count + K1 * (1 - B + B * len(each.terms) / average))
+    return shares
+
+
+def _score_alone(candidates: Sequence[Candidate], query: Query) -> None:
+    nearest = sorted((each.similarity for each in candidates if each.similarity is not None), reverse=True) or [0.0]
+    ordinary = nearest[:ORDINARY_RANK][-1]
+    lead = max(nearest[0] - ordinary, LEAST_LEAD * (1 - ordinary), 1e-6)
+    meaning = (MEANING if query.understood else MEANING_IN_UNKNOWN_LANGUAGE) / lead
+    for each in candidates:
+        if each.similarity is not None:
+            each.score = meaning * max(each.similarity - ordinary, 0.0)
+            each.why.append(f"meaning {each.similarity:.2f}")
+        if each.match:
+            each.score += KEYWORDS * each.match
+            each.why.append(f"keywords {each.match:.2f}")
+
+
+def _add_surroundings(candidates: Sequence[Candidate], shares: Mapping[str, float]) -> None:
+    """An answer often stands beside the words that were asked about, and a query's words spread over a few turns."""
+    weights = np.array(list(shares.values()))
+    # One more row than there are candidates: a neighbour that was not fetched is neither near nor a match.
+    scores = np.array([*(each.score for each in candidates), 0.0])
+    held = np.array([[term in each.matched for term in shares] for each in candidates] + [[False] * len(shares)])
+    threads, neighbours = _layout(candidates)
+    around = scores[neighbours] @ np.array(list(NEIGHBOURS.values()))
+    nearby = (held[neighbours] * np.array(list(NEARBY_TERMS.values()))[:, None]).max(axis=1)
+    in_thread = np.zeros_like(held)
+    np.logical_or.at(in_thread, threads, held[:-1])
+    added = around + (WINDOW * np.maximum(held[:-1], nearby) + THREAD * in_thread[threads]) @ weights
+    for each, more, borrowed in zip(candidates, added.tolist(), around.tolist(), strict=True):
+        if borrowed > 1.5 * each.score:
+            each.why.append("next to a match")
+        each.score += more
+
+
+def _layout(candidates: Sequence[Candidate]) -> tuple[Rows, Rows]:
+    """For each candidate, a row that stands for its thread, and the rows of its `NEIGHBOURS`, or -1.
+
+    A candidate stands in for a neighbour that does not exist, or a memory could never outrank a turn.
+    """
+    threads: dict[str, dict[int, int]] = defaultdict(dict)
+    for row, each in enumerate(candidates):
+        if isinstance(turn := each.record, TurnPart) and turn.position is not None:
+            threads[turn.thread_id][turn.position] = row
+    firsts = list(range(len(candidates)))
+    neighbours = [[row] * len(NEIGHBOURS) for row in firsts]
+    for rows in threads.values():
+        first, end = min(rows.values()), max(rows)
+        for at, row in rows.items():
+            firsts[row] = first
+            neighbours[row] = [rows.get(at + step, -1) if 0 <= at + step <= end else row for step in NEIGHBOURS]
+    return np.array(firsts), np.array(neighbours)
+
+
+def _add_facets(candidates: Sequence[Candidate], query: Query, named: Collection[str]) -> None:
+    for each in candidates:
+        if query.period and query.period[0] <= each.record.at <= query.period[1]:
+            each.score += DATE
+            each.why.append("date")
+        if _author(each) in named:
+            each.score += SPEAKER
+            each.why.append("speaker")
+
+
+def _weigh_kinds(contenders: Sequence[Candidate], query: Query, named: Collection[str]) -> None:
+    when = asks_when(query.text)
+    for each in contenders:
+        turn = each.record if isinstance(each.record, TurnPart) else None
+        weight = 1 + SPECIFIC * bool(_SPECIFIC.search(each.text)) + TASTE * (not _TASTES.isdisjoint(each.terms))
+        weight += PERSONAL * (not turn or bool(_PERSONAL.search(each.text)))
+        weight += NOT_THE_ASSISTANT * (not turn or turn.role == "user" or turn.author in named)
+        if when and not _TIMES.isdisjoint(each.terms):
+            weight += WHEN
+            each.why.append("says when")
+        each.score *= weight
+
+
+def _author(candidate: Candidate) -> str | None:
+    return candidate.record.author if isinstance(candidate.record, TurnPart) else None
+
+
+def _best_first(candidates: Iterable[Candidate]) -> list[Candidate]:
+    return sorted(
+        candidates, key=lambda each: (each.score, each.similarity or 0.0, each.record.at, each.record.id), reverse=True
+    )

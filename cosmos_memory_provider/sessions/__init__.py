@@ -1,0 +1,1 @@
+"""What is stored as it was given: history, state and the bytes of artifacts."""

@@ -1,0 +1,74 @@
+"""What a `forget` leaves of stored messages. It reaches as far in them as it does in turns."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import partial
+
+from ..storage.cleanups import Forget, Redaction, fingerprint
+from ..text.framing import without_blocks
+from ..text.index.signatures import Reach
+from ..text.sentences import Span, clauses
+from .message_text import Stored, reworded, words
+
+FORGOTTEN = "[forgotten]"
+
+_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
+
+
+@dataclass(frozen=True, slots=True)
+class Redactor:
+    """One `forget`, at work on one thread's history."""
+
+    forget: Forget
+    thread_id: str
+
+    def messages(self, messages: list[Stored], *, about_forgetting: bool) -> list[Stored]:
+        """`messages` are of one run. A reply to words that go may echo them loosely, as may a request to forget."""
+        said = [text for message in messages if message["role"] == "user" for text, _ in words(message)]
+        answered = [each for each in self.forget.carried if any(each.trace.spans(text, "copy") for text in said)]
+        left = []
+        for message in messages:
+            loose = self.forget.carried if about_forgetting else answered if message["role"] == "assistant" else []
+            left.append(reworded(message, partial(self.text, role=message["role"], loose=loose)))
+        return messages if left == messages else [_without_sealed_thoughts(message) for message in left]
+
+    def text(self, text: str, label: str = "", *, role: str, loose: Collection[Redaction] = ()) -> str:
+        def spans(text: str) -> list[Span]:
+            return self._spans(text, role, loose)
+
+        # What a search returned may quote anything that goes, from any thread, and can be had again by searching.
+        left = without_blocks(text)
+        if label and not spans(left) and not spans(label):
+            # {"job": "nurse"} says more than "nurse" does.
+            left = "" if spans(f"{label.replace('_', ' ')}: {left}") else left
+        left = _cut(left, spans(left))
+        if _ESCAPE.search(left) and spans(_ESCAPE.sub(lambda match: chr(int(match[1], 16)), left)):
+            left = ""
+        return text if left == text else left.strip() or FORGOTTEN
+
+    def _spans(self, text: str, role: str, loose: Collection[Redaction]) -> list[Span]:
+        forget = self.forget
+        if role == "user" and forget.thread is not None:
+            return []
+        reach: Reach = "copy" if role == "user" else "echo"
+        spans = [
+            span for each in forget.carried for span in each.trace.spans(text, "reply" if each in loose else reach)
+        ]
+        candidates = clauses(text) if forget.verbatim else []
+        return spans + [s for s in candidates if fingerprint(self.thread_id, role, text[slice(*s)]) in forget.verbatim]
+
+
+def _cut(text: str, spans: list[Span]) -> str:
+    """Unlike `sentences.without`, this keeps the line breaks and indentation of what is left."""
+    pieces, at = [], 0
+    for start, end in sorted(spans):
+        pieces.append(text[at:start])
+        at = max(at, end + text.startswith(" ", end))
+    return "".join([*pieces, text[at:]])
+
+
+def _without_sealed_thoughts(message: Stored) -> Stored:
+    """A model's encrypted reasoning cannot be read, so it cannot be cut either."""
+    sealed = [each for each in message["contents"] if each["type"] == "text_reasoning" and "protected_data" in each]
+    return message | {"contents": [each for each in message["contents"] if each not in sealed]}

@@ -1,0 +1,106 @@
+"""State in three scopes. Each key is an item of its own, so that writers of different keys never meet."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ..storage.head import DeletionFence, Head
+from ..storage.visibility import Visibility
+from ..stores.protocol import MAX_WRITES, Put, Where, Write, in_batches
+from .records import AppValue, Kept, Session, Value, removal
+from .shelf import Shelf
+
+OWN, USER, APP, TEMP = "", "user:", "app:", "temp:"
+
+Values = dict[str, str]
+"""JSON text by key."""
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """A session, if it is stored, and the state that it sees: its own keys and the shared ones."""
+
+    id: str
+    session: Session | None
+    values: Values
+    fence: DeletionFence
+
+
+class States:
+    """The stored sessions of one user."""
+
+    def __init__(self, shelf: Shelf) -> None:
+        self._shelf, self._db = shelf, shelf.db
+        self._app = AppValue.partition(shelf.db.namespace)
+
+    async def read(self, id: str) -> Snapshot:
+        fence = DeletionFence()
+        visibility = await self._shelf.visibility(fence)
+        session, values = await self._own(visibility, id)
+        values |= {each.key: each.value async for each in self._shelf.walk(visibility, Value, USER)}
+        values |= {each.key: each.value async for each in self._db.walk(AppValue, self._app, Where())}
+        return Snapshot(id, session, values, fence)
+
+    async def write(self, session: Session, values: Values, seen: Snapshot | None) -> Snapshot | None:
+        """Store what differs from `seen`, and return what to compare with next time.
+
+        With nothing `seen`, `values` replace the session's own keys, and add to the shared ones. Returns None, and
+        stores nothing, if the user has been erased or the thread forgotten since.
+        """
+        fence = DeletionFence()
+        visibility = await self._shelf.visibility(fence)
+        if seen and await self._shelf.gone(visibility.head, seen.fence, session.thread_id):
+            return None
+        stored, own = await self._own(visibility, session.id)
+        before = seen.values if seen else {}
+        if not (seen and stored and seen.id == session.id):
+            before = {key: text for key, text in before.items() if _scope(key) != OWN} | own
+        changes: dict[str, str | None] = dict.fromkeys(before.keys() - values.keys())
+        changes |= {key: text for key, text in values.items() if before.get(key) != text}
+        if stored and stored.thread_id != session.thread_id:
+            changes = own | changes  # each key names the thread that it goes with
+
+        writes = [_writes(session, key, text) for key, text in changes.items() if _scope(key) != APP]
+        for batch in _batches(writes if stored == session else [*writes, [Put(session.item())]]):
+            if not await self._commit(batch, fence, session.thread_id):
+                return None
+        for batch in _batches([_writes(session, key, text) for key, text in changes.items() if _scope(key) == APP]):
+            await self._db.commit(self._app, batch)
+        return Snapshot(session.id, session, values, fence)
+
+    async def delete(self, id: str) -> None:
+        ids = [id] + [each.id async for each in self._shelf.walk(await self._shelf.visibility(), Value, id)]
+        for batch in _batches([removal(each) for each in ids]):
+            await self._db.commit(self._shelf.partition, batch, shred=True)
+        await self._db.tidy()
+
+    async def _own(self, visibility: Visibility, id: str) -> tuple[Session | None, Values]:
+        """A session and its keys share a tag, so that one query reads them as they stood at one moment."""
+        held = [visibility.current(each) async for each in self._db.walk(Kept, self._shelf.partition, Where(tag=id))]
+        session = next((each for each in held if isinstance(each, Session)), None)
+        return session, {each.key: each.value for each in held if session and isinstance(each, Value)}
+
+    async def _commit(self, writes: list[Write], fence: DeletionFence, thread_id: str | None) -> bool:
+        async def plan(head: Head) -> list[Write]:
+            return [] if await self._shelf.gone(head, fence, thread_id) else writes
+
+        return await self._shelf.write(plan)
+
+
+def _scope(key: str) -> str:
+    return next(prefix for prefix in (USER, APP, OWN) if key.startswith(prefix))
+
+
+def _writes(session: Session, key: str, text: str | None) -> list[Write]:
+    """What sets `key` to `text`, or removes it."""
+    prefix = _scope(key)
+    scope, thread_id = (session.id, session.thread_id) if prefix == OWN else (prefix, None)
+    id, kind = Value.id_of(scope, key), AppValue if prefix == APP else Value
+    if text is None:
+        return removal(id)
+    return [Put(kind(id=id, scope=scope, key=key, value=text, thread_id=thread_id).item())]
+
+
+def _batches(groups: Sequence[Sequence[Write]]) -> Iterator[list[Write]]:
+    """Usually one. Taking at most half a transaction's count at a time keeps each removal's pair together."""
+    for start in range(0, len(groups), MAX_WRITES // 2):
+        yield from in_batches(write for group in groups[start : start + MAX_WRITES // 2] for write in group)

@@ -1,0 +1,57 @@
+"""Export and load for what is not one record in a user's partition: bytes, and the namespace's `app:` state."""
+
+import base64
+from collections.abc import AsyncIterator
+
+from ..errors import StoreError
+from ..storage.database import Database
+from ..storage.head import DeletionFence
+from ..storage.records import Record
+from ..stores.protocol import Conflict, Create
+from . import files
+from .records import AppValue, Chunk, FileRecord, Upload
+from .shelf import Shelf
+
+
+async def unpacked(shelf: Shelf, file: FileRecord) -> list[Record]:
+    """`file` and then its chunks, the same whichever store has them. Nothing, if it is unfinished or just deleted."""
+    if isinstance(file, Upload) or (data := await files.read(shelf, file)) is None:
+        return []
+    chunks = [chunk.replace(id=f"{file.id}-{n}") for n, chunk in enumerate(files.chunks(file, data))]
+    return [file.replace(content=0, in_blob=False), *chunks]
+
+
+async def gathered(file: FileRecord, user_id: str, following: AsyncIterator[tuple[str, Record]]) -> bytes:
+    """The bytes of `file`, from the chunks that are next in an export."""
+    data = bytearray()
+    for n in range(len(file.chunk_ids)):
+        owner, chunk = await anext(following, None) or ("", None)
+        if not isinstance(chunk, Chunk) or (owner, chunk.id) != (user_id, f"{file.id}-{n}"):
+            raise ValueError(f"records: the {file.type} {file.id} is not followed by all of its chunks, in order")
+        try:
+            data += base64.b64decode(chunk.data, validate=True)
+        except ValueError:
+            raise ValueError(f"records: the data of the chunk {chunk.id} is not base64") from None
+    if len(data) != file.size:
+        raise ValueError(f"records: the chunks of the {file.type} {file.id} do not add up to its size")
+    return bytes(data)
+
+
+async def add_file(shelf: Shelf, file: FileRecord, data: bytes) -> int:
+    """How many exported records that stored: none if the holder was there already."""
+    fence = DeletionFence()
+    visibility = await shelf.visibility(fence)
+    if file.expired(visibility.now) or await shelf.read(visibility, Record, [file.id]):
+        return 0
+    try:
+        return 1 + len(file.chunk_ids) if await files.write(shelf, file, data, fence) else 0
+    except files.Overtaken:
+        raise StoreError("Loading stopped: a user was erased, or a thread forgotten, while it was loaded.") from None
+
+
+async def add_app_value(db: Database, value: AppValue) -> int:
+    try:
+        await db.commit(AppValue.partition(db.namespace), [Create(value.item())])
+    except Conflict:
+        return 0
+    return 1

@@ -1,0 +1,1 @@
+"""The stored records and the rules for changing them, written once for both stores."""

@@ -1,0 +1,87 @@
+"""The audit log. A change writes its own event; a read leaves one here, to ride on the user's next write."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+
+from .._util import tasks
+from ..errors import MemoryProviderError
+from ..stores.protocol import Create, Partition, Write
+from .head import DeletionFence, Head
+from .records import Event, expiry, new_id
+from .transactions import Transactions
+
+logger = logging.getLogger(__name__)
+
+RETENTION = timedelta(days=90)
+WAIT_SECONDS = 30.0
+MOST_WAITING = 10_000
+_AT_ONCE = 25
+
+
+def event(action: str, now: datetime, item_ids: Iterable[str] = ()) -> Event:
+    return Event(id=new_id("a"), action=action, at=now, item_ids=tuple(item_ids), expires_at=expiry(now, RETENTION))
+
+
+class AuditLog:
+    """The events of reads that are not yet stored."""
+
+    def __init__(self, transactions: Transactions) -> None:
+        self._transactions = transactions
+        self._waiting: dict[str, dict[str, tuple[Event, DeletionFence]]] = {}
+        self._count = 0
+        self._crowded = tasks.PerLoop(asyncio.Event)
+        self._timer: asyncio.Task[None] | None = None
+
+    def add(self, user_id: str, action: str, item_ids: Iterable[str], fence: DeletionFence) -> None:
+        if self._count >= MOST_WAITING:
+            logger.error("An audit event was lost: %d already wait for the store.", self._count)
+            return
+        noted = event(action, self._transactions.db.now(), item_ids)
+        self._waiting.setdefault(user_id, {})[noted.id] = noted, fence
+        self._count += 1
+        if self._count % (MOST_WAITING // 10) == 0:
+            self._crowded().set()
+        if self._timer is None or self._timer.done():
+            self._timer = tasks.spawn(self._write_in_time())
+
+    @contextmanager
+    def riders(self, user_id: str) -> Iterator[Callable[[Head], Sequence[Write]]]:
+        """The writes for some of a user's waiting events, which count as stored if the block ends without error."""
+        taken = list(self._waiting.get(user_id, {}).values())[:_AT_ONCE]
+        yield lambda head: [Create(noted.item()) for noted, fence in taken if not fence.erased_since(head)]
+        waiting = self._waiting.get(user_id, {})
+        self._count -= sum(waiting.pop(noted.id, None) is not None for noted, _ in taken)
+        if not waiting:
+            self._waiting.pop(user_id, None)
+
+    async def flush(self, user_id: str | None = None) -> None:
+        for user in list(self._waiting) if user_id is None else [user_id]:
+            while user in self._waiting:
+                await self._write(self._transactions.db.user(user), user)
+
+    async def close(self) -> None:
+        await tasks.cancel([self._timer])
+        if self._count:
+            logger.error("%d audit events were lost: the store was down at closing.", self._count)
+        self._waiting, self._count = {}, 0
+
+    async def _write(self, partition: Partition, user_id: str) -> None:
+        # Finding nothing makes no one a user, and leaves an erased one with their marker alone.
+        found = any(noted.item_ids for noted, _ in self._waiting[user_id].values())
+        with self.riders(user_id) as writes:
+            await self._transactions.append(
+                partition,
+                user_id if found else "",
+                lambda head: writes(head) if found or head.user_id or not head.erased else [],
+            )
+
+    async def _write_in_time(self) -> None:
+        while self._waiting:
+            await tasks.pause(WAIT_SECONDS, self._crowded())
+            try:
+                await self.flush()
+            except MemoryProviderError as error:
+                logger.warning("Audit events wait for the store: %s", error)

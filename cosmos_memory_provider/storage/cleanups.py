@@ -1,0 +1,216 @@
+"""Changes too large for one transaction.
+
+Each is a pure, idempotent function from a record to what it should become (`None` deletes it). While one is in a
+user's head, reads apply it to whatever they fetch; the ledger applies the same function to what is stored.
+"""
+
+from datetime import datetime
+from itertools import chain
+from typing import Literal, TypeVar, cast
+
+from pydantic import BaseModel
+
+from ..stores.protocol import Where, digest
+from ..text.index.signatures import TextSignature
+from ..text.index.terms import encode
+from ..text.sentences import Span, overlaps, without
+from .records import ALWAYS, Mark, MemoryRecord, Moment, Record, State, ThreadRecord, TurnPart, id_term
+
+R = TypeVar("R", bound=Record)
+
+
+class Redaction(BaseModel, extra="allow", frozen=True):
+    """How to find the words that carry a statement: its trace, and the turns whose replies may echo it loosely."""
+
+    trace: TextSignature
+    sources: tuple[str, ...] = ()
+
+    def spans(self, part: TurnPart) -> list[Span]:
+        if part.role == "user":
+            return self.trace.spans(part.text, "copy")
+        return self.trace.spans(part.text, "reply" if part.reply_to in self.sources else "echo")
+
+
+class HideRule(Redaction, frozen=True):
+    """Brings the marks for one memory into line with that memory.
+
+    Attributes:
+        until: When its words stop being visible.
+        before: The user's own copies count only up to this `order`. After it, they are saying it anew.
+        expires_at: When the memory itself expires.
+    """
+
+    memory: str
+    until: Moment | None = None
+    confidence: float = 1.0
+    before: str = "~"
+    expires_at: Moment | None = None
+
+    @classmethod
+    def of(cls, memory: MemoryRecord, successor: MemoryRecord | None = None) -> "HideRule":
+        return cls(
+            trace=TextSignature.of(memory.text, memory.quote, unless=successor.text if successor else ""),
+            sources=memory.sources,
+            memory=memory.id,
+            until=memory.expires_at if memory.status == "active" else ALWAYS,
+            confidence=memory.confidence,
+            before=successor.order if successor else "~",
+            expires_at=memory.expires_at,
+        )
+
+    def hides(self, now: datetime, min_confidence: float) -> bool:
+        return self.confidence < min_confidence or (self.until is not None and self.until <= now)
+
+    def mark(self, span: Span, *, echo: bool) -> Mark:
+        start, end = span
+        return Mark(start=start, end=end, memory=self.memory, echo=echo, until=self.until, confidence=self.confidence)
+
+    def over(self, part: TurnPart) -> TurnPart:
+        others = [mark for mark in part.marks if mark.memory != self.memory]
+        visible = {"until": self.until, "confidence": self.confidence}
+        own = [m.model_copy(update=visible) for m in part.marks if m.memory == self.memory and not m.echo]
+        if (self.until or self.confidence < 1) and (part.role == "assistant" or part.order < self.before):
+            # Words that another memory rests on answer to that memory alone.
+            taken = [mark.span for mark in (*others, *own) if mark.memory and not mark.echo]
+            copies = [span for span in self.spans(part) if not any(overlaps(span, other) for other in taken)]
+            own += (self.mark(span, echo=True) for span in copies)
+        return part if {*others, *own} == set(part.marks) else part.replace(marks=(*others, *own))
+
+
+class Hide(BaseModel, extra="allow"):
+    """Follows a supersession, a quarantine or a restore: the words stay stored, and their marks change."""
+
+    action: Literal["hide"] = "hide"
+    veils: list[HideRule]
+    threads: list[str] = []
+
+    @property
+    def where(self) -> Where:
+        terms = {term for rule in self.veils for term in (id_term(rule.memory), *map(encode, rule.trace.terms))}
+        return Where(types=(TurnPart.type, ThreadRecord.type), terms=sorted(terms) if len(terms) <= 120 else ())
+
+    def apply(self, record: R) -> R | None:
+        if isinstance(record, TurnPart):
+            part: TurnPart = record
+            for rule in self.veils:
+                part = rule.over(part)
+            return cast(R, part)
+        if isinstance(record, ThreadRecord) and record.text:
+            hidden = (rule.trace for rule in self.veils if rule.until == ALWAYS)
+            if record.thread_id in self.threads or any(trace.spans(record.text, "mention") for trace in hidden):
+                return cast(R, record.dropped())
+        return record
+
+
+class Forget(BaseModel, extra="allow"):
+    """Removes items, and the words that carried them from everything else.
+
+    Attributes:
+        ids: Memories and summaries that go, and turns (by `TurnPart.turn`) that are left blank.
+        thread: A thread that goes whole. What the user said in other threads is then left alone.
+        threads: Threads whose summaries rest on what goes.
+        earlier: What the memories that go had replaced. Their successors inherit it, for a later `forget`.
+        verbatim: The `fingerprint` of each clause that goes by id or by mark, for history, which has neither.
+    """
+
+    action: Literal["forget"] = "forget"
+    ids: frozenset[str] = frozenset()
+    thread: str | None = None
+    threads: list[str] = []
+    carried: list[Redaction] = []
+    earlier: dict[str, list[str]] = {}
+    verbatim: frozenset[str] = frozenset()
+
+    @property
+    def where(self) -> Where:
+        return Where()  # everything is read: a deletion does not depend on an index
+
+    def apply(self, record: R) -> R | None:
+        left: Record | None
+        match record:
+            case TurnPart():
+                left = self._part(record)
+            case MemoryRecord():
+                left = self._memory(record)
+            case ThreadRecord():
+                left = self._summary(record)
+            case _:
+                left = record.forgetting(self)
+        return cast(R | None, left.without_unknown_fields() if left and left != record else left)
+
+    def spans(self, text: str, reach: Literal["copy", "echo", "reply"]) -> list[Span]:
+        return [span for each in self.carried for span in each.trace.spans(text, reach)]
+
+    def _part(self, part: TurnPart) -> TurnPart | None:
+        if part.thread_id == self.thread:
+            return None
+        if part.turn in self.ids:
+            return blank(part)
+        spans = [mark.span for mark in part.marks if mark.memory in self.ids]
+        if part.role == "assistant" or self.thread is None:
+            spans += (span for each in self.carried for span in each.spans(part))
+        return _cut(part, spans) if spans else part
+
+    def _memory(self, memory: MemoryRecord) -> MemoryRecord | None:
+        if memory.id in self.ids:
+            return None
+        kept = (self.earlier.get(id, []) if id in self.ids else [id] for id in memory.replaces)
+        memory = memory.replace(replaces=tuple(dict.fromkeys(chain.from_iterable(kept))))
+        if self.thread is not None:
+            quote = "" if memory.thread_ids[:1] == (self.thread,) else memory.quote
+            return memory.replace(quote=quote, thread_ids=tuple(id for id in memory.thread_ids if id != self.thread))
+        memory = memory.replace(quote=without(memory.quote, self.spans(memory.quote, "copy")))
+        if (text := without(memory.text, self.spans(memory.text, "copy"))) == memory.text:
+            return memory
+        return memory.replace(text=text, state=_without_vector(memory.state)) if text else None
+
+    def _summary(self, summary: ThreadRecord) -> ThreadRecord | None:
+        if summary.thread_id == self.thread:
+            return None
+        if summary.id in self.ids:
+            return summary.replace(text="", stale_at=None, rebuild=False, state=State.RESTING)
+        stale = summary.text and (summary.thread_id in self.threads or self.spans(summary.text, "echo"))
+        return summary.dropped() if stale else summary
+
+
+class Erase(BaseModel, extra="allow"):
+    """Removes everything."""
+
+    action: Literal["erase"] = "erase"
+
+    @property
+    def where(self) -> Where:
+        return Where()
+
+    def apply(self, record: R) -> R | None:
+        return None
+
+
+Cleanup = Hide | Forget | Erase
+
+
+def fingerprint(thread_id: str, role: str, clause: str) -> str:
+    return digest(thread_id, role, clause)[:16]
+
+
+def blank(part: TurnPart) -> TurnPart:
+    """A part with no words. It stays so that a replay of its turn is not stored again."""
+    return part.replace(text="", author=None, marks=(), rules={}, failure="", state=State.RESTING)
+
+
+def _cut(part: TurnPart, spans: list[Span]) -> TurnPart:
+    gone = {at for start, end in spans for at in range(start, end + (part.text[end : end + 1] == " "))}
+    text, moved = "", []
+    for at, character in enumerate(part.text):
+        moved.append(len(text))
+        text += "" if at in gone else character
+    moved.append(len(text))
+    if not text.strip():
+        return blank(part)
+    marks = (mark.model_copy(update={"start": moved[mark.start], "end": moved[mark.end]}) for mark in part.marks)
+    kept = tuple(mark for mark in marks if mark.start < mark.end)
+    return part.replace(text=text, marks=kept, state=_without_vector(part.state))
+
+
+def _without_vector(state: State) -> State:
+    return State.UNEMBEDDED if state == State.READY else state

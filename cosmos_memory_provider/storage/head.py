@@ -1,0 +1,96 @@
+"""The head: the one item of a partition that settles every race."""
+
+import time
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from ..stores.protocol import Amend, Create, Item, Vector, Where, Write
+from .cleanups import Cleanup, HideRule
+from .records import MemoryRecord, Moment, Record, State
+
+HEAD_ID = "head"
+
+
+class Lease(BaseModel, extra="allow"):
+    owner: str
+    until: Moment
+
+
+class Head(Record):
+    """One per user. After `erase` it holds counters only.
+
+    Attributes:
+        version: Raised by every write of the head, and so by every change to memories. 0 until it is first stored.
+        deletions: Raised by `forget` and `erase`; `erased` is its value after the last `erase`.
+        deleted_at: Real time, like `erased_at`, for writes that began while the head could not be read.
+        stamps: Of the last few changes, so that one whose answer was lost can tell that it landed.
+        passages: How many have been learned, which tells the ranker how rare a term is.
+        veils: The last few supersessions, which reads apply to turns that the learner has not yet marked.
+    """
+
+    type = "head"
+
+    id: str = HEAD_ID
+    user_id: str = ""
+    version: int = 0
+    deletions: int = 0
+    deleted_at: float = 0
+    erased: int = 0
+    erased_at: float = 0
+    stamps: list[str] = Field(default_factory=list)
+    lease: Lease | None = None
+    cleanup: Cleanup | None = None
+    passages: int = 0
+    profile: list[MemoryRecord] = Field(default_factory=list)
+    veils: list[HideRule] = Field(default_factory=list)
+
+    def raised(self, stamp: str = "") -> Write:
+        """The write that stores this head as the next version, if no one else has."""
+        item = self.replace(
+            version=self.version + 1, stamps=[*self.stamps[-5:], stamp] if stamp else self.stamps
+        ).item()
+        return Amend(item, {"version": self.version}) if self.version else Create(item)
+
+    def item(self, vector: Vector | None = None) -> Item:
+        item = super().item()
+        item.state = (State.PENDING if self.cleanup else State.HEAD).value
+        # Conditions name `deletions`, and `action` tells the clean-ups apart, so neither is left out as a default.
+        item.body["deletions"] = self.deletions
+        if self.cleanup:
+            item.body["cleanup"]["action"] = self.cleanup.action
+        return item
+
+    def _indexed(self) -> dict[str, Any]:
+        ends = [end for end in (*(n.expires_at for n in self.profile), *(v.expires_at for v in self.veils)) if end]
+        return {"tag": self.user_id, "seq": "~", "at": min(ends).timestamp() if ends else 0.0}
+
+
+def outdated(now: datetime) -> Where:
+    """The heads that still hold the words of a memory which has expired. No TTL reaches those."""
+    return Where([Head.type], [State.HEAD], due=now.timestamp())
+
+
+@dataclass(slots=True)
+class DeletionFence:
+    """When a run began, so that its writes can be dropped if a deletion has come since."""
+
+    began: float = field(default_factory=time.time)
+    deletions: int | None = None
+
+    def saw(self, head: Head) -> None:
+        """From here on, go by the count, which needs no clock; unless `head` was read too late to give the old one."""
+        if self.deletions is None and not self.spans(head.deleted_at):
+            self.deletions = head.deletions
+
+    def spans(self, moment: float) -> bool:
+        """Whether `moment` has passed since the beginning. One in the future comes from a clock that runs ahead."""
+        return self.began < moment <= time.time()
+
+    def deleted_since(self, head: Head) -> bool:
+        return head.deleted_at >= self.began if self.deletions is None else head.deletions > self.deletions
+
+    def erased_since(self, head: Head) -> bool:
+        return head.erased_at >= self.began if self.deletions is None else head.erased > self.deletions

@@ -1,0 +1,51 @@
+"""The profile: the memories that are recalled whatever the query, copied into the head."""
+
+from collections.abc import Iterable
+
+from ..stores.protocol import Partition, Where
+from .database import Database
+from .records import MemoryRecord, State
+from .visibility import Visibility
+
+PROFILE_SHARE = 0.4
+_PAGE = 64
+_MOST_READ = 4 * _PAGE
+
+
+async def compute(
+    db: Database, partition: Partition, visibility: Visibility, changed: Iterable[MemoryRecord] = ()
+) -> list[MemoryRecord]:
+    """The profile once `changed` is stored. It reads only the memories that rank highest."""
+    memories = {memory.id: memory for memory in changed}
+    read = size = 0
+    async for memory in db.walk(
+        MemoryRecord, partition, Where(types=[MemoryRecord.type]), page=_PAGE, by="priority", descending=True
+    ):
+        read += 1
+        size += _cost(memory) if visibility.text(memories.setdefault(memory.id, memory)) else 0
+        if size > _room(visibility) or read == _MOST_READ:
+            break
+    return chosen(visibility, memories.values())
+
+
+def chosen(visibility: Visibility, memories: Iterable[MemoryRecord]) -> list[MemoryRecord]:
+    """The profile, given all the memories or those that rank highest."""
+    room, profile = _room(visibility), []
+    for memory in sorted(memories, key=lambda memory: memory.priority, reverse=True):
+        if memory.priority and visibility.text(memory) and _cost(memory) <= room:
+            room -= _cost(memory)
+            profile.append(
+                memory.replace(
+                    quote="", sources=(), replaces=(), thread_ids=memory.thread_ids[-1:], state=State.RESTING
+                )
+            )
+    return profile
+
+
+def _room(visibility: Visibility) -> float:
+    # Twice what is shown, so that some can expire before the next change without leaving it short.
+    return 2 * PROFILE_SHARE * visibility.policy.budget
+
+
+def _cost(memory: MemoryRecord) -> int:
+    return len(memory.text) + 30

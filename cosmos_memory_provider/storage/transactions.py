@@ -1,0 +1,165 @@
+"""The three ways to change a partition: add to it, change it under its version, and finish a clean-up."""
+
+import asyncio
+import random
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from .._util.lru import Lru
+from ..errors import StoreError
+from ..policy import Policy
+from ..stores.protocol import Conflict, Create, Partition, Require, Write
+from . import cleaning, profile
+from .cleanups import Erase, Forget, Hide
+from .database import Database
+from .head import HEAD_ID, Head
+from .records import Record
+from .visibility import Visibility
+
+T = TypeVar("T")
+
+_ATTEMPTS = 40
+
+
+@dataclass(slots=True)
+class Change(Generic[T]):
+    """What a plan decided. `writes` of None means that nothing is stored, not even the head."""
+
+    result: T
+    writes: Sequence[Write] | None = field(default_factory=list)
+
+
+class Transactions:
+    """Every write to a partition that has a head goes through here."""
+
+    def __init__(self, db: Database, policy: Policy) -> None:
+        self.db, self.policy = db, policy
+        # Counters as last seen. They only save a read: the write that trusts them is conditional on them.
+        self._seen: Lru[Partition, Head] = Lru(10_000)
+
+    async def head(self, partition: Partition) -> Head:
+        [head] = await self.db.read(Head, partition, [HEAD_ID]) or [Head()]
+        return self.saw(partition, head)
+
+    def saw(self, partition: Partition, head: Head) -> Head:
+        if isinstance(head.cleanup, Forget | Erase):
+            self._seen.pop(partition, None)
+        else:
+            self._seen[partition] = head.replace(profile=[], veils=[], cleanup=None)
+        return head
+
+    async def catch_up(self, partition: Partition) -> None:
+        """Make later reads see all that any process has written. A refused write does it, and changes nothing."""
+        with suppress(Conflict):
+            await self.db.commit(partition, [Require(HEAD_ID, {"deletions": -1})])
+
+    def knows_later_deletion(self, partition: Partition, head: Head) -> bool:
+        return self._seen.get(partition, head).deletions > head.deletions
+
+    def visibility(self, head: Head, policy: Policy | None = None) -> Visibility:
+        return Visibility(head, policy or self.policy, self.db.now())
+
+    async def append(self, partition: Partition, user_id: str, build: Callable[[Head], Sequence[Write]]) -> None:
+        """Commit `build(head)` unless a deletion comes between, in which case `build` is asked again.
+
+        This leaves the version alone, so a busy user cannot starve learning, and it usually takes one request.
+        A `Create` whose id is already stored is skipped.
+        """
+        head = self._seen.get(partition)
+        stored: set[str] = set()
+        async for _ in _attempts():
+            # A deletion's clean-up would take what we add now for something that came before it.
+            head = head or await self.finish_cleanup(partition, only_deletions=True)
+            writes = [write for write in build(head) if not (isinstance(write, Create) and write.item.id in stored)]
+            if not writes:
+                return
+            named = head.replace(user_id=head.user_id or user_id)
+            guard = Require(HEAD_ID, {"deletions": head.deletions}) if head.user_id else named.raised()
+            try:
+                await self.db.commit(partition, [guard, *writes])
+            except Conflict:
+                created = [write.item.id for write in writes if isinstance(write, Create)]
+                stored |= {record.id for record in await self.db.read(Record, partition, created)}
+                head = None
+            else:
+                self.saw(partition, named)
+                return
+
+    async def change(
+        self,
+        partition: Partition,
+        plan: Callable[[Head], Awaitable[Change[T]]],
+        *,
+        settle: bool = True,
+        shred: bool = False,
+        known: Head | None = None,
+    ) -> T:
+        """Let `plan` read what it needs and edit the head, then commit both if no other change came between.
+
+        `plan` runs again after a conflict, so it must have no other effect. Any pending clean-up is finished first.
+        A `known` head saves the first read, and costs a conflict if it is out of date.
+        """
+        stamp = secrets.token_hex(4)
+        change: Change[T] | None = None
+        async for _ in _attempts():
+            head = await (self.finish_cleanup(partition, known=known) if settle else self.head(partition))
+            known = None
+            if change and stamp in head.stamps:
+                break
+            change = await plan(head)
+            if change.writes is None:
+                break
+            try:
+                await self.db.commit(partition, [head.raised(stamp), *change.writes], shred=shred)
+            except Conflict:
+                continue
+            self.saw(partition, head.replace(version=head.version + 1))
+            break
+        assert change
+        return change.result
+
+    async def finish_cleanup(
+        self, partition: Partition, *, only_deletions: bool = False, known: Head | None = None
+    ) -> Head:
+        """The head, once its clean-up is done. Any process may do it, and several may at once."""
+        head = known.replace() if known else await self.head(partition)
+        async for _ in _attempts():
+            if not head.cleanup or (only_deletions and isinstance(head.cleanup, Hide)):
+                break
+            try:
+                head = await self._clean(partition, head)
+            except Conflict:
+                head = await self.head(partition)
+        return head
+
+    async def refresh(self, partition: Partition) -> None:
+        """Take what has expired out of the head."""
+
+        async def plan(head: Head) -> Change[None]:
+            now = self.db.now()
+            head.profile = [memory for memory in head.profile if not memory.expired(now)]
+            head.veils = [rule for rule in head.veils if not rule.expires_at or rule.expires_at > now]
+            return Change(None)
+
+        await self.change(partition, plan)
+
+    async def _clean(self, partition: Partition, head: Head) -> Head:
+        assert head.cleanup
+        shred = not isinstance(head.cleanup, Hide)
+        async for writes in cleaning.batches(self, partition, head.cleanup):
+            await self.db.commit(partition, [Require(HEAD_ID, {"version": head.version}), *writes], shred=shred)
+        head = head.replace(cleanup=None)
+        if shred:
+            head.profile = await profile.compute(self.db, partition, self.visibility(head))
+        await self.db.commit(partition, [head.raised()], shred=shred)
+        return self.saw(partition, head.replace(version=head.version + 1))
+
+
+async def _attempts() -> AsyncIterator[int]:
+    for attempt in range(_ATTEMPTS):
+        yield attempt
+        await asyncio.sleep(random.uniform(0, min(0.25, 0.002 * attempt**2)))
+    raise StoreError("Too many changes to one user's memory at once. Try again.")

@@ -1,0 +1,88 @@
+"""The embedder as the rest of the library needs it: unit vectors, a deadline, and no exceptions."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+import numpy as np
+from agent_framework import SupportsGetEmbeddings
+
+from .._util import tasks, telemetry
+from ..clients.local_embedder import DEFAULT_MODEL, LocalEmbedder
+from ..errors import ConfigurationError, MemoryProviderError, StoreError, describe
+from ..stores.protocol import Vector
+
+logger = logging.getLogger(__name__)
+
+PATIENCE = 30.0
+MAX_CHARACTERS = 2000
+
+
+class Vectors:
+    """Embeds for one store. `admit` is given the model's name and vector size, and raises if they do not fit."""
+
+    def __init__(self, embedder: SupportsGetEmbeddings[Any, Any, Any], admit: Callable[[str, int], Awaitable[None]]):
+        self._embedder, self._admit = embedder, admit
+        self.is_local = isinstance(embedder, LocalEmbedder)
+        self._overdue: asyncio.Task[Any] | None = None
+        self._down = False
+
+    def knows(self, text: str) -> bool:
+        """False if the embedder is known not to understand the script that `text` is in."""
+        english_only = str(getattr(self._embedder, "model", "")).endswith(DEFAULT_MODEL)
+        return not english_only or 2 * sum(c > "\u024f" for c in text if c.isalpha()) <= sum(map(str.isalpha, text))
+
+    async def dimensions(self) -> int:
+        try:
+            return len((await self._call(["memory"]))[0][0])
+        except MemoryProviderError:
+            raise
+        except Exception as error:
+            raise StoreError(
+                f"A new container needs its vector size, but the embedder failed: {describe(error)}"
+            ) from error
+
+    async def embed(self, texts: Sequence[str]) -> list[Vector] | None:
+        """A vector for each text, or None if the embedder is down."""
+        if not texts:
+            return []
+        try:
+            vectors, model = await self._call(texts)
+        except ConfigurationError:
+            raise
+        except Exception as error:  # noqa: BLE001  # whatever an embedder raises, keywords still work
+            if not self._down:
+                logger.warning("The embedder failed (%s). Recall uses keywords until it is back.", describe(error))
+            self._down = True
+            return None
+        self._down = False
+        await self._admit(model, len(vectors[0]))
+        return vectors
+
+    async def query(self, text: str, seconds: float | None) -> Vector | None:
+        """The vector of `text` if it comes in time. An embedder that still owes an answer is not waited for again."""
+        if seconds is not None and self._overdue and not self._overdue.done():
+            return None
+        task = tasks.spawn(self.embed([text]))
+        if seconds is not None and not (await asyncio.wait([task], timeout=seconds))[0]:
+            logger.warning("The embedder took over %.1f seconds, so this recall uses keywords.", seconds)
+            self._overdue = task
+            return None
+        vectors = await task
+        return vectors[0] if vectors else None
+
+    async def close(self) -> None:
+        await tasks.cancel([self._overdue])
+
+    async def _call(self, texts: Sequence[str]) -> tuple[list[Vector], str]:
+        telemetry.count("embedding_calls")
+        # A local model is never down, but its first use may download it.
+        async with asyncio.timeout(None if self.is_local else PATIENCE):
+            answer = await self._embedder.get_embeddings([text[:MAX_CHARACTERS] for text in texts])
+        telemetry.count("embedding_tokens", (getattr(answer, "usage", None) or {}).get("input_token_count") or 0)
+        matrix = np.array([embedding.vector for embedding in answer], dtype=np.float32)
+        if matrix.ndim != 2 or len(matrix) != len(texts) or not matrix.size or not np.isfinite(matrix).all():
+            raise ValueError("the embedder did not return one finite vector for each text")
+        matrix /= np.maximum(np.linalg.norm(matrix, axis=1, keepdims=True), 1e-12)
+        return list(matrix), str(answer[0].model or getattr(self._embedder, "model", None) or "")

@@ -1,0 +1,56 @@
+"""The one visibility rule. Whatever reaches a model, by any route, comes through here."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TypeVar
+
+from ..policy import Policy
+from ..text.sentences import Span, without
+from .head import Head
+from .records import Mark, MemoryRecord, Record, State, ThreadRecord, TurnPart
+
+R = TypeVar("R", bound=Record)
+
+
+@dataclass(frozen=True, slots=True)
+class Visibility:
+    """One user's records as they stand at one moment."""
+
+    head: Head
+    policy: Policy
+    now: datetime
+
+    @property
+    def has_excerpts(self) -> bool:
+        return not self.policy.topics if self.policy.excerpts is None else self.policy.excerpts
+
+    def current(self, record: R) -> R | None:
+        """`record` as it will be once the pending clean-up is done, or None if it is deleted or expired."""
+        if record.expired(self.now):
+            return None
+        return self.head.cleanup.apply(record) if self.head.cleanup else record
+
+    def text(self, record: Record) -> str:
+        """The words of `record` that may be recalled, which may be none."""
+        match self.current(record):
+            case MemoryRecord() as memory if (
+                memory.status == "active" and memory.confidence >= self.policy.min_confidence
+            ):
+                return memory.text
+            case ThreadRecord() as summary if not self._hides(summary.confidence, summary.stale_at):
+                return summary.text
+            case TurnPart() as part if part.state != State.FAILED:
+                return without(part.text, self.hidden(part)).strip()
+        return ""
+
+    def hidden(self, part: TurnPart) -> list[Span]:
+        if part.state == State.PENDING:
+            for rule in self.head.veils:
+                part = rule.over(part)
+        return [mark.span for mark in part.marks if self.hides(mark)]
+
+    def hides(self, mark: Mark) -> bool:
+        return self._hides(mark.confidence, mark.until)
+
+    def _hides(self, confidence: float, until: datetime | None) -> bool:
+        return confidence < self.policy.min_confidence or (until is not None and until <= self.now)

@@ -1,0 +1,202 @@
+"""The SDK's client, with what it leaves to us: deadlines, session tokens after a batch, and some retries."""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from azure.core.credentials import TokenCredential
+from azure.core.credentials_async import AsyncTokenCredential
+from azure.core.exceptions import AzureError, ClientAuthenticationError
+from azure.cosmos import PartitionKey
+from azure.cosmos.aio import ContainerProxy, CosmosClient
+from azure.cosmos.exceptions import CosmosBatchOperationError, CosmosResourceExistsError, CosmosResourceNotFoundError
+
+from ..._util import telemetry
+from ..._util.lru import Lru
+from ...errors import ConfigurationError, StoreError, describe, http_status
+from ..protocol import Conflict, Partition, Write
+from . import container, documents
+from .queries import Query
+
+T = TypeVar("T")
+Credential = str | TokenCredential | AsyncTokenCredential
+
+REQUEST_SECONDS = 15.0
+SIGN_IN_SECONDS = 60.0
+_ATTEMPTS = 5
+_REPLICA_BEHIND = 1002
+_ADVICE = {
+    401: "Check the key or credential.",
+    403: "Give this identity the Cosmos DB Built-in Data Contributor role, and check the account's firewall.",
+    429: "The account is out of request units.",
+}
+
+
+class Connection:
+    """An open container. Every failure leaves it as a `StoreError` or a `Conflict`."""
+
+    def __init__(self, client: CosmosClient, proxy: ContainerProxy, properties: Mapping[str, Any]) -> None:
+        self.properties = properties
+        self._client, self._container = client, proxy
+        # The SDK does not track the session token of a batch, so without these we could miss our own writes.
+        self._tokens: Lru[str, str] = Lru(50_000)
+
+    @classmethod
+    async def open(
+        cls,
+        endpoint: str,
+        credential: Credential,
+        database: str,
+        name: str,
+        dimensions: Callable[[], Awaitable[int]] | None,
+    ) -> "Connection":
+        """Sign in and read the container, creating it if it is missing and there are `dimensions` to give it."""
+        client = CosmosClient(endpoint, credential, retry_throttle_total=3, retry_throttle_backoff_max=5)  # type: ignore[arg-type]  # takes sync credentials too
+        proxy = client.get_database_client(database).get_container_client(name)
+
+        async def connect() -> Mapping[str, Any]:
+            await client.__aenter__()
+            with suppress(CosmosResourceNotFoundError):
+                return await proxy.read()
+            if dimensions is None:
+                raise ConfigurationError(f"There is no container {database}/{name} at {endpoint}. Check the names.")
+            await _create(client, database, container.definition(name, await dimensions()))
+            return await proxy.read()
+
+        try:
+            return cls(client, proxy, await _send(connect, SIGN_IN_SECONDS))
+        except BaseException:
+            await client.close()
+            raise
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def read(self, partition: Partition, id: str) -> Mapping[str, Any] | None:
+        async def request() -> Mapping[str, Any] | None:
+            try:
+                return await self._container.read_item(id, partition.key, **self._session(partition))
+            except CosmosResourceNotFoundError as error:
+                if error.sub_status:  # a lagging replica or a missing container, which is not "no such item"
+                    raise
+                self._note(partition, error.headers)
+                return None
+
+        return await _send(request)
+
+    async def query(self, query: Query, partition: Partition) -> list[dict[str, Any]]:
+        scope: dict[str, Any] = (
+            {"partition_key": partition.key} if query.partition else {"full_text_score_scope": "Local"}
+        )
+
+        async def request() -> list[dict[str, Any]]:
+            rows = self._container.query_items(
+                query.text, parameters=query.parameters, max_item_count=1000, **scope, **self._session(partition)
+            )
+            return [row async for row in rows]
+
+        return await _send(request)
+
+    async def page(self, query: Query, continuation: str | None) -> tuple[list[dict[str, Any]], str | None]:
+        """One page of a query across partitions, and the token for the next if there is one."""
+
+        async def request() -> tuple[list[dict[str, Any]], str | None]:
+            pages = self._container.query_items(
+                query.text, parameters=query.parameters, max_item_count=1000, response_hook=lambda h, _: _charge(h)
+            ).by_page(continuation)
+            async for page in pages:
+                return [row async for row in page], pages.continuation_token  # type: ignore[attr-defined]
+            return [], None
+
+        return await _send(request)
+
+    async def batch(self, partition: Partition, writes: Sequence[Write], now: float) -> None:
+        async def request() -> None:
+            operations = [documents.operation(partition, write, now) for write in writes]
+            try:
+                result = await self._container.execute_item_batch(operations, partition.key)
+            except CosmosBatchOperationError as error:
+                self._note(partition, error.headers)
+                if error.status_code in (404, 409, 412):
+                    raise Conflict from None
+                raise
+            self._note(partition, result.get_response_headers())
+
+        await _send(request)
+
+    def _session(self, partition: Partition) -> dict[str, Any]:
+        options: dict[str, Any] = {"response_hook": lambda headers, _: self._note(partition, headers)}
+        return options | ({"session_token": token} if (token := self._tokens.get(partition.key)) else {})
+
+    def _note(self, partition: Partition, headers: Mapping[str, Any] | None) -> None:
+        headers = headers or {}
+        _charge(headers)
+        if token := headers.get("x-ms-session-token"):
+            self._tokens[partition.key] = _later(self._tokens.get(partition.key, token), token)
+
+
+def _charge(headers: Mapping[str, Any]) -> None:
+    telemetry.count("requests")
+    telemetry.count("request_units", float(headers.get("x-ms-request-charge", 0)))
+
+
+def _later(known: str, seen: str) -> str:
+    """Of two tokens like `range:version#position`, the further on. Answers do not arrive in order."""
+    try:
+        (old_range, old), (new_range, new) = ((t.split(":")[0], int(t.split("#")[1])) for t in (known, seen))
+    except (IndexError, ValueError):
+        return seen
+    return known if old_range == new_range and old > new else seen
+
+
+async def _send(request: Callable[[], Awaitable[T]], seconds: float = REQUEST_SECONDS) -> T:
+    try:
+        async with asyncio.timeout(seconds):
+            for attempt in range(_ATTEMPTS - 1):
+                try:
+                    return await request()
+                except AzureError as error:
+                    if not _ours_to_retry(error):
+                        raise
+                await asyncio.sleep(random.uniform(0.01, 0.05) * 2**attempt)
+            return await request()
+    except TimeoutError as error:
+        raise StoreError(f"Cosmos DB did not answer within {seconds:g} seconds.") from error
+    except ClientAuthenticationError as error:
+        raise StoreError("Could not sign in to Cosmos DB. Run `az login`, or pass a credential.") from error
+    except AzureError as error:
+        raise StoreError(
+            f"Cosmos DB failed: {describe(error)}. {_ADVICE.get(http_status(error) or 0, '')}".strip()
+        ) from error
+
+
+def _ours_to_retry(error: AzureError) -> bool:
+    status = http_status(error)
+    throttled_in_batch = status == 429 and isinstance(error, CosmosBatchOperationError)
+    return status == 449 or throttled_in_batch or getattr(error, "sub_status", None) == _REPLICA_BEHIND
+
+
+async def _create(client: CosmosClient, database: str, definition: Mapping[str, Any]) -> None:
+    # Another process may be creating either at the same moment.
+    try:
+        with suppress(CosmosResourceExistsError):
+            await client.create_database_if_not_exists(database)
+        with suppress(CosmosResourceExistsError):
+            await client.get_database_client(database).create_container(
+                definition["id"],
+                PartitionKey(definition["partitionKey"]["paths"][0]),
+                default_ttl=definition["defaultTtl"],
+                indexing_policy=definition["indexingPolicy"],
+                vector_embedding_policy=definition["vectorEmbeddingPolicy"],
+                full_text_policy=definition["fullTextPolicy"],
+            )
+    except AzureError as error:
+        fix = {
+            400: "the account refused its policies. Enable the capability EnableNoSQLVectorSearch.",
+            403: "this identity may not create it. Run `azd up`, or deploy infra/main.bicep.",
+        }.get(http_status(error) or 0)
+        if fix is None:
+            raise
+        raise ConfigurationError(f"The container {database}/{definition['id']} is missing, and {fix}") from error

@@ -1,0 +1,202 @@
+"""`CosmosStore`: the store protocol on the async Cosmos DB SDK."""
+
+import asyncio
+import base64
+import binascii
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+from ..._util import checks, tasks
+from ...errors import StoreError, http_status
+from ..protocol import Candidates, Entry, Item, Partition, Probe, SortKey, Where, Write
+from . import queries
+from .blobs import BlobContainer
+from .connection import Connection, Credential
+from .container import vector_size
+from .documents import to_item
+
+logger = logging.getLogger(__name__)
+
+CANDIDATES = 40  # rows that a query takes beyond those asked for; each costs request units
+
+
+class CosmosStore:
+    """Memory in one Azure Cosmos DB container.
+
+    Args:
+        endpoint: The account's URL.
+        credential: An account key or an Entra credential, which stays yours to close.
+        hybrid: "client" sends keyed queries side by side, in one round trip. "server" uses the service's own
+            `ORDER BY RANK RRF`, which takes five in a row.
+        blob_endpoint: The URL of the storage account for artifacts over 1 MiB. An Entra `credential` opens it too;
+            with an account key, end the URL with a SAS token.
+        create: Whether to create a missing database and container. Only a key is allowed to.
+    """
+
+    def __init__(
+        self,
+        endpoint: str,
+        *,
+        credential: Credential,
+        database: str = "ai_memory",
+        container: str = "memory",
+        hybrid: Literal["client", "server"] = "client",
+        blob_endpoint: str | None = None,
+        create: bool = True,
+    ) -> None:
+        if not checks.string("endpoint", endpoint).startswith(("https://", "http://")):
+            raise ValueError("endpoint must be a URL such as https://ACCOUNT.documents.azure.com")
+        _check_credential(credential)
+        checks.one_of("hybrid", hybrid, ("client", "server"))
+        self.endpoint = endpoint
+        self.database = checks.identifier("database", database)
+        self.container = checks.identifier("container", container)
+        self._credential, self._hybrid, self._create = credential, hybrid, create
+        self.blobs = BlobContainer(blob_endpoint, credential, create=create)
+        self._connection: Connection | None = None
+        self._opening = tasks.PerLoop(asyncio.Lock)
+        self._users = 0
+        self._rejected: set[str] = set()
+
+    async def open(self, dimensions: Callable[[], Awaitable[int]]) -> int | None:
+        async with self._opening():
+            connection = self._connection or await Connection.open(
+                self.endpoint, self._credential, self.database, self.container, dimensions if self._create else None
+            )
+            try:
+                size = vector_size(connection.properties)
+            except BaseException:
+                await connection.close()
+                raise
+            self._connection = connection
+            self._users += 1
+            return size
+
+    async def close(self) -> None:
+        self._users -= 1
+        if not self._users:
+            connection, self._connection = self._open, None
+            await connection.close()
+            await self.blobs.close()
+
+    async def read(self, partition: Partition, ids: Sequence[str]) -> list[Item]:
+        if len(ids) == 1:
+            document = await self._open.read(partition, ids[0])
+            return [to_item(document)] if document else []
+        return [to_item(row) for row in await self._open.query(queries.read(partition, ids), partition)] if ids else []
+
+    async def scan(
+        self,
+        partition: Partition,
+        where: Where,
+        *,
+        limit: int,
+        by: SortKey = "seq",
+        descending: bool = False,
+        after: str | None = None,
+    ) -> list[Item]:
+        rows = await self._first_accepted(
+            partition,
+            filtered_scan=lambda: queries.scan(partition, where, limit, by, descending, after),
+            scan=lambda: queries.scan(partition, replace(where, terms=()), limit, by, descending, after),
+        )
+        return [to_item(row) for row in rows]
+
+    async def search(self, partition: Partition, probe: Probe) -> Candidates:
+        answers = await asyncio.gather(*self._searches(partition, probe), return_exceptions=True)
+        failures = [answer for answer in answers if isinstance(answer, BaseException)]
+        if failures and (len(failures) == len(answers) or not all(isinstance(f, StoreError) for f in failures)):
+            raise failures[0]
+        if failures:
+            self._say_once("search", f"One of recall's queries failed, so it used the others. {failures[0]}")
+        rows = {row["id"]: row for answer in answers if isinstance(answer, list) for row in answer}
+        similarity = {id: row["similarity"] for id, row in rows.items() if row.get("similarity") is not None}
+        return Candidates([to_item(row) for row in rows.values()], similarity)
+
+    async def commit(self, partition: Partition, writes: Sequence[Write], *, now: float, shred: bool = False) -> None:
+        await self._open.batch(partition, writes, now)
+
+    async def find(self, namespace: str | None, where: Where) -> AsyncIterator[Entry]:
+        query, continuation = queries.find(namespace, where), None
+        while True:
+            rows, continuation = await self._open.page(query, continuation)
+            for row in rows:
+                yield Entry(Partition(row["pk"], row["namespace"]), row["id"], row["type"], row["state"], row["tag"])
+            if not continuation:
+                return
+
+    async def tidy(self, namespace: str, now: float) -> None:
+        """The service reclaims expired and deleted items by itself."""
+
+    @property
+    def _open(self) -> Connection:
+        if self._connection is None:
+            raise StoreError("The store was closed while it was in use.")
+        return self._connection
+
+    def _searches(self, partition: Partition, probe: Probe) -> list[Awaitable[list[dict[str, Any]]]]:
+        """At most three queries, sent side by side. Each has choices to fall back on, if the service rejects it."""
+
+        def asking(build: Callable[..., queries.Query], top: int, **changes: Any) -> Callable[[], queries.Query]:
+            return lambda: build(partition, replace(probe, **changes), top)
+
+        many, few = CANDIDATES + 2 * probe.limit, max(CANDIDATES // 2, probe.limit)
+        # Nothing here ranks matches by their words, so one common word would crowd out the items with a rare one.
+        rare = [term for term in probe.terms if term not in probe.common] or probe.terms
+        common = [term for term in probe.terms if term not in rare]
+        by_vector = {"vector": asking(queries.nearest, many)}
+        by_keyword = {
+            "keyword": asking(queries.matching, 2 * many, vector=None, terms=rare),
+            "recent": asking(queries.nearest, many, vector=None),
+        }
+        if probe.vector is None:
+            plans = [by_keyword] if probe.terms else []
+            plans += [{"all_keywords": asking(queries.matching_all, few)}] if len(probe.terms) > 1 else []
+        elif not probe.terms:
+            plans = [by_vector]
+        elif self._hybrid == "server":
+            plans, common = [{"hybrid": asking(queries.fused, 2 * many)} | by_vector], []
+        else:
+            matching = asking(queries.matching, CANDIDATES + probe.limit, terms=rare)
+            plans = [by_vector, {"keyword_and_vector": matching} | by_keyword]
+        if probe.period:
+            plans += [{"date": asking(queries.dated, max(CANDIDATES, probe.limit))}]
+        elif common:
+            name = "keyword" if probe.vector is None else "keyword_and_vector"
+            plans += [{name: asking(queries.matching, few, terms=common)}]
+        return [self._first_accepted(partition, **plan) for plan in plans]
+
+    async def _first_accepted(
+        self, partition: Partition, **choices: Callable[[], queries.Query]
+    ) -> list[dict[str, Any]]:
+        """The rows of the first choice that the service accepts. An account or emulator may lack full-text search."""
+        for name, build in choices.items():
+            query = build()
+            if query.uses_full_text and name in self._rejected:
+                continue
+            try:
+                return await self._open.query(query, partition)
+            except StoreError as error:
+                if not query.uses_full_text or http_status(error) != 400:
+                    raise
+                self._say_once(
+                    name, f"Cosmos DB rejected the {name} query, so we do without it. Run `cosmos-memory doctor`."
+                )
+        return []
+
+    def _say_once(self, name: str, message: str) -> None:
+        if name not in self._rejected:
+            self._rejected.add(name)
+            logger.warning(message)
+
+
+def _check_credential(credential: object) -> None:
+    if isinstance(credential, str) and credential:
+        try:
+            base64.b64decode(credential, validate=True)
+        except (binascii.Error, ValueError):
+            raise ValueError("credential is not an account key: those are base64, with no other text") from None
+    elif not hasattr(credential, "get_token") and not hasattr(credential, "get_token_info"):
+        raise TypeError("credential must be an account key or an Entra credential, such as DefaultAzureCredential()")

@@ -1,0 +1,1 @@
+"""Dates and lengths of time in English and Japanese text."""

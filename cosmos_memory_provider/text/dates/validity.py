@@ -1,0 +1,315 @@
+"""Whether a statement is true only for a while, and until when.
+
+A time bounds a statement unless it is where the statement starts ("from today"), when it recurs ("every Friday"),
+when a lasting change happens ("I retire in June"), or over. English and Japanese only.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+
+from ..index.terms import fold
+from .periods import LENGTH, WEEKDAY, Mention, length, mentions
+from .reading import unpinned
+from .tense import tense
+
+VAGUE = timedelta(days=30)
+"""How long "for now", "temporarily" or "until my leg heals" is taken to last."""
+
+_DAY = timedelta(days=1)
+_SEASON = timedelta(days=92)
+_LONGEST = 2000
+_NEW_STATEMENT = re.compile(
+    r"[;。]|[.!] (?=\D)|,? (?:and|but|so|because|though|although|as) (?=(?:now )?(?:i|my|we|our|please)\b)|, "
+    r"(?:so|but) "
+)
+
+# Aspect.
+_JA_PERFECT = re.compile(
+    r"[てで](?:い?ます|い?る|おります|い?ません|い?ない)|(?<!こと)にな[りる]|経[ちつ]|続け|以上|経験|歴"
+)
+_ONGOING = re.compile(
+    r"(?:'m|'re|'s|\bam|\bis|\bare|^)(?: ?(?:not|just|only|currently|still) )? ?"
+    r"(?:\w{2,}ing|in(?! an? (?:\w+ )?(?:choir|band|club|team|group))|at|on|off|away|out|abroad|here|home|busy|free"
+    r"|(?:un)?available|due|based|stuck)\b|'ll\b|\b(?:will|won't|plans? to)\b|\b(?:appointment|interview|exam|flight"
+    r"|trip|surgery|deadline|conference|wedding|party)\b"
+    r"|予定|つもり|過ごし|行きます|出張|旅行|滞在|帰省|入院|不在|留守|休暇|予約|面接|試験|手術|締め?切|留学|[にで]"
+    r"(?:い|おり)(?:ます|る)"
+)
+_HABIT = re.compile(
+    rf"\b(?:every|each|usually|always|never|often|normally|typically|generally|sometimes|whenever|daily|weekly|monthly"
+    rf"|yearly|annually|tend to|(?:{WEEKDAY}|weekday|weekend|morning|evening|night|summer|winter)s(?<!\d nights)"
+    r"|(?:per|(?:once|twice|times|days|hours|minutes) a) (?:day|night|week|month|year)|at a time|all the time"
+    r"|most \w+s|when i)\b"
+    r"|毎|いつも|普段|ふだん|たいてい|平日|必ず|常に|隔週|ごと|おきに|例年|定休|[日週月年間]に?[\d一二三]+[回度]"
+    r"|[週月]に?\d"
+)
+
+# What a time does to the statement.
+_FOREVER = re.compile(
+    r"\b(?:for good|for ?ever|permanently|for life|(?:rest of|all) my life|from now on|going forward"
+    r"|until (?:the day )?i die)\b"
+    r"|一生|永久|永住|死ぬまで|これから(?:は|も|ずっと)|今後(?:は|も|ずっと)"
+)
+_CHANGE = re.compile(
+    r"\b(?:mov(?:e|es|ed|ing) (?:back |house|in\b|to\b)|relocat|emigrat|start|begin|began|join|retir|graduat|quit"
+    r"|resign|marr(?:y|ied)|engaged|switch(?:ed|ing)|chang(?:ed|ing)|becom|became|adopt|promoted|turn(?:s|ed|ing)? "
+    r"(?!on|off|up|in)|giv\w+ up)"
+    r"|引っ?越|転[職居勤校]|移住|入[社学籍]|就職|退職|定年|卒業|結婚(?!式)|始め|辞め|やめ(?!て)|昇進|歳|[年月]にな"
+)
+_YEARLY = re.compile(
+    r"\b(?:birthday|anniversary|name day)(?! party| dinner)|\b(?:born|favou?rite)\b|誕生日(?!会)|記念日|生まれ"
+)
+_ARRANGED = re.compile(
+    r"(?<!used to )\b(?:mov|relocat|book|rent|post|second|assign|transferr|sign|extend|suspend|paus|ground|switch"
+    r"|borrow|prescrib|bas|clos|clear|hir)ed\b|\b(?:put on|told|given|gone|got)\b|ことにな|ことにし|言われ|予約し|延長"
+)
+_STARTS = re.compile(r"\b(?:from|since|as of|starting|beginning|effective|after)(?: on| in| from)? $")
+_JA_STARTS = re.compile("から|以降|以来|より|付|を?もって|で(?:退|辞|やめ|卒)|を機に")
+_UNTIL = re.compile(
+    r"\b(?:until|till?|through|thru|up to)(?: (?:the|at least|about|end|start|of|early|late|mid))*[ -]$"
+    r"|\bfrom .{1,30} to $|\b(?:until|till) (?:[a-z']+ ){2,7}(?:(?:on|in) |(?=next|tomorrow))$"
+)
+_JA_UNTIL = re.compile("(?:の?[末頃朝夜]|ごろ|[上中下]旬)?(?:まで|いっぱい|中は|限定|限り)")
+_JA_EVER_SINCE = re.compile("(?:(?:ころ|頃|昔|時代|とき|生まれて)から|以来)、?$")
+_DURATION = re.compile(
+    r"(?P<lead>\bfor (?:(?:about|around|just|only|roughly|up to|at least|another|half) )*"
+    r"|\b(?:(?:on|doing|taking|started|starting|through|into|(?:middle|\d|one|two|three) of) (?:an?|my|our)"
+    r"|spending|trying|doing|taking|another) |あと|これから)?"
+    rf"{LENGTH}(?P<trail> (?:now|already|ago|old|to go|left)\b|[前後目生]|だけ|限定|の予定|の間)?",
+    re.ASCII,
+)
+
+# Bounds that name no time.
+_FOR_NOW = re.compile(
+    r"\b(?:for (?:now|the (?:time being|moment|present|duration|holidays)|a (?:little |short )?(?:while|bit)(?! now))"
+    r"|temporar(?:ily|y(?! (?:staff|agenc|work(?:ers)|files?|tattoo|exhibit)))|in the meantime|until further notice"
+    r"|short[- ]term basis|interim|(?:for|during|over) (?:the )?(?:lent|ramadan|christmas|easter|thanksgiving|passover"
+    r"|diwali|eid|new year|half[- ]term|golden week|(?:spring|summer|winter|school|\w+ term) (?:break|holidays?)))\b"
+    r"|今のところ|(?:休み|連休|期間|シーズン)(?:の間|中)(?:だけ|限定)|[二2][、,]?[三3](?:日|週間)(?:は|ほど|だけ|くらい)"
+    r"|しばらく(?!前|ぶり)|当面|当分|一時的|一時帰国|とりあえず|ひとまず|今だけ|期間限定|臨時|仮住まい|暫定|さしあたり"
+)
+_THIS_ONCE = re.compile(
+    r"\b(?:this once|(?<!at )this time(?! of)|(?:for|in|during|of) this (?:one|chat|conversation|session|thread|reply"
+    r"|answer|message|question))\b|今回(?:は|だけ|のみ|に?限)|この(?:会話|チャット|質問|回答)(?:で|だけ|の間|中|に?限)"
+)
+_THIS_TASK = re.compile(r"\bthis (?:trip|visit|stay|sprint|season)\b")
+_OPEN_BOUND = re.compile(
+    r"\b(?:until|till|while|during)\b(?! \d| (?:noon|midnight|late|recently|now)\b)|[るうくすむぶ]まで|[るいの]"
+    r"(?:間|あいだ)(?:は|だけ)|中(?:は|だけ)"
+)
+_UNTIL_AN_EVENT = re.compile(
+    r"(?:'m|'re|'s|'ve|\b(?:am|is|are|have|has))\b.* (?:until|till)\b(?! \d| (?:late|recently|now)\b)"
+    r"|^(?:until|till) (?!\d|recently|now).*(?:'m|'re|'ll|\b(?:am|is|are|have|can't))\b"
+    r"|(?:[^\d時]日|明け|開け|試験|本番|大会|出産|退院|納期|締め?切り?|[るうくすむぶ])まで(?!に).*"
+    r"(?:[てで]い?(?:ます|る)|中(?:です)?)[よね]?$|の間だけ"
+)
+_DAILY_EVENT = re.compile(
+    r"\b(?:noon|midday|midnight|dark|dawn|dusk|sun(?:set|rise)|(?:bed|lunch|dinner) ?time|coffee|breakfast|lunch|dinner"
+    r"|asleep|proven)\b|寝る|眠|暗く|終電|飽き|納得|気が済|曜日まで|(?:今日|現在|至る)まで"
+)
+_WHAT_IS_LEFT = re.compile(
+    r"\b(?:rest|remainder) of (?:the|this|my|our) (?:(?P<hours>morning|afternoon|evening|shift|flight|meeting)"
+    r"|quarter|season|sprint|trip|stay|visit|holidays?|break|project|contract|course|pregnancy|tour)\b"
+    r"|\b(?:for|over|during) the next (?:\w+ ){1,2}\w+s\b"
+)
+_RESOLVES = re.compile(
+    r"\b(?:over|done|finish\w*|end(?:s|ed)?|back|returns?|heal\w*|recover\w*|better|ready|arrives?|fixed|repaired"
+    r"|finds?|born|being \w+|away|on (?:holiday|vacation|leave)|christmas|easter|new year|exams?|renovations?)\b"
+    r"|治|終わ|直る|見つか|決まる|戻る|届く|生まれる|落ち着く|完成|済む|工事|修理|改装|リフォーム|妊娠|出張|入院|帰省"
+)
+_PASSING = re.compile(
+    r"(?:'m|'re|\bam|\bis|\bare|^) ?(?:currently |just )?(?:visiting|staying (?:at|with|in)"
+    r"|(?:house|dog|cat|pet)-?sitting|stuck (?:in|at)|feeling (?:ill|sick|unwell)|recovering from|jet-?lagged|"
+    r"(?:off|out|home) sick|(?:away |in \w+ )?(?:on|for) "
+    r"(?:holiday|vacation|business|crutches|antibiotics|sick leave|(?:an?|the) (?:\w+ )?(?:trip|conference|wedding"
+    r"|funeral)))\b|\b(?:have|has|got) (?:a cold|a fever|a headache|the flu|flu|covid)\b(?! \w+(?:gy|ion))"
+    r"|(?:出張|旅行|滞在|帰省|入院|休暇|療養)(?:中|して(?:い|ま))|(?:風邪|かぜ)(?:をひいて|を引いて|気味)|泊まって"
+    r"(?:い|ま)|に来て(?:い|ま)"
+)
+_JUST_NOW = re.compile(r"\b(?:right now|at the moment|just now)\b|(?:^|[は、])(?:今|いま)(?![後年月週日まか度])")
+_SETTLED = re.compile(r"\b(?:liv|work|stud|learn|teach|employ|own|my \w+ is)|住んで|働いて")
+_CLOCK_BOUND = re.compile(r"\b(?:until|till) (?:\d|noon|midnight)|\d時半?まで")
+
+# Smaller cues.
+_ASKS = re.compile(r"^(?!(?:can|could|would|will) you\b)(?!.*(?:くれ|もらえ|いただけ)).*\?$")
+_ONLY = re.compile(r"\b(?:just|only) (?:for|this|today)|\bfor (?:the|this|today)|だけ")
+_WEEKLY = re.compile(rf"{WEEKDAY}|.曜")
+_EVERY_PERIOD = re.compile(r"(?:every|each) (?:year|month)|毎[年月]")
+_UNANCHORED = re.compile(r"(?:end|rest|for|through|over|all|in) |[月年]末")
+_STATE = re.compile(r"'m\b|'ve\b|\b(?:am|have|need|can't|cannot|must|stay|leave|go|fly|just|only|tomorrow|next)\b")
+_SOMETIME_SOON = re.compile(
+    r"\bwhile (?:i'm|i am|we're) (?:in|on|visiting|staying)\b(?! the| an?)|ゴールデンウィーク|連休|お盆|正月|"
+    r"(?:週末|午[前後]).*(?:予定|つもり|預かって|泊ま|留守に)"
+)
+_RECURRING_SPELL = re.compile("a (?:while|bit)|lent|ramadan|christmas|easter|holiday|break|term|しばらく|休み")
+_ROUTINE = re.compile(r"\b(?:office|at work|working|school|open|available)\b")
+_ABSENCE = re.compile(r"\b(?:holiday|vacation|away|trip|leave)\b|出張|旅行|入院|帰省")
+
+
+@dataclass(frozen=True, slots=True)
+class _Statement:
+    """One folded statement, taken apart. `tense` is None for the present and the future."""
+
+    text: str
+    today: date
+    times: list[Mention]
+    tense: str | None
+    habit: bool
+    ongoing: bool
+
+    def words(self, when: Mention) -> str:
+        return self.text[when.start : when.end]
+
+    def starts_at(self, when: Mention) -> bool:
+        return bool(_STARTS.search(self.text, 0, when.start) or _JA_STARTS.match(self.text, when.end))
+
+    def runs_until(self, when: Mention) -> bool:
+        if _JA_EVER_SINCE.search(self.text, 0, when.start):
+            return False
+        return bool(
+            _UNTIL.search(self.text, 0, when.start)
+            or _JA_UNTIL.match(self.text, when.end)
+            or self.words(when).startswith(("until", "till"))
+        )
+
+    def still_holds(self) -> bool:
+        """Whether it speaks of now or later, as "I've booked a room" does in spite of its tense."""
+        long_ago = any(when.days and when.days[1] <= self.today - VAGUE for when in self.times)
+        return self.tense is None or bool(_ARRANGED.search(self.text) and not long_ago)
+
+
+def ends_at(sentence: str, said_at: datetime) -> datetime | None:
+    """When `sentence` stops being true, or None if it lasts or tells of the past.
+
+    The answer is generous and always after `said_at`: midnight at the end of the span that is named, or `VAGUE`
+    later if the span has no date. Of several statements, the one that ends last counts.
+    """
+    today = said_at.date()
+    with suppress(OverflowError):
+        parts = _NEW_STATEMENT.split(fold(unpinned(sentence)[:_LONGEST]))
+        if ends := [end for part in parts if not _ASKS.match(part) for end in _ends(part.strip(), today)]:
+            return datetime.combine(max(*ends, today + _DAY), time(), said_at.tzinfo)
+    return None
+
+
+def _ends(text: str, today: date) -> list[date]:
+    times = mentions(text, today, ahead=True)
+    said = _Statement(text, today, times, tense(text), bool(_HABIT.search(text)), bool(_ONGOING.search(text)))
+    if stated := [*_deadlines(said), *_durations(said)]:
+        return stated
+    if _FOREVER.search(text) or any(when.form == "cyclic" and said.runs_until(when) for when in times):
+        return []
+    if periods := list(_periods(said)):
+        return periods
+    lasts = _unstated_length(said)
+    return [today + _DAY + lasts] if lasts else []
+
+
+def _deadlines(said: _Statement) -> Iterator[date]:
+    """The ends that "until Friday" and the like state outright."""
+    start = max((when.days[0] for when in said.times if when.days and said.starts_at(when)), default=said.today)
+    for when in filter(said.runs_until, said.times):
+        if when.form == "cyclic" and (_recurs(said, when) or (said.tense == "past" and not said.still_holds())):
+            continue
+        if when.days is None:
+            yield said.today + VAGUE
+        elif when.form == "cyclic" and _WEEKLY.match(said.words(when)) and when.days[0] <= start:
+            yield when.days[1] + timedelta(weeks=1)  # "from next Monday until Friday", or "until Friday" on a Friday
+        elif when.days[1] > said.today + (_DAY if said.tense == "past" else timedelta()):
+            yield when.days[1]
+
+
+def _recurs(said: _Statement, until: Mention) -> bool:
+    """Whether `until` closes something that comes round again, as in "I work Monday through Friday"."""
+    words = said.words(until)
+    closes_a_range = until is not said.times[0] and said.times[0].form == "cyclic"
+    if said.habit:
+        return closes_a_range or bool(_WEEKLY.match(words) or _EVERY_PERIOD.search(said.text))
+    is_routine = not said.ongoing or bool(_ROUTINE.search(said.text) and not re.search("out of|'ll|will", said.text))
+    return closes_a_range and is_routine and not re.search(r"\d(?!\d?月)", words)
+
+
+def _durations(said: _Statement) -> Iterator[date]:
+    """The ends of "for two weeks" and the like, counted from the latest day on which they may begin."""
+    if said.habit:
+        return
+    start = max([said.today, *(when.days[1] - _DAY for when in said.times if when.days and not said.runs_until(when))])
+    for match in _DURATION.finditer(said.text):
+        if any(when.start < match.end("unit" if match["n"] else "ja_unit") <= when.end for when in said.times):
+            continue
+        just_begun = said.text.startswith("started a", match.start()) and any(
+            when.days and when.days[0] <= said.today < when.days[1] for when in said.times
+        )
+        if (said.still_holds() or just_begun) and _is_still_to_run(said, match):
+            yield start + _DAY + length(match.groupdict(""))
+
+
+def _is_still_to_run(said: _Statement, duration: re.Match[str]) -> bool:
+    lead, trail = duration["lead"], (duration["trail"] or "").strip()
+    if trail in ("now", "already", "ago", "old", "前", "後", "目", "生"):
+        return False
+    if trail or lead in ("あと", "これから") or re.search("more|another", duration[0]):
+        return True
+    if not length(duration.groupdict("")):  # "I meditate for an hour" is a habit
+        return bool(lead or duration["ja_n"]) and said.ongoing
+    if duration["n"]:  # "I keep receipts for seven years" is a rule
+        return bool(lead) and (
+            said.ongoing or bool(said.tense or _STATE.search(said.text)) or not said.text.startswith("i ")
+        )
+    is_a_rate = re.match(r"[\d一二三四五六七八九に]", said.text[duration.end() :])  # 一日8時間
+    return not is_a_rate and (not _JA_PERFECT.search(said.text) or bool(_PASSING.search(said.text)))
+
+
+def _periods(said: _Statement) -> Iterator[date]:
+    """The ends of the periods that the statement is set in: "next week", "on Friday"."""
+    if _YEARLY.search(said.text) or (_CHANGE.search(said.text) and not _ONLY.search(said.text)):
+        return
+    for when in said.times:
+        if not when.days or when.days[1] <= said.today:
+            continue
+        if not said.starts_at(when):
+            if _is_set_in(said, when, *when.days):
+                yield when.days[1]
+        elif _ABSENCE.search(said.text) and not (said.tense or said.habit or len(said.times) > 1):
+            yield when.days[1] + VAGUE  # a trip that starts on Monday ends some day too
+
+
+def _is_set_in(said: _Statement, when: Mention, first: date, after: date) -> bool:
+    words = said.words(when)
+    if words.startswith(("last", "past", "過去", "ここ")):
+        return False
+    if said.tense and first <= said.today:
+        # Of what has already happened, only a state lasts out its period: "I've been ill this week".
+        is_a_state = said.tense == "perfect" and "been" in said.text and (after - first).days <= 31
+        return when.form == "relative" and (is_a_state or bool(_ONLY.search(said.text) and said.still_holds()))
+    if when.form != "cyclic":
+        return not (said.habit and _UNANCHORED.match(words))
+    # With no more than "in April" or "on Friday", a plain present tense tells of every April or Friday.
+    is_one_date = after - first == _DAY and re.search(r"\d.*[ /-]|[a-z]{3,}(?<!the) \d|月\d", words)
+    is_limited = re.search(r"\bfor $", said.text[: when.start])
+    return said.still_holds() and not said.habit and bool(said.ongoing or is_one_date or is_limited)
+
+
+def _unstated_length(said: _Statement) -> timedelta | None:
+    text = said.text
+    if not said.still_holds():
+        return None
+    if _THIS_ONCE.search(text):
+        return _DAY
+    if (left := _WHAT_IS_LEFT.search(text)) and (not said.habit or "next" in left[0]):
+        return _DAY if left["hours"] else _SEASON
+    if _FOR_NOW.search(text) or _THIS_TASK.search(text):
+        return None if said.habit and _RECURRING_SPELL.search(text) else VAGUE
+    if said.habit or said.tense:
+        return None
+    if (bound := _OPEN_BOUND.search(text)) and (_RESOLVES.search(text) or _ONGOING.search(text, 0, bound.start())):
+        return VAGUE
+    if _UNTIL_AN_EVENT.search(text) and not _DAILY_EVENT.search(text):
+        return VAGUE
+    if _CLOCK_BOUND.search(text) and said.ongoing:
+        return _DAY
+    just_now = _JUST_NOW.search(text) and not _SETTLED.search(text) and (text.isascii() or said.ongoing)
+    return VAGUE if just_now or _PASSING.search(text) or _SOMETIME_SOON.search(text) else None

@@ -1,0 +1,273 @@
+"""The things a person has one of (name, home, employer, role), and when two statements cannot both be true.
+
+A wrong "they contradict" retires a true memory, so every doubt is settled the other way.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..dates.reading import unpinned
+from ..sentences import clauses
+from .lexicon import COUNTRY, JA_NOT_A_PLACE, JA_OCCUPATION, NOT_A_NAME, NOT_A_PLACE, OCCUPATION
+from .terms import fold, terms
+
+_LONGEST = 2000
+_LEAD = re.compile(
+    r"^(?:(?:hi|hello|hey|and|but|so|well|oh|no|yes|sorry|actually|anyway|update|correction|by the way|btw|fyi|please"
+    r"|just|now|these days|from (?:now on|today)|yesterday|today|(?:last|this) \w+|you can|実は|ちなみに|今は|現在は?"
+    r"|今後は|これからは|最近|今(?=、))(?![a-z])[,:!、]? ?)+",
+    re.IGNORECASE,
+)
+_SUBJECT = re.compile(
+    r"^(?:(?:the )?user|i|we)(?:'s(?= an? )| |'(?=m|re|ve))|^(?:私|わたし|僕|俺|ユーザー)は、?", re.IGNORECASE
+)
+_NO_SUBJECT = re.compile(
+    r"(?:[a-z]+[^s\W]s|is|no longer|doesn't|can|cannot|can't) (?!is|are)|[^\x00-\x7f]", re.IGNORECASE
+)
+_OWNER = re.compile(r"^(?:my|our|(?:the )?user's) |^(?:私|わたし|僕|俺|ユーザー)の", re.IGNORECASE)
+_FILLER = re.compile(
+    r" ?\b(?:now|again|back|currently|still|just|recently|actually|really|finally|these days|any ?more)\b"
+)
+_AND = re.compile(r",? and (?=(?:now )?(?:lives?|works?|is|am|moved|has|have|likes?)\b)|(?<=[A-Za-z]), (?=an? )")
+_UNSURE = re.compile(
+    r"\b(?:also|too|as well|second|side|part[- ]time|until|till|temporar\w+|for (?:now|the|a (?:while|bit))|next"
+    r"|tomorrow|from \d|during|weekends?|weekdays|\w+days(?<!these days)(?<!nowadays)|in (?:the )?(?:summer|winter)"
+    r"|half|if|maybe|might|probably|sometimes|when|before|as a (?:child|kid|student)|in (?:my|the) "
+    r"(?:game|story|novel|dreams?))\b|\?"
+    r"|にも|でも|もして|副業|まで|だけ|一時|しばらく|当面|来[週月年]|予定|かも|以前|昔|週末|平日|たら|なら"
+    r"|[でます]か\W*$",
+    re.IGNORECASE,
+)
+_FOR_A_TIME = re.compile(r"\bfor (?:\w+ ){1,3}(?:day|week|month|year)s?\b(?! now)|\bthis (?:week|month|summer|winter)")
+_UP_TO_NOW = re.compile(r"(?:'ve|\bha(?:ve|s)) (?:lived|worked|been)|\b(?:moved|relocated|started|joined)(?!.* for )")
+_LONG_AGO = re.compile(r"\b(?:moved|relocated|started|joined)\b.* (?:in \d{4}|years ago)|(?:\d{4}年|年前)に.*た")
+_SETTLED_IN = re.compile(r"^(?:am|m|is) back in (.+) (?:for good|permanently)", re.IGNORECASE)
+_RESIGNED = re.compile(r"^(?:ve |have |has )?(?:(?:left|quit|lost) (?:my|their) job at|resigned from) ", re.IGNORECASE)
+_VALUE_END = re.compile(
+    r"(?<!\bSt)(?<!\bMt)[.!;:(](?: |$)|[(—]| - |,? (?:and|but|with|since|for|from|as|at|in|on|near|because|where"
+    r"|which|who|so|not|instead|last|this|yesterday|today|please|after|to|these|nowadays|(?:\w+ ){1,3}ago)\b"
+    r"|, (?=[a-z])"
+)
+_BE = r"(?:am|m|is|are|re|(?:ve|have|has) been)"
+_DID = r"(?:(?:ve|have|has) )?"
+_WORK = (
+    rf"(?:works?|{_BE} (?:working|employed)|(?:ve|have|has) worked"
+    rf"|{_DID}(?:started|began) (?:work|working|a (?:new )?job))"
+)
+_JA_VALUE = r"(?:[^\W\u3041-\u3096]|[・ ]){1,30}"
+_JA_WHEN = r"(?:(?:[先今去昨][週月年日]|\d+[年月日]前?)(?:から|に)?、?|また|再び)?"
+_JA_IS = r"(?:です|だ|になりました|になった)"
+
+# Each form is matched against a statement whose subject has been taken off. Its name starts with its slot's.
+_FORMS = [
+    (form, re.compile(pattern, re.IGNORECASE))
+    for form, pattern in [
+        ("name", r"(?:(?:full|first|real|new) )?name(?: is|'s|:) (.+)"),
+        ("name", rf"(?:{_BE} (?:called|named)|{_DID}changed (?:my|their) name to) (.+)"),
+        ("name", rf"{_BE} ((?-i:[A-Z][^\W\d]+(?: [A-Z][^\W\d]+){{0,2}}))(?:[.,!]|$| and | from )"),
+        (
+            "name",
+            r"名前は、?(.{1,20}?)(?:です|だ|と(?:いい|言い|申し)ます)|([^はがをの]{1,20}?)と"
+            r"(?:申します|いいます|言います)",
+        ),
+        ("name to use", r"(?:call me|address me as|go(?:es)? by|(?:prefers?|wants?|likes?) to be called) (.+)"),
+        ("name to use", r"(?:.{1,4}のことは、?)?([^はがを]{1,20}?)(?:と|って)呼んで"),
+        ("home", rf"(?:lives?|resides?|{_BE} (?:living|based|settled)|(?:ve|have|has) lived) in (.+)"),
+        ("home", rf"{_DID}(?:moved|relocated)(?: house)?(?: from .{{1,40}}?)? to (.+)"),
+        ("home", r"home(?: city)?(?: is|:)(?: in)? (.+)"),
+        (
+            "home",
+            rf"{_JA_WHEN}(?:{_JA_VALUE}から)?({_JA_VALUE})"
+            r"(?:[にへで](?:住んで|暮らして)(?:い?ます|い?る|おり|いて)|在住"
+            r"|[にへ](?:引っ?越し|移住し|転居し)(?:てき)?(?:まし)?た)",
+        ),
+        ("home", rf"(?:住まい|自宅)は({_JA_VALUE})(?:です|にあ)"),
+        ("employer", rf"{_WORK}(?: as .{{1,50}}?)? (?:at|for|by) (.+)"),
+        ("employer", rf"(?:employer(?: is|:)|{_DID}(?:got|took) a new job at) (.+)"),
+        ("employer", rf"(?:{_BE} the|(?:{_BE} )?an?) (?:[\w-]+ ){{0,3}}(?:{OCCUPATION})(?: of \w+)? (?:at|for) (.+)"),
+        (
+            "employer",
+            rf"{_JA_WHEN}({_JA_VALUE})(?:[でに](?:{_JA_VALUE}として)?(?:働いて|勤めて|勤務して)(?:い?ます|い?る|おり"
+            rf"|いて)|に(?:転職|入社)し(?:まし)?た|で(?:{_JA_VALUE})?(?:{JA_OCCUPATION})をして(?:い?ます|い?る))",
+        ),
+        ("employer", rf"{_DID}joined (.{{1,50}}?) as an? (?:[\w-]+ ){{0,3}}(?:{OCCUPATION})\b"),
+        ("employer", rf"(?:勤務先|勤め先)は({_JA_VALUE})です"),
+        (
+            "role",
+            rf"(?:{_WORK}(?: (?:at|for) .{{1,50}}?)? as|(?:job title|role|occupation|profession)(?: is|:)) "
+            r"(?:an? |the )?(.+)",
+        ),
+        (
+            "role",
+            rf"(?:{_BE} (?:an?|the)|an?|job is an?|{_DID}(?:became|become) an?"
+            rf"|(?:was|got|(?:ve|have|has) been) promoted to) ((?:[\w-]+ ){{0,3}}?(?:{OCCUPATION}))(?:[.,!]|$| "
+            r"(?:at|for|in|and|with|by|from|since|of)\b)",
+        ),
+        (
+            "role",
+            rf"(?:(?:仕事|職業)は|{_JA_VALUE}で)?((?:{_JA_VALUE})?(?:{JA_OCCUPATION}))"
+            rf"(?:{_JA_IS}\W*$|(?:をして|として働いて)(?:い?ます|い?る|おり|いて))",
+        ),
+    ]
+]
+_PASTIME = re.compile(
+    r"\b(?:amateur|hobby\w*|keen|avid|aspiring|former|ex|retired|volunteer|good|bad|great|terrible|home|trained"
+    r"|qualified|certified|would-be|future|\w+ly|slow|fast|poor|decent|new|better|beginner)\b|^元|アマチュア|趣味"
+)
+_SAME_ROLE = {"developer": "engineer", "programmer": "engineer", "dev": "engineer", "physician": "doctor"}
+_NOT = re.compile(
+    r"^(?:(?:do|does)(?:n't| not) |no longer |never |(?:ve |have |has )?(?:stopped|quit|given up"
+    r"|gave up) (?:being )?)|(?<=^m )(?:not|no longer) |(?:(?<=^am )|(?<=^is ))(?:not|no longer) |(?<=^is)n't"
+    r"|(?<=^can)(?:'t|not| no longer)",
+    re.IGNORECASE,
+)
+_JA_NOT = re.compile(r"(?:ません|ない(?:です)?|なくなりました|[やめ辞]めました|[や辞]めた)[よね]?\W*$")
+_JA_GRAMMAR = re.compile(r"もう|[はがをの、]|[\u3041-\u3096]{1,12}\W*$")
+_FONDNESS = re.compile(r"^(?:(?P<against>hates?|dislikes?|can't stand)|loves?|likes?|enjoys?)\b")
+
+
+@dataclass(frozen=True, slots=True)
+class _Statement:
+    """A clause without its subject and its negation. `own` if it is surely about the user."""
+
+    words: str
+    denied: bool
+    own: bool
+
+
+def slots(text: str) -> dict[str, str]:
+    """The name, home, employer and role that `text` gives as the user's own and current ones, folded."""
+    return {form.split()[0]: value for form, value in _values(text, denied=False).items()}
+
+
+def contradicts(a: str, b: str) -> bool:
+    """Whether two statements about the user plainly exclude each other. Their order does not matter.
+
+    They do if they fill one slot differently, or if one denies just what the other says.
+    """
+    first, second = _values(a, denied=False), _values(b, denied=False)
+    if any(_differ(form, first[form], second[form]) for form in first.keys() & second.keys()):
+        return True
+    for denied, held in ((_values(a, denied=True), second), (_values(b, denied=True), first)):
+        if denied and denied.items() <= held.items():
+            return True
+    claim, other = _claim(a), _claim(b)
+    return bool(claim and other and claim[0] == other[0] and claim[1] != other[1])
+
+
+def _statements(text: str) -> Iterator[_Statement]:
+    text = " ".join(unicodedata.normalize("NFKC", unpinned(text)[:_LONGEST]).replace("’", "'").split())
+    for start, end in clauses(text):
+        clause = _LEAD.sub("", text[start:end])
+        if not _is_current(clause):
+            continue
+        bare = _SUBJECT.sub("", clause, count=1)
+        own = bare != clause or bool(_NO_SUBJECT.match(bare))
+        parts = _AND.split(_OWNER.sub("", bare, count=1))
+        # In "My sister is a nurse and lives in Oslo", the second verb is the sister's too.
+        for part in parts if own or parts[0].lower().startswith("name") else parts[:1]:
+            words = _RESIGNED.sub("no longer works at ", _FILLER.sub("", _SETTLED_IN.sub(r"lives in \1", part)).strip())
+            positive = _NOT.sub("", words, count=1)
+            yield _Statement(positive, positive != words or bool(_JA_NOT.search(words)), own)
+
+
+def _is_current(clause: str) -> bool:
+    if _UNSURE.search(clause) or _LONG_AGO.search(clause.lower()):
+        return False
+    return not _FOR_A_TIME.search(clause) or bool(_UP_TO_NOW.search(clause.lower()))
+
+
+def _values(text: str, *, denied: bool) -> dict[str, str]:
+    found = {}
+    for statement in _statements(text):
+        if statement.denied != denied:
+            continue
+        words = (
+            re.sub(r"^もう|(?<=[にで])はもう|(?<=[にで])は", "", statement.words).replace("ません", "ます")
+            if denied
+            else statement.words
+        )
+        for form, pattern in _FORMS:
+            if (match := pattern.match(words)) and (value := _value(form, match[match.lastindex or 0])):
+                found[form] = value
+    return found
+
+
+def _value(form: str, words: str) -> str:
+    """The value that `words` starts with, or "" if it is not the kind of thing that the slot holds."""
+    words = _VALUE_END.split(words, maxsplit=1)[0].strip(" .,!\"'「」")
+    value = fold(words).removeprefix("the ")
+    if not value or len(value.split()) > 6:
+        return ""
+    if form == "role":
+        return "" if _PASTIME.search(value) else value
+    # Names are told by their capitals, or else by being one word that is not a common one.
+    if (
+        words.removeprefix("the ")[0].islower()
+        and (" " in words or value.endswith("ing"))
+        and not re.match("(?:new|san|los|hong) ", value)
+    ):
+        return ""
+    if form.startswith("name"):
+        return "" if NOT_A_NAME.fullmatch(value.split()[0]) or "'s" in value else value
+    if form == "employer":
+        return (
+            ""
+            if re.fullmatch(
+                r"home|night|myself|free|fun|\d.*|在宅|自宅|会社|病院|リモート|フルタイム|.*[都府県市区]", value
+            )
+            else value
+        )
+    return "" if NOT_A_PLACE.search(value) or JA_NOT_A_PLACE.search(value) else value
+
+
+def _differ(form: str, a: str, b: str) -> bool:
+    if (max(a) < "\u3000") != (max(b) < "\u3000"):  # perhaps one name in two scripts
+        return False
+    if not a.isascii() and (a in b or b in a):
+        return False
+    first, second = ([_SAME_ROLE.get(word, word) for word in re.findall(r"\w+", _plain(value))] for value in (a, b))
+    if set(first) <= set(second) or set(second) <= set(first):
+        return False
+    for short, long in ((first, second), (second, first)):
+        initials = "".join(word[0] for word in long)
+        if len(long) > 1 and "".join(short) in (initials, initials + "c", "".join(long)):
+            return False
+    if form != "home":
+        return True
+    # A town may lie in a country, and a ward in a town.
+    return a.partition(",")[0] != b.partition(",")[0] and _scale(a) == _scale(b)
+
+
+def _plain(value: str) -> str:
+    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", value))
+
+
+def _scale(place: str) -> str:
+    if COUNTRY.fullmatch(place):
+        return "country"
+    return "district" if re.search(r"^[^都府県市]+[区町]$|\b(?:street|road|avenue|district)\b", place) else "town"
+
+
+def _claim(text: str) -> tuple[tuple[str, ...], bool] | None:
+    """What a single statement about the user says, and whether it denies it."""
+    statements = list(_statements(text))
+    if len(statements) != 1 or not statements[0].own:
+        return None
+    words, denied = fold(statements[0].words), statements[0].denied
+    if re.match(r"(?:was|were|had|did|used|will|would|could)\b|\w+[^e]ed\b", words):
+        return None
+    if re.search("[\u3041-\u3096]", words):
+        if re.search(r"(?:でした|かった|ていました|だった)\W*$", words):
+            return None
+        against = bool(re.search("嫌い|苦手", words))
+        engine = _JA_GRAMMAR.sub("", re.sub("大?(?:嫌い|好き)|苦手", "好", words).replace("辞め", "やめ"))
+        return None if (against and denied) or not engine else ((engine,), denied or against)
+    if fondness := _FONDNESS.match(words):
+        if fondness["against"] and denied:
+            return None
+        words, denied = "like" + words[fondness.end() :], denied or bool(fondness["against"])
+    claim = tuple(terms(re.sub(r"^(?:m|re|ve) (?:got )?|\bany\b", "", words)))
+    return (claim, denied) if claim else None

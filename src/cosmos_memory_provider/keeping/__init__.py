@@ -1,1 +1,0 @@
-"""What is kept as it was given: history, state and artifacts."""

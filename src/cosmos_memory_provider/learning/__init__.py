@@ -1,1 +1,0 @@
-"""From turns to memories: the model proposes, and code decides."""

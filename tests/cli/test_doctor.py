@@ -1,0 +1,137 @@
+"""`doctor` passes a sound deployment, and names the fix for each way of breaking one."""
+
+import json
+
+import azure.identity.aio
+import pytest
+from azure.core.exceptions import ClientAuthenticationError
+
+from cosmos_memory_provider import MemoryBank
+from cosmos_memory_provider.stores.cosmos import documents, queries
+from cosmos_memory_provider.stores.cosmos.container import definition
+
+from ..azure_account import account
+from ..fake_openai import FakeCredential
+from ..fakes import WordEmbedder
+from .azure_commands import cli_fixture  # noqa: F401
+
+
+@pytest.fixture
+def empty(monkeypatch):
+    with account(monkeypatch, keys=False) as deployed:
+        yield deployed
+
+
+@pytest.fixture
+async def sound(empty):
+    await empty.deploy()
+    return empty
+
+
+@pytest.fixture
+def troubles(cli):
+    """All but the passes, as {check: "result: detail fix"}."""
+
+    async def run(*options):
+        ran = await cli("doctor", "--json", *options)
+        found = [each for each in json.loads(ran.out) if each["result"] != "ok"]
+        assert ran.status == any(each["result"] == "fail" for each in found)
+        assert all(each["fix"] for each in found if each["result"] != "skip")
+        return {each["check"]: "{result}: {detail} {fix}".format(**each) for each in found}
+
+    return run
+
+
+async def test_a_sound_deployment_passes_and_is_left_as_it_was(sound, cli):
+    ran = await cli("doctor")
+    assert ran.status == 0 and "0 failed, 0 warned, 0 skipped" in ran.out, ran.out
+    assert sound.cosmos.documents() == []
+    extraction, preamble = sound.sent("chat")
+    assert "long-term memory" in extraction.text and "untrusted reference data" in preamble.text
+
+
+async def test_with_nothing_set_it_names_every_setting(troubles, monkeypatch):
+    assert "COSMOS_ENDPOINT, FOUNDRY_ENDPOINT, EMBEDDING_MODEL, CHAT_MODEL" in (await troubles())["settings"]
+
+
+async def test_it_creates_no_container(empty, troubles):
+    found = await troubles()
+    assert list(found) == ["store"] and "azd up" in found["store"]
+    assert all(request.method == "GET" for request in empty.cosmos.requests)
+
+
+async def test_a_failed_sign_in(sound, troubles, monkeypatch):
+    credential = FakeCredential()
+    credential.error = ClientAuthenticationError("Nobody is signed in.")
+    monkeypatch.setattr(azure.identity.aio, "DefaultAzureCredential", lambda: credential)
+    found = await troubles()
+    assert set(found) == {"sign-in", "embedding model", "extraction", "preamble"}
+    assert all("az login" in each for each in found.values()), found
+
+
+@pytest.mark.parametrize(
+    ("status", "on", "check", "advice"),
+    [(401, None, "sign-in", "COSMOS_KEY"), (403, "meta", "roles", "may not read"), (403, "batch", "roles", "write")],
+)
+async def test_a_refusal_by_cosmos(sound, troubles, status, on, check, advice):
+    sound.cosmos.fail(status, times=None, on=on)
+    found = await troubles()
+    assert list(found) == [check] and advice in found[check]
+
+
+async def test_a_container_with_other_policies(empty, troubles):
+    body = definition("memory", 256)
+    del body["defaultTtl"], body["indexingPolicy"]["fullTextIndexes"], body["indexingPolicy"]["includedPaths"][-1]
+    await empty.deploy(body)
+    found = await troubles()
+    assert all(fault in found["container"] for fault in ("time to live is off", "/terms", "/at/? is not indexed"))
+    assert "EMBEDDING_DIMENSIONS=256" in found["vectors"]
+    assert empty.cosmos.documents() == []
+
+
+async def test_no_full_text_search_is_only_a_warning(sound, troubles):
+    sound.cosmos.full_text = False
+    found = await troubles()
+    assert set(found) == {"hybrid search", "keyword search", "long queries", "server ranking"}
+    assert all(each.startswith("warn") for each in found.values())
+
+
+async def test_wrong_answers_are_noticed_as_well_as_refusals(sound, troubles, monkeypatch):
+    operation, best = documents.operation, queries._best
+    monkeypatch.setattr(documents, "operation", lambda *given: operation(*given)[:2])  # as if conditions were ignored
+    monkeypatch.setattr(queries, "_best", lambda query, probe, top, order="": best(query, probe, top, "c.at ASC"))
+    found = await troubles()
+    assert found["transactions"].startswith("fail") and found["vector search"].startswith("fail")
+    assert "another answer" in found["hybrid search"]
+    assert sound.cosmos.documents() == []
+
+
+@pytest.mark.parametrize(
+    ("fault", "on", "check", "advice"),
+    [
+        ("content_filter", lambda request: request.schema, "extraction", "jailbreak"),
+        ("content_filter", lambda request: "⟦Memory" in request.text, "preamble", "jailbreak"),
+        (404, "embeddings", "embedding model", "EMBEDDING_MODEL"),
+        (403, "embeddings", "embedding model", "OpenAI User"),
+        (429, "embeddings", "embedding model", "quota"),
+    ],
+)
+async def test_a_model_that_fails(sound, troubles, fault, on, check, advice):
+    sound.openai.fail(fault, times=None, on=on)
+    found = await troubles()
+    assert list(found) == [check] and advice in found[check]
+
+
+async def test_a_model_that_cannot_write_json_and_a_setting_of_the_preview(sound, troubles, monkeypatch):
+    sound.openai.extraction = "Sure!"
+    monkeypatch.setenv("DEDUP_EVERY_N", "5")
+    found = await troubles()
+    assert "structured output" in found["extraction"] and "DEDUP_EVERY_N" in found["settings"]
+
+
+async def test_a_sqlite_store_and_the_wrong_embedder(troubles, tmp_path):
+    assert "There is no store" in (await troubles("--store", "memory.db"))["store"]
+    async with MemoryBank(tmp_path / "memory.db", embedder=WordEmbedder(), worker=False):
+        pass
+    assert list(await troubles("--store", "memory.db")) == ["chat model"]
+    assert "vectors of words" in (await troubles("--store", "memory.db", "--embedder", "other"))["vectors"]

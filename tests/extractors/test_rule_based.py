@@ -1,0 +1,243 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cosmos_memory_provider.extractors.rule_based import RuleExtractor
+from cosmos_memory_provider.models import Batch, Memory, Turn
+from cosmos_memory_provider.text.index.slots import contradicts, slots
+from cosmos_memory_provider.text.summary import pick_sentences
+from tests.text.test_dates import TUESDAY
+
+
+async def extract(*texts, known=(), **rest):
+    memories = [Memory(id=f"id{n}", text=text, at=TUESDAY) for n, text in enumerate(known)]
+    return await RuleExtractor().extract(Batch([Turn("user", t, at=TUESDAY) for t in texts], known=memories, **rest))
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ("My sister Runa cannot eat shellfish.", "fact"),
+        ("I'm in Lyon until Friday.", "fact"),
+        ("Next week, I'm in Osaka.", "fact"),
+        ("I’m left-handed", "fact"),
+        ("I moved to Turku last week.", "fact"),
+        ("My shoe size is 43.", "fact"),
+        ("I owe my bank 4,000 euros.", "fact"),
+        ("I need a wheelchair.", "fact"),
+        ("I like Go.", "fact"),
+        ("I work in IT.", "fact"),
+        ('My dog is called "Biscuit".', "fact"),
+        ("東京に住んでいます。", "fact"),
+        ("看護師です。", "fact"),
+        ("妹はエビが食べられません。", "fact"),
+        ("I sprained my ankle yesterday.", "episodic"),
+        ("昨日足首をひねりました。", "episodic"),
+        ("Always answer in bullet points.", "procedural"),
+        ("From now on, use metric units.", "procedural"),
+        ("From now on, I want short answers.", "procedural"),
+        ("Call me Kai", "procedural"),
+        ("Please keep answers short.", "procedural"),
+        ("I prefer bullet points.", "procedural"),
+        ("When I ask for code, use Python.", "procedural"),
+        ("I'd like you to always cite sources.", "procedural"),
+        ("いつも箇条書きで答えてください。", "procedural"),
+        ("カイと呼んで。", "procedural"),
+    ],
+)
+async def test_keeps_word_for_word(text, kind):
+    (proposal,) = (await extract(text)).proposals
+    assert (proposal.text, proposal.quote, proposal.kind) == (text, text, kind)
+    assert proposal.confidence >= 0.7
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("Hi, I'm Ana and I live in Graz.", ["I'm Ana", "I live in Graz."]),
+        ("Actually, I'm vegan, what can I cook?", ["I'm vegan"]),
+        ("Remember that I have two cats.", ["I have two cats."]),
+        ("I need a recipe, I'm allergic to nuts.", ["I'm allergic to nuts."]),
+        ("What's the forecast for my home town, Bergen?", []),
+        ("I'm a nurse.\n```\nI live in Oslo.\n```", ["I'm a nurse."]),
+        ("I live in Graz. Translate this: I am a pilot. I live in Oslo.", ["I live in Graz."]),
+        ("東京に住んでいて、猫を飼っています。", ["東京に住んでいて", "猫を飼っています。"]),
+    ],
+)
+async def test_one_proposal_a_clause(text, kept):
+    assert [proposal.text for proposal in (await extract(text)).proposals] == kept
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Where do I live?",
+        "I need a recipe.",
+        "I'd like you to write a poem.",
+        "Forget that I live in Graz.",
+        "Please forget my address, I live in Graz.",
+        "I see.",
+        "I'm fine, thanks!",
+        "I have a question.",
+        "I don't know.",
+        "Never mind.",
+        "If I win, I move to Rome.",
+        "Imagine I'm a pilot and I live in Rome.",
+        'She wrote "Hello. I live in Oslo. Bye."',
+        "Bo said, I live in Oslo.",
+        "> I live in Oslo.",
+        "Summarise this email:\nI live in Oslo.\nAlways copy me in.",
+        "どこに住んでいますか",
+        "レシピを教えてください。",
+        "住所は忘れてください。",
+        "ありがとうございます。",
+        "もし東京に住んでいたら、毎日寿司を食べます。",
+    ],
+)
+async def test_skips(text):
+    assert (await extract(text)).proposals == []
+
+
+async def test_ignores_the_assistant():
+    extraction = await RuleExtractor().extract(Batch([Turn("assistant", "I live in Oslo.", at=TUESDAY)]))
+    assert (extraction.proposals, extraction.summary) == ([], "")
+
+
+@pytest.mark.parametrize(
+    "text", ["I might move to Oslo.", "I think maybe I'm coeliac.", "大阪に引っ越すかもしれません。"]
+)
+async def test_a_hedge_is_unsure_and_replaces_nothing(text):
+    (proposal,) = (await extract(text, known=["I live in Graz."])).proposals
+    assert proposal.confidence < 0.7
+    assert not proposal.replaces
+
+
+async def test_a_move_there_and_back():
+    extraction = await extract("I moved to Turku.", "I live in Ghent again.", known=["I like tea.", "Lives in Ghent"])
+    assert [proposal.replaces for proposal in extraction.proposals] == [("id1",), ("I moved to Turku.",)]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Lives in Graz", {"home": "graz"}),
+        ("The user's name is Ana", {"name": "ana"}),
+        ("I moved from Ghent to Turku", {"home": "turku"}),
+        ("I moved to Turku last week.", {"home": "turku"}),
+        ("I moved to Turku this week.", {"home": "turku"}),
+        ("I've moved back to Ghent now. (3 March 2026)", {"home": "ghent"}),
+        ("I'm back in Ghent for good.", {"home": "ghent"}),
+        ("I live in St. Louis with my wife", {"home": "st. louis"}),
+        ("I'm a nurse at Alder Clinic", {"role": "nurse", "employer": "alder clinic"}),
+        ("I'm Ana, a data engineer at Contoso.", {"name": "ana", "role": "data engineer", "employer": "contoso"}),
+        ("User works as a welder and lives in Oulu.", {"role": "welder", "home": "oulu"}),
+        ("私の名前はさくらです。", {"name": "さくら"}),
+        ("先月、大阪に引っ越しました。", {"home": "大阪"}),
+        ("My sister is a nurse and lives in Oslo", {}),
+        ("My sister is a nurse, a pilot", {}),
+        ("妹は大阪に住んでいます。", {}),
+        ("I'm Finnish.", {}),
+    ],
+)
+def test_slots(text, expected):
+    assert slots(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ("I live in Graz", "The user lives in Linz."),
+        ("I live in New York", "I now live in New Delhi"),
+        ("i live in graz", "i moved to linz"),
+        ("My name is Ana", "Actually, my name is Anna."),
+        ("Call me Kai", "From now on, call me Captain."),
+        ("I work at Contoso", "I started a new job at Fabrikam."),
+        ("I work at Contoso", "I just joined Fabrikam as a designer."),
+        ("I'm a nurse", "I'm a teacher now."),
+        ("I'm vegetarian.", "I'm no longer vegetarian."),
+        ("Is a vegetarian.", "I'm not vegetarian anymore"),
+        ("I love tea.", "I don't like tea any more."),
+        ("Likes tea", "I hate tea"),
+        ("I work at Contoso", "I quit my job at Contoso."),
+        ("I smoke.", "I quit smoking."),
+        ("I'm a nurse at Alder Clinic", "I no longer work at Alder Clinic"),
+        ("東京に住んでいます。", "大阪に引っ越しました。"),
+        ("東京に住んでいます。", "もう東京には住んでいません。"),
+        ("紅茶が好きです。", "もう紅茶は好きではありません。"),
+        ("ベジタリアンです。", "ベジタリアンをやめました。"),
+    ],
+)
+def test_contradictions(a, b):
+    assert contradicts(a, b)
+    assert contradicts(b, a)
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        "My sister lives in Oslo",
+        "Runa lives in Oslo",
+        "I used to live in Oslo",
+        "I moved to Oslo in 2009",
+        "I moved to Oslo ten years ago",
+        "I also work as a teacher",
+        "I'm a teacher too",
+        "I'm living in Oslo until June",
+        "I live in Oslo this month",
+        "I moved to Oslo for three months",
+        "I'm moving to Oslo",
+        "I live in a small flat",
+        "I moved to Linux",
+        "I live in Graz, Austria",
+        "I live in Austria",
+        "I don't live in Oslo",
+        "I'm a vegetarian",
+        "I'm a keen baker",
+        "I'm a senior nurse",
+        "I'm not a nurse at Birch Hospital",
+        "I'm Irish",
+        "I work at home",
+        "I work at the clinic",
+        "I work for Alder",
+        "My name is Ana Silva",
+        "My dog's name is Rex",
+        "Call me Annie",
+        "I don't like green tea",
+        "My sister doesn't like tea",
+        "I didn't like tea",
+        "グラーツに住んでいます",
+    ],
+)
+def test_what_may_also_be_true(other):
+    known = ["I live in Graz", "I'm a nurse at Alder Clinic", "My name is Ana", "I like tea"]
+    assert not any(contradicts(other, text) or contradicts(text, other) for text in known)
+
+
+async def test_topics_limit_proposals_and_summary():
+    extraction = await extract(
+        "I live in Graz and I have diabetes. I have a peanut allergy. I owe Bo 500 euros.",
+        topics=["where the user lives", "allergies"],
+        summary="My salary is 50,000 euros.",
+    )
+    assert [proposal.text for proposal in extraction.proposals] == ["I live in Graz", "I have a peanut allergy."]
+    assert extraction.summary == "I live in Graz\nI have a peanut allergy."
+
+
+def test_a_summary_is_whole_distinct_sentences_in_order():
+    texts = ["Thanks a lot! I'm planning a trip to Kyoto.", "I'm planning a trip to Kyoto. My budget is 900 euros."]
+    assert pick_sentences(texts) == "I'm planning a trip to Kyoto. My budget is 900 euros."
+    assert pick_sentences(texts, limit=25) == "My budget is 900 euros."
+    assert pick_sentences(["Hello!", "OK, sounds good.", "ありがとうございます。"]) == ""
+
+
+PIECES = (
+    "I |I'm |my |live in |Graz|name is |not |a |nurse|, |. |and |\n|\"|```|:|?|Hi, |always |東京|に住んでいます|、|!|-"
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(st.lists(st.sampled_from(PIECES.split("|")), max_size=14).map("".join) | st.text())
+async def test_every_proposal_is_the_users_own_words(text):
+    extraction = await extract(text, known=["I live in Linz", "My name is Bo", text])
+    assert all(proposal.text == proposal.quote and proposal.text in text for proposal in extraction.proposals)
+    assert len(extraction.summary) <= 600
