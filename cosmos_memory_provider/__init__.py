@@ -11,6 +11,7 @@ from .artifacts import Artifact, Artifacts
 from .bank import MemoryBank
 from .clients.local_embedder import LocalEmbedder
 from .console import memory_pages
+from .engine.standalone import StandaloneWorker
 from .errors import ConfigurationError, MemoryProviderError, MissingUserError, StoreError
 from .extractors.chat import ChatExtractor
 from .extractors.rule_based import RuleExtractor
@@ -62,6 +63,7 @@ __all__ = [
     "Recall",
     "RuleExtractor",
     "SqliteStore",
+    "StandaloneWorker",
     "Status",
     "StoreError",
     "Thread",

@@ -4,11 +4,10 @@ import asyncio
 import re
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from ._util import checks
-from .engine.wiring import engine_of
+from .bank import MemoryBank, engine_of
 from .errors import StoreError
 from .sessions import files
 from .sessions.records import MAX_SIZE, MIME_TYPE, Version
@@ -16,9 +15,6 @@ from .sessions.shelf import Shelf
 from .storage.head import DeletionFence
 from .storage.visibility import Visibility
 from .stores.protocol import Where
-
-if TYPE_CHECKING:
-    from .bank import MemoryBank
 
 # Saves of one name take turns within a process, which spares the store their races for the next number.
 _saving: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDictionary()
@@ -49,7 +45,7 @@ class Artifacts:
     A name is any string of 1 to 256 characters. It is compared exactly, and never used as a path.
     """
 
-    def __init__(self, bank: "MemoryBank", user_id: str, *, thread_id: str | None = None) -> None:
+    def __init__(self, bank: MemoryBank, user_id: str, *, thread_id: str | None = None) -> None:
         self._engine = engine_of(bank)
         self._shelf = Shelf(self._engine.transactions, user_id)
         self._thread_id = None if thread_id is None else checks.identifier("thread_id", thread_id)

@@ -4,28 +4,30 @@ import logging
 import os
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Mapping
 from datetime import datetime
-from typing import Any, Self, get_args
+from typing import Any, Self, TypeVar, get_args
 
 from agent_framework import SupportsGetEmbeddings
 
 from ._util import checks
 from .clients.local_embedder import LocalEmbedder
-from .clients.settings import Settings
 from .engine import listing, transfer
-from .engine.wiring import Engine
+from .engine.background import Background
+from .engine.wiring import Engine, connect
 from .errors import ConfigurationError
 from .extractors.chat import ChatExtractor
 from .extractors.rule_based import RuleExtractor
 from .models import AuditEvent, Extractor, Hit, Kind, Memory, MemoryStatus, Recall, SearchMode, Status, Thread, Turn
 from .policy import Policy
 from .recall.block import Present
-from .storage.database import Database
 from .storage.records import Event, MemoryRecord, State, TurnPart
 from .stores.cosmos import CosmosStore
+from .stores.cosmos.settings import CosmosSettings
 from .stores.protocol import Store, Where
 from .stores.sqlite import SqliteStore
 
 logger = logging.getLogger(__name__)
+
+B = TypeVar("B", bound="MemoryBank")
 
 _DEFAULT_POLICY = Policy()
 
@@ -65,32 +67,14 @@ class MemoryBank:
             raise TypeError("clock must be a function that returns a datetime")
         if extractor is None and policy.extract and worker:
             logger.warning("No extractor was given, so RuleExtractor is used. ChatExtractor(client) learns far more.")
-        db = Database(store, embedder or LocalEmbedder(), checks.identifier("namespace", namespace), clock)
-        self._engine = Engine(db, extractor or RuleExtractor(), policy, learns=worker)
+        checks.identifier("namespace", namespace)
+        transactions = connect(store, embedder or LocalEmbedder(), namespace, policy, clock)
+        self._engine = Engine(Background(transactions, extractor or RuleExtractor(), learns=worker), policy)
 
     @classmethod
     def from_env(cls, **options: Any) -> Self:
         """A bank on the Cosmos DB account and Azure models that the environment names. Keywords are as for a bank."""
-        return cls._from_settings(Settings(), **options)
-
-    @classmethod
-    def _from_settings(cls, settings: Settings, **options: Any) -> Self:
-        checks.instance("policy", options.get("policy", _DEFAULT_POLICY), Policy, "a Policy")
-        needs_embedder = options.get("embedder") is None
-        extracts = options.get("policy", _DEFAULT_POLICY).extract and options.get("worker", True)
-        needs_chat = options.get("extractor") is None and extracts
-        settings.require(
-            "cosmos_endpoint",
-            *(["foundry_endpoint", "embedding_model"] if needs_embedder else []),
-            *(["foundry_endpoint", "chat_model"] if needs_chat else []),
-        )
-        if needs_embedder:
-            options["embedder"] = settings.embedder()
-        if needs_chat:
-            options["extractor"] = ChatExtractor(settings.chat_client())
-        bank = cls(settings.store(), **options)
-        bank._engine.closers.append(settings.close)
-        return bank
+        return bank_from(CosmosSettings(), cls, **options)
 
     async def __aenter__(self) -> Self:
         try:
@@ -211,7 +195,7 @@ class MemoryBank:
         """Store exported records, embedding them afresh. Returns how many were new, so it is safe to run again."""
         checks.instance("records", records, Iterable | AsyncIterable, "an iterable of exported records")
         engine = self._use()
-        return await transfer.load(engine.transactions, records, engine.worker.adopt)
+        return await transfer.load(engine.transactions, records, engine.background.adopt)
 
     async def users(self, *, limit: int | None = None, after: str | None = None) -> list[str]:
         """The namespace's user ids, sorted. It reads an entry for every user, so keep it off the reply path."""
@@ -226,7 +210,9 @@ class MemoryBank:
     async def status(self) -> Status:
         """What is pending and what failed, in the whole namespace."""
         engine = self._use()
-        return await listing.status(engine.transactions, queued=len(engine.outbox), last_error=engine.worker.last_error)
+        return await listing.status(
+            engine.transactions, queued=len(engine.outbox), last_error=engine.background.jobs.last_error
+        )
 
     async def retry(self, user_id: str | None = None) -> int:
         """Queue again the turns that were set aside, of one user or of all. Returns how many."""
@@ -239,18 +225,44 @@ class MemoryBank:
     async def flush(self, timeout: float = 30.0) -> bool:
         """Finish this bank's backlog and audit, waiting out others' leases. False if time ran out first."""
         checks.number("timeout", timeout)
-        return await self._use().flush(timeout)
+        return await self._use().background.flush(timeout)
 
     async def sweep(self) -> None:
         """Adopt the work that any process left, and try it once. A bank that learns does this every five minutes."""
-        await self._use().sweep()
+        await self._use().background.sweep()
 
     async def close(self) -> None:
         """Flush for at most 30 seconds, then disconnect. Clients that the bank was given stay open."""
-        await self._engine.close()
+        await self._engine.background.close()
 
     def _use(self, **ids: str) -> Engine:
         for name, value in ids.items():
             checks.identifier(name, value)
         self._engine.start()
         return self._engine
+
+
+def engine_of(bank: MemoryBank) -> Engine:
+    """The internals of a bank, for the providers and the other facades."""
+    checks.instance("bank", bank, MemoryBank, "a MemoryBank")
+    return bank._engine
+
+
+def bank_from(settings: CosmosSettings, kind: type[B], **options: Any) -> B:
+    """A bank that takes from `settings` whatever `options` leave out, and closes those clients."""
+    checks.instance("policy", options.get("policy", _DEFAULT_POLICY), Policy, "a Policy")
+    needs_embedder = options.get("embedder") is None
+    extracts = options.get("policy", _DEFAULT_POLICY).extract and options.get("worker", True)
+    needs_chat = options.get("extractor") is None and extracts
+    settings.require(
+        "cosmos_endpoint",
+        *(["foundry_endpoint", "embedding_model"] if needs_embedder else []),
+        *(["foundry_endpoint", "chat_model"] if needs_chat else []),
+    )
+    if needs_embedder:
+        options["embedder"] = settings.embedder()
+    if needs_chat:
+        options["extractor"] = ChatExtractor(settings.chat_client())
+    bank = kind(settings.store(), **options)
+    bank._engine.background.closers.append(settings.close)
+    return bank

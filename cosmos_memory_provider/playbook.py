@@ -6,28 +6,25 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any, get_args
 
 from agent_framework import Message, SupportsChatGetResponse
 
 from ._util import checks
-from .bank import MemoryBank
+from .bank import MemoryBank, engine_of
 from .engine import transfer
-from .engine.wiring import engine_of
-from .guards.apply import masked
+from .engine.wiring import Engine
 from .guidelines.capture import Transcript, answer_in, steps_in
 from .guidelines.consolidation import consolidate
-from .guidelines.dosing import Dose, Doser, Serving
-from .guidelines.learner import GuidelineLearner
+from .guidelines.dosing import Dose, Doser
 from .guidelines.likeness import embedded
 from .guidelines.playbook_records import GuidelineKind, GuidelineRecord, Removal, Wording
-from .guidelines.records import user_key
 from .guidelines.repository import Contents, Edits, GuidelineRepository
 from .guidelines.trajectories import TrajectoryRepository
 from .guidelines.transfer import entries
 from .storage.records import new_id
-from .storage.vectors import MAX_CHARACTERS
-from .stores.protocol import Partition, Put, Where
+from .stores.protocol import Put, Where
 from .text.framing import without_blocks
 
 
@@ -83,13 +80,11 @@ class Playbook:
             raise TypeError(f"chat_client must have get_response(), which {type(chat_client).__name__} does not")
         self._client = chat_client
         self._repository = GuidelineRepository(engine.transactions, agent_id)
-        self._trajectories = TrajectoryRepository(engine.transactions, agent_id, self._on_pending)
-        self._doser = Doser(engine.db.vectors, budget, floor, min_users)
-        if chat_client is not None and engine.learns:
-            if learner := GuidelineLearner.of(engine, agent_id):
-                learner.client = chat_client
-            else:
-                engine.companions.append(GuidelineLearner(engine, self._repository, chat_client))
+        on_pending = partial(engine.background.expect_run, agent_id=agent_id)
+        self._trajectories = TrajectoryRepository(engine.transactions, agent_id, on_pending)
+        self._doser = Doser(engine.transactions, self._repository, budget, floor, min_users)
+        if chat_client is not None:
+            engine.background.learn_guidelines(self._repository, chat_client)
 
     @staticmethod
     async def agent_ids(bank: MemoryBank) -> list[str]:
@@ -200,25 +195,13 @@ class Playbook:
     async def select(self, task: str, *, dose: Dose = "curated", user_id: str | None = None) -> list[Guideline]:
         """What a run would be handed for `task`, in order. With `user_id`, what only they have taught counts too."""
         checks.one_of("dose", dose, get_args(Dose))
-        serving = await self._serve(checks.string("task", task), dose, user_id, embed_seconds=None)
+        serving = await self._doser.serve(checks.string("task", task), dose, user_id, embed_seconds=None)
         return [self._public(each) for each in (*serving.fixed, *serving.chosen)]
 
     async def export(self) -> AsyncIterator[dict[str, Any]]:
         """The playbook as JSON records that `bank.load` reads. Load the users who taught it first, or with it."""
         async for entry in entries(self._engine.transactions, self._repository):
             yield transfer.exported(None, entry)
-
-    async def _serve(self, task: str, dose: Dose, user_id: str | None, *, embed_seconds: float | None) -> Serving:
-        user = None if user_id is None else user_key(self._engine.db.user(user_id))
-        if dose == "none":
-            return Serving()
-        every = (await self._repository.read()).values()
-        task = masked(task[:MAX_CHARACTERS], self._engine.policy)
-        return await self._doser.serve(every, task, dose, user=user, embed_seconds=embed_seconds)
-
-    def _on_pending(self, partition: Partition) -> None:
-        if learner := GuidelineLearner.of(self._engine, self.agent_id):
-            learner.expect(partition)
 
     def _public(self, guideline: GuidelineRecord) -> Guideline:
         return Guideline(
@@ -233,6 +216,12 @@ class Playbook:
             shared=self._doser.is_shared(guideline),
             at=guideline.at,
         )
+
+
+def internals_of(playbook: Playbook) -> tuple[Engine, Doser, TrajectoryRepository]:
+    """The parts of a playbook that `GuidelineProvider` works with."""
+    checks.instance("playbook", playbook, Playbook, "a Playbook")
+    return playbook._engine, playbook._doser, playbook._trajectories
 
 
 def _words(name: str, value: object) -> str:

@@ -5,8 +5,7 @@ from functools import cache
 
 import azure.functions as func
 
-from cosmos_memory_provider.clients.settings import Settings
-from cosmos_memory_provider.engine.standalone import StandaloneWorker
+from cosmos_memory_provider import StandaloneWorker
 
 app = func.FunctionApp()
 logger = logging.getLogger("memory_worker")
@@ -18,9 +17,8 @@ for name in ("azure.core", "azure.cosmos", "azure.identity", "httpx"):
 
 @cache
 def worker() -> StandaloneWorker:
-    """One for the life of the process. If your apps' `Policy` has a `screen` or a `mask`, pass it here too."""
-    settings = Settings()
-    return StandaloneWorker(settings.store(create=False), settings.embedder(), settings.chat_client())
+    """One for the life of the process. If your apps' `Policy` has a `screen` or a `mask`, pass it to `from_env` too."""
+    return StandaloneWorker.from_env()
 
 
 @app.cosmos_db_trigger(

@@ -51,7 +51,3 @@ async def pause(seconds: float, unless: asyncio.Event) -> None:
         async with asyncio.timeout(seconds):
             await unless.wait()
     unless.clear()
-
-
-def backoff(failures: int, *, most: float) -> float:
-    return min(most, 0.1 * 2.0 ** min(failures, 20))

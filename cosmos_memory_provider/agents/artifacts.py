@@ -7,8 +7,7 @@ from agent_framework import AgentSession, ContextProvider, FunctionTool, Session
 
 from .._util import checks
 from ..artifacts import ArtifactInfo, Artifacts
-from ..bank import MemoryBank
-from ..engine.wiring import engine_of
+from ..bank import MemoryBank, engine_of
 from ..errors import MemoryProviderError
 from ..sessions.message_text import to_json
 from ..storage.head import DeletionFence

@@ -31,7 +31,7 @@ class _Measured(GuidelineProvider):
         self.used = True
 
     async def _serve(self, run: _Run) -> Serving:
-        return await self.playbook._serve(run.task, self.dose, None, embed_seconds=None)
+        return await self._doser.serve(run.task, self.dose, None, embed_seconds=None)
 
 
 async def calibrate(playbook: Playbook, tasks: Iterable[Task], *, build: Build, check: Check) -> Calibration:

@@ -15,7 +15,7 @@ from ..guards.apply import masked
 from ..guards.secrets import asks_for_secret
 from ..guidelines.capture import LONGEST_TEXT, Transcript, answer_in, steps_in
 from ..guidelines.dosing import Dose, Serving, block
-from ..playbook import Playbook
+from ..playbook import Playbook, internals_of
 from ..storage.head import DeletionFence
 from . import messages
 from .tools import FORGET
@@ -58,11 +58,11 @@ class GuidelineProvider(ContextProvider):
         read_only: bool = False,
     ) -> None:
         super().__init__(checks.identifier("source_id", source_id))
-        checks.instance("playbook", playbook, Playbook, "a Playbook")
+        self._engine, self._doser, self._trajectories = internals_of(playbook)
         checks.one_of("dose", dose, get_args(Dose))
         checks.one_of("on_missing_user", on_missing_user, ("raise", "skip"))
         self.playbook, self.dose = playbook, dose
-        self._engine, self._users = playbook._engine, Users(user_id, source_id)
+        self._users = Users(user_id, source_id)
         self._guests_allowed, self._read_only = on_missing_user == "skip", read_only
         self._run_key = f"{source_id}:{id(self)}"
 
@@ -124,7 +124,7 @@ class GuidelineProvider(ContextProvider):
         engine = self._engine
         try:
             return await engine.outbox.read(
-                lambda: self.playbook._serve(run.task, self.dose, run.user_id, embed_seconds=engine.embed_seconds)
+                lambda: self._doser.serve(run.task, self.dose, run.user_id, embed_seconds=engine.embed_seconds)
             )
         except StoreError as error:
             telemetry.count("degraded_runs")
@@ -154,8 +154,6 @@ class GuidelineProvider(ContextProvider):
         transcript = Transcript(run.task, steps, answer, secret_asked=secret_asked)
         run_id = state["run_id"] = secrets.token_hex(16)
         await self._engine.outbox.write(
-            lambda: self.playbook._trajectories.store(
-                user_id, run_id, transcript, thread_id=thread_id, fence=run.fence
-            ),
+            lambda: self._trajectories.store(user_id, run_id, transcript, thread_id=thread_id, fence=run.fence),
             wait=False,
         )

@@ -13,8 +13,7 @@ from typing import Any
 from agent_framework import AgentSession, HistoryProvider, Message, SessionContext, SupportsAgentRun
 
 from .._util import checks, telemetry
-from ..bank import MemoryBank
-from ..engine.wiring import engine_of
+from ..bank import MemoryBank, engine_of
 from ..errors import StoreError, describe
 from ..guards.apply import masked_dialogue
 from ..guards.secrets import asks_for_secret

@@ -20,9 +20,8 @@ from agent_framework import (
 
 from .._util import checks, tasks, telemetry
 from .._util.lru import Lru
-from ..bank import MemoryBank
-from ..clients.settings import Settings
-from ..engine.wiring import engine_of
+from ..bank import MemoryBank, bank_from, engine_of
+from ..engine.wiring import Engine
 from ..errors import StoreError, describe
 from ..guards.apply import masked_dialogue
 from ..guards.secrets import asks_for_secret
@@ -30,6 +29,7 @@ from ..models import Recall, Turn
 from ..recall.block import Present, receipt
 from ..storage.head import DeletionFence
 from ..storage.outbox import Writing
+from ..stores.cosmos.settings import CosmosSettings
 from . import messages, preview_arguments
 from .tools import MemoryTools, beside_the_request, forgotten_by
 from .users import STATE_KEY, UserId, Users
@@ -123,8 +123,8 @@ class CosmosMemoryContextProvider(ContextProvider):
         self._focus = preview_arguments.focus_of(
             policy, top_k=top_k, memory_types=memory_types, context_prompt=context_prompt
         )
-        self.bank = MemoryBank._from_settings(Settings(**connection), policy=policy) if bank is None else bank
-        self._engine = engine_of(self.bank).under(policy)
+        self.bank = bank_from(CosmosSettings(**connection), MemoryBank, policy=policy) if bank is None else bank
+        self._engine = Engine(engine_of(self.bank).background, policy)
         self._guests_allowed, self._read_only, self._tools = on_missing_user == "skip", read_only, tools
         self._run_key = f"{source_id}:{id(self)}"
         self._loops: Lru[object, None] = Lru(10_000)

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 from agent_framework import AgentSession, SessionStore
 
 from .._util import checks
-from ..bank import MemoryBank
-from ..engine.wiring import engine_of
+from ..bank import MemoryBank, engine_of
 from ..sessions.message_text import to_json
 from ..sessions.records import MAX_JSON, Session, fits
 from ..sessions.shelf import Shelf

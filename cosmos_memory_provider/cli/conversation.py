@@ -21,12 +21,12 @@ from agent_framework import (
 
 from ..agents.provider import CosmosMemoryContextProvider
 from ..agents.users import STATE_KEY
-from ..bank import MemoryBank
-from ..engine.wiring import engine_of
+from ..bank import MemoryBank, engine_of
 from ..errors import MemoryProviderError, StoreError, causes, describe, http_status
 from ..memory.learner import EXTRACT_SECONDS
 from ..models import Memory, Turn
 from ..policy import Policy
+from ..storage.jobs import Work
 from ..text.framing import OPENING
 from .output import plain, say
 
@@ -134,9 +134,8 @@ class Conversation:
     async def _learn(self, before: Sequence[Memory]) -> bool:
         # One try only: a patient flush would hold the prompt for as long as the model is down.
         engine = engine_of(self._bank)
-        finished = (
-            await engine.flush(EXTRACT_SECONDS, patient=False) and engine.db.user(self._user_id) not in engine.worker
-        )
+        finished = await engine.background.flush(EXTRACT_SECONDS, patient=False)
+        finished &= Work(engine.db.user(self._user_id)) not in engine.background.jobs
         changes = _changes(before, await self._bank.memories(self._user_id, status=None))
         show(
             "learned", "\n".join(changes) or ("nothing new" if finished else "not yet: it is stored, to be tried again")

@@ -10,6 +10,7 @@ from typing import IO, Any, NoReturn
 from pydantic import ValidationError
 
 from ..engine import transfer
+from ..engine.record_types import RECORD_TYPES
 from ..sessions.records import Chunk, FileRecord
 from ..storage.records import MemoryRecord, Record, ThreadRecord, TurnPart
 from .decoding import UNDECODED, decoded
@@ -142,7 +143,7 @@ def _no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _loose_times(data: dict[str, Any]) -> Iterator[Sequence[str | int]]:
     """Where the record's type wants a time and finds no ISO 8601 with a zone. Mend each before taking the next."""
-    kind = Record.types.get(data["type"]) if isinstance(data.get("type"), str) else None
+    kind = RECORD_TYPES.get(data["type"]) if isinstance(data.get("type"), str) else None
     if kind is None:
         return
     try:

@@ -10,11 +10,11 @@ from agent_framework import SupportsChatGetResponse, SupportsGetEmbeddings
 
 from ..bank import MemoryBank
 from ..clients.local_embedder import LocalEmbedder
-from ..clients.settings import Settings
 from ..errors import ConfigurationError
 from ..extractors.chat import ChatExtractor
 from ..extractors.rule_based import RuleExtractor
 from ..stores.cosmos import CosmosStore
+from ..stores.cosmos.settings import CosmosSettings
 from ..stores.sqlite import SqliteStore
 
 
@@ -25,7 +25,7 @@ class Services:
         self._args = args
         self._location: str | None = getattr(args, "store", None)
         self._is_file = self._location is not None and "://" not in self._location
-        self.settings = Settings(cosmos_endpoint=None if self._is_file else self._location)
+        self.settings = CosmosSettings(cosmos_endpoint=None if self._is_file else self._location)
         self._openai: Any = None
 
     async def __aenter__(self) -> "Services":

@@ -9,8 +9,6 @@ from urllib.parse import urlsplit
 
 from .._util import checks
 from ..errors import ConfigurationError
-from ..stores.cosmos import CosmosStore
-from ..stores.cosmos.inspection import existing_vector_size
 from .azure_embedder import AzureEmbedder
 from .credential import Credential
 
@@ -49,9 +47,8 @@ class Settings:
         if isinstance(credential, str):
             self._given["cosmos_key"], credential = credential, None
         self._uses_keys = credential is None
-        self._entra = Credential(credential)
+        self.credential = Credential(credential)
         self._models: list[tuple[Any, Callable[[], AsyncAzureOpenAI]]] = []
-        self._store: CosmosStore | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -77,20 +74,6 @@ class Settings:
         """The key that stands in for Entra, if any. A credential that was passed wins over a key that is set."""
         return self.get(name) if self._uses_keys else None
 
-    def store(self, *, create: bool = True) -> CosmosStore:
-        try:
-            self._store = CosmosStore(
-                self._url("cosmos_endpoint", "https://NAME.documents.azure.com"),
-                credential=self.key("cosmos_key") or self._entra,
-                database=self.get("cosmos_database") or "ai_memory",
-                container=self.get("cosmos_container") or "memory",
-                blob_endpoint=self.get("blob_endpoint"),
-                create=create,
-            )
-        except ValueError as error:
-            raise ConfigurationError(f"Check COSMOS_KEY and the other storage settings: {error}") from None
-        return self._store
-
     def chat_client(self) -> "OpenAIChatCompletionClient[Any]":
         from agent_framework.openai import OpenAIChatCompletionClient  # slow to import
 
@@ -104,19 +87,20 @@ class Settings:
         if size and not (re.fullmatch("[0-9]{1,4}", size) and 0 < int(size) <= 4096):
             raise ConfigurationError(f"EMBEDDING_DIMENSIONS must be a whole number up to 4096, not {size!r}.")
         client = self._model(OpenAIEmbeddingClient, "embedding_model")
-        return AzureEmbedder(client, int(size) if size else None, self._container_size)
+        return AzureEmbedder(client, int(size) if size else None, self.container_size)
 
     async def close(self) -> None:
         for model, connect in self._models:
             # The SDK's client cannot be opened again, and a new one holds nothing until it is used.
             used, model.client = model.client, connect()
             await used.close()
-        await self._entra.close()
+        await self.credential.close()
 
-    async def _container_size(self) -> int | None:
-        return await existing_vector_size(self._store) if self._store else None
+    async def container_size(self) -> int | None:
+        """The vector size that the store is already fixed to, if any."""
+        return None
 
-    def _url(self, name: str, example: str) -> str:
+    def url(self, name: str, example: str) -> str:
         [url] = self.require(name)
         try:
             parts = urlsplit(url)
@@ -133,7 +117,7 @@ class Settings:
         from openai import AsyncAzureOpenAI
 
         _, deployment = self.require("foundry_endpoint", name)
-        url = self._url("foundry_endpoint", "https://NAME.openai.azure.com")
+        url = self.url("foundry_endpoint", "https://NAME.openai.azure.com")
         # Models belong to the account, whichever of its URLs was copied from the portal.
         account = re.sub(r"(?<!/)/(?:(?:api/projects|openai|models)(?:[/?].*)?)?$", "", url)
         # The app may have set "preview" or "v1" for the Responses API, or a date that is too old for our requests.
@@ -146,7 +130,7 @@ class Settings:
             azure_deployment=deployment,
             api_version=wanted if fits else _API_VERSIONS[name],
             api_key=key,
-            azure_ad_token_provider=None if key else get_bearer_token_provider(self._entra, _SCOPE),
+            azure_ad_token_provider=None if key else get_bearer_token_provider(self.credential, _SCOPE),
         )
         model = kind(model=deployment, async_client=connect())
         self._models.append((model, connect))

@@ -1,33 +1,28 @@
-"""Learning for apps that run with `worker=False`. `cosmos-memory worker` and the Functions app both come here.
-
-It only finds the work and hands it to the same `Engine` that an app would have used.
-"""
+"""Learning for apps that run with `worker=False`. `cosmos-memory worker` and the Functions app both use this."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from agent_framework import SupportsChatGetResponse, SupportsGetEmbeddings
 
 from .._util import tasks
 from ..extractors.chat import ChatExtractor
 from ..extractors.rule_based import RuleExtractor
-from ..guidelines.learner import GuidelineLearner
 from ..guidelines.records import Trajectory
 from ..guidelines.repository import GuidelineRepository
 from ..policy import Policy
-from ..storage.database import Database
-from ..storage.head import Head, outdated
-from ..storage.records import State
+from ..storage.jobs import Work
 from ..storage.transactions import Transactions
+from ..stores.cosmos.settings import CosmosSettings
 from ..stores.protocol import Partition, Store, Where
-from ..stores.sqlite import SqliteStore
-from .wiring import UNFINISHED, Engine
+from . import sweep
+from .background import Background
+from .wiring import connect
 
 SHARE = 50
 SHARES_AT_ONCE = 4
-_RUNS = Where([Trajectory.type], [State.PENDING])
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,8 +55,19 @@ class StandaloneWorker:
         self._store, self._embedder, self._client = store, embedder, chat_client
         self._extractor = ChatExtractor(chat_client) if chat_client else RuleExtractor()
         self._policy = Policy(screen=screen, mask=mask)
-        self._db = Database(store, embedder, "", None)  # keeps the connection open from one round to the next
+        self._transactions = connect(store, embedder, "", self._policy)  # stays open from one round to the next
         self._slots = asyncio.Semaphore(SHARES_AT_ONCE)
+        self._settings: CosmosSettings | None = None
+
+    @classmethod
+    def from_env(cls, *, screen: Callable[[str], bool] | None = None, mask: Callable[[str], str] | None = None) -> Self:
+        """A worker on the existing Cosmos DB container and the Azure models that the environment names."""
+        settings = CosmosSettings()
+        worker = cls(
+            settings.store(create=False), settings.embedder(), settings.chat_client(), screen=screen, mask=mask
+        )
+        worker._settings = settings
+        return worker
 
     async def deliver(self, documents: Iterable[Mapping[str, Any]]) -> Round:
         """Finish the users whom a delivery of the change feed shows to have work.
@@ -70,86 +76,64 @@ class StandaloneWorker:
         our own writes come back as, cost no request. Agents' runs wait for `sweep`: a failed attempt at one rewrites
         it, still pending, and would call us again without end.
         """
-        partitions = {
-            Partition(each["pk"], each["namespace"])
-            for each in documents
-            if each.get("type") in UNFINISHED.types and each.get("state") in UNFINISHED.states and "namespace" in each
-        }
-        return await self._round(partitions, set())
+        types, states = set(sweep.UNFINISHED.types) - {Trajectory.type}, sweep.UNFINISHED.states
+        unfinished = (each for each in documents if each.get("type") in types and each.get("state") in states)
+        return await self._round({Work(Partition(d["pk"], d["namespace"])) for d in unfinished if "namespace" in d})
 
     async def sweep(self, namespace: str | None = None) -> Round:
         """Try once all that is unfinished, in one namespace or in every one."""
-        store = await self._db.store()
-
-        async def having(where: Where) -> set[Partition]:
-            return {entry.partition async for entry in store.find(namespace, where)}
-
-        outcome = await self._round(await having(UNFINISHED), await having(_RUNS) if self._client else set())
-        for partition in await having(outdated(self._db.now())):
-            await Transactions(self._db, self._policy).refresh(partition)
-        if isinstance(store, SqliteStore):  # Cosmos DB reclaims expired items by itself
-            for each in {partition.namespace for partition in await having(Where([Head.type], [State.HEAD]))}:
-                await store.tidy(each, self._db.now().timestamp())
+        found = await sweep.unfinished(self._transactions, namespace)
+        outcome = await self._round({work for work in found if self._client or not work.agent})
+        await sweep.remove_expired(self._transactions, namespace)
         return outcome
 
     async def aclose(self) -> None:
-        """Disconnect from the store. The models' clients stay open."""
-        await self._db.close()
+        """Disconnect from the store. Clients that the worker was given stay open."""
+        await self._transactions.db.close()
+        if self._settings:
+            await self._settings.close()
 
-    async def _round(self, unfinished: set[Partition], with_runs: set[Partition]) -> Round:
-        if not (users := unfinished | with_runs):
+    async def _round(self, found: set[Work]) -> Round:
+        if not found:
             return Round()
-        await self._db.store()
-        shares = [tasks.spawn(self._try(share, unfinished, with_runs)) for share in _shares(users)]
+        await self._transactions.db.store()
+        shares = [tasks.spawn(self._try(share)) for share in _shares(found)]
         try:
             await asyncio.wait(shares)
         finally:
             await tasks.cancel(shares)
-        return Round(len(users), sum(share.result() for share in shares))
+        left = {work.partition for share in shares for work in share.result()}
+        return Round(len({work.partition for work in found}), len(left))
 
-    async def _try(self, share: Sequence[Partition], unfinished: set[Partition], with_runs: set[Partition]) -> int:
-        """Give each user one try, and count those who need another."""
+    async def _try(self, share: Sequence[Work]) -> set[Work]:
+        """Give each piece of work one try, and return those that need another."""
         async with self._slots:
-            db = Database(self._store, self._embedder, share[0].namespace, None)
-            engine = Engine(db, self._extractor, self._policy, learns=True)
+            transactions = connect(self._store, self._embedder, share[0].partition.namespace, self._policy)
+            background = Background(transactions, self._extractor, learns=True)
             try:
-                left = await _learn_turns(engine, unfinished.intersection(share))
-                return len(left | await self._learn_runs(engine, with_runs.intersection(share)))
+                for agent_id in await _agent_ids(transactions, share):
+                    assert self._client
+                    background.learn_guidelines(GuidelineRepository(transactions, agent_id), self._client)
+                return await background.try_once(share)
             finally:
-                # With the queues emptied first, closing has nothing to flush, and so does not hold up a shutdown.
-                await engine.worker.close()
-                for companion in engine.companions:
-                    await companion.close()
-                await engine.close()
-
-    async def _learn_runs(self, engine: Engine, partitions: set[Partition]) -> set[Partition]:
-        for partition in partitions:
-            assert self._client
-            for agent_id in {run.agent_id async for run in engine.db.walk(Trajectory, partition, _RUNS, page=20)}:
-                if (learner := GuidelineLearner.of(engine, agent_id)) is None:
-                    engine.companions.append(
-                        learner := GuidelineLearner(
-                            engine, GuidelineRepository(engine.transactions, agent_id), self._client
-                        )
-                    )
-                learner.expect(partition)
-        for companion in engine.companions:
-            await companion.finish(patient=False)
-        return {each for each in partitions if await engine.db.scan(Trajectory, each, _RUNS, limit=1)}
+                await background.jobs.close()  # so that closing has nothing to flush, and cannot hold up a shutdown
+                await background.close()
 
 
-async def _learn_turns(engine: Engine, partitions: set[Partition]) -> set[Partition]:
-    for partition in partitions:
-        engine.worker.adopt(partition)
-    await engine.worker.finish(patient=False)
-    left = {partition for partition in partitions if partition in engine.worker}
-    await engine.worker.close()
-    return left
+async def _agent_ids(transactions: Transactions, share: Sequence[Work]) -> set[str]:
+    """A sweep finds only the digest of an agent's id, so one run of each agent is read."""
+    ids: dict[str, str] = {}
+    for work in share:
+        if work.agent and work.agent not in ids:
+            where = Where([Trajectory.type], tag=work.agent)
+            for run in await transactions.db.scan(Trajectory, work.partition, where, limit=1):
+                ids[work.agent] = run.agent_id
+    return set(ids.values())
 
 
-def _shares(partitions: Iterable[Partition]) -> list[list[Partition]]:
-    """Groups of at most `SHARE`, each within one namespace, as a `Engine` is."""
-    namespaces: dict[str, list[Partition]] = {}
-    for partition in partitions:
-        namespaces.setdefault(partition.namespace, []).append(partition)
+def _shares(found: Iterable[Work]) -> list[list[Work]]:
+    """Split the work into groups of at most `SHARE`, each within one namespace."""
+    namespaces: dict[str, list[Work]] = {}
+    for work in found:
+        namespaces.setdefault(work.partition.namespace, []).append(work)
     return [each[start : start + SHARE] for each in namespaces.values() for start in range(0, len(each), SHARE)]

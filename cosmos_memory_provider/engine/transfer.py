@@ -17,6 +17,7 @@ from ..storage.head import HEAD_ID, Head
 from ..storage.records import FORMAT, MemoryRecord, Record, State, TurnPart, UnknownRecord, is_id
 from ..storage.transactions import Change, Transactions
 from ..stores.protocol import Partition, Put, Where, Write, in_batches
+from .record_types import RECORD_TYPES
 
 _AT_ONCE = 48
 _NEVER_EXPORTED = {Head.type, Upload.type, GuidelineRecord.type, Removal.type}
@@ -55,9 +56,9 @@ def parse(data: object) -> tuple[str, Record]:
         raise TypeError(f"a record must be a JSON object, not {type(data).__name__}")
     if data.get("format") not in range(1, FORMAT + 1):
         raise ValueError(f"format must be {FORMAT}: the record is not from `export`, or is from a later release")
-    checks.one_of("type", data.get("type"), sorted(Record.types.keys() - _NEVER_EXPORTED))
+    checks.one_of("type", data.get("type"), sorted(RECORD_TYPES.keys() - _NEVER_EXPORTED))
     try:
-        record: Record = Record.types[data["type"]].model_validate(
+        record: Record = RECORD_TYPES[data["type"]].model_validate(
             {name: value for name, value in data.items() if name not in ("format", "user_id", "type")}
         )
     except ValidationError as error:

@@ -1,15 +1,19 @@
 """Which guidelines a run gets, and the words that they come in."""
 
 import logging
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ..storage.vectors import Vectors
+from ..guards.apply import masked
+from ..storage.transactions import Transactions
+from ..storage.vectors import MAX_CHARACTERS
 from ..text.framing import CLOSING_GUIDELINES, OPENING_GUIDELINES, line
 from ..text.index.terms import fold
 from .likeness import likeness
 from .playbook_records import GuidelineRecord
+from .records import user_key
+from .repository import GuidelineRepository
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +36,8 @@ class Serving(NamedTuple):
 class Doser:
     """The rules of one playbook. See `Playbook` for what they mean."""
 
-    vectors: Vectors
+    transactions: Transactions
+    repository: GuidelineRepository
     budget: int
     floor: float
     min_users: int
@@ -41,15 +46,13 @@ class Doser:
     def is_shared(self, guideline: GuidelineRecord) -> bool:
         return guideline.approved or len(guideline.users) >= self.min_users
 
-    async def serve(
-        self,
-        every: Collection[GuidelineRecord],
-        task: str,
-        dose: Dose,
-        *,
-        user: str | None,
-        embed_seconds: float | None,
-    ) -> Serving:
+    async def serve(self, task: str, dose: Dose, user_id: str | None, *, embed_seconds: float | None) -> Serving:
+        """Choose the guidelines for a run. With `user_id`, what only that user has taught counts too."""
+        user = None if user_id is None else user_key(self.transactions.db.user(user_id))
+        if dose == "none":
+            return Serving()
+        every = (await self.repository.read()).values()
+        task = masked(task[:MAX_CHARACTERS], self.transactions.policy)
         settled = [each for each in every if each.approved or each.settled_users >= self.min_users]
         settled.sort(key=lambda each: (-each.settled_support, each.id))
         if dose == "curated":
@@ -70,7 +73,8 @@ class Doser:
     ) -> list[GuidelineRecord]:
         if not candidates or not task.strip():
             return []
-        vector = await self.vectors.query(task, seconds) if self.vectors.knows(task) else None
+        vectors = self.transactions.db.vectors
+        vector = await vectors.query(task, seconds) if vectors.knows(task) else None
         scores = {each.id: max(likeness(task, vector, wording) for wording in each.wordings) for each in candidates}
         return sorted((each for each in candidates if scores[each.id] >= self.floor), key=lambda a: -scores[a.id])
 

@@ -8,12 +8,11 @@ from typing import Any
 from agent_framework import SupportsChatGetResponse
 
 from .._util import tasks
-from ..engine.wiring import Engine
 from ..errors import describe
 from ..storage.carried_policy import under_rules
-from ..storage.jobs import Worker
 from ..storage.lease import Busy
 from ..storage.records import State, expiry, new_id
+from ..storage.transactions import Transactions
 from ..stores.protocol import Conflict, Partition, Where
 from .consolidation import MODEL_SECONDS, consolidate, gist_of
 from .lessons import Lesson, admitted, is_refusal, lessons_of
@@ -32,53 +31,24 @@ MOST_OF_ONE_USER = 200
 
 
 class GuidelineLearner:
-    """The background work of one agent's playbook, which its bank's `flush`, `sweep` and `close` cover."""
+    """Learns one agent's guidelines from its users' pending runs."""
 
-    def __init__(self, engine: Engine, repository: GuidelineRepository, client: SupportsChatGetResponse[Any]) -> None:
-        self.client, self._repository = client, repository
-        self._transactions, self._db = engine.transactions, engine.db
+    def __init__(
+        self, transactions: Transactions, repository: GuidelineRepository, client: SupportsChatGetResponse[Any]
+    ) -> None:
+        self._transactions, self._db = transactions, transactions.db
+        self._repository, self._client = repository, client
         self._pending = Where([Trajectory.type], [State.PENDING], agent_key(repository.agent_id))
-        self._worker = Worker(self._work, engine.policy.batch_delay)
         self._consolidating = tasks.PerLoop(asyncio.Lock)
-        self._swept = False
 
-    @staticmethod
-    def of(engine: Engine, agent_id: str) -> "GuidelineLearner | None":
-        learners = (each for each in engine.companions if isinstance(each, GuidelineLearner))
-        return next((each for each in learners if each._repository.agent_id == agent_id), None)
-
-    def expect(self, partition: Partition) -> None:
-        """A run was stored. The wait for a quiet time also gives the app time to report its outcome."""
-        self._worker.expect(partition, turns=1, size=0)
-
-    async def adopt(self) -> None:
-        self._worker.adopt(self._repository.partition)
-
-    async def finish(self, *, patient: bool) -> None:
-        if patient and not self._swept:
-            await self.adopt()
-        await self._worker.finish([self._repository.partition], patient=patient)
-        await self._worker.finish(patient=patient)
-
-    async def close(self) -> None:
-        await self._worker.close()
-        self._swept = False
-
-    async def _work(self, partition: Partition) -> None:
-        if (
-            partition == self._repository.partition
-        ):  # this job stands for the sweep, which is then retried like any other
-            for left in {entry.partition async for entry in self._db.find(self._pending)}:
-                if left not in self._worker:
-                    self._worker.adopt(left)
-            self._swept = True
-            return
+    async def run(self, partition: Partition) -> None:
+        """Learn from one user's pending runs. Raises `Busy` if some are left."""
         runs = self._db.walk(Trajectory, partition, self._pending, page=20)
         done = [await self._learn(partition, run.id) async for run in runs]
         async with self._consolidating():
             contents = await self._repository.read()
             if sum(each.support - each.settled_support for each in contents.values()) >= CONSOLIDATE_AFTER:
-                await consolidate(self._repository, self._db.vectors, self.client)
+                await consolidate(self._repository, self._db.vectors, self._client)
         if not all(done):
             raise Busy
 
@@ -109,7 +79,7 @@ class GuidelineLearner:
         run = claim.run
         if not run.steps and run.success is None:
             return []  # small talk: nothing was done, and no one has judged it
-        asking = asyncio.ensure_future(asyncio.wait_for(lessons_of(self.client, run), MODEL_SECONDS))
+        asking = asyncio.ensure_future(asyncio.wait_for(lessons_of(self._client, run), MODEL_SECONDS))
         try:
             while not (await asyncio.wait([asking], timeout=Claim.TERM.total_seconds() / 2))[0]:
                 await claim.take()

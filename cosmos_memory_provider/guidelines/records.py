@@ -5,11 +5,9 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field
 
-from ..storage.cleanups import Erase, Forget
+from ..storage.cleanups import Forget, ThreadScoped
 from ..storage.records import Moment, Record
-from ..storage.transactions import Transactions
 from ..stores.protocol import Partition, digest
-from .repository import GuidelineRepository
 
 
 class Step(BaseModel, extra="allow", frozen=True):
@@ -21,7 +19,7 @@ class Step(BaseModel, extra="allow", frozen=True):
     error: str = ""
 
 
-class Trajectory(Record):
+class Trajectory(ThreadScoped):
     """One run of one agent for one user, with secrets masked.
 
     Attributes:
@@ -35,7 +33,6 @@ class Trajectory(Record):
     type = "trajectory"
 
     agent_id: str
-    thread_id: str | None = None
     at: Moment
     task: str
     steps: tuple[Step, ...] = ()
@@ -52,17 +49,10 @@ class Trajectory(Record):
         for step in self.steps:
             yield from (step.arguments, step.result, step.error)
 
-    def forgetting(self, forget: Forget) -> Self | None:
+    def after(self, forget: Forget) -> Self | None:
         """It goes whole: a tool's data has no sentences to cut at, and a run with holes would teach nonsense."""
-        in_thread = forget.thread is not None and forget.thread == self.thread_id
         echoes = any(forget.spans(text, "echo") for text in self.texts())
-        return None if self.id in forget.ids or in_thread or echoes else self
-
-    async def releasing(self, transactions: Transactions, partition: Partition) -> None:
-        # In an erasure, the `Contribution` takes back all of the user's support at once.
-        if not isinstance((await transactions.head(partition)).cleanup, Erase):
-            key = run_key(partition, self.id)
-            await GuidelineRepository(transactions, self.agent_id).withdraw(lambda run, _: run == key)
+        return None if self.id in forget.ids or echoes else super().after(forget)
 
     def _indexed(self) -> dict[str, Any]:
         return {"tag": agent_key(self.agent_id), "at": self.at.timestamp()}
@@ -74,10 +64,6 @@ class Contribution(Record):
     type = "contribution"
 
     agent_id: str
-
-    async def releasing(self, transactions: Transactions, partition: Partition) -> None:
-        key = user_key(partition)
-        await GuidelineRepository(transactions, self.agent_id).withdraw(lambda _, user: user == key)
 
 
 def agent_key(agent_id: str) -> str:

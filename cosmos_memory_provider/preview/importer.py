@@ -16,7 +16,7 @@ from ..memory.repository import MemoryRepository
 from ..storage import audit
 from ..storage.cleanups import Hide, HideRule
 from ..storage.head import Head
-from ..storage.records import Mark, MemoryRecord, Record, State, ThreadRecord, TurnPart, expiry, thread_key
+from ..storage.records import Mark, MemoryRecord, Receipt, Record, State, ThreadRecord, TurnPart, expiry, thread_key
 from ..storage.transactions import Change
 from ..storage.visibility import Visibility
 from ..stores.protocol import Create, Put, Where, Write, digest
@@ -25,7 +25,6 @@ from ..text.sentences import without
 from . import plan
 from .documents import Document
 from .plan import Conversation, Statement
-from .records import Receipt
 
 T = TypeVar("T")
 
@@ -93,7 +92,7 @@ class UserImport:
             self._tally.skipped["users who were erased meanwhile"] += 1
         if not self._dry_run:
             await self._engine.transactions.finish_cleanup(self._partition)
-            self._engine.worker.adopt(self._partition)
+            self._engine.background.adopt(self._partition)
 
     def _new_statements(self) -> list[Statement]:
         new = []

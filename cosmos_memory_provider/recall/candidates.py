@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from .._util import telemetry
 from ..models import Hit, SearchMode
 from ..storage.head import Head
-from ..storage.records import MemoryRecord, Record, State, ThreadRecord, TurnPart, thread_key
+from ..storage.records import MemoryRecord, State, ThreadRecord, TurnPart, thread_key
 from ..storage.transactions import Transactions
 from ..storage.visibility import Visibility
 from ..stores.protocol import Candidates, Item, Partition, Probe, Where
@@ -109,7 +109,7 @@ async def fetch(
     visibility = transactions.visibility(transactions.saw(partition, head))
     candidates = []
     for item in items.values():
-        record = head if item.type == Head.type else Record.of(item)
+        record = head if item.type == Head.type else transactions.db.record(item)
         if isinstance(record, TurnPart | MemoryRecord | ThreadRecord) and (text := visibility.text(record)):
             terms = item.terms.split() if text == record.text.strip() else index_terms(text)
             candidates.append(Candidate(record, text, terms, found.similarity.get(item.id)))

@@ -7,9 +7,10 @@ from datetime import timedelta
 from typing import TypeVar
 
 from ..errors import MemoryProviderError
+from ..storage.database import Database
 from ..storage.head import DeletionFence, Head
-from ..stores.protocol import Blobs, Conflict, Create, Delete, Put, Require, Write
-from .records import CHUNK, Chunk, FileRecord, Upload, Version
+from ..stores.protocol import Blobs, Conflict, Create, Delete, Partition, Put, Require, Write, in_batches
+from .records import CHUNK, Chunk, FileRecord, Upload, Version, removal
 from .shelf import Shelf
 
 H = TypeVar("H", bound=FileRecord)
@@ -84,10 +85,18 @@ async def write(
 
 async def discard(shelf: Shelf, file: FileRecord) -> None:
     """Delete a holder, bytes first. Another that has since taken its id is left alone."""
-    await file.releasing(shelf.transactions, shelf.partition)
+    await delete_bytes(shelf.db, shelf.partition, file)
     with suppress(Conflict):
         writes: list[Write] = [Require(file.id, {"content": file.content}), Delete(file.id)]
         await shelf.db.commit(shelf.partition, writes, shred=True)
+
+
+async def delete_bytes(db: Database, partition: Partition, file: FileRecord) -> None:
+    if file.in_blob and (blobs := (await db.store()).blobs):
+        await blobs.delete(partition, file.key)
+    else:
+        for writes in in_batches(write for id in file.chunk_ids for write in removal(id)):
+            await db.commit(partition, writes, shred=True)
 
 
 async def _upload(shelf: Shelf, upload: Upload, data: bytes, fence: DeletionFence, blobs: Blobs | None) -> None:

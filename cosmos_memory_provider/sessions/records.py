@@ -2,18 +2,15 @@
 
 import json
 import secrets
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, Field, InstanceOf, TypeAdapter, ValidationError
 
+from ..storage.cleanups import Forget, ThreadScoped
 from ..storage.records import Moment, Record
-from ..stores.protocol import Delete, Item, Partition, Put, Write, digest, in_batches
+from ..stores.protocol import Delete, Item, Partition, Put, Write, digest
 from .message_text import to_json
 from .redaction import Redactor
-
-if TYPE_CHECKING:
-    from ..storage.cleanups import Forget
-    from ..storage.transactions import Transactions
 
 CHUNK = 2**20  # as base64, this still fits one Cosmos DB transaction
 MAX_SIZE = 64 * 2**20
@@ -69,15 +66,6 @@ def removal(id: str) -> list[Write]:
     return [Put(Item(id, Chunk.type, {"data": ""})), Delete(id)]
 
 
-class Kept(Record):
-    """Something that goes with its thread, if it has one."""
-
-    thread_id: str | None = None
-
-    def forgetting(self, forget: "Forget") -> Self | None:
-        return None if forget.thread is not None and forget.thread == self.thread_id else self
-
-
 class Chunk(Record):
     """Some of a holder's bytes, in base64. No scan returns it, so listings and clean-ups never pay for bytes."""
 
@@ -89,7 +77,7 @@ class Chunk(Record):
         return {"seq": ""}
 
 
-class FileRecord(Kept):
+class FileRecord(ThreadScoped):
     """A record with bytes. Every chunk and blob has one at all times, which is how a deletion finds them.
 
     Attributes:
@@ -112,13 +100,6 @@ class FileRecord(Kept):
     def placed(self, *, in_blob: bool) -> Self:
         """This record with a place for its bytes that no other has."""
         return self.replace(content=1 + secrets.randbits(52), in_blob=in_blob)
-
-    async def releasing(self, transactions: "Transactions", partition: Partition) -> None:
-        if self.in_blob and (blobs := (await transactions.db.store()).blobs):
-            await blobs.delete(partition, self.key)
-        else:
-            for writes in in_batches(write for id in self.chunk_ids for write in removal(id)):
-                await transactions.db.commit(partition, writes, shred=True)
 
 
 class Upload(FileRecord):
@@ -154,7 +135,7 @@ class Attachment(FileRecord):
     type = "attachment"
 
 
-class LongText(Kept):
+class LongText(ThreadScoped):
     """A piece of a text that its `Exchange` had no room for."""
 
     type = "long_text"
@@ -164,12 +145,12 @@ class LongText(Kept):
     role: str
     text: Annotated[Json, _shaped(InstanceOf[str])]
 
-    def forgetting(self, forget: "Forget") -> Self | None:
+    def after(self, forget: Forget) -> Self | None:
         left = Redactor(forget, self.thread_id).text(json.loads(self.text), role=self.role)
-        return super().forgetting(forget) and self.replace(text=to_json(left))
+        return super().after(forget) and self.replace(text=to_json(left))
 
 
-class Exchange(Kept):
+class Exchange(ThreadScoped):
     """The messages that one run added to a session's history.
 
     Attributes:
@@ -193,8 +174,8 @@ class Exchange(Kept):
     def session_of(session_id: str) -> str:
         return f"h{digest(session_id)}"
 
-    def forgetting(self, forget: "Forget") -> Self | None:
-        if super().forgetting(forget) is None:
+    def after(self, forget: Forget) -> Self | None:
+        if super().after(forget) is None:
             return None
         messages = json.loads(self.messages)
         left = Redactor(forget, self.thread_id).messages(messages, about_forgetting=self.about_forgetting)
@@ -204,7 +185,7 @@ class Exchange(Kept):
         return {"tag": self.session}
 
 
-class Session(Kept):
+class Session(ThreadScoped):
     """A stored session, without its state. `ids` has the framework's `session_id` and `service_session_id`."""
 
     type = "session"
@@ -219,7 +200,7 @@ class Session(Kept):
         return {"tag": self.id}
 
 
-class Value(Kept):
+class Value(ThreadScoped):
     """One key of state. `scope` is the id of its `Session`, or else the key's prefix."""
 
     type = "state"

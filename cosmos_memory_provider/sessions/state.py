@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ..storage.cleanups import ThreadScoped
 from ..storage.head import DeletionFence, Head
 from ..storage.visibility import Visibility
 from ..stores.protocol import MAX_WRITES, Put, Where, Write, in_batches
-from .records import AppValue, Kept, Session, Value, removal
+from .records import AppValue, Session, Value, removal
 from .shelf import Shelf
 
 OWN, USER, APP, TEMP = "", "user:", "app:", "temp:"
@@ -75,7 +76,9 @@ class States:
 
     async def _own(self, visibility: Visibility, id: str) -> tuple[Session | None, Values]:
         """A session and its keys share a tag, so that one query reads them as they stood at one moment."""
-        held = [visibility.current(each) async for each in self._db.walk(Kept, self._shelf.partition, Where(tag=id))]
+        held = [
+            visibility.current(each) async for each in self._db.walk(ThreadScoped, self._shelf.partition, Where(tag=id))
+        ]
         session = next((each for each in held if isinstance(each, Session)), None)
         return session, {each.key: each.value for each in held if session and isinstance(each, Value)}
 

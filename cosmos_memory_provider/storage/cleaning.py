@@ -1,8 +1,7 @@
 """The writes that apply a clean-up to what is stored. Stopping anywhere is safe: starting over finds what is left."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
 from ..stores.protocol import Amend, Delete, Partition, Put, Write, in_batches
 from .cleanups import Cleanup, Erase
@@ -10,19 +9,17 @@ from .database import PAGE, Database
 from .head import Head
 from .records import Record, State, ThreadRecord, TurnPart, thread_key
 
-if TYPE_CHECKING:
-    from .transactions import Transactions
 
-
-async def batches(transactions: "Transactions", partition: Partition, cleanup: Cleanup) -> AsyncIterator[list[Write]]:
-    """Commit each batch before asking for the next."""
-    db = transactions.db
+async def batches(
+    db: Database, partition: Partition, cleanup: Cleanup, release: Callable[[Record], Awaitable[None]]
+) -> AsyncIterator[list[Write]]:
+    """Yield the writes in batches. Commit each before asking for the next. `release` is told of each deleted record."""
     threads = set() if isinstance(cleanup, Erase) else set(cleanup.threads)
     changes: dict[str, tuple[Record, Record | None]] = {}
     async for record, result in _affected(db, partition, cleanup):
         changes[record.id] = record, result
         if result is None:
-            await record.releasing(transactions, partition)
+            await release(record)
         if isinstance(result, TurnPart):
             threads.add(result.thread_id)
         if len(changes) == PAGE:

@@ -6,7 +6,7 @@ user's head, reads apply it to whatever they fetch; the ledger applies the same 
 
 from datetime import datetime
 from itertools import chain
-from typing import Literal, TypeVar, cast
+from typing import Literal, Self, TypeVar, cast
 
 from pydantic import BaseModel
 
@@ -14,7 +14,7 @@ from ..stores.protocol import Where, digest
 from ..text.index.signatures import TextSignature
 from ..text.index.terms import encode
 from ..text.sentences import Span, overlaps, without
-from .records import ALWAYS, Mark, MemoryRecord, Moment, Record, State, ThreadRecord, TurnPart, id_term
+from .records import ALWAYS, Mark, MemoryRecord, Moment, Record, State, ThreadRecord, TurnPart, UnknownRecord, id_term
 
 R = TypeVar("R", bound=Record)
 
@@ -134,9 +134,16 @@ class Forget(BaseModel, extra="allow"):
                 left = self._memory(record)
             case ThreadRecord():
                 left = self._summary(record)
+            case ThreadScoped():
+                left = record.after(self)
+            case UnknownRecord() if self.takes_thread(record.body.get("thread_id")):
+                left = None
             case _:
-                left = record.forgetting(self)
+                left = record
         return cast(R | None, left.without_unknown_fields() if left and left != record else left)
+
+    def takes_thread(self, thread_id: str | None) -> bool:
+        return self.thread is not None and self.thread == thread_id
 
     def spans(self, text: str, reach: Literal["copy", "echo", "reply"]) -> list[Span]:
         return [span for each in self.carried for span in each.trace.spans(text, reach)]
@@ -187,6 +194,16 @@ class Erase(BaseModel, extra="allow"):
 
 
 Cleanup = Hide | Forget | Erase
+
+
+class ThreadScoped(Record):
+    """A record that is deleted with its thread, if it has one. One that holds conversation overrides `after`."""
+
+    thread_id: str | None = None
+
+    def after(self, forget: Forget) -> Self | None:
+        """Return what `forget` leaves of this record."""
+        return None if forget.takes_thread(self.thread_id) else self
 
 
 def fingerprint(thread_id: str, role: str, clause: str) -> str:

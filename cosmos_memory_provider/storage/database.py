@@ -1,17 +1,17 @@
 """One namespace of a store, opened on first use and checked against this release and this embedder."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from agent_framework import SupportsGetEmbeddings
 
 from .._util import checks, tasks
 from ..errors import ConfigurationError
 from ..stores.protocol import Conflict, Create, Entry, Item, Partition, SortKey, Store, Where, Write
-from .records import FORMAT, Record, is_id
+from .records import FORMAT, Record, UnknownRecord, is_id
 from .vectors import Vectors
 
 R = TypeVar("R", bound=Record)
@@ -29,10 +29,11 @@ class Database:
         embedder: SupportsGetEmbeddings[Any, Any, Any],
         namespace: str,
         clock: Callable[[], datetime] | None,
+        types: Mapping[str, type[Record]],
     ) -> None:
         self.namespace = namespace
         self.vectors = Vectors(embedder, self._admit)
-        self._store, self._clock = store, clock
+        self._store, self._clock, self._types = store, clock, types
         self._opening: asyncio.Task[None] | None = None
         self._open_on: asyncio.AbstractEventLoop | None = None
         self._fixed_size: int | None = None
@@ -45,6 +46,9 @@ class Database:
 
     def user(self, user_id: str) -> Partition:
         return Partition.of("user", self.namespace, checks.identifier("user_id", user_id))
+
+    def record(self, item: Item) -> Record:
+        return self._types.get(item.type, UnknownRecord).of(item)
 
     async def store(self) -> Store:
         """The open store. Connecting carries on even if the caller stops waiting."""
@@ -62,7 +66,7 @@ class Database:
     async def read(self, kind: type[R], partition: Partition, ids: Sequence[str]) -> list[R]:
         """Those of `ids` that exist and are of this kind. An id may come from outside, and be anything."""
         ids = [id for id in ids if is_id(id)]
-        records = [Record.of(item) for item in await (await self.store()).read(partition, ids)] if ids else []
+        records = [self.record(item) for item in await (await self.store()).read(partition, ids)] if ids else []
         return [record for record in records if isinstance(record, kind)]
 
     async def scan(
@@ -78,7 +82,7 @@ class Database:
     ) -> list[R]:
         store = await self.store()
         items = await store.scan(partition, where, limit=limit, by=by, descending=descending, after=after)
-        return [kind.of(item) for item in items]
+        return [cast(R, self.record(item)) for item in items]
 
     async def walk(
         self,
@@ -96,7 +100,7 @@ class Database:
         while True:
             items = await store.scan(partition, where, limit=page, by=by, descending=descending, after=after)
             for item in items:
-                yield kind.of(item)
+                yield cast(R, self.record(item))
             if len(items) < page:
                 return
             after = getattr(items[-1], by)

@@ -4,8 +4,9 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from .._util import tasks, telemetry
+from .._util import retry, tasks, telemetry
 from ..errors import ConfigurationError, describe
 from ..stores.protocol import Partition
 from .lease import Busy
@@ -17,9 +18,16 @@ BATCH_BYTES = 12_000
 AT_ONCE = 8
 
 
+class Work(NamedTuple):
+    """One user's pending turns and clean-up or, with the key of an `agent`, their pending runs of that agent."""
+
+    partition: Partition
+    agent: str = ""
+
+
 @dataclass(slots=True)
 class _Job:
-    """One partition's outstanding work. `turns` are those of the open batch, and `taken` those of unfinished passes."""
+    """The schedule of one `Work`. `turns` counts the open batch, and `taken` the turns of unfinished passes."""
 
     due: float
     turns: int = 0
@@ -32,46 +40,46 @@ class _Job:
     task: asyncio.Task[None] | None = None
 
 
-class Worker:
-    """Runs `work` for each partition that has any, one pass at a time for each, until a pass succeeds."""
+class Jobs:
+    """Calls `do` for each `Work` when it is due, one pass at a time, until a pass succeeds."""
 
-    def __init__(self, work: Callable[[Partition], Awaitable[None]], batch_delay: float) -> None:
-        self._work, self._batch_delay = work, batch_delay
-        self._jobs: dict[Partition, _Job] = {}
+    def __init__(self, do: Callable[[Work], Awaitable[None]], batch_delay: float) -> None:
+        self._do, self._batch_delay = do, batch_delay
+        self._jobs: dict[Work, _Job] = {}
         self._slots = tasks.PerLoop(lambda: asyncio.Semaphore(AT_ONCE))
         self._hurry = 0
         self._passed = tasks.PerLoop(asyncio.Condition)
         telemetry.watch("backlog", self, lambda me: sum(job.turns + job.taken for job in list(me._jobs.values())))
 
-    def __contains__(self, partition: Partition) -> bool:
-        job = self._jobs.get(partition)
+    def __contains__(self, work: Work) -> bool:
+        job = self._jobs.get(work)
         return bool(job and job.task and not job.task.done())
 
     @property
     def last_error(self) -> str | None:
         return next((describe(job.error) for job in self._jobs.values() if job.error), None)
 
-    def expect(self, partition: Partition, *, turns: int, size: int) -> None:
+    def expect(self, work: Work, *, turns: int, size: int) -> None:
         """Turns were stored. Their batch closes when it is large enough, or after a quiet time."""
-        job = self._job(partition)
+        job = self._job(work)
         job.turns, job.size = job.turns + turns, job.size + size
         if not job.failures:
             full = job.turns >= BATCH_TURNS or job.size >= BATCH_BYTES
             self._due(job, 0 if full or self._hurry else self._batch_delay)
 
-    def adopt(self, partition: Partition) -> None:
+    def adopt(self, work: Work) -> None:
         """There is work that is due now."""
-        self._due(self._job(partition), 0)
+        self._due(self._job(work), 0)
 
-    async def finish(self, partitions: Iterable[Partition] | None = None, *, patient: bool = True) -> None:
-        """Wait until these partitions, or all, have no work. If not `patient`, until each has had one more try."""
-        jobs = {partition: self._jobs[partition] for partition in partitions or self._jobs if partition in self._jobs}
-        for partition, job in jobs.items():
+    async def finish(self, wanted: Iterable[Work] | None = None, *, patient: bool = True) -> None:
+        """Wait until the `wanted` work, or all, is done. If not `patient`, until each has had one more try."""
+        jobs = {work: self._jobs[work] for work in (self._jobs if wanted is None else wanted) if work in self._jobs}
+        for work, job in jobs.items():
             job.failures = 0
-            self.adopt(partition)
+            self.adopt(work)
 
         def over() -> bool:
-            left = [job for partition, job in jobs.items() if self._jobs.get(partition) is job]
+            left = [job for work, job in jobs.items() if self._jobs.get(work) is job]
             for job in left:
                 if job.failures and isinstance(job.error, ConfigurationError):
                     raise job.error
@@ -88,41 +96,41 @@ class Worker:
         await tasks.cancel(job.task for job in self._jobs.values())
         self._jobs.clear()
 
-    def _job(self, partition: Partition) -> _Job:
-        job = self._jobs.setdefault(partition, _Job(due=0))
+    def _job(self, work: Work) -> _Job:
+        job = self._jobs.setdefault(work, _Job(due=0))
         job.again = True
         if job.task is None or job.task.done():
-            job.wake, job.task = asyncio.Event(), tasks.spawn(self._run(partition, job))
+            job.wake, job.task = asyncio.Event(), tasks.spawn(self._run(work, job))
         return job
 
     def _due(self, job: _Job, seconds: float) -> None:
         job.due = asyncio.get_running_loop().time() + seconds
         job.wake.set()
 
-    async def _run(self, partition: Partition, job: _Job) -> None:
+    async def _run(self, work: Work, job: _Job) -> None:
         while job.again:
             while (wait := job.due - asyncio.get_running_loop().time()) > 0:
                 await tasks.pause(wait, job.wake)
             async with self._slots():
-                await self._pass(partition, job)
+                await self._pass(work, job)
             if not job.again:
-                del self._jobs[partition]
+                del self._jobs[work]
             async with self._passed():
                 self._passed().notify_all()
-            if self._jobs.get(partition) is not job:
+            if self._jobs.get(work) is not job:
                 return
 
-    async def _pass(self, partition: Partition, job: _Job) -> None:
+    async def _pass(self, work: Work, job: _Job) -> None:
         job.taken += job.turns
         job.turns, job.size, job.again = 0, 0, False
         try:
-            await self._work(partition)
+            await self._do(work)
         except Busy:
             job.again, job.failures, job.error = True, job.failures + 1, None
-            self._due(job, tasks.backoff(job.failures, most=1 if self._hurry else 15))
+            self._due(job, retry.delay(job.failures, most=1 if self._hurry else 15))
         except Exception as error:  # noqa: BLE001  # the work is stored, so whatever failed, it is tried again
             job.again, job.failures, job.error = True, job.failures + 1, error
-            wait = tasks.backoff(job.failures, most=4 if self._hurry else 300)
+            wait = retry.delay(job.failures, most=4 if self._hurry else 300)
             logger.warning("Learning failed, and is tried again in %.1f seconds: %s", wait, describe(error))
             self._due(job, wait)
         else:

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from .._util import tasks, telemetry
+from .._util import retry, tasks, telemetry
 from ..errors import ConfigurationError, MemoryProviderError, StoreError, describe
 from ..stores.protocol import Partition
 from .transactions import Transactions
@@ -110,31 +110,26 @@ class Outbox:
         return self._retrying
 
     async def _retry_all(self) -> None:
-        failures = 0
         while self._queue:
-            if await self._landed(self._queue[0]):
-                self._queue.popleft()
-                failures = 0
-            else:
+            async for _ in retry.attempts(most=5, wake=self._retry_now()):
+                if await self._landed(self._queue[0]):
+                    break
                 self._queue.rotate(-1)  # one user's failing partition must not hold up the rest
-                failures += 1
-                await tasks.pause(tasks.backoff(failures, most=5), self._retry_now())
+            self._queue.popleft()
 
     def _went_down(self) -> None:
         if not self._is_down:
             self._probing = tasks.spawn(self._probe())
 
     async def _probe(self) -> None:
-        failures = 0
-        while True:
+        async for _ in retry.attempts(most=1):
             try:
                 async with asyncio.timeout(self._transactions.policy.timeout):
                     await self._transactions.head(Partition.of("store", "", ""))
             except ConfigurationError:
                 return  # the next run should meet this itself
             except (TimeoutError, MemoryProviderError):
-                failures += 1
-                await asyncio.sleep(tasks.backoff(failures, most=1))
+                continue
             else:
                 self._retry_now().set()
                 return

@@ -6,20 +6,16 @@ import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, cast
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field
 
 from ..models import AuditEvent, Kind, Memory, MemoryStatus, Role
-from ..stores.protocol import Item, Partition, Vector, digest
+from ..stores.protocol import Item, Vector, digest
 from ..text.index.slots import slots
 from ..text.index.statements import gist
 from ..text.index.terms import index_terms
 from ..text.sentences import Span
-
-if TYPE_CHECKING:
-    from .cleanups import Forget
-    from .transactions import Transactions
 
 FORMAT = 1
 ALWAYS = datetime(1970, 1, 1, tzinfo=UTC)
@@ -73,23 +69,14 @@ class Record(BaseModel, extra="allow"):
     """
 
     type: ClassVar[str]
-    types: ClassVar[dict[str, Any]] = {}
 
     id: str
     state: State = State.RESTING
     expires_at: Moment | None = None
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if "type" in vars(cls):
-            Record.types[cls.type] = cls
-
     @classmethod
     def of(cls, item: Item) -> Self:
-        if item.type not in cls.types:
-            return cast(Self, UnknownRecord(id=item.id, stored_type=item.type, body=item.body))
-        record: Self = cls.types[item.type].model_validate({**item.body, "id": item.id, "state": item.state})
-        return record
+        return cls.model_validate({**item.body, "id": item.id, "state": item.state})
 
     @property
     def search_text(self) -> str:
@@ -112,13 +99,6 @@ class Record(BaseModel, extra="allow"):
         fields: dict[str, Any] = {"seq": self.id, **self._indexed()}
         return Item(self.id, self.type, body, state=self.state.value, expires=expires, vector=vector, **fields)
 
-    def forgetting(self, forget: "Forget") -> Self | None:
-        """What a `forget` or `forget_thread` leaves of a record that is not a turn, memory or summary."""
-        return self
-
-    async def releasing(self, transactions: "Transactions", partition: Partition) -> None:
-        """Remove what it has outside its partition. This comes before its deletion, and may come more than once."""
-
     def _indexed(self) -> dict[str, Any]:
         """The fields of its `Item` that a store filters and sorts by."""
         return {}
@@ -130,8 +110,9 @@ class UnknownRecord(Record):
     stored_type: str
     body: dict[str, Any]
 
-    def forgetting(self, forget: "Forget") -> Self | None:
-        return None if forget.thread is not None and forget.thread == self.body.get("thread_id") else self
+    @classmethod
+    def of(cls, item: Item) -> Self:
+        return cls(id=item.id, stored_type=item.type, body=item.body)
 
 
 class Said(Record):
@@ -286,6 +267,17 @@ class Event(Record):
 
     def public(self) -> AuditEvent:
         return AuditEvent(id=self.id, action=self.action, at=self.at, item_ids=self.item_ids)
+
+
+class Receipt(Record):
+    """The preview's documents that one transaction took in, so that none is taken twice or comes back once forgotten.
+
+    `keys` are digests of the service's own resource ids, and say nothing of any text.
+    """
+
+    type = "receipt"
+
+    keys: tuple[str, ...]
 
 
 def thread_key(thread_id: str) -> str:

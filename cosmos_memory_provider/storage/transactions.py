@@ -1,13 +1,14 @@
 """The three ways to change a partition: add to it, change it under its version, and finish a clean-up."""
 
-import asyncio
-import random
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from functools import partial
+from typing import Generic, Self, TypeVar
 
+from .._util import retry
 from .._util.lru import Lru
 from ..errors import StoreError
 from ..policy import Policy
@@ -21,7 +22,7 @@ from .visibility import Visibility
 
 T = TypeVar("T")
 
-_ATTEMPTS = 40
+_ATTEMPTS = 60
 
 
 @dataclass(slots=True)
@@ -33,12 +34,23 @@ class Change(Generic[T]):
 
 
 class Transactions:
-    """Every write to a partition that has a head goes through here."""
+    """Every write to a partition that has a head goes through here.
 
-    def __init__(self, db: Database, policy: Policy) -> None:
-        self.db, self.policy = db, policy
+    `release` deletes what a record holds outside its own item, before a clean-up deletes the record.
+    """
+
+    def __init__(
+        self, db: Database, policy: Policy, release: Callable[["Transactions", Partition, Record], Awaitable[None]]
+    ) -> None:
+        self.db, self.policy, self._release = db, policy, release
         # Counters as last seen. They only save a read: the write that trusts them is conditional on them.
         self._seen: Lru[Partition, Head] = Lru(10_000)
+
+    def under(self, policy: Policy) -> Self:
+        """The same store and cache of counters, under another policy."""
+        other = copy(self)
+        other.policy = policy
+        return other
 
     async def head(self, partition: Partition) -> Head:
         [head] = await self.db.read(Head, partition, [HEAD_ID]) or [Head()]
@@ -149,7 +161,7 @@ class Transactions:
     async def _clean(self, partition: Partition, head: Head) -> Head:
         assert head.cleanup
         shred = not isinstance(head.cleanup, Hide)
-        async for writes in cleaning.batches(self, partition, head.cleanup):
+        async for writes in cleaning.batches(self.db, partition, head.cleanup, partial(self._release, self, partition)):
             await self.db.commit(partition, [Require(HEAD_ID, {"version": head.version}), *writes], shred=shred)
         head = head.replace(cleanup=None)
         if shred:
@@ -159,7 +171,6 @@ class Transactions:
 
 
 async def _attempts() -> AsyncIterator[int]:
-    for attempt in range(_ATTEMPTS):
+    async for attempt in retry.attempts(first=0.004, most=0.2, limit=_ATTEMPTS):
         yield attempt
-        await asyncio.sleep(random.uniform(0, min(0.25, 0.002 * attempt**2)))
     raise StoreError("Too many changes to one user's memory at once. Try again.")

@@ -239,7 +239,7 @@ class Store(Protocol):
         """Matches from every partition of a namespace, or of the store, in no order."""
         ...
 
-    async def tidy(self, namespace: str, now: float) -> None:
+    async def tidy(self, namespace: str | None, now: float) -> None:
         """Reclaim what has expired or was shredded, if the store does not do so by itself."""
         ...
 

@@ -160,6 +160,10 @@ async def nothing(*_, **__):
     return None
 
 
+async def no_work(*_):
+    return set()
+
+
 def lower_case_ids(patch):
     exact = Database.user
     patch.setattr(Database, "user", lambda self, user_id: exact(self, user_id.lower()))
@@ -225,7 +229,7 @@ BROKEN = {
     "expiry": (7, "stale_memories", setting("storage.records.Record.expired", lambda *_: False)),
     "forgetting": (8, "stale_memories", setting("memory.forgetting.Forgetter.forget", nothing)),
     "forgetting the words": (8, "stale_memories", setting("storage.cleanups._cut", lambda part, _: part)),
-    "adoption": (9, None, setting("engine.wiring.Engine._adopt", nothing)),
+    "adoption": (9, None, setting("engine.sweep.unfinished", no_work)),
     "going on": (10, None, outages_always("raise")),
     "failing cleanly": (10, None, outages_always("continue")),
     "retry queue": (10, None, lambda patch: patch.setattr(Outbox, "_enqueue", lambda *_: None)),

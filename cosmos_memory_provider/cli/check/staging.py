@@ -51,7 +51,7 @@ class Line:
     def find(self, namespace: str | None, where: Where) -> AsyncIterator[Entry]:
         return self._live.find(namespace, where)
 
-    async def tidy(self, namespace: str, now: float) -> None:
+    async def tidy(self, namespace: str | None, now: float) -> None:
         await self._live.tidy(namespace, now)
 
 

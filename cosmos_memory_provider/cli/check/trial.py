@@ -14,8 +14,7 @@ from typing import Any, Literal, cast, get_args
 from agent_framework import Agent, SupportsGetEmbeddings
 
 from ...agents.provider import CosmosMemoryContextProvider
-from ...bank import MemoryBank
-from ...engine.wiring import engine_of
+from ...bank import MemoryBank, engine_of
 from ...models import Extraction, Extractor, Memory, Proposal, SearchMode
 from ...policy import Policy
 from ...storage.head import HEAD_ID

@@ -11,12 +11,11 @@ from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
 from ..._util.checks import identifier
-from ...bank import MemoryBank
-from ...clients.settings import Settings
-from ...engine.wiring import engine_of
+from ...bank import MemoryBank, engine_of
 from ...errors import ConfigurationError, StoreError
 from ...preview.importer import Tally, UserImport
 from ...stores.cosmos.preview import preview_containers
+from ...stores.cosmos.settings import CosmosSettings
 from ..arguments import Commands, command, endpoint
 from ..export_file import ExportFile
 from ..opening import open_bank
@@ -95,7 +94,7 @@ async def _from_file(args: argparse.Namespace) -> int:
 
 async def _from_preview(args: argparse.Namespace) -> int:
     in_cosmos = args.store if "://" in (args.store or "") else None
-    settings = Settings(
+    settings = CosmosSettings(
         cosmos_endpoint=args.from_preview or (None if os.environ.get("COSMOS_ENDPOINT") else in_cosmos),
         cosmos_database=args.preview_database,
         cosmos_key=os.environ.get("PREVIEW_COSMOS_KEY"),

@@ -1,7 +1,6 @@
 """The SDK's client, with what it leaves to us: deadlines, session tokens after a batch, and some retries."""
 
 import asyncio
-import random
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -13,7 +12,7 @@ from azure.cosmos import PartitionKey
 from azure.cosmos.aio import ContainerProxy, CosmosClient
 from azure.cosmos.exceptions import CosmosBatchOperationError, CosmosResourceExistsError, CosmosResourceNotFoundError
 
-from ..._util import telemetry
+from ..._util import retry, telemetry
 from ..._util.lru import Lru
 from ...errors import ConfigurationError, StoreError, describe, http_status
 from ..protocol import Conflict, Partition, Write
@@ -154,14 +153,13 @@ def _later(known: str, seen: str) -> str:
 async def _send(request: Callable[[], Awaitable[T]], seconds: float = REQUEST_SECONDS) -> T:
     try:
         async with asyncio.timeout(seconds):
-            for attempt in range(_ATTEMPTS - 1):
+            async for attempt in retry.attempts(first=0.04, most=1):
                 try:
                     return await request()
                 except AzureError as error:
-                    if not _ours_to_retry(error):
+                    if attempt == _ATTEMPTS or not _ours_to_retry(error):
                         raise
-                await asyncio.sleep(random.uniform(0.01, 0.05) * 2**attempt)
-            return await request()
+            raise AssertionError("attempts without a limit never end")
     except TimeoutError as error:
         raise StoreError(f"Cosmos DB did not answer within {seconds:g} seconds.") from error
     except ClientAuthenticationError as error:

@@ -127,7 +127,7 @@ class CosmosStore:
             if not continuation:
                 return
 
-    async def tidy(self, namespace: str, now: float) -> None:
+    async def tidy(self, namespace: str | None, now: float) -> None:
         """The service reclaims expired and deleted items by itself."""
 
     @property

@@ -79,7 +79,7 @@ class SqliteStore:
         for entry in await self._reader.run(lambda db: reads.find(db, namespace, where)):
             yield entry
 
-    async def tidy(self, namespace: str, now: float) -> None:
+    async def tidy(self, namespace: str | None, now: float) -> None:
         await self._writer.run(lambda db: writing.tidy(db, namespace, now))
 
 

@@ -19,7 +19,7 @@ RETURNING number
 """
 _EXPIRED = """
 SELECT partition, id FROM items INDEXED BY items_by_expiry CROSS JOIN partitions ON partitions.number = partition
-WHERE expires <= ? AND namespace = ? LIMIT 500
+WHERE expires <= ? AND namespace = coalesce(?, namespace) LIMIT 500
 """
 
 
@@ -34,7 +34,7 @@ def commit(db: sqlite3.Connection, partition: Partition, writes: Sequence[Write]
             db.execute("INSERT INTO shreds DEFAULT VALUES")
 
 
-def tidy(db: sqlite3.Connection, namespace: str, now: float) -> None:
+def tidy(db: sqlite3.Connection, namespace: str | None, now: float) -> None:
     while db.execute(_EXPIRED, (now, namespace)).fetchall():
         with transaction(db, write=True):
             for partition, id in db.execute(_EXPIRED, (now, namespace)).fetchall():
