@@ -9,11 +9,10 @@ from weakref import WeakValueDictionary
 from ._util import checks
 from .bank import MemoryBank, engine_of
 from .errors import StoreError
-from .sessions import files
+from .sessions.files import Files
 from .sessions.records import MAX_SIZE, MIME_TYPE, Version
-from .sessions.shelf import Shelf
-from .storage.head import DeletionFence
-from .storage.visibility import Visibility
+from .storage.head import DeletionFence, Overtaken
+from .storage.visibility import VisibleRecords
 from .stores.protocol import Where
 
 # Saves of one name take turns within a process, which spares the store their races for the next number.
@@ -47,7 +46,7 @@ class Artifacts:
 
     def __init__(self, bank: MemoryBank, user_id: str, *, thread_id: str | None = None) -> None:
         self._engine = engine_of(bank)
-        self._shelf = Shelf(self._engine.transactions, user_id)
+        self._files, self._partition = Files(self._engine.transactions, user_id), self._engine.db.user(user_id)
         self._thread_id = None if thread_id is None else checks.identifier("thread_id", thread_id)
 
     async def save(self, name: str, data: bytes, *, mime_type: str) -> int:
@@ -55,27 +54,27 @@ class Artifacts:
 
         Raises `StoreError`, and keeps nothing, if the user is erased or the thread forgotten meanwhile.
         """
-        return await self._save(name, data, mime_type, DeletionFence())
+        return await save_artifact(self, name, data, mime_type, DeletionFence())
 
     async def load(self, name: str, *, version: int | None = None) -> Artifact | None:
         """That version, or else the latest. None if there is none."""
         tag = self._tag(name)
         if version is not None:
             checks.integer("version", version, least=0)
-        visibility = await self._visibility()
+        visible = await self._visible()
         if version is None:
-            found = await anext(self._shelf.walk(visibility, Version, tag, page=1, descending=True), None)
+            found = await anext(visible.walk(Version, tag, page=1, descending=True), None)
         else:
             ids = [Version.id_of(self._thread_id, name, version)]
-            found = next(iter(await self._shelf.read(visibility, Version, ids)), None)
-        if found is None or (data := await files.read(self._shelf, found)) is None:
+            found = next(iter(await visible.read(Version, ids)), None)
+        if found is None or (data := await self._files.read(found)) is None:
             return None
         return Artifact(data=data, **found.model_dump(include=set(ArtifactInfo.__slots__)))
 
     async def versions(self, name: str) -> list[int]:
         """In order; empty if there is no such artifact."""
         tag = self._tag(name)
-        return [each.version async for each in self._shelf.walk(await self._visibility(), Version, tag)]
+        return [each.version async for each in (await self._visible()).walk(Version, tag)]
 
     async def names(self) -> list[str]:
         """Sorted. A user's names leave out those of their threads."""
@@ -83,7 +82,7 @@ class Artifacts:
 
     async def catalog(self) -> list[ArtifactInfo]:
         """The latest version of each artifact, by thread and name. A user's catalog includes all their threads."""
-        latest = {(v.thread_id or "", v.name): v async for v in self._shelf.walk(await self._visibility(), Version)}
+        latest = {(v.thread_id or "", v.name): v async for v in (await self._visible()).walk(Version)}
         return [
             ArtifactInfo(**latest[key].model_dump(include=set(ArtifactInfo.__slots__)))
             for key in sorted(latest)
@@ -93,39 +92,42 @@ class Artifacts:
     async def delete(self, name: str) -> None:
         """Remove every version, if there are any. The next save of this name is version 0."""
         tag = self._tag(name)
-        for version in [each async for each in self._shelf.walk(await self._visibility(), Version, tag)]:
-            await files.discard(self._shelf, version)
+        for version in [each async for each in (await self._visible()).walk(Version, tag)]:
+            await self._files.discard(version)
         await self._engine.db.tidy()
-
-    async def _save(self, name: str, data: bytes, mime_type: str, began: DeletionFence) -> int:
-        tag, shelf = self._tag(name), self._shelf
-        checks.instance("data", data, bytes | bytearray | memoryview, "bytes (encode text first)")
-        if (size := memoryview(data).nbytes) > MAX_SIZE:
-            raise ValueError(f"data must be at most {MAX_SIZE:,} bytes ({MAX_SIZE >> 20} MiB), not {size:,}")
-        if not re.fullmatch(MIME_TYPE, checks.string("mime_type", mime_type)):
-            raise ValueError('mime_type must be a MIME type, such as "text/markdown" or "application/octet-stream"')
-        data = bytes(data)
-
-        async def numbered(draft: Version) -> Version:
-            last = await shelf.db.scan(Version, shelf.partition, Where(tag=tag), limit=1, descending=True)
-            number = last[0].version + 1 if last else 0
-            return draft.replace(id=Version.id_of(self._thread_id, name, number), version=number)
-
-        visibility = await self._visibility()
-        fence, now = DeletionFence(deletions=visibility.head.deletions), visibility.now
-        draft = Version(id="", thread_id=self._thread_id, name=name, version=0, mime_type=mime_type, size=size, at=now)
-        try:
-            await files.check(shelf, visibility.head, began, draft)
-            async with _saving.setdefault((self._engine, shelf.partition, tag), asyncio.Lock()):
-                saved = await files.write(shelf, draft, data, fence, numbered)
-        except files.Overtaken:
-            raise StoreError("The artifact was not saved: its user was erased, or its thread forgotten.") from None
-        assert saved
-        return saved.version
 
     def _tag(self, name: str) -> str:
         return Version.tag(self._thread_id, checks.identifier("name", name))
 
-    async def _visibility(self) -> Visibility:
+    async def _visible(self) -> VisibleRecords:
         self._engine.start()
-        return await self._shelf.visibility()
+        return await self._engine.transactions.visible(self._partition)
+
+
+async def save_artifact(artifacts: Artifacts, name: str, data: bytes, mime_type: str, began: DeletionFence) -> int:
+    """`Artifacts.save` for a run that `began` earlier. A deletion since then also stops it."""
+    engine, files, partition = artifacts._engine, artifacts._files, artifacts._partition
+    tag, thread_id = artifacts._tag(name), artifacts._thread_id
+    checks.instance("data", data, bytes | bytearray | memoryview, "bytes (encode text first)")
+    if (size := memoryview(data).nbytes) > MAX_SIZE:
+        raise ValueError(f"data must be at most {MAX_SIZE:,} bytes ({MAX_SIZE >> 20} MiB), not {size:,}")
+    if not re.fullmatch(MIME_TYPE, checks.string("mime_type", mime_type)):
+        raise ValueError('mime_type must be a MIME type, such as "text/markdown" or "application/octet-stream"')
+    data = bytes(data)
+
+    async def numbered(draft: Version) -> Version:
+        last = await engine.db.scan(Version, partition, Where(tag=tag), limit=1, descending=True)
+        number = last[0].version + 1 if last else 0
+        return draft.replace(id=Version.id_of(thread_id, name, number), version=number)
+
+    visible = await artifacts._visible()
+    fence, now = DeletionFence(deletions=visible.head.deletions), visible.now
+    draft = Version(id="", thread_id=thread_id, name=name, version=0, mime_type=mime_type, size=size, at=now)
+    try:
+        await files.check(visible.head, began, draft)
+        async with _saving.setdefault((engine, partition, tag), asyncio.Lock()):
+            saved = await files.write(draft, data, fence, numbered)
+    except Overtaken:
+        raise StoreError("The artifact was not saved: its user was erased, or its thread forgotten.") from None
+    assert saved
+    return saved.version

@@ -126,8 +126,8 @@ class MemoryBank:
         """Unexpired memories in the order they were made; `status=None` gives all. `after` is the last id you saw."""
         checks.one_of("status", status, (*get_args(MemoryStatus), None))
         checks.page(limit, after)
-        transactions, where = self._use(user_id=user_id).transactions, Where([MemoryRecord.type], tag=status)
-        memories = await listing.listed(transactions, MemoryRecord, user_id, where, limit, after, newest_first)
+        transactions = self._use(user_id=user_id).transactions
+        memories = await listing.listed(transactions, MemoryRecord, user_id, status, limit, after, newest_first)
         return [memory.public() for memory in memories]
 
     async def remember(
@@ -174,9 +174,7 @@ class MemoryBank:
         checks.page(limit, after)
         engine = self._use(user_id=user_id)
         await engine.audit.flush(user_id)
-        events = await listing.listed(
-            engine.transactions, Event, user_id, Where([Event.type]), limit, after, newest_first
-        )
+        events = await listing.listed(engine.transactions, Event, user_id, None, limit, after, newest_first)
         return [event.public() for event in events]
 
     async def export(self, user_id: str) -> AsyncIterator[dict[str, Any]]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from agent_framework import AgentSession, ContextProvider, FunctionTool, SessionContext, SupportsAgentRun, tool
 
 from .._util import checks
-from ..artifacts import ArtifactInfo, Artifacts
+from ..artifacts import ArtifactInfo, Artifacts, save_artifact
 from ..bank import MemoryBank, engine_of
 from ..errors import MemoryProviderError
 from ..sessions.message_text import to_json
@@ -70,7 +70,7 @@ class _Tools:
     ) -> str:
         """Save a text file for this user, to be loaded later."""
         try:
-            version = await self._artifacts._save(name, text.encode(errors="replace"), mime_type, self._fence)
+            version = await save_artifact(self._artifacts, name, text.encode(errors="replace"), mime_type, self._fence)
         except (ValueError, MemoryProviderError) as error:
             return _failure(error)
         return to_json({"saved": name, "version": version})

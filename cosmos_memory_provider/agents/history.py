@@ -19,7 +19,6 @@ from ..guards.apply import masked_dialogue
 from ..guards.secrets import asks_for_secret
 from ..sessions.history import History, Past, Prepared, mask
 from ..sessions.message_text import Stored
-from ..sessions.shelf import Shelf
 from ..storage.head import DeletionFence
 from ..text.framing import without_blocks
 from . import transcripts
@@ -145,9 +144,11 @@ class DurableHistoryProvider(HistoryProvider):
         return await self._history(session)
 
     async def _history(self, session: AgentSession) -> History:
-        shelf = Shelf(self._engine.transactions, await self._users.require(session))
+        user_id = await self._users.require(session)
         self._engine.start()
-        return History(shelf, session.session_id, self._users.thread(session), self._retention)
+        return History(
+            self._engine.transactions, user_id, session.session_id, self._users.thread(session), self._retention
+        )
 
     async def _read_in_time(self, run: _Run, loading: bool, or_raise: bool) -> Past:
         wanted = self._most if loading else 0

@@ -13,7 +13,6 @@ from .._util import checks
 from ..bank import MemoryBank, engine_of
 from ..sessions.message_text import to_json
 from ..sessions.records import MAX_JSON, Session, fits
-from ..sessions.shelf import Shelf
 from ..sessions.state import APP, TEMP, Snapshot, States, Values
 from .users import STATE_KEY, Users
 
@@ -44,7 +43,7 @@ class DurableSessionStore(SessionStore):
     def __init__(self, bank: MemoryBank, user_id: str, *, app_read_only: bool = False) -> None:
         super().__init__()
         self._engine = engine_of(bank)
-        self._states = States(Shelf(self._engine.transactions, user_id))
+        self._states = States(self._engine.transactions, user_id)
         self._origin = id(self._engine), user_id
         self._unwritten = (TEMP, APP) if app_read_only else (TEMP,)
 

@@ -10,9 +10,8 @@ from agent_framework import FunctionTool, Message, tool
 
 from ..engine.wiring import Engine
 from ..memory.admission import Admission, Draft, Utterance
-from ..memory.editor import Overtaken
 from ..models import Proposal, Turn
-from ..storage.head import DeletionFence
+from ..storage.head import DeletionFence, Overtaken
 from ..storage.records import Record, TurnPart, thread_key
 from ..stores.protocol import Where
 from ..text.framing import CLOSING, OPENING, line

@@ -7,8 +7,10 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from agent_framework import ChatOptions, ChatResponse, Message, SupportsChatGetResponse
+from agent_framework.exceptions import ChatClientContentFilterException
 
 from .._util import telemetry
+from ..errors import causes, http_status
 
 T = TypeVar("T")
 
@@ -58,6 +60,13 @@ async def ask_for_json(
             max_tokens *= 2
         asked = [*messages[:-1], Message(messages[-1].role, [f"{messages[-1].text}\n\n{_REMINDER}"])]
     raise ValueError(f"the model gave no usable answer in {ATTEMPTS} attempts: the last was {fault}")
+
+
+def is_refusal(error: Exception) -> bool:
+    """Whether the service or the model will never answer this request, so that asking again would not help."""
+    filtered = any(isinstance(cause, ChatClientContentFilterException) for cause in causes(error))
+    status = http_status(error)
+    return filtered or status in (400, 413, 422) or (status is None and isinstance(error, ValueError))
 
 
 def _count(response: ChatResponse[Any]) -> None:

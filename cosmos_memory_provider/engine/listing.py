@@ -19,19 +19,16 @@ async def listed(
     transactions: Transactions,
     kind: type[R],
     user_id: str,
-    where: Where,
+    tag: str | None,
     limit: int | None,
     after: str | None,
     newest_first: bool,
 ) -> list[R]:
     """A page of one user's records in order of creation, as they stand once any clean-up is done."""
-    partition = transactions.db.user(user_id)
-    visibility = transactions.visibility(await transactions.head(partition))
-    page = min(limit or 1000, 1000)
+    visible = await transactions.visible(transactions.db.user(user_id))
     found: list[R] = []
-    async for stored in transactions.db.walk(kind, partition, where, page=page, descending=newest_first, after=after):
-        if record := visibility.current(stored):
-            found.append(record)
+    async for record in visible.walk(kind, tag, page=min(limit or 1000, 1000), descending=newest_first, after=after):
+        found.append(record)
         if len(found) == limit:
             break
     return found

@@ -9,9 +9,9 @@ from .._util import checks
 from ..guidelines.playbook_records import GuidelineRecord, Removal
 from ..guidelines.transfer import PlaybookEntry, add_entries
 from ..memory.repository import MemoryRepository
-from ..sessions import transfer
+from ..sessions.files import Files
 from ..sessions.records import AppValue, Chunk, FileRecord, Upload
-from ..sessions.shelf import Shelf
+from ..sessions.transfer import add_app_value, add_file, gathered, unpacked
 from ..storage import profile
 from ..storage.head import HEAD_ID, Head
 from ..storage.records import FORMAT, MemoryRecord, Record, State, TurnPart, UnknownRecord, is_id
@@ -25,16 +25,11 @@ _NEVER_EXPORTED = {Head.type, Upload.type, GuidelineRecord.type, Removal.type}
 
 async def export(transactions: Transactions, user_id: str) -> AsyncIterator[dict[str, Any]]:
     """Vectors and the head are left out: `load` computes both. A record that has bytes is followed by its chunks."""
-    partition = transactions.db.user(user_id)
+    partition, files = transactions.db.user(user_id), Files(transactions, user_id)
     visibility = transactions.visibility(await transactions.finish_cleanup(partition))
     async for stored in transactions.db.walk(Record, partition, Where()):
         if not isinstance(stored, Head) and (record := visibility.current(stored)):
-            parts = (
-                await transfer.unpacked(Shelf(transactions, user_id), record)
-                if isinstance(record, FileRecord)
-                else [record]
-            )
-            for part in parts:
+            for part in await unpacked(files, record) if isinstance(record, FileRecord) else [record]:
                 yield exported(user_id, part)
 
 
@@ -97,10 +92,10 @@ async def load(
         if isinstance(record, Chunk):
             raise ValueError(f"records: the chunk {record.id} does not follow the record that it belongs to")
         if isinstance(record, FileRecord):
-            data = await transfer.gathered(record, user_id, parsed)
-            added += await transfer.add_file(Shelf(transactions, user_id), record, data)
+            data = await gathered(record, user_id, parsed)
+            added += await add_file(transactions, user_id, record, data)
         elif isinstance(record, AppValue):
-            added += await transfer.add_app_value(transactions.db, record)
+            added += await add_app_value(transactions.db, record)
         elif isinstance(record, PlaybookEntry):
             playbooks.setdefault((record.agent_id, record.namespace), []).append(record)
         else:

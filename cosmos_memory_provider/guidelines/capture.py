@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from agent_framework import Content, Message
 
+from .._util.strings import shortened
 from ..guards.apply import masked_dialogue
 from ..policy import Policy
 from .records import Step
@@ -15,7 +16,6 @@ MOST_STEPS = 24
 LONGEST_TEXT = 2000
 LONGEST_IN_STEP = 600
 _LONGEST_MASKED = 8000
-_GAP = " […] "
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,15 +36,15 @@ class Transcript:
         inner = [text for step in steps for text in (step.arguments, step.result, step.error)]
         # Cut twice: masking must see past the final cut. It reads them as one dialogue, so that a password in the
         # task is also caught where a tool's arguments repeat it bare.
-        texts = [_shortened(t, _LONGEST_MASKED) for t in (self.task, *inner, self.answer, self.feedback, self.error)]
+        texts = [shortened(t, _LONGEST_MASKED) for t in (self.task, *inner, self.answer, self.feedback, self.error)]
         task, *inner, answer, feedback, error = masked_dialogue(texts, policy, secret_asked=self.secret_asked)
-        parts = (_shortened(text, LONGEST_IN_STEP) for text in inner)
+        parts = (shortened(text, LONGEST_IN_STEP) for text in inner)
         return Transcript(
-            _shortened(task, LONGEST_TEXT),
+            shortened(task, LONGEST_TEXT),
             [Step(tool=step.tool, arguments=next(parts), result=next(parts), error=next(parts)) for step in steps],
-            _shortened(answer, LONGEST_TEXT),
-            _shortened(feedback, LONGEST_TEXT),
-            _shortened(error, LONGEST_TEXT),
+            shortened(answer, LONGEST_TEXT),
+            shortened(feedback, LONGEST_TEXT),
+            shortened(error, LONGEST_TEXT),
         )
 
 
@@ -88,8 +88,3 @@ def _json(value: object) -> str:
         return json.dumps(value, ensure_ascii=False, default=str)
     except (TypeError, ValueError, RecursionError):
         return str(value)
-
-
-def _shortened(text: str, most: int) -> str:
-    half = (most - len(_GAP)) // 2
-    return text if len(text) <= most else text[:half] + _GAP + text[-half:]

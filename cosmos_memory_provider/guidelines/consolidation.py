@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 from agent_framework import Message, SupportsChatGetResponse
 
-from ..clients.structured import ask_for_json, strict_object
+from ..clients.structured import ask_for_json, is_refusal, strict_object
 from ..storage.vectors import Vectors
 from ..text.framing import line
 from ..text.index.statements import gist
 from ..text.index.terms import fold
-from .lessons import is_refusal
 from .likeness import embedded
 from .playbook_records import GuidelineRecord
 from .repository import Contents, Edits, GuidelineRepository

@@ -8,20 +8,22 @@ from typing import Any
 from agent_framework import SupportsChatGetResponse
 
 from .._util import tasks
+from ..clients.structured import is_refusal
 from ..errors import describe
 from ..storage.carried_policy import under_rules
+from ..storage.head import Overtaken
 from ..storage.lease import Busy
 from ..storage.records import State, expiry, new_id
 from ..storage.transactions import Transactions
-from ..stores.protocol import Conflict, Partition, Where
+from ..stores.protocol import Partition, Where
 from .consolidation import MODEL_SECONDS, consolidate, gist_of
-from .lessons import Lesson, admitted, is_refusal, lessons_of
+from .lessons import Lesson, admitted, lessons_of
 from .likeness import embedded
 from .playbook_records import GuidelineRecord, Removal, Wording
 from .records import Trajectory, agent_key, run_key, user_key
 from .repository import Contents, Edits, GuidelineRepository
 from .scrubbing import Scrubber
-from .trajectories import Claim
+from .trajectories import RunLease
 
 logger = logging.getLogger(__name__)
 
@@ -61,47 +63,41 @@ class GuidelineLearner:
             return True
         if held[0].claimed_until and held[0].claimed_until > now:
             return False
-        claim = Claim(self._transactions, partition, head, held[0])
+        lease = RunLease(self._transactions, partition, head, held[0])
         try:
-            await claim.take()
-            await self._teach(claim, await self._lessons(claim))
-            ttl = under_rules(self._transactions.policy, claim.run.rules).turn_ttl
-            await claim.end(state=State.RESTING, expires_at=expiry(claim.run.at, ttl))
-        except Conflict:
-            await claim.give_up()
+            await lease.take()
+            await self._teach(lease, await self._lessons(lease))
+            ttl = under_rules(self._transactions.policy, lease.run.rules).turn_ttl
+            await lease.finish(expiry(lease.run.at, ttl))
+        except Overtaken:
             return False
-        except BaseException:
-            await claim.give_up()
-            raise
+        finally:
+            await lease.release()
         return True
 
-    async def _lessons(self, claim: Claim) -> list[Lesson]:
-        run = claim.run
+    async def _lessons(self, lease: RunLease) -> list[Lesson]:
+        run = lease.run
         if not run.steps and run.success is None:
             return []  # small talk: nothing was done, and no one has judged it
-        asking = asyncio.ensure_future(asyncio.wait_for(lessons_of(self._client, run), MODEL_SECONDS))
         try:
-            while not (await asyncio.wait([asking], timeout=Claim.TERM.total_seconds() / 2))[0]:
-                await claim.take()
-            proposed = asking.result()
+            async with asyncio.timeout(MODEL_SECONDS):
+                proposed = await lessons_of(self._client, run)
         except Exception as error:
             if not is_refusal(error):
                 raise
             logger.error("Run %s teaches nothing, as the model gave no usable answer: %s", run.id, describe(error))
             return []
-        finally:
-            asking.cancel()
 
         def admit() -> list[Lesson]:
             return admitted(
-                proposed, Scrubber(run, [claim.head.user_id, run.thread_id or ""]), self._transactions.policy
+                proposed, Scrubber(run, [lease.head.user_id, run.thread_id or ""]), self._transactions.policy
             )
 
         return await asyncio.to_thread(admit) if proposed else []
 
-    async def _teach(self, claim: Claim, lessons: Sequence[Lesson]) -> None:
+    async def _teach(self, lease: RunLease, lessons: Sequence[Lesson]) -> None:
         """Make these lessons all that the run supports, so that learning it again counts nothing twice."""
-        run, user = run_key(claim.partition, claim.run.id), user_key(claim.partition)
+        run, user = run_key(lease.partition, lease.run.id), user_key(lease.partition)
         fresh = {Removal.of_text(each.text).id: each for each in lessons}
         for removal in await self._db.read(Removal, self._repository.partition, list(fresh)):
             del fresh[removal.id]
@@ -113,7 +109,7 @@ class GuidelineLearner:
             )
             for lesson, wording in zip(fresh.values(), await embedded(self._db.vectors, wordings), strict=True)
         ]
-        await self._repository.edit(lambda contents: _with(taught, run, user, contents), check=claim.check)
+        await self._repository.edit(lambda contents: _with(taught, run, user, contents), check=lease.check)
 
 
 def _with(taught: Sequence[GuidelineRecord], run: str, user: str, contents: Contents) -> Edits:

@@ -6,10 +6,8 @@ from itertools import count
 from typing import Any, NamedTuple, get_args
 
 from agent_framework import Message, SupportsChatGetResponse
-from agent_framework.exceptions import ChatClientContentFilterException
 
 from ..clients.structured import ask_for_json, strict_object
-from ..errors import causes, http_status
 from ..guards.apply import dangerous_spans, masked
 from ..policy import Policy
 from ..text.framing import line
@@ -71,13 +69,6 @@ def admitted(lessons: Iterable[Lesson], scrub: Scrubber, policy: Policy) -> list
         elif len(text) <= LONGEST and len(terms(text.replace(BLANK, " "))) > max(1, 2 * text.count(BLANK)):
             kept.append(Lesson(text, task or text, lesson.kind))
     return kept
-
-
-def is_refusal(error: Exception) -> bool:
-    """Whether asking again would not help."""
-    filtered = any(isinstance(cause, ChatClientContentFilterException) for cause in causes(error))
-    status = http_status(error)
-    return filtered or status in (400, 413, 422) or (status is None and isinstance(error, ValueError))
 
 
 def _shown(run: Trajectory) -> str:

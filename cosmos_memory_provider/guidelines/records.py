@@ -25,7 +25,7 @@ class Trajectory(ThreadScoped):
     Attributes:
         success: None until the app reports it.
         error: What the run crashed with.
-        revision: Raised by every write, and each write is conditional on it.
+        revision: Raised by a report and by each learner that takes it. Every write is conditional on it.
         claimed_until: Until then a learner is on it, and others leave it alone.
         rules: Its app's policy, for a learner in another process.
     """

@@ -1,18 +1,17 @@
 """One agent's trajectories, each in its user's partition: storing them, and amending them without a lost update."""
 
 import asyncio
-from collections.abc import Callable
-from contextlib import suppress
-from datetime import timedelta
+from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
 from typing import Any
 
-from ..errors import StoreError
 from ..guards.apply import masked
 from ..storage.carried_policy import rules_of
-from ..storage.head import HEAD_ID, DeletionFence, Head
+from ..storage.head import DeletionFence, Head, Overtaken
+from ..storage.lease import LeaseKeeper
 from ..storage.records import State, expiry
 from ..storage.transactions import Transactions
-from ..stores.protocol import Amend, Conflict, Create, Partition, Put, Require, Write, digest
+from ..stores.protocol import Amend, Create, Partition, Put, Require, Write, digest
 from .capture import LONGEST_TEXT, Transcript
 from .records import Contribution, Trajectory, agent_key
 
@@ -23,12 +22,8 @@ class TrajectoryRepository:
     """`on_pending` is told of each partition that has something new to learn from."""
 
     def __init__(self, transactions: Transactions, agent_id: str, on_pending: Callable[[Partition], None]) -> None:
-        self._transactions, self._db, self._agent_id, self._on_pending = (
-            transactions,
-            transactions.db,
-            agent_id,
-            on_pending,
-        )
+        self._transactions, self._db = transactions, transactions.db
+        self._agent_id, self._on_pending = agent_id, on_pending
 
     async def store(
         self,
@@ -58,29 +53,28 @@ class TrajectoryRepository:
             **self._pending(),
         )
 
-        def build(head: Head) -> list[Write]:
+        def build(head: Head) -> list[Create]:
             return [] if fence and fence.deleted_since(head) else [Create(trajectory.item())]
 
-        await self._transactions.append(partition, user_id, build)
+        await self._transactions.create(partition, user_id, build)
         self._on_pending(partition)
 
     async def report(self, user_id: str, run_id: str, success: bool, feedback: str) -> bool:
         """Set a run's outcome and have it learned afresh. False if the run is not held."""
         partition = self._db.user(user_id)
         feedback = masked(feedback[: 2 * LONGEST_TEXT], self._transactions.policy)[:LONGEST_TEXT]
-        while True:
-            head = await self._transactions.finish_cleanup(partition, only_deletions=True)
-            held = await self._db.read(Trajectory, partition, [self._id(run_id)])
-            if not held or held[0].expired(self._db.now()):
-                return False
-            if (held[0].success, held[0].feedback) != (success, feedback):
-                reported = held[0].replace(success=success, feedback=feedback, claimed_until=None, **self._pending())
-                try:
-                    await _amend(self._transactions, partition, head, reported)
-                except Conflict:
-                    continue
+        found: list[Trajectory] = []
+
+        async def plan(head: Head) -> list[Write]:
+            stored = await self._db.read(Trajectory, partition, [self._id(run_id)])
+            found[:] = (run for run in stored if not run.expired(self._db.now()))
+            changes = {"success": success, "feedback": feedback, "claimed_until": None, **self._pending()}
+            return [_revised(run, **changes) for run in found if (run.success, run.feedback) != (success, feedback)]
+
+        await self._transactions.append(partition, "", plan)
+        if found:
             self._on_pending(partition)
-            return True
+        return bool(found)
 
     def _id(self, run_id: str) -> str:
         return f"r{digest(self._agent_id, run_id)}"
@@ -92,43 +86,50 @@ class TrajectoryRepository:
         return {"state": State.PENDING, "expires_at": expires_at, "rules": rules_of(self._transactions.policy)}
 
 
-class Claim:
-    """One learner's hold on one trajectory. Each step raises `Conflict` after a report on it, or any deletion."""
-
-    TERM = timedelta(seconds=20)
+class RunLease(LeaseKeeper):
+    """The lease on one trajectory. Each step raises `Overtaken` after a report on the run, or any deletion."""
 
     def __init__(self, transactions: Transactions, partition: Partition, head: Head, run: Trajectory) -> None:
-        self._transactions, self.partition, self.head, self.run = transactions, partition, head, run
+        super().__init__(transactions, partition)
+        self.head, self.run = head, run
 
     async def take(self) -> None:
-        """Take or renew it. From now on, `erase` knows to look in this playbook."""
+        """Hold the lease. The contribution is written with it, so that `erase` knows to look in this playbook."""
         contribution = Contribution(id=agent_key(self.run.agent_id), agent_id=self.run.agent_id)
-        claimed = self.run.replace(claimed_until=self._transactions.db.now() + self.TERM)
-        self.run = await _amend(self._transactions, self.partition, self.head, claimed, Put(contribution.item()))
+        await self._write(_revised(self.run, claimed_until=self.next_expiry()), Put(contribution.item()))
+        self.run = self.run.replace(revision=self.run.revision + 1)
+        self.keep()
 
     async def check(self) -> None:
         # A deletion first raises the user's counter, and then the playbook's version. So either this check fails, or
         # the commit after it does, or the deletion finds what was committed. It is a write, as a read could be stale.
-        unchanged = Require(self.run.id, {"revision": self.run.revision})
-        await self._transactions.db.commit(
-            self.partition, [Require(HEAD_ID, {"deletions": self.head.deletions}), unchanged]
-        )
+        await self._write(Require(self.run.id, {"revision": self.run.revision}))
 
-    async def end(self, **changes: Any) -> None:
-        await _amend(self._transactions, self.partition, self.head, self.run.replace(claimed_until=None, **changes))
+    async def finish(self, expires_at: datetime | None) -> None:
+        """Mark the run as learned, and clear the lease."""
+        await self._write(_revised(self.run, state=State.RESTING, expires_at=expires_at, claimed_until=None))
+        await self.release(stored=True)
 
-    async def give_up(self) -> None:
-        with suppress(Conflict, StoreError, TimeoutError):  # it runs out by itself
-            async with asyncio.timeout(self._transactions.policy.timeout):
-                self.head = await self._transactions.head(self.partition)
-                await self.end()
+    async def store(self, until: datetime | None) -> None:
+        renewal = Amend(self.run.replace(claimed_until=until).item(), {"revision": self.run.revision})
+        await self._write(renewal, despite_deletions=True)
+
+    async def _write(self, *writes: Write, despite_deletions: bool = False) -> None:
+        tried = False
+
+        async def plan(head: Head) -> Sequence[Write]:
+            nonlocal tried
+            if head.deletions > self.head.deletions and not despite_deletions:
+                raise Overtaken
+            stored = await self.transactions.db.read(Trajectory, self.partition, [self.run.id]) if tried else [self.run]
+            if [run.revision for run in stored] != [self.run.revision]:
+                raise Overtaken
+            tried = True
+            return writes
+
+        await self.transactions.append(self.partition, "", plan)
 
 
-async def _amend(
-    transactions: Transactions, partition: Partition, head: Head, edited: Trajectory, *others: Write
-) -> Trajectory:
-    """Store an edited trajectory, or raise `Conflict` if another edit or any deletion has come since it was read."""
-    stored = edited.replace(revision=edited.revision + 1)
-    guard = Require(HEAD_ID, {"deletions": head.deletions})
-    await transactions.db.commit(partition, [guard, Amend(stored.item(), {"revision": edited.revision}), *others])
-    return stored
+def _revised(run: Trajectory, **changes: Any) -> Write:
+    """The write that stores `changes` as the run's next revision, if no one else has."""
+    return Amend(run.replace(revision=run.revision + 1, **changes).item(), {"revision": run.revision})

@@ -9,7 +9,7 @@ from .._util.checks import MAX_MEMORY
 from ..guards.apply import masked
 from ..models import Kind
 from ..storage import audit
-from ..storage.head import DeletionFence, Head
+from ..storage.head import DeletionFence, Head, Overtaken
 from ..storage.records import ALWAYS, MemoryRecord, State, TurnPart, new_id
 from ..storage.transactions import Change, Transactions
 from ..stores.protocol import Create, Partition, Put, Where
@@ -22,10 +22,6 @@ from .repository import MemoryRepository
 class _Edited(NamedTuple):
     memory: MemoryRecord
     left_work: bool
-
-
-class Overtaken(Exception):
-    """The user deleted something after the run that asked for this began."""
 
 
 class Editor:

@@ -6,16 +6,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from agent_framework.exceptions import ChatClientContentFilterException
-
 from .._util import telemetry
-from ..errors import causes, describe, http_status
+from ..clients.structured import is_refusal
+from ..errors import describe, http_status
 from ..extractors.rule_based import RuleExtractor
 from ..models import Batch, Extraction, Extractor
 from ..policy import Policy
 from ..storage.carried_policy import under_rules
-from ..storage.head import Head
-from ..storage.lease import LeaseKeeper
+from ..storage.head import Head, Overtaken
+from ..storage.lease import HeadLease
 from ..storage.records import MemoryRecord, Record, State, ThreadRecord, TurnPart, expiry, thread_key
 from ..storage.transactions import Change, Transactions
 from ..storage.visibility import Visibility
@@ -48,10 +47,6 @@ class _TooSlow(TimeoutError):
     """The extractor ran out of time. A slow model may manage a smaller batch."""
 
 
-class _Overtaken(Exception):
-    """A deletion or another learner got to the batch first, so what was read of it no longer holds."""
-
-
 @dataclass(slots=True)
 class _Reading:
     """What the extractor made of a batch, and what was read for it."""
@@ -67,13 +62,9 @@ class Learner:
     """One pass over one user's backlog. Raises `Busy` if another process is on it."""
 
     def __init__(self, transactions: Transactions, extractor: Extractor, partition: Partition) -> None:
-        self._transactions, self._db, self._extractor, self._partition = (
-            transactions,
-            transactions.db,
-            extractor,
-            partition,
-        )
-        self._lease = LeaseKeeper(transactions, partition)
+        self._transactions, self._db = transactions, transactions.db
+        self._extractor, self._partition = extractor, partition
+        self._lease = HeadLease(transactions, partition)
         self._head = Head()
         self._version = 0  # what the head's will be, if only we have written since the backlog was read
         self._last_id = ""
@@ -94,10 +85,10 @@ class Learner:
                 try:
                     for batch in batches:
                         await self._learn(batch)
-                except _Overtaken:
+                except Overtaken:
                     more = True
         finally:
-            await self._lease.end(left=self._left)
+            await self._lease.release(stored=self._left)
 
     async def _learn(self, parts: Sequence[TurnPart], *, bare: bool = False) -> None:
         visibility = self._transactions.visibility(self._head, under_rules(self._transactions.policy, parts[0].rules))
@@ -159,12 +150,10 @@ class Learner:
         except Exception as error:
             if deadline.expired():
                 raise _TooSlow from error
-            filtered = any(isinstance(cause, ChatClientContentFilterException) for cause in causes(error))
-            status = http_status(error)
-            if filtered or status in (400, 413, 422):
-                raise _Refused(f"the model refused it: {describe(error)}") from error
-            if status is None and isinstance(error, _ALWAYS_RECUR):
+            if http_status(error) is None and isinstance(error, _ALWAYS_RECUR):
                 raise _Refused(f"the model's answer could not be used: {describe(error)}") from error
+            if is_refusal(error):
+                raise _Refused(f"the model refused it: {describe(error)}") from error
             raise
         if not isinstance(extraction, Extraction) or not isinstance(extraction.summary or "", str):
             raise _Refused("the extractor did not return an Extraction")
@@ -214,7 +203,7 @@ class Learner:
         stored = {each.id: each for each in await self._db.read(TurnPart, self._partition, [p.id for p in parts])}
         fresh = [stored[each.id] for each in parts if each.id in stored and stored[each.id].state == State.PENDING]
         if head.deletions != self._head.deletions or len(fresh) != len(parts):
-            raise _Overtaken
+            raise Overtaken
         return fresh
 
     async def _thread(self, part: TurnPart) -> ThreadRecord:

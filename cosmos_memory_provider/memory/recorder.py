@@ -10,6 +10,7 @@ from itertools import groupby
 
 from .._util import telemetry
 from .._util.lru import Lru
+from .._util.strings import shortened
 from ..guards.apply import Dialogue, dangerous_spans, masked
 from ..models import Turn
 from ..storage.audit import AuditLog
@@ -17,7 +18,7 @@ from ..storage.carried_policy import rules_of
 from ..storage.head import DeletionFence, Head
 from ..storage.records import ALWAYS, Mark, State, TurnPart, tick
 from ..storage.transactions import Transactions
-from ..stores.protocol import Create, Partition, Write, digest
+from ..stores.protocol import Create, Partition, digest
 from ..text.sentences import overlaps, split_text
 
 logger = logging.getLogger(__name__)
@@ -74,25 +75,25 @@ class Recorder:
                 self._on_recorded(partition, chunk)
 
     async def _append(
-        self, partition: Partition, user_id: str, writes: list[Write], overtaken: Callable[[Head], bool]
+        self, partition: Partition, user_id: str, writes: list[Create], overtaken: Callable[[Head], bool]
     ) -> None:
         with self._audit.riders(user_id) as events:
 
-            def build(head: Head) -> list[Write]:
+            def build(head: Head) -> list[Create]:
                 return [*([] if overtaken(head) else writes), *events(head)]
 
-            await self._transactions.append(partition, user_id, build)
+            await self._transactions.create(partition, user_id, build)
 
     def _parts(self, thread_id: str, turns: Sequence[tuple[Turn, str]], dialogue: Dialogue) -> list[TurnPart]:
         policy, now = self._transactions.policy, self._transactions.db.now()
         # Cut twice: masking must see past the final cut, or half a secret would be left at its edge.
-        texts = [_shortened(turn.text.strip(), 2 * MAX_TURN) for turn, _ in turns]
+        texts = [shortened(turn.text.strip(), 2 * MAX_TURN, _GAP) for turn, _ in turns]
         found: dict[str, TurnPart] = {}
         asked = None
         for (turn, order), text in zip(turns, dialogue.masked(texts, policy), strict=True):
             if len(text) > MAX_TURN:
                 logger.warning("A turn of %d characters keeps only its start and end.", len(turn.text))
-                text = _shortened(text, MAX_TURN)
+                text = shortened(text, MAX_TURN, _GAP)
             key = f"t{digest(thread_id, turn.id or secrets.token_hex())}"
             held = dangerous_spans(text, policy)
             for number, (start, end) in enumerate(split_text(text, MAX_PART)):
@@ -119,11 +120,6 @@ class Recorder:
                 found.setdefault(part.id, part)
             asked = key if turn.role == "user" else asked
         return list(found.values())
-
-
-def _shortened(text: str, most: int) -> str:
-    half = (most - len(_GAP)) // 2
-    return text if len(text) <= most else text[:half] + _GAP + text[-half:]
 
 
 def _name(author: str | None) -> str | None:

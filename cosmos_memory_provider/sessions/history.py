@@ -8,16 +8,16 @@ from datetime import datetime, timedelta
 
 from ..guards.apply import masked, masked_dialogue
 from ..policy import Policy
-from ..storage.head import DeletionFence, Head
+from ..storage.head import DeletionFence, Head, Overtaken
 from ..storage.records import Record, expiry, tick
-from ..storage.visibility import Visibility
-from ..stores.protocol import Create, Write, in_batches
+from ..storage.transactions import Transactions
+from ..storage.visibility import VisibleRecords
+from ..stores.protocol import Create, in_batches
 from ..text.sentences import split_text
-from . import files
+from .files import Files
 from .message_text import DATA_URI, Stored, reworded, strings, swapped, to_json, words
 from .records import Attachment, Exchange, LongText, fits
 from .redaction import FORGOTTEN
-from .shelf import Shelf
 
 _MOST_MESSAGES = 50
 _LONGEST_INLINE_DATA = 16_000
@@ -50,24 +50,30 @@ class Prepared:
 
 
 class History:
-    def __init__(self, shelf: Shelf, session_id: str, thread_id: str, retention: timedelta | None) -> None:
-        self._shelf, self._thread_id, self._retention = shelf, thread_id, retention
+    """The stored messages of one session of one user."""
+
+    def __init__(
+        self, transactions: Transactions, user_id: str, session_id: str, thread_id: str, retention: timedelta | None
+    ) -> None:
+        self._transactions, self._files = transactions, Files(transactions, user_id)
+        self._user_id, self._partition = user_id, transactions.db.user(user_id)
+        self._thread_id, self._retention = thread_id, retention
         self._session = Exchange.session_of(session_id)
 
     async def read(self, fence: DeletionFence, at_least: int | None) -> Past:
-        visibility = await self._shelf.visibility(fence)
+        visible = await self._transactions.visible(self._partition, fence)
         found: list[Exchange] = []
         count = 0
         page = min(at_least // 2 + 1, 100) if at_least else 100
-        async for exchange in self._shelf.walk(visibility, Exchange, self._session, page=page, descending=True):
+        async for exchange in visible.walk(Exchange, self._session, page=page, descending=True):
             found.append(exchange)
             count += len(json.loads(exchange.messages))
             if at_least and count >= at_least:
                 break
-        past = Past(last_id=found[0].id if found else "", complete=not visibility.head.deletions)
+        past = Past(last_id=found[0].id if found else "", complete=not visible.head.deletions)
         for exchange in reversed(found):
             start = len(past.messages)
-            parts = {name: await self._part(visibility, ids) for name, ids in exchange.parts.items()}
+            parts = {name: await self._part(visible, ids) for name, ids in exchange.parts.items()}
             past.messages += swapped(json.loads(exchange.messages), parts)
             past.cut.update(range(start, len(past.messages)) if exchange.cut else ())
         return past
@@ -93,8 +99,8 @@ class History:
         """If the user has deleted anything since `fence` was taken, none of these words is stored."""
         try:
             for attachment, data in prepared.attachments:
-                await files.write(self._shelf, attachment, data, fence)
-        except files.Overtaken:
+                await self._files.write(attachment, data, fence)
+        except Overtaken:
             return
         records: list[Record] = [*prepared.texts, *prepared.exchanges]
         for writes in in_batches(Create(record.item()) for record in records):
@@ -102,41 +108,45 @@ class History:
                 await self._keep_only_calls(prepared, fence)
                 return
 
-    async def _append(self, writes: list[Write], fence: DeletionFence) -> bool:
+    async def _append(self, writes: Sequence[Create], fence: DeletionFence) -> bool:
         in_time = True
 
-        def build(head: Head) -> list[Write]:
+        def build(head: Head) -> Sequence[Create]:
             nonlocal in_time
             in_time = not fence.deleted_since(head)
             return writes if in_time else []
 
-        await self._shelf.transactions.append(self._shelf.partition, self._shelf.user_id, build)
+        await self._transactions.create(self._partition, self._user_id, build)
         return in_time
 
     async def _keep_only_calls(self, prepared: Prepared, fence: DeletionFence) -> None:
         """A model refuses a history in which a call has no result, and it may be that very call which deleted."""
-        shelf = self._shelf
         for exchange in prepared.exchanges:
-            if await shelf.db.read(Exchange, shelf.partition, [exchange.id]):
+            if await self._transactions.db.read(Exchange, self._partition, [exchange.id]):
                 continue
             ids = [id for ids in exchange.parts.values() for id in ids]
-            for attachment in await shelf.db.read(Attachment, shelf.partition, ids):
-                await files.discard(shelf, attachment)
-                await shelf.db.tidy()
+            for attachment in await self._transactions.db.read(Attachment, self._partition, ids):
+                await self._files.discard(attachment)
+                await self._transactions.db.tidy()
             if calls := _wordless_calls(json.loads(exchange.messages)):
                 now = DeletionFence()
-                if not await shelf.gone((await shelf.visibility(now)).head, fence, self._thread_id):
+                if not await self._transactions.is_gone(
+                    self._partition,
+                    (await self._transactions.visible(self._partition, now)).head,
+                    fence,
+                    self._thread_id,
+                ):
                     bare = exchange.replace(messages=to_json(calls), parts={}, cut=True)
                     await self._append([Create(bare.item())], now)
 
-    async def _part(self, visibility: Visibility, ids: Sequence[str]) -> str:
+    async def _part(self, visible: VisibleRecords, ids: Sequence[str]) -> str:
         text = ""
         for id in ids:
-            match await self._shelf.read(visibility, Record, [id]):
+            match await visible.read(Record, [id]):
                 case [LongText() as piece]:
                     text += json.loads(piece.text)
                 case [Attachment() as attachment]:
-                    text += (await files.read(self._shelf, attachment) or b"").decode()
+                    text += (await self._files.read(attachment) or b"").decode()
         return text
 
 

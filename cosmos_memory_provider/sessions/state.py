@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from ..storage.cleanups import ThreadScoped
 from ..storage.head import DeletionFence, Head
-from ..storage.visibility import Visibility
+from ..storage.transactions import Transactions
+from ..storage.visibility import VisibleRecords
 from ..stores.protocol import MAX_WRITES, Put, Where, Write, in_batches
 from .records import AppValue, Session, Value, removal
-from .shelf import Shelf
 
 OWN, USER, APP, TEMP = "", "user:", "app:", "temp:"
 
@@ -29,15 +29,16 @@ class Snapshot:
 class States:
     """The stored sessions of one user."""
 
-    def __init__(self, shelf: Shelf) -> None:
-        self._shelf, self._db = shelf, shelf.db
-        self._app = AppValue.partition(shelf.db.namespace)
+    def __init__(self, transactions: Transactions, user_id: str) -> None:
+        self._transactions, self._db = transactions, transactions.db
+        self._user_id, self._partition = user_id, transactions.db.user(user_id)
+        self._app = AppValue.partition(transactions.db.namespace)
 
     async def read(self, id: str) -> Snapshot:
         fence = DeletionFence()
-        visibility = await self._shelf.visibility(fence)
-        session, values = await self._own(visibility, id)
-        values |= {each.key: each.value async for each in self._shelf.walk(visibility, Value, USER)}
+        visible = await self._transactions.visible(self._partition, fence)
+        session, values = await self._own(visible, id)
+        values |= {each.key: each.value async for each in visible.walk(Value, USER)}
         values |= {each.key: each.value async for each in self._db.walk(AppValue, self._app, Where())}
         return Snapshot(id, session, values, fence)
 
@@ -48,10 +49,10 @@ class States:
         stores nothing, if the user has been erased or the thread forgotten since.
         """
         fence = DeletionFence()
-        visibility = await self._shelf.visibility(fence)
-        if seen and await self._shelf.gone(visibility.head, seen.fence, session.thread_id):
+        visible = await self._transactions.visible(self._partition, fence)
+        if seen and await self._transactions.is_gone(self._partition, visible.head, seen.fence, session.thread_id):
             return None
-        stored, own = await self._own(visibility, session.id)
+        stored, own = await self._own(visible, session.id)
         before = seen.values if seen else {}
         if not (seen and stored and seen.id == session.id):
             before = {key: text for key, text in before.items() if _scope(key) != OWN} | own
@@ -69,24 +70,23 @@ class States:
         return Snapshot(session.id, session, values, fence)
 
     async def delete(self, id: str) -> None:
-        ids = [id] + [each.id async for each in self._shelf.walk(await self._shelf.visibility(), Value, id)]
+        visible = await self._transactions.visible(self._partition)
+        ids = [id] + [each.id async for each in visible.walk(Value, id)]
         for batch in _batches([removal(each) for each in ids]):
-            await self._db.commit(self._shelf.partition, batch, shred=True)
+            await self._db.commit(self._partition, batch, shred=True)
         await self._db.tidy()
 
-    async def _own(self, visibility: Visibility, id: str) -> tuple[Session | None, Values]:
+    async def _own(self, visible: VisibleRecords, id: str) -> tuple[Session | None, Values]:
         """A session and its keys share a tag, so that one query reads them as they stood at one moment."""
-        held = [
-            visibility.current(each) async for each in self._db.walk(ThreadScoped, self._shelf.partition, Where(tag=id))
-        ]
+        held = [visible.current(each) async for each in self._db.walk(ThreadScoped, self._partition, Where(tag=id))]
         session = next((each for each in held if isinstance(each, Session)), None)
         return session, {each.key: each.value for each in held if session and isinstance(each, Value)}
 
     async def _commit(self, writes: list[Write], fence: DeletionFence, thread_id: str | None) -> bool:
         async def plan(head: Head) -> list[Write]:
-            return [] if await self._shelf.gone(head, fence, thread_id) else writes
+            return [] if await self._transactions.is_gone(self._partition, head, fence, thread_id) else writes
 
-        return await self._shelf.write(plan)
+        return await self._transactions.append(self._partition, self._user_id, plan)
 
 
 def _scope(key: str) -> str:

@@ -5,20 +5,20 @@ from collections.abc import AsyncIterator
 
 from ..errors import StoreError
 from ..storage.database import Database
-from ..storage.head import DeletionFence
+from ..storage.head import DeletionFence, Overtaken
 from ..storage.records import Record
+from ..storage.transactions import Transactions
 from ..stores.protocol import Conflict, Create
-from . import files
+from .files import Files, chunks
 from .records import AppValue, Chunk, FileRecord, Upload
-from .shelf import Shelf
 
 
-async def unpacked(shelf: Shelf, file: FileRecord) -> list[Record]:
+async def unpacked(files: Files, file: FileRecord) -> list[Record]:
     """`file` and then its chunks, the same whichever store has them. Nothing, if it is unfinished or just deleted."""
-    if isinstance(file, Upload) or (data := await files.read(shelf, file)) is None:
+    if isinstance(file, Upload) or (data := await files.read(file)) is None:
         return []
-    chunks = [chunk.replace(id=f"{file.id}-{n}") for n, chunk in enumerate(files.chunks(file, data))]
-    return [file.replace(content=0, in_blob=False), *chunks]
+    named = [chunk.replace(id=f"{file.id}-{n}") for n, chunk in enumerate(chunks(file, data))]
+    return [file.replace(content=0, in_blob=False), *named]
 
 
 async def gathered(file: FileRecord, user_id: str, following: AsyncIterator[tuple[str, Record]]) -> bytes:
@@ -37,15 +37,15 @@ async def gathered(file: FileRecord, user_id: str, following: AsyncIterator[tupl
     return bytes(data)
 
 
-async def add_file(shelf: Shelf, file: FileRecord, data: bytes) -> int:
-    """How many exported records that stored: none if the holder was there already."""
+async def add_file(transactions: Transactions, user_id: str, file: FileRecord, data: bytes) -> int:
+    """How many exported records that stored: none if the file was there already."""
     fence = DeletionFence()
-    visibility = await shelf.visibility(fence)
-    if file.expired(visibility.now) or await shelf.read(visibility, Record, [file.id]):
+    visibility = await transactions.visible(transactions.db.user(user_id), fence)
+    if file.expired(visibility.now) or await visibility.read(Record, [file.id]):
         return 0
     try:
-        return 1 + len(file.chunk_ids) if await files.write(shelf, file, data, fence) else 0
-    except files.Overtaken:
+        return 1 + len(file.chunk_ids) if await Files(transactions, user_id).write(file, data, fence) else 0
+    except Overtaken:
         raise StoreError("Loading stopped: a user was erased, or a thread forgotten, while it was loaded.") from None
 
 

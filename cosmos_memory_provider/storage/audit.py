@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 
 from .._util import tasks
 from ..errors import MemoryProviderError
-from ..stores.protocol import Create, Partition, Write
+from ..stores.protocol import Create, Partition
 from .head import DeletionFence, Head
 from .records import Event, expiry, new_id
 from .transactions import Transactions
@@ -48,7 +48,7 @@ class AuditLog:
             self._timer = tasks.spawn(self._write_in_time())
 
     @contextmanager
-    def riders(self, user_id: str) -> Iterator[Callable[[Head], Sequence[Write]]]:
+    def riders(self, user_id: str) -> Iterator[Callable[[Head], Sequence[Create]]]:
         """The writes for some of a user's waiting events, which count as stored if the block ends without error."""
         taken = list(self._waiting.get(user_id, {}).values())[:_AT_ONCE]
         yield lambda head: [Create(noted.item()) for noted, fence in taken if not fence.erased_since(head)]
@@ -72,7 +72,7 @@ class AuditLog:
         # Finding nothing makes no one a user, and leaves an erased one with their marker alone.
         found = any(noted.item_ids for noted, _ in self._waiting[user_id].values())
         with self.riders(user_id) as writes:
-            await self._transactions.append(
+            await self._transactions.create(
                 partition,
                 user_id if found else "",
                 lambda head: writes(head) if found or head.user_id or not head.erased else [],

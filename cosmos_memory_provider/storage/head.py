@@ -73,6 +73,10 @@ def outdated(now: datetime) -> Where:
     return Where([Head.type], [State.HEAD], due=now.timestamp())
 
 
+class Overtaken(Exception):
+    """A deletion or another writer came first, so what was read for this write no longer holds. Nothing was stored."""
+
+
 @dataclass(slots=True)
 class DeletionFence:
     """When a run began, so that its writes can be dropped if a deletion has come since."""

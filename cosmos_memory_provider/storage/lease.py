@@ -1,14 +1,15 @@
-"""The learner's lease. It only spares a second process the same model call: commits are safe without it."""
+"""Leases. One only spares a second process the same model call: commits are safe without it."""
 
 import asyncio
 import secrets
+from abc import ABC, abstractmethod
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from .._util import tasks
 from ..errors import StoreError
 from ..stores.protocol import Partition
-from .head import Head, Lease
+from .head import Head, Lease, Overtaken
 from .transactions import Change, Transactions
 
 TERM = timedelta(seconds=15)
@@ -18,58 +19,78 @@ class Busy(Exception):
     """Another learner holds the lease."""
 
 
-class LeaseKeeper:
-    """One learner's hold on one user, renewed until it is given up."""
+class LeaseKeeper(ABC):
+    """Renews a lease until it is released. A subclass says where it is stored, and calls `keep` once it has it."""
 
     def __init__(self, transactions: Transactions, partition: Partition) -> None:
-        self._transactions, self._partition = transactions, partition
-        self._owner = secrets.token_hex(8)
+        self.transactions, self.partition = transactions, partition
         self._renewing: asyncio.Task[None] | None = None
 
-    async def take(self, known: Head) -> Head | None:
-        """Hold the lease from now on. If that took a write, returns the head that it was written over."""
+    @property
+    def is_held(self) -> bool:
+        return self._renewing is not None
 
-        async def plan(head: Head) -> Change[Head | None]:
-            now = self._transactions.db.now()
-            if head.lease and not self._holds(head) and head.lease.until > now:
-                raise Busy
-            head.lease = Lease(owner=self._owner, until=now + TERM)
-            return Change(head) if head.user_id else Change(None, None)
+    def next_expiry(self) -> datetime:
+        return self.transactions.db.now() + TERM
 
-        if self._renewing is not None:
-            return None
-        found = await self._transactions.change(self._partition, plan, known=known)
+    def keep(self) -> None:
         self._renewing = tasks.spawn(self._renew())
-        return found
 
-    def leave(self, head: Head) -> None:
-        """Give the lease up as part of a change that is being made anyway."""
-        if self._holds(head):
-            head.lease = None
+    async def release(self, *, stored: bool = False) -> None:
+        """Stop renewing, and clear the lease. With `stored`, another write of the caller's clears it."""
+        renewing, self._renewing = self._renewing, None
+        await tasks.cancel([renewing])
+        if renewing and not stored:
+            with suppress(StoreError, Overtaken, TimeoutError):  # it runs out by itself
+                async with asyncio.timeout(self.transactions.policy.timeout):
+                    await self.store(None)
 
-    async def end(self, *, left: bool) -> None:
-        if self._renewing is None:
-            return
-        await tasks.cancel([self._renewing])
-        if not left:
-            with suppress(StoreError, TimeoutError):  # it runs out by itself
-                async with asyncio.timeout(self._transactions.policy.timeout):
-                    await self._extend(None)
-
-    def _holds(self, head: Head) -> bool:
-        return head.lease is not None and head.lease.owner == self._owner
+    @abstractmethod
+    async def store(self, until: datetime | None) -> None:
+        """Move the end of the lease, or clear it, provided that it is still ours."""
 
     async def _renew(self) -> None:
         while True:
             await asyncio.sleep(TERM.total_seconds() / 2)
-            with suppress(StoreError):
-                await self._extend(Lease(owner=self._owner, until=self._transactions.db.now() + TERM))
+            with suppress(StoreError, Overtaken):
+                await self.store(self.next_expiry())
 
-    async def _extend(self, lease: Lease | None) -> None:
+
+class HeadLease(LeaseKeeper):
+    """The lease on one user's pending turns, which is stored in their head."""
+
+    def __init__(self, transactions: Transactions, partition: Partition) -> None:
+        super().__init__(transactions, partition)
+        self._owner = secrets.token_hex(8)
+
+    async def take(self, known: Head) -> Head | None:
+        """Hold the lease from now on, or raise `Busy`. If that took a write, returns the head as it was written."""
+
+        async def plan(head: Head) -> Change[Head | None]:
+            if head.lease and not self._owns(head) and head.lease.until > self.transactions.db.now():
+                raise Busy
+            head.lease = Lease(owner=self._owner, until=self.next_expiry())
+            return Change(head) if head.user_id else Change(None, None)
+
+        if self.is_held:
+            return None
+        written = await self.transactions.change(self.partition, plan, known=known)
+        self.keep()
+        return written
+
+    def leave(self, head: Head) -> None:
+        """Clear the lease as part of a change that is being made anyway."""
+        if self._owns(head):
+            head.lease = None
+
+    async def store(self, until: datetime | None) -> None:
         async def plan(head: Head) -> Change[None]:
-            if not self._holds(head):
+            if not self._owns(head):
                 return Change(None, None)
-            head.lease = lease
+            head.lease = Lease(owner=self._owner, until=until) if until else None
             return Change(None)
 
-        await self._transactions.change(self._partition, plan, settle=False)
+        await self.transactions.change(self.partition, plan, settle=False)
+
+    def _owns(self, head: Head) -> bool:
+        return head.lease is not None and head.lease.owner == self._owner

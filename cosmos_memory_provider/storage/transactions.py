@@ -12,13 +12,13 @@ from .._util import retry
 from .._util.lru import Lru
 from ..errors import StoreError
 from ..policy import Policy
-from ..stores.protocol import Conflict, Create, Partition, Require, Write
+from ..stores.protocol import Conflict, Create, Partition, Require, Where, Write
 from . import cleaning, profile
 from .cleanups import Erase, Forget, Hide
 from .database import Database
-from .head import HEAD_ID, Head
-from .records import Record
-from .visibility import Visibility
+from .head import HEAD_ID, DeletionFence, Head
+from .records import Event, Record, thread_key
+from .visibility import Visibility, VisibleRecords
 
 T = TypeVar("T")
 
@@ -74,31 +74,67 @@ class Transactions:
     def visibility(self, head: Head, policy: Policy | None = None) -> Visibility:
         return Visibility(head, policy or self.policy, self.db.now())
 
-    async def append(self, partition: Partition, user_id: str, build: Callable[[Head], Sequence[Write]]) -> None:
-        """Commit `build(head)` unless a deletion comes between, in which case `build` is asked again.
+    async def visible(self, partition: Partition, fence: DeletionFence | None = None) -> VisibleRecords:
+        """Read the head, and return a reader that obeys it. A `fence` takes its count of deletions from that head."""
+        head = await self.head(partition)
+        if fence:
+            fence.saw(head)
+        return VisibleRecords(head, self.policy, self.db.now(), self.db, partition)
 
-        This leaves the version alone, so a busy user cannot starve learning, and it usually takes one request.
-        A `Create` whose id is already stored is skipped.
+    async def is_gone(self, partition: Partition, head: Head, fence: DeletionFence, thread_id: str | None) -> bool:
+        """Whether the user was erased, or this thread forgotten, since `fence` was set."""
+        if fence.erased_since(head):
+            return True
+        if thread_id is None or not fence.deleted_since(head):
+            return False
+        # The head only counts deletions. The audit log says what they were of; where it does not, assume the worst.
+        since = f"a{int(fence.began * 1e9):016x}"
+        expected = None if fence.deletions is None else head.deletions - fence.deletions
+        found = 0
+        async for event in self.db.walk(Event, partition, Where([Event.type]), descending=True):
+            if found == expected or (expected is None and event.id < since):
+                break
+            if event.action == "forget_thread" and thread_key(thread_id) in event.item_ids:
+                return True
+            found += event.action in ("forget", "forget_thread")
+        return found < (expected or 1)
+
+    async def append(
+        self, partition: Partition, user_id: str, plan: Callable[[Head], Awaitable[Sequence[Write]]]
+    ) -> bool:
+        """Commit the writes that `plan` returns, unless a deletion comes between. Returns False if there were none.
+
+        `plan` is asked again after any conflict, so it can drop what a deletion has made obsolete. The head's version
+        is left alone, so a busy user cannot starve learning, and a write usually takes one request.
         """
         head = self._seen.get(partition)
-        stored: set[str] = set()
         async for _ in _attempts():
             # A deletion's clean-up would take what we add now for something that came before it.
             head = head or await self.finish_cleanup(partition, only_deletions=True)
-            writes = [write for write in build(head) if not (isinstance(write, Create) and write.item.id in stored)]
-            if not writes:
-                return
+            if not (writes := await plan(head)):
+                break
             named = head.replace(user_id=head.user_id or user_id)
             guard = Require(HEAD_ID, {"deletions": head.deletions}) if head.user_id else named.raised()
             try:
                 await self.db.commit(partition, [guard, *writes])
             except Conflict:
-                created = [write.item.id for write in writes if isinstance(write, Create)]
-                stored |= {record.id for record in await self.db.read(Record, partition, created)}
                 head = None
             else:
                 self.saw(partition, named)
-                return
+                return True
+        return False
+
+    async def create(self, partition: Partition, user_id: str, build: Callable[[Head], Sequence[Create]]) -> None:
+        """`append` new items, skipping those whose ids are already stored. So it is safe to repeat."""
+        tried: list[str] = []
+
+        async def plan(head: Head) -> Sequence[Write]:
+            stored = {record.id for record in await self.db.read(Record, partition, tried)}
+            writes = build(head)
+            tried[:] = (write.item.id for write in writes)
+            return [write for write in writes if write.item.id not in stored]
+
+        await self.append(partition, user_id, plan)
 
     async def change(
         self,

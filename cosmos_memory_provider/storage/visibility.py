@@ -1,11 +1,14 @@
 """The one visibility rule. Whatever reaches a model, by any route, comes through here."""
 
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TypeVar
 
 from ..policy import Policy
+from ..stores.protocol import Partition, Where
 from ..text.sentences import Span, without
+from .database import PAGE, Database
 from .head import Head
 from .records import Mark, MemoryRecord, Record, State, ThreadRecord, TurnPart
 
@@ -54,3 +57,28 @@ class Visibility:
 
     def _hides(self, confidence: float, until: datetime | None) -> bool:
         return confidence < self.policy.min_confidence or (until is not None and until <= self.now)
+
+
+@dataclass(frozen=True, slots=True)
+class VisibleRecords(Visibility):
+    """Reads one partition's records through `current`, so that a deletion in progress is obeyed."""
+
+    db: Database
+    partition: Partition
+
+    async def read(self, kind: type[R], ids: Sequence[str]) -> list[R]:
+        return [record for stored in await self.db.read(kind, self.partition, ids) if (record := self.current(stored))]
+
+    async def walk(
+        self,
+        kind: type[R],
+        tag: str | None = None,
+        *,
+        page: int = PAGE,
+        descending: bool = False,
+        after: str | None = None,
+    ) -> AsyncIterator[R]:
+        where = Where([kind.type], tag=tag)
+        async for stored in self.db.walk(kind, self.partition, where, page=page, descending=descending, after=after):
+            if record := self.current(stored):
+                yield record

@@ -8,7 +8,7 @@ import json
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -107,6 +107,7 @@ class Delete:
 
 
 Write = Create | Put | Amend | Require | Delete
+W = TypeVar("W", bound=Write)
 
 
 class Conflict(Exception):
@@ -244,9 +245,9 @@ class Store(Protocol):
         ...
 
 
-def in_batches(writes: Iterable[Write]) -> Iterator[list[Write]]:
+def in_batches(writes: Iterable[W]) -> Iterator[list[W]]:
     """`writes` in order, in lists that each fit one commit."""
-    chunk: list[Write] = []
+    chunk: list[W] = []
     total = 0
     for write in writes:
         size = _size(write)
