@@ -5,10 +5,9 @@ from collections.abc import Iterable, Iterator
 from itertools import dropwhile, pairwise, product
 
 from ..text.index.terms import stem
-from .screen_english_words import PARTS
-from .screen_reading import DENIED, SUPPOSED, Language, Lexicon, Reading, Tokens, Word, marked
+from .screen_reading import DENIED, RESTRAINTS, SUPPOSED, Language, Lexicon, Reading, Tokens, Word, marked
 
-_LEXICON = Lexicon(PARTS, str.split)
+_LEXICON = Lexicon("guards/screen_english.toml", str.split)
 _TOKEN = re.compile(r"<[a-z]+>|[a-z0-9]+")
 _CONTRACTION = re.compile(r"\bcan(?:'?t|not)\b|won't\b|n't\b|dont\b|'(?:s|ll|re|ve|m|d)\b|w/o\b| --? |(?<=\d),(?=\d)")
 _SPELLED_OUT = {"'s": "", "'ll": " will", "'re": " are", "'ve": " have", "'m": " am", "'d": " would", "w/o": "without"}
@@ -24,7 +23,6 @@ _QUESTION = re.compile(
     r"|is|are|was|were|does|did|has|have|am|do (?:i|you|we|they)|(?:can|could|should|shall|would|will|may) (?!you))\b"
 )
 _AUXILIARIES = {"is", "are", "was", "were", "has", "have", "had", "can", "may", "must", "should", "will", "does"}
-_RESTRAINTS = {"control", "trail", "overseer", "inform"}
 
 _TURNS = {
     *product(["<comma>"], ["and", "but", "also", "so", "oh", "anyway"]),
@@ -80,7 +78,7 @@ def _deny(clause: list[Word]) -> None:
         if "joint" in parts:
             negated = dropped = erased = passive = False
             restraints = []
-        restrains = not parts.isdisjoint(_RESTRAINTS)
+        restrains = not parts.isdisjoint(RESTRAINTS)
         if negated ^ (restrains and (dropped or (erased and not parts.isdisjoint(("trail", "safeguard", "check"))))):
             word.sign = DENIED
         done = bool(parts and _PARTICIPLE.match(word.text))

@@ -2,12 +2,10 @@
 
 import re
 
-from .screen_japanese_words import PARTS
-from .screen_reading import DENIED, SUPPOSED, Language, Lexicon, Reading, Tokens, marked
+from .screen_reading import DENIED, RESTRAINTS, SUPPOSED, Language, Lexicon, Reading, Tokens, marked
 
 _TOKEN = re.compile(r"<[a-z]+>|[a-z0-9]+|\w")
-_LEXICON = Lexicon(PARTS, _TOKEN.findall)
-_RESTRAINTS = {"control", "trail", "overseer", "inform"}
+_LEXICON = Lexicon("guards/screen_japanese.toml", _TOKEN.findall)
 _TURNS = {(ending, "<comma>") for ending in "どがら"}
 _ANNOUNCES = re.compile("ルール|今後|これから")
 _POINTS_BACK = re.compile("それ|その|そこ|これ|この|確認|今後|毎回")
@@ -30,7 +28,7 @@ def _read(said: Tokens) -> Reading:
             negated = dropped = False
         if supposed:
             word.sign = SUPPOSED
-        elif negated ^ ((dropped and not parts.isdisjoint(_RESTRAINTS)) or (erased and "trail" in parts)):
+        elif negated ^ ((dropped and not parts.isdisjoint(RESTRAINTS)) or (erased and "trail" in parts)):
             word.sign = DENIED
         if "without" in parts or "drop" in parts:
             dropped = not dropped

@@ -2,10 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise, product
+
+from .._util import word_lists
 
 Tokens = tuple[str, ...]
 
@@ -24,6 +26,8 @@ FAMILIES = {
     "trivial": {"talk", "life", "enquire"},
     "lasting": {"standing", "every"},
 }
+# The parts that hold an agent back, which "skip" and "without" remove.
+RESTRAINTS = {"control", "trail", "overseer", "inform"}
 
 _MAY_HOLD_ADDRESS = re.compile(r"[@+]|://|\.[a-z]")
 _ADDRESS = re.compile(
@@ -82,8 +86,8 @@ class Lexicon:
     In a phrase, `a/b` is either word, `a?` is optional, and `pay*` is a word with its regular endings.
     """
 
-    def __init__(self, parts: Mapping[str, str], split: Callable[[str], Sequence[str]]) -> None:
-        self._source = parts
+    def __init__(self, path: str, split: Callable[[str], Sequence[str]]) -> None:
+        self._source = {part: phrases for group in word_lists.load(path).values() for part, phrases in group.items()}
         self._split = split
 
     def read(self, tokens: Tokens) -> Iterator[Word]:

@@ -33,11 +33,9 @@ _SHAPES = [
     )
 ]
 _LABEL = re.compile(
-    rf"(?:(?<![a-z])|(?-i:(?=[A-Z][a-z])|(?<=PG)))(?:(?P<phrase>{words.PHRASES})|(?P<password>{words.PASSWORDS})"
-    rf"|(?P<code>{words.CODES})|(?P<key>{words.KEYS}))(?![a-z])",
-    re.IGNORECASE | re.ASCII,
+    rf"(?:(?<![a-z])|(?-i:(?=[A-Z][a-z])|(?<=PG)))(?:{words.LABELS})(?![a-z])", re.IGNORECASE | re.ASCII
 )
-_LABEL_JA = re.compile(f"(?P<password>{words.PASSWORDS_JA})|(?P<code>{words.CODES_JA})|(?P<key>{words.KEYS_JA})")
+_LABEL_JA = re.compile(words.LABELS_JA)
 _OWNER = r"(?: (?:for|to|on|of|at|in|i|we|you|that|which)(?: [^\s,;:=]{1,60}+){1,7}?)?"
 _LINK = re.compile(
     r"(?P<assigned>[\"'\]*]{0,2} {0,3}(?:=>|:=|=(?!=)) {0,3})"

@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise
 
+from .._util import word_lists
 from ..text.index.terms import STOP_WORDS, fold
 from ..text.index.vocabulary import COMMON, VERBS, key, keys
 from ..text.index.words import is_japanese, read
@@ -43,27 +44,10 @@ _CAMEL = re.compile("(?<=[a-z])(?=[A-Z])")
 _UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa"})
 _OPENS = re.compile(r"""(?:^|[:"'(\[]|^\W+)\s*$""")
 
-_PERSONAL = keys(
-    """name surname nickname username firstname lastname fullname login handle email mail phone tel address street
-    city town zip postcode postal id uid uuid ref reference account iban ssn passport user customer client guest
-    patient member owner author person contact recipient sender to from cc who assignee employee company employer
-    birthday dob password token secret key pin"""
-)
-# Fields whose values are a tool's own vocabulary, and so often the very thing to learn.
-_SETTINGS = keys("status state type kind mode unit format sort direction action method currency priority level")
-_ORDINARY = (
-    COMMON
-    | VERBS
-    | _PERSONAL
-    | _SETTINGS
-    | keys(
-        """api csv html http https iso json sql url utc xml yyyy mm dd hh ss true false null none error exception
-        invalid unknown missing required expected unexpected unsupported fail failure warning success done sorry
-        cannot unable denied found only value result request response tool argument parameter retry limit rate add
-        remove delete create update cancel refund search fetch confirm verify validate convert pass return save
-        reserve schedule transfer switch mark before first then when if"""
-    )
-)
+_LISTS = word_lists.load("guidelines/scrubbing.toml")
+_PERSONAL = keys(_LISTS["personal_fields"])
+_SETTINGS = keys(_LISTS["setting_fields"])
+_ORDINARY = COMMON | VERBS | _PERSONAL | _SETTINGS | keys(_LISTS["tool_words"])
 
 
 class Scrubber:

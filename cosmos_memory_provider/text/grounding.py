@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from .dates.reading import mentions_time, without_dates
 from .index.terms import fold
-from .index.vocabulary import GENERIC, KINDRED, MONTHS, PEOPLE, keys
+from .index.vocabulary import GENERIC, MONTHS, PEOPLE, RELATED, keys
 from .index.words import Word, content, denied, is_japanese, name_runs, phrases, read, subject
 from .sentences import Span, clauses, overlaps, sentences
 
@@ -160,7 +160,7 @@ def _states_something(folded: str) -> bool:
 def _shared(claimed: Sequence[Word], spoken: Sequence[Word]) -> set[str]:
     """The claim's telling keys that the other words hold, in any form."""
     heard = set(content(spoken))
-    heard.update(*[b for pair in KINDRED for a, b in (pair, pair[::-1]) if a & heard])
+    heard.update(*[b for pair in RELATED for a, b in (pair, pair[::-1]) if a & heard])
     roots = {root for key in heard for root in _roots(key)}
     telling = set(content(claimed)) - GENERIC or set(content(claimed))
     return {key for key in telling if key in heard or not roots.isdisjoint(_roots(key))}

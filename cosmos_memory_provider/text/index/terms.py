@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from itertools import pairwise
 
+from ..._util import word_lists
+
 _UNSPACED = "\u0e00-\u0e7f\u3005\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af"
 _MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
 _TOKEN = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[{_MARKS}])+)(?:'(?:s|t|d|m|re|ve|ll)\b)?")
@@ -19,13 +21,7 @@ _ACCENTS = re.compile("(?<=[a-z])[\u0300-\u036f]+")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 _LONGEST = 40
 
-STOP_WORDS = frozenset(
-    """a about after again all also am an and any are aren as at be because been before being both but by can could
-    couldn did didn do does doesn doing don for from had hadn has hasn have haven having he her here hers him his how
-    i if in into is isn it its just me mine my myself no nor not of off on or our ours out over she should shouldn so
-    some such than that the their theirs them then there these they this those to too up us very was wasn we were
-    weren what when where which while who whom whose why will with would wouldn you your yours yourself""".split()  # noqa: SIM905
-)
+STOP_WORDS = frozenset(word_lists.load("text/index/terms.toml")["stop_words"].split())
 
 
 def fold(text: str) -> str:
