@@ -13,8 +13,7 @@ from ..models import Kind, Proposal, Turn
 from ..policy import Policy
 from ..storage.records import MemoryRecord, TurnPart, expiry, new_id
 from ..text.dates.reading import pin_dates
-from ..text.dates.validity import ends_at
-from ..text.dates.validity_context import with_its_span
+from ..text.dates.validity import ends_at, with_its_span
 from ..text.grounding import carrying, find_quote, supported
 from ..text.index.statements import repeats
 from ..text.index.terms import terms

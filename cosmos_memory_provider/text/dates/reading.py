@@ -3,6 +3,7 @@
 import re
 from datetime import date, datetime, time
 
+from ..index.pinned_dates import unpinned
 from ..index.terms import fold
 from ..sentences import without
 from .periods import LENGTH, MONTH, MONTHS, WEEKDAY, Days, Mention, mentions
@@ -15,7 +16,6 @@ _NAME = re.compile(
 )
 _CALENDAR = re.compile(rf"\d|{MONTH}|[一二三四五六七八九十]月", re.IGNORECASE)
 _EMPTY_BRACKETS = re.compile(r" ?[(（][ ;、]*+[)）]")
-_PINNED = re.compile(r" \((?:\d\d? [A-Z][a-z]+ \d{4}(?:; )?)++\)$|（(?:\d{4}年\d\d?月\d\d?日、?)++）$")
 _ABILITY = re.compile(r"\b(?:can|could|usually|always)\b", re.IGNORECASE)
 _LOOSE_TIME = re.compile(
     rf"{LENGTH}|\b(?:ago|recently|lately|the other day|weekends?|noon|midnight|(?:{WEEKDAY})s|(?:19|20)\d\d"
@@ -52,7 +52,7 @@ def named_period(query: str, now: datetime) -> tuple[datetime, datetime] | None:
 
 def pin_dates(text: str, said_at: datetime) -> str:
     """`text`, followed by the date of each day that it names only relatively: "I fell yesterday. (2 March 2026)"."""
-    if _PINNED.search(text):
+    if unpinned(text) != text:
         return text
     today = said_at.date()
     behind, ahead = mentions(text, today), mentions(text, today, ahead=True)
@@ -69,11 +69,6 @@ def pin_dates(text: str, said_at: datetime) -> str:
     if all(words.isascii() for words in missing.values()):
         return f"{text} ({'; '.join(f'{day.day} {MONTHS[day.month - 1]} {day.year:04}' for day in pinned)})"
     return f"{text}（{'、'.join(f'{day.year:04}年{day.month}月{day.day}日' for day in pinned)}）"
-
-
-def unpinned(text: str) -> str:
-    """`text` as it was before `pin_dates`."""
-    return _PINNED.sub("", text)
 
 
 def without_dates(text: str) -> str:

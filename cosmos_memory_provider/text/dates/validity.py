@@ -5,14 +5,16 @@ when a lasting change happens ("I retire in June"), or over. English and Japanes
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
+from ..index.pinned_dates import unpinned
 from ..index.terms import fold
+from ..index.words import content, read, subject
+from ..sentences import Span, clauses, sentences
 from .periods import LENGTH, WEEKDAY, Mention, length, mentions
-from .reading import unpinned
 from .tense import tense
 
 VAGUE = timedelta(days=30)
@@ -148,6 +150,34 @@ _RECURRING_SPELL = re.compile("a (?:while|bit)|lent|ramadan|christmas|easter|hol
 _ROUTINE = re.compile(r"\b(?:office|at work|working|school|open|available)\b")
 _ABSENCE = re.compile(r"\b(?:holiday|vacation|away|trip|leave)\b|出張|旅行|入院|帰省")
 
+# A time span that stands in a neighbouring clause, or in the question before.
+# "Until tomorrow!" is a goodbye, so an afterthought must say that it limits something.
+_AFTERTHOUGHT = re.compile(
+    r"(?:(?:but|well|though|that['’]s|it['’]s)\W+)*"
+    r"(?:temporarily|(?:just|only) (?:(?:until|till|through|for) )?(?:(?:the|this|next|a|few|couple|end|of) )*"
+    r"\w+(?: \d\w*| \w+s)?)(?:,? though)?\W*"
+    r"|(?:でも|ただし)?、?[^はが]{1,12}(?:まで|だけ|限定)(?:です|だ|の予定です)(?:が|けど|ね|よ)?\W*",
+    re.IGNORECASE,
+)
+# Being somewhere, unlike living there, takes its span from a journey or a question beside it.
+_PLACE = r"(?:the )?(?-i:[A-Z][^\W\dA-Z])"
+_WHEREABOUTS = re.compile(
+    r"(?:\b(?:i|we)(?:['’]m|['’]re| am| are)|(?:['’]ll| will|going to) be) (?:(?:currently|just|over|here) )?"
+    rf"(?:staying|visiting|in|at) (?:in |at )?{_PLACE}|[にへ](?:い[まる]|おり|滞在|泊ま|行[きく]|来て)",
+    re.IGNORECASE,
+)
+_ELSEWHERE = re.compile(rf"\b(?:to|in|at|visit\w*) {_PLACE}|[^\W\u3041-\u3096][にへ](?:出張|旅行|帰省|行)")
+_JOURNEY = re.compile(
+    r"\b(?:travel\w*|trip|away|abroad|fly\w*|conference|holiday|vacation|visit\w*|tour\w*)\b|出張|旅行|帰省|学会|研修",
+    re.IGNORECASE,
+)
+_ASKS_ONLY_WHERE = re.compile(
+    r"(?:(?:and|so),? )?(?:where|which (?:city|town|country|hotel)) (?:are|will) you(?:(?! and | or | so )[^,])*"
+    r"|[^、]*(?:どこ|どちら)[にへで][^、]*",
+    re.IGNORECASE,
+)
+_FEW_WORDS = 3
+
 
 @dataclass(frozen=True, slots=True)
 class _Statement:
@@ -193,6 +223,23 @@ def ends_at(sentence: str, said_at: datetime) -> datetime | None:
         if ends := [end for part in parts if not _ASKS.match(part) for end in _ends(part.strip(), today)]:
             return datetime.combine(max(*ends, today + _DAY), time(), said_at.tzinfo)
     return None
+
+
+def with_its_span(text: str, spans: Sequence[Span], question: str, said_at: datetime) -> str | None:
+    """The clauses `spans` of `text` with the neighbour or the `question` that bounds them, if only that does."""
+    start, end = spans[0][0], spans[-1][1]
+    words = text[start:end]
+    if ends_at(words, said_at):
+        return None
+    before = next((text[slice(*span)] for span in reversed(clauses(text)) if span[1] <= start), "")
+    after = next((text[slice(*span)] for span in clauses(text) if span[0] >= end), "")
+    readings = [_joined(words, after)] if _AFTERTHOUGHT.fullmatch(after) and not tense(fold(words)) else []
+    if is_somewhere := _WHEREABOUTS.search(words):
+        readings += [_joined(before, words)] if _is_the_same_journey(before) else []
+        readings += [_joined(words, after)] if _is_the_same_journey(after) else []
+    if is_somewhere or (subject(read(words)) is None and len(content(read(words))) <= _FEW_WORDS):
+        readings.append(_as_an_answer(words, question, said_at))
+    return next((reading for reading in readings if ends_at(reading, said_at)), None)
 
 
 def _ends(text: str, today: date) -> list[date]:
@@ -313,3 +360,20 @@ def _unstated_length(said: _Statement) -> timedelta | None:
         return _DAY
     just_now = _JUST_NOW.search(text) and not _SETTLED.search(text) and (text.isascii() or said.ongoing)
     return VAGUE if just_now or _PASSING.search(text) or _SOMETIME_SOON.search(text) else None
+
+
+def _is_the_same_journey(clause: str) -> bool:
+    return bool(_JOURNEY.search(clause)) and not _ELSEWHERE.search(clause)
+
+
+def _joined(first: str, second: str) -> str:
+    return (", " if second[:1].isascii() else "、").join(filter(None, [first.rstrip(".!。,、"), second]))
+
+
+def _as_an_answer(words: str, question: str, said_at: datetime) -> str:
+    """`words` with the time that was asked about: "Where are you next week?" makes "Osaka next week" of "Osaka"."""
+    asked = _ASKS_ONLY_WHERE.fullmatch(question, *(sentences(question) or [(0, 0)])[-1])
+    if not asked:
+        return words
+    when = " ".join(asked[0][each.start : each.end] for each in mentions(asked[0], said_at.date(), ahead=True))
+    return f"{words.rstrip('.!')} {when}." if when.isascii() else f"{when}は{words}"

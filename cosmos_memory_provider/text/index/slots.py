@@ -8,9 +8,9 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..dates.reading import unpinned
 from ..sentences import clauses
 from .lexicon import COUNTRY, JA_NOT_A_PLACE, JA_OCCUPATION, NOT_A_NAME, NOT_A_PLACE, OCCUPATION
+from .pinned_dates import unpinned
 from .terms import fold, terms
 
 _LONGEST = 2000
