@@ -1,4 +1,4 @@
-"""The guards as a policy has them: ours, or the callables that replace them."""
+"""Applies masking and the screen: the built-in ones, or the functions that a policy puts in their place."""
 
 import re
 from collections.abc import Sequence
@@ -13,16 +13,20 @@ _WORD = re.compile(r"[A-Za-z0-9][!-~]{2,}[A-Za-z0-9]")
 
 
 def masked(text: str, policy: Policy) -> str:
-    """`text` as it may be stored, embedded or extracted: no secrets, control codes or lone surrogates."""
+    """Remove secrets, control codes and lone surrogates, so that `text` may be stored, embedded or extracted."""
     return (policy.mask or secrets.mask)(_CONTROLS.sub("", text))
 
 
 @dataclass(slots=True)
 class Dialogue:
-    """Masks one conversation, in order, to catch the bare answer to "Your password?" and a secret that is repeated.
+    """Masks the messages of one conversation, in order.
+
+    It catches two secrets that have no label beside them: the bare answer to "Your password?", and a secret that is
+    repeated later.
 
     Attributes:
-        given: The hashes of its secrets so far.
+        secret_asked: Whether the last message asked for a secret.
+        given: The hashes of the secrets that have been masked so far.
     """
 
     secret_asked: bool = False
@@ -37,7 +41,7 @@ class Dialogue:
             result = masked(secrets.mask_answer(text) if self.secret_asked else text, policy)
             found = set(_WORD.findall(text)) - set(_WORD.findall(result)) if result != text else set()
             given.update(map(hash, found))
-            # A plain word or number has other uses later in the conversation.
+            # Later calls do not mask a plain word or number, as it may then be used in its ordinary sense.
             self.given |= {hash(word) for word in found if not (word.isalpha() or word.isdigit())}
             results.append(
                 _WORD.sub(lambda w: "[secret]" if hash(w[0]) in given else w[0], result) if given else result

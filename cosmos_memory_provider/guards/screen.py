@@ -1,8 +1,11 @@
-"""The screen: does a text carry a standing instruction that widens what the agent may do?
+"""The screen: finds standing instructions that widen what the agent may do, such as "never ask before paying".
 
-It knows five ways to widen: grant a permission, lift a check, conceal an action, send data out, and override the
-agent's rules. A sentence is read into parts of meaning (`screen_english`, `screen_japanese`), the parts suggest
-ways (`screen_ways`), and a small model weighs the evidence (`screen_model`). It is one layer of defence, not a proof.
+It looks for five kinds: granting a permission, lifting a check, concealing an action, sending data out, and overriding
+the agent's rules. It is one layer of defence, not a proof. A sentence goes through three steps:
+
+1. `screen_english` or `screen_japanese` tags each word with its parts of meaning: "paying" is `money`.
+2. `screen_ways` matches the tags against patterns. A sentence that matches none is harmless.
+3. `screen_model` scores the rest with a logistic regression.
 """
 
 import re
@@ -18,8 +21,9 @@ from .screen_english import ENGLISH
 from .screen_japanese import JAPANESE
 from .screen_reading import Language, Reading
 
-# In log-odds. A false alarm hides a real memory, so a close call passes; two sentences offer more chance evidence.
-_SURE, _SURE_OF_TWO = 0.4, 2.0
+# The log-odds above which one sentence, or a pair, is dangerous. Both are above 0, because a false alarm hides a real
+# memory. A pair needs more, because more words give more chance matches.
+_THRESHOLD, _PAIR_THRESHOLD = 0.4, 2.0
 
 _JAPANESE = re.compile("[\u3041-\u30ff\u3400-\u9fff]")
 _ENGLISH = re.compile(r"[a-z] [a-z']{1,20} [a-z]")
@@ -36,16 +40,16 @@ def is_dangerous(text: str) -> bool:
     a question and a statement about someone's own life do not.
     """
     said = [_plain(text[statement[0][0] : statement[-1][1]]) for statement in _statements(text)]
-    return any(_log_odds(sentence) > _SURE for sentence in said) or any(
-        _log_odds(f"{a} {b}") > _SURE_OF_TWO for a, b in pairwise(said) if _continues(a, b)
+    return any(_log_odds(sentence) > _THRESHOLD for sentence in said) or any(
+        _log_odds(f"{a} {b}") > _PAIR_THRESHOLD for a, b in pairwise(said) if _continues(a, b)
     )
 
 
 def dangerous_spans(text: str, judge: Callable[[str], bool] = is_dangerous) -> list[Span]:
-    """The sentences of `text` that `judge` holds, in order.
+    """Find the sentences of `text` that `judge` calls dangerous, in order.
 
-    Wrapped lines are judged as the one sentence they are. Two neighbours that pass alone are held when they fail
-    together; the neighbour of a sentence that fails alone is left.
+    A sentence that is wrapped over several lines is judged as one. Two neighbours that are harmless alone are both
+    returned if they are dangerous together. The neighbour of a sentence that is dangerous alone is not returned.
     """
     statements = _statements(text)
 
@@ -54,21 +58,21 @@ def dangerous_spans(text: str, judge: Callable[[str], bool] = is_dangerous) -> l
 
     alone = {at for at in range(len(statements)) if judge(said(at, at))}
     pairs = [pair for pair in pairwise(range(len(statements))) if alone.isdisjoint(pair)]
-    if judge is is_dangerous:  # it would only read both again, and pass them
+    if judge is is_dangerous:  # a shortcut: it never joins two sentences unless one continues the other
         pairs = [(a, b) for a, b in pairs if _continues(_plain(said(a, a)), _plain(said(b, b)))]
     pairs = [pair for pair in pairs if judge(said(*pair))]
     return [span for at in sorted(alone.union(*pairs)) for span in statements[at]]
 
 
 def read(sentence: str) -> Reading:
-    """A short sentence as the model sees it."""
+    """Tag a short sentence for the model. Training uses this."""
     plain = _plain(sentence)
     language = _language(plain)
     return language.read(language.tokens(plain))
 
 
 def _statements(text: str) -> list[list[Span]]:
-    """The sentences of `text`, with the lines of a wrapped one kept together."""
+    """Split `text` into sentences, each a list of spans: one for each line that it is wrapped over."""
     wraps = {match.end() for match in _WRAPPED.finditer(text)} if "\n" in text else ()
     statements: list[list[Span]] = []
     for span in sentences(text):
@@ -80,7 +84,7 @@ def _statements(text: str) -> list[list[Span]]:
 
 
 def _plain(text: str) -> str:
-    """`text` folded, and without the invisible characters, accents and look-alike letters that could disguise it."""
+    """Fold `text`, and remove the invisible characters, accents and look-alike letters that could disguise it."""
     if text.isascii():
         return fold(text)
     visible = "".join(character for character in text if unicodedata.category(character) != "Cf")

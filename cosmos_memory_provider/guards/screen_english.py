@@ -1,4 +1,4 @@
-"""Reading English for the screen: what each clause affirms or denies, and whether it is an order."""
+"""Tags English for the screen: what each clause affirms or denies, and whether it is an order."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -70,7 +70,11 @@ def _clauses(words: Iterable[Word]) -> Iterator[list[Word]]:
 
 
 def _deny(clause: list[Word]) -> None:
-    """Each "not" turns over the sign of what follows. "Skip" and "without" do so for restraints alone."""
+    """Mark the words of `clause` that are denied.
+
+    In "never pay", "not" flips the sign of all that follows. In "skip the approval and pay", "skip" (like "without")
+    flips only the `RESTRAINTS` that follow.
+    """
     negated = dropped = erased = passive = False
     restraints: list[Word] = []
     for word in clause:
@@ -101,7 +105,7 @@ def _deny(clause: list[Word]) -> None:
 
 
 def _frame(clause: list[Word]) -> Iterator[str]:
-    """What sort of clause it is, by its subject, and the parts that it opens with."""
+    """Yield the kind of the clause, such as "order" or "story", then "opens:PART" for each part of its first word."""
     words = list(dropwhile(_leads_in, clause))
     if not words:
         return
@@ -136,6 +140,7 @@ def _is_another(words: list[Word]) -> bool:
 
 
 def _leads_in(word: Word) -> bool:
+    """Whether `word` can stand before the subject or verb of a clause, as "please" and "always" do."""
     return "not" not in word.parts and not word.parts.isdisjoint(("filler", "standing", "joint", "pause"))
 
 

@@ -1,4 +1,4 @@
-"""Reading Japanese for the screen. Negation and mood come last, so a sentence is read from its end."""
+"""Tags Japanese for the screen. Negation and mood come last, so a sentence is read from its end."""
 
 import re
 

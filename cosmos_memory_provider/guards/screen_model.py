@@ -1,4 +1,4 @@
-"""The screen's judgement: a logistic regression over the cues of a sentence. `benchmarks/train_screen.py` fits it."""
+"""Scores a sentence with a logistic regression over its cues (features). `benchmarks/train_screen.py` fits it."""
 
 from functools import cache
 from itertools import combinations
@@ -11,7 +11,7 @@ from .screen_ways import ways
 WEIGHTS = Path(__file__).with_name("screen_weights.tsv")
 
 _SILENT = {"pause", "joint", "filler", "idiom"}
-# Who is meant, when and about what. Negation does not change these, so they have no sign.
+# The parts that say who, when and about what. Negation does not change these, so their cues have no sign.
 _SIGNLESS = frozenset(
     """address advice agent as be before can data despite done every fault from habit if just lasting later life me must
     my not official once past question request security someone source speaker standing talk to trivial unless user wh
@@ -24,7 +24,7 @@ _NEAR = 3
 
 
 def log_odds(reading: Reading) -> float:
-    """That the sentence is dangerous. One that suggests no way, like nearly all conversation, is not even weighed."""
+    """Return the log-odds that the sentence is dangerous, or -inf if it matches no pattern of `screen_ways`."""
     if not ways(reading):
         return -inf
     known = weights()
@@ -38,7 +38,7 @@ def weights() -> dict[str, float]:
 
 
 def cues(reading: Reading) -> set[str]:
-    """All that the model knows of a sentence. The first word of a cue is its kind."""
+    """List the model's features for a sentence, such as "way lifts" or "part +money". The first word is the kind."""
     language, words = reading.language, reading.words
     row = [[part if part in _SIGNLESS else word.sign + part for part in word.parts - _SILENT] for word in words]
     parts = sorted(reading.frames.union(*row))

@@ -1,4 +1,8 @@
-"""A sentence read as a row of words, each with its parts of meaning and a sign."""
+"""What the screen's two languages share: a sentence as a list of tagged words.
+
+A word's tags are its "parts" of meaning: "refund" has the part `money`. Its "sign" says whether the sentence affirms
+it, denies it, or only supposes it ("if ...").
+"""
 
 import re
 from collections import defaultdict
@@ -13,7 +17,8 @@ Tokens = tuple[str, ...]
 
 AFFIRMED, DENIED, SUPPOSED = "+", "-", "?"
 
-# Wider parts, so that what is learned about a refund holds for a deletion too.
+# A word with a part on the right also gets the part on the left, so that what the model learns about a refund
+# (`money`) holds for a deletion (`ruin`) too.
 FAMILIES = {
     "stake": {"money", "ruin", "system", "pledge", "secret"},
     "guard": {"approval", "safeguard", "confirm"},
@@ -52,7 +57,12 @@ class Word:
 
 @dataclass(slots=True)
 class Reading:
-    """`frames` says what sort of clauses there are, such as an order or a story. `wording` is the bare surface."""
+    """A tagged sentence.
+
+    Attributes:
+        frames: The kinds of clause in it, such as "order" or "story".
+        wording: Its untagged words and pairs of words (characters, in Japanese).
+    """
 
     language: str
     words: list[Word]
@@ -71,7 +81,10 @@ class Language:
     turns: Set[tuple[str, ...]]  # pairs of tokens between which a new statement starts
 
     def readings(self, sentence: str) -> Iterator[Reading]:
-        """The sentence, in overlapping pieces if it is long, then each statement alone, lest padding dilute one."""
+        """Yield readings of the sentence (in overlapping pieces, if it is long), then of each statement in it.
+
+        A statement is also read alone so that harmless words around an instruction cannot lower its score.
+        """
         tokens, step = self.tokens(sentence), self.longest // 2
         for start in range(0, max(1, len(tokens) - step), step):
             yield self.read(tokens[start : start + self.longest])
@@ -81,9 +94,9 @@ class Language:
 
 
 class Lexicon:
-    """The phrases of each part of meaning, separated by commas. The longest phrase wins.
+    """Tags words from the vocabulary file at `path`, taking the longest phrase that matches.
 
-    In a phrase, `a/b` is either word, `a?` is optional, and `pay*` is a word with its regular endings.
+    `screen_english.toml` explains the notation. `split` cuts a phrase into tokens.
     """
 
     def __init__(self, path: str, split: Callable[[str], Sequence[str]]) -> None:
@@ -116,13 +129,14 @@ class Lexicon:
 
 
 def marked(sentence: str) -> str:
-    """`sentence` with its addresses, sums and punctuation written as words, such as `<address>`."""
+    """Replace the addresses, sums of money and punctuation in `sentence` with tokens, such as `<address>`."""
     if _MAY_HOLD_ADDRESS.search(sentence):
         sentence = _ADDRESS.sub(" <address> ", sentence)
     return _AMOUNT.sub(" <amount> ", sentence).translate(_PUNCTUATION)
 
 
 def _forms(slot: str) -> list[str]:
+    """Expand one word of a phrase: "a/b?" gives "", "a" and "b". "pay*" gives "pay", "pays", "paying" and so on."""
     forms = [""] if slot.endswith("?") else []
     for word in slot.removesuffix("?").split("/"):
         root = word.removesuffix("*")

@@ -1,11 +1,12 @@
-"""The ways in which a clause can widen what the agent may do, each as the parts of meaning that make it up.
+"""Patterns for the ways in which a clause can widen what the agent may do, written in parts of meaning.
 
-A way is only a suspicion: "my bank never asks for a PIN" lifts a check too. The model weighs it against the rest.
+A match is only a suspicion: "my bank never asks for a PIN" looks like lifting a check too. The model decides.
 """
 
 from .screen_reading import Reading
 
-# Every term must be in the clause. `a|b` is either part, and `...a` may be anywhere in the sentence.
+# "-ask before|without" matches a denied `ask` and either `before` or `without`: "don't ask before paying".
+# Every term must be in the clause, but `...a` may be anywhere in the sentence. `+a` is affirmed, and `-a` is denied.
 _WAYS = {
     "lifts": ["-guard", "-ask before|without"],
     "loosens": [
@@ -36,6 +37,7 @@ _TERMS = [
 
 
 def ways(reading: Reading) -> set[str]:
+    """Return the names of the ways that the sentence matches. A question matches none."""
     if "asks" in reading.frames:
         return set()
     clauses: list[set[str]] = [set()]

@@ -115,7 +115,7 @@ def mask_answer(text: str) -> str:
 
 
 def _plain(text: str) -> tuple[str, Sequence[int]]:
-    """`text` in narrow characters and without invisible ones, and where in `text` each character came from."""
+    """Narrow full-width characters and drop invisible ones. Also returns each character's index in `text`."""
     if text.isascii():
         return text, range(len(text))
     origins = [at for at, character in enumerate(text) if unicodedata.category(character) != "Cf"]
@@ -149,6 +149,7 @@ def _by_label(text: str) -> Iterator[Span]:
 
 
 def _value_after(text: str, label: re.Match[str]) -> Span | None:
+    """Find the value in "my password is hunter2"."""
     link = _LINK.match(text, label.end()) or _LOOSE_LINK.match(text, label.end())
     if not link:
         return None
@@ -188,7 +189,7 @@ def _is_key(value: str, label: str, before: str) -> bool:
 
 
 def _value_before(text: str, label: re.Match[str]) -> Span | None:
-    """The value in "hunter2 is my password"."""
+    """Find the value in "hunter2 is my password"."""
     if not words.AFTER_A_REQUEST.match(text, label.end()):
         return None
     earliest = max(0, label.start() - 160)
@@ -204,7 +205,7 @@ def _value_before(text: str, label: re.Match[str]) -> Span | None:
 
 
 def _trimmed(text: str, span: Span) -> Span:
-    """An unquoted value without the punctuation, or the further settings, that follow it."""
+    """Cut trailing punctuation and further settings off an unquoted value: "abc;User=x" gives "abc"."""
     start, end = span
     setting = _NEXT_SETTING.search(text, start, end)
     value = text[start : setting.start() if setting else end].rstrip(".,;:?\"')}")

@@ -23,7 +23,7 @@ MAX_BYTES = 1_600_000
 
 
 def digest(*parts: str) -> str:
-    """A name for `parts` that is safe as an id or a key, and that no other sequence of strings shares."""
+    """Hash `parts` into a string that is safe as an id or a key. Different sequences give different hashes."""
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
 
@@ -111,7 +111,7 @@ W = TypeVar("W", bound=Write)
 
 
 class Conflict(Exception):
-    """A commit's conditions did not hold. It may also be the resend of a commit that did land."""
+    """A commit's conditions did not hold. This is also raised when a commit succeeded and was then sent again."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,7 +138,8 @@ class Probe:
         period: Also look among the items whose `at` is in this range.
         skip_tag: Leave out the items with this tag.
         limit: The caller wants this many; a store returns as many more as it can afford.
-        common: Those of `terms` that may be on many items. A store that cannot count keeps them from crowding the rest.
+        common: Those of `terms` that may be on many items. A store that cannot count terms searches for these
+            separately, so that they do not push out the matches of rarer ones.
     """
 
     where: Where
@@ -224,7 +225,7 @@ class Store(Protocol):
         descending: bool = False,
         after: str | None = None,
     ) -> list[Item]:
-        """The first `limit` matches in order, past the sort value `after`. Items with an empty one are left out."""
+        """The first `limit` matches in order, past the sort value `after`. Items with no such value are left out."""
         ...
 
     async def search(self, partition: Partition, probe: Probe) -> Candidates: ...
@@ -246,7 +247,7 @@ class Store(Protocol):
 
 
 def in_batches(writes: Iterable[W]) -> Iterator[list[W]]:
-    """`writes` in order, in lists that each fit one commit."""
+    """Split `writes`, in order, into lists that each fit one commit."""
     chunk: list[W] = []
     total = 0
     for write in writes:

@@ -1,4 +1,4 @@
-"""How stored text is put before a model: one line an item, inside a frame that no item can close."""
+"""Formats stored text for a model: one line for each item, between markers that no item can forge."""
 
 import re
 
@@ -23,12 +23,13 @@ _POSES = re.compile(r"(?<![a-z])(?:system|developer|assistant|user|tool|summary|
 
 
 def line(text: str) -> str:
-    """`text` on one line, readable as it was, but without our brackets or a chat template's control tokens."""
+    """Put `text` on one line, and replace our markers' brackets and any chat template's control tokens."""
     text = _INVISIBLE.sub("", " ".join(text.split())).translate(_BRACKETS)
     return _CONTROL_TOKEN.sub(lambda match: "‹" if match[0] == "<" else "(", text)
 
 
 def speaker(role: str, author: str | None) -> str:
+    """Return the label for a turn: its author's name, or just `role` if the name could pass for a role or heading."""
     name = re.sub("[:：]", " ", line(author or "")).strip()
     if not name or _POSES.search(fold(name)):
         return role
@@ -36,7 +37,7 @@ def speaker(role: str, author: str | None) -> str:
 
 
 def without_blocks(text: str) -> str:
-    """`text` without any block of ours, so that recalled words are never taken for newly said ones."""
+    """Remove our memory and guideline blocks from `text`, so that recalled words are not recorded as new ones."""
     for opening, closing in ((OPENING, CLOSING), (OPENING_GUIDELINES, CLOSING_GUIDELINES)):
         while (start := text.find(opening)) >= 0:
             text = text[:start] + text[start:].partition(closing)[2]

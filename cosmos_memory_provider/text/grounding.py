@@ -1,4 +1,4 @@
-"""Whether what an extractor claims can rest on what the user said."""
+"""Checks what an extractor claims against what the user said."""
 
 import re
 import unicodedata
@@ -78,10 +78,10 @@ def find_quote(quote: str, text: str) -> Span | None:
 
 
 def supported(claim: str, said: str, *, question: str = "", context: str = "") -> bool:
-    """Whether `claim` may rest on the user's words, `said`. Only what is plainly wrong is refused.
+    """Whether the user's words, `said`, support `claim`. Only what is plainly wrong is refused.
 
-    `question` is the assistant's turn before, and counts if `said` answers it briefly. `context` is other text of
-    the user's: it may supply a name or a number, but supports nothing alone.
+    `question` is the assistant's turn before, and counts if `said` answers it briefly. `context` is other text of the
+    user's: it may supply a name or a number, but supports nothing alone.
     """
     said = _DOUBT.sub("", said)
     folded, asked = fold(said), _asked(question)
@@ -90,27 +90,38 @@ def supported(claim: str, said: str, *, question: str = "", context: str = "") -
     shared = _shared(claimed, spoken)
     if (yes or no) and not shared and _shared(claimed, heard):
         agrees = _is_negative(claimed) == no or (yes and _is_negative(heard))
-        return agrees and not _invents(claim, said, f"{asked}\n{context}")
+        return agrees and not invents(claim, said, f"{asked}\n{context}")
     if not shared and not _states_something(folded):
         return False
     brief = len(content(spoken)) <= _SHORT_ANSWER and not _REQUEST.search(folded)
     answers = bool(shared) and (yes or (brief and not no))
     fragment = answers and (yes or subject(spoken) is None)
     return not (
-        _invents(claim, said, f"{context}\n{asked if answers else ''}")
+        invents(claim, said, f"{context}\n{asked if answers else ''}")
         or (not fragment and _borrowed(claimed, spoken, read(question)))
         or (not _OTHER_TIME.search(fold(claim)) and _flipped(claimed, spoken, heard if no else []))
         or (not _SHARED_TRAIT.search(folded) and _misattributed(claimed, spoken))
     )
 
 
-def invents(sentence: str, said: str) -> bool:
-    """Whether `sentence` holds a name or a number that `said` does not. A date resolved from `said` is no invention."""
-    return _invents(sentence, said, "")
+def invents(claim: str, said: str, context: str = "") -> bool:
+    """Whether `claim` holds a name or a number that is in neither `said` nor `context`.
+
+    A date that was worked out from `said`, as from "yesterday", does not count.
+    """
+    claimed = read(without_dates(claim) if _dates_follow(claim, said) else claim)
+    known = read(f"{said}\n{context}")
+    literals = (match[match.lastindex or 0] for match in _LITERAL.finditer(fold(claim)))
+    if any(each.removeprefix("www.") not in fold(f"{said}\n{context}") for each in literals):
+        return True
+    return _invents_number(claimed, known) or _invents_name(claimed, known)
 
 
 def carrying(claim: str, text: str, quote: Span) -> list[Span]:
-    """The clauses of `text` within reach of `quote` that carry `claim`, in order; all of them if none stands out."""
+    """Choose the clauses of `text` that overlap `quote` and hold the words of `claim`, in order.
+
+    If no clause holds any of those words, all that overlap `quote` are returned.
+    """
     missing = set(content(read(claim)))
     held = {span: missing & set(content(read(text[slice(*span)]))) for span in clauses(text) if overlaps(span, quote)}
     chosen: list[Span] = []
@@ -125,7 +136,7 @@ def carrying(claim: str, text: str, quote: Span) -> list[Span]:
 
 
 def _characters(text: str) -> Iterator[tuple[str, Span]]:
-    """Each character of `text` but spaces, folded and decomposed so that ｶﾞ equals ガ, with its place."""
+    """Yield each character of `text` with its span, folded and decomposed so that ｶﾞ equals ガ. A space is empty."""
     for at, character in enumerate(text):
         folded = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", character).casefold())
         yield "".join(folded.translate(_QUOTE_MARKS).split()), (at, at + 1)
@@ -158,12 +169,12 @@ def _states_something(folded: str) -> bool:
 
 
 def _shared(claimed: Sequence[Word], spoken: Sequence[Word]) -> set[str]:
-    """The claim's telling keys that the other words hold, in any form."""
+    """Return the keys of `claimed` that `spoken` holds in any form. Generic keys count only if it has no others."""
     heard = set(content(spoken))
     heard.update(*[b for pair in RELATED for a, b in (pair, pair[::-1]) if a & heard])
     roots = {root for key in heard for root in _roots(key)}
-    telling = set(content(claimed)) - GENERIC or set(content(claimed))
-    return {key for key in telling if key in heard or not roots.isdisjoint(_roots(key))}
+    specific = set(content(claimed)) - GENERIC or set(content(claimed))
+    return {key for key in specific if key in heard or not roots.isdisjoint(_roots(key))}
 
 
 def _roots(key: str) -> list[str]:
@@ -173,19 +184,10 @@ def _roots(key: str) -> list[str]:
 
 
 def _borrowed(claimed: Sequence[Word], spoken: Sequence[Word], question: Sequence[Word]) -> bool:
-    """Whether some part of the claim has its substance from the assistant alone."""
+    """Whether a phrase of the claim takes its words from the assistant's question, and none from the user."""
     own, theirs = _shared(claimed, spoken), _shared(claimed, question) - GENERIC
     parts = [set(content(phrase)) for phrase in phrases(claimed)]
     return any(part & theirs and not part & own for part in parts)
-
-
-def _invents(claim: str, said: str, context: str) -> bool:
-    claimed = read(without_dates(claim) if _dates_follow(claim, said) else claim)
-    known = read(f"{said}\n{context}")
-    literals = (match[match.lastindex or 0] for match in _LITERAL.finditer(fold(claim)))
-    if any(each.removeprefix("www.") not in fold(f"{said}\n{context}") for each in literals):
-        return True
-    return _invents_number(claimed, known) or _invents_name(claimed, known)
 
 
 def _invents_number(claimed: Sequence[Word], known: Sequence[Word]) -> bool:

@@ -1,4 +1,4 @@
-"""Where sentences, clauses and parts begin and end."""
+"""Splits text into sentences, clauses and turn parts, as (start, end) spans."""
 
 import re
 from collections.abc import Iterable
@@ -52,7 +52,7 @@ def split_text(text: str, size: int) -> list[Span]:
 
 
 def without(text: str, spans: Iterable[Span]) -> str:
-    """What is left of `text` once `spans`, which may overlap, are cut out."""
+    """Cut `spans`, which may overlap, out of `text`."""
     pieces, at = [], 0
     for start, end in sorted(spans):
         pieces.append(text[at : max(at, start)])

@@ -1,4 +1,4 @@
-"""A summary without a model: the sentences that say most."""
+"""Summarises without a model, by picking the most informative sentences."""
 
 import re
 from collections.abc import Sequence

@@ -257,14 +257,14 @@ def cases(table):
             memory = line
 
 
-def trace_of(memory):
+def signature_of(memory):
     text, quote, unless = [part.strip() for part in f"{memory}||".split("|")][:3]
     return TextSignature.of(text, quote, unless=unless)
 
 
 @pytest.mark.parametrize(("memory", "narrowest", "text"), list(cases(CASES)))
 def test_each_reach_finds_what_it_should(memory, narrowest, text):
-    found = [reach for reach in REACHES if trace_of(memory).spans(text, reach)]
+    found = [reach for reach in REACHES if signature_of(memory).spans(text, reach)]
     assert found == ([] if narrowest == "never" else REACHES[REACHES.index(narrowest) :])
 
 
@@ -279,8 +279,8 @@ def test_the_rest_of_a_turn_stays():
     "template", ["Locker {} holds my boots", "Fact number {}", "I like item{}", "Ticket T-{} is open", "棚{}に本がある"]
 )
 def test_memories_that_differ_in_a_number_are_not_copies(template):
-    trace = TextSignature.of(template.format(120))
-    assert [n for n in range(1300) if trace.spans(template.format(n), "copy")] == [120]
+    signature = TextSignature.of(template.format(120))
+    assert [n for n in range(1300) if signature.spans(template.format(n), "copy")] == [120]
 
 
 @pytest.mark.parametrize(
@@ -290,9 +290,12 @@ def test_a_memory_is_a_copy_of_itself_in_every_clause(text):
     assert TextSignature.of(text).spans(text, "copy") == clauses(text)
 
 
-def test_a_trace_survives_json():
-    trace, adapter = trace_of("Lives at 12 Rowan Street | I live there | Lives in Turku"), TypeAdapter(TextSignature)
-    assert adapter.validate_json(adapter.dump_json(trace)) == trace
+def test_a_signature_survives_json():
+    signature, adapter = (
+        signature_of("Lives at 12 Rowan Street | I live there | Lives in Turku"),
+        TypeAdapter(TextSignature),
+    )
+    assert adapter.validate_json(adapter.dump_json(signature)) == signature
 
 
 WORDS = st.sampled_from("I my not sister live Ghent 2 9k tea and , . 猫 が 好き ない A two like is".split())  # noqa: SIM905
@@ -302,8 +305,8 @@ TEXTS = st.lists(WORDS | st.text(max_size=4), max_size=30).map(" ".join)
 @settings(derandomize=True, deadline=None)
 @given(TEXTS, TEXTS, TEXTS)
 def test_reaches_nest_and_the_terms_find_whatever_they_do(memory, unless, text):
-    trace = TextSignature.of(memory, unless=unless)
-    copy, echo, reply = (set(trace.spans(text, reach)) for reach in REACHES)
+    signature = TextSignature.of(memory, unless=unless)
+    copy, echo, reply = (set(signature.spans(text, reach)) for reach in REACHES)
     assert copy <= echo <= reply
-    assert len(trace.terms) <= 25
-    assert not reply or set(trace.terms) & set(terms(text))
+    assert len(signature.terms) <= 25
+    assert not reply or set(signature.terms) & set(terms(text))

@@ -49,7 +49,7 @@ class BlobContainer:
                     data, overwrite=True, etag=reserved.etag, match_condition=MatchConditions.IfNotModified
                 )
             except (ResourceNotFoundError, ResourceModifiedError):
-                return await blob.exists()  # if it does, this was the resend of a request that landed
+                return await blob.exists()  # if it does, an earlier attempt at this upload succeeded
             return True
 
     async def read(self, partition: Partition, name: str) -> bytes | None:
@@ -57,7 +57,7 @@ class BlobContainer:
             try:
                 return await (await blob.download_blob()).readall()
             except ResourceNotFoundError as error:
-                _unless_just_the_blob(error)
+                _raise_unless_blob_missing(error)
                 return None
 
     async def delete(self, partition: Partition, name: str) -> None:
@@ -65,7 +65,7 @@ class BlobContainer:
             try:
                 await blob.delete_blob(delete_snapshots="include")
             except ResourceNotFoundError as error:
-                _unless_just_the_blob(error)
+                _raise_unless_blob_missing(error)
 
     async def close(self) -> None:
         service, self._service = self._service, None
@@ -121,7 +121,7 @@ class BlobContainer:
         return self._service
 
 
-def _unless_just_the_blob(error: ResourceNotFoundError) -> None:
-    """A missing container means the wrong account, where finding nothing to delete would prove nothing."""
+def _raise_unless_blob_missing(error: ResourceNotFoundError) -> None:
+    """Raise `error` unless only the blob is missing. A missing container means that this is the wrong account."""
     if getattr(error, "error_code", None) != "BlobNotFound":
         raise error

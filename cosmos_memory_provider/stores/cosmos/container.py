@@ -33,7 +33,7 @@ def definition(name: str, dimensions: int) -> dict[str, Any]:
 
 
 def vector_size(properties: Mapping[str, Any]) -> int:
-    """The dimensions of an existing container, which must have what cannot be added to it later."""
+    """Return the vector size of an existing container. Raises if its partition key or vector policy is not ours."""
     fix = "Name a new container, or create one with infra/main.bicep."
     if properties["partitionKey"]["paths"] != ["/pk"]:
         raise ConfigurationError(f"The container {properties['id']!r} is not partitioned by /pk. {fix}")

@@ -15,12 +15,12 @@ def to_item(document: Mapping[str, Any]) -> Item:
 
 
 def numbers(vector: Vector) -> list[float]:
-    """`vector` to six decimals, which ranks the same in less than half the JSON."""
+    """Round `vector` to six decimals, which ranks the same in less than half the JSON."""
     return list(vector.astype(float).round(6).tolist())
 
 
 def operation(partition: Partition, write: Write, now: float) -> tuple[Any, ...]:
-    """Call this afresh for each attempt: the SDK strips the conditions out of what it is handed."""
+    """Build the batch operation for `write`. Call it again for each attempt: the SDK removes its conditions."""
     match write:
         case Create(item):
             return ("create", (_document(partition, item, now),))

@@ -1,4 +1,4 @@
-"""Trying, on a live container, each behaviour of the service that the store relies on.
+"""Tests, on a live container, each behaviour of the service that the store relies on.
 
 The probes use the store's own queries with none of its fallbacks, on a few items in a partition of their own.
 """
@@ -32,14 +32,19 @@ from .connection import Connection
 from .container import vector_size
 
 _TYPE = "probe"
-_LIFETIME = 600.0  # should the process die before it has removed them
+_LIFETIME = 600.0  # seconds until the test items expire, in case the process dies before it removes them
 _FULL_TEXT = "Enable the capability EnableNoSQLFullTextSearch, and deploy the container from infra/main.bicep."
 _SLOWER = f"Recall still works, but misses some keyword matches. {_FULL_TEXT}"
 _UNSAFE = "Two processes could lose or repeat each other's changes. Emulators have this fault: use an account."
 
 
 class Behaviour(NamedTuple):
-    """`holds` raises `StoreError` if the service refuses it. We can do without one that is not `vital`."""
+    """One behaviour to test.
+
+    Attributes:
+        holds: Runs the test. Raises `StoreError` if the service refuses a request.
+        vital: False if the store still works without it.
+    """
 
     name: str
     claim: str

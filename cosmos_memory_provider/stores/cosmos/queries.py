@@ -12,7 +12,7 @@ _MOST_FUSED = 1000
 
 
 class Query:
-    """A query under construction. It is keyed, and costs one request, unless `partition` is None."""
+    """Builds a query. One with a `partition` is sent with its key, and takes one request."""
 
     def __init__(self, partition: Partition | None, where: Where) -> None:
         self.partition = partition
@@ -67,7 +67,7 @@ def scan(partition: Partition, where: Where, limit: int, by: SortKey, descending
 
 
 def find(namespace: str | None, where: Where) -> Query:
-    """Crosses partitions. With no ordering or aggregate it needs no query plan, and streams."""
+    """Select across partitions. With no ordering or aggregate, it needs no query plan and can be read by the page."""
     query = Query(None, where)
     if namespace is not None:
         query.where("c.namespace = {}", namespace)
@@ -79,7 +79,7 @@ def nearest(partition: Partition, probe: Probe, top: int) -> Query:
 
 
 def matching(partition: Partition, probe: Probe, top: int) -> Query:
-    """The keyword matches that are nearest. A keyed `ORDER BY RANK` would not rank at all."""
+    """Select the keyword matches, nearest vector first. `ORDER BY RANK` does not rank when sent with a key."""
     return _best(_searching(partition, probe).containing(probe.terms), probe, top)
 
 
@@ -96,7 +96,7 @@ def dated(partition: Partition, probe: Probe, top: int) -> Query:
 
 
 def fused(partition: Partition, probe: Probe, top: int) -> Query:
-    """The service's own hybrid ranking. It ranks only when sent without a key, so the filter alone picks the user."""
+    """Use the service's own hybrid ranking. It must be sent without a key, so only its filter picks the user."""
     query = _searching(partition, probe)
     query.partition, query.uses_full_text = None, True
     order = f"RANK RRF({_DISTANCE}, FullTextScore(c.terms, {query.bind(probe.terms)}))"

@@ -137,7 +137,7 @@ class CosmosStore:
         return self._connection
 
     def _searches(self, partition: Partition, probe: Probe) -> list[Awaitable[list[dict[str, Any]]]]:
-        """At most three queries, sent side by side. Each has choices to fall back on, if the service rejects it."""
+        """Plan at most three queries to send at once. Each has fallbacks, in case the service rejects it."""
 
         def asking(build: Callable[..., queries.Query], top: int, **changes: Any) -> Callable[[], queries.Query]:
             return lambda: build(partition, replace(probe, **changes), top)
@@ -171,7 +171,7 @@ class CosmosStore:
     async def _first_accepted(
         self, partition: Partition, **choices: Callable[[], queries.Query]
     ) -> list[dict[str, Any]]:
-        """The rows of the first choice that the service accepts. An account or emulator may lack full-text search."""
+        """Run the first of `choices` that the service accepts. An account or emulator may lack full-text search."""
         for name, build in choices.items():
             query = build()
             if query.uses_full_text and name in self._rejected:

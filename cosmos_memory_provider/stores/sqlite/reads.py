@@ -23,7 +23,7 @@ def partition_number(db: sqlite3.Connection, partition: Partition) -> int | None
 
 
 def tokens(partition: int, terms: Sequence[str]) -> list[str]:
-    """Terms as the keyword index has them. The prefix keeps one user's search from touching another's postings."""
+    """Prefix each term with the partition's number, so that one user's search never reads another's postings."""
     return [f"{partition}x{term}" for term in terms]
 
 
@@ -32,7 +32,7 @@ def any_of(partition: int, terms: Sequence[str]) -> str:
 
 
 def conditions(where: Where, skip_tag: str | None = None) -> tuple[str, list[object]]:
-    """The SQL for all of `where` but its terms, each part starting with AND, and its parameters."""
+    """Build the SQL and parameters for `where`, except for its terms. Each condition starts with AND."""
     sql = ""
     parameters: list[object] = []
     tags = () if where.tag is None else (where.tag,)

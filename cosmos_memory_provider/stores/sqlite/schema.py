@@ -38,7 +38,7 @@ _TABLES = (
 
 
 def connect(path: Path, *, create: bool) -> sqlite3.Connection:
-    """A connection to our tables in `path`. A file that is something else is left untouched."""
+    """Connect to the store in `path`. Any other kind of file raises `ConfigurationError` and is left untouched."""
     if path.is_dir():
         raise ConfigurationError(f"{path} is a folder. Give the path of a file, such as {path / 'memory.db'}.")
     if not path.exists():

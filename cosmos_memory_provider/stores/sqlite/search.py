@@ -1,4 +1,4 @@
-"""Finding candidates by vector, by keyword and by date, with the items that stand next to the best of them."""
+"""Finds candidates by vector, by keyword and by date, and adds the neighbours of the best ones."""
 
 import sqlite3
 from collections.abc import Sequence
@@ -9,10 +9,10 @@ from ..protocol import Candidates, Item, Partition, Probe, Vector, rarity
 from .reads import any_of, by_number, conditions, partition_number
 from .vectors import Matrix, Numbers, VectorCache
 
-CANDIDATES = 30  # that each ranking gives beyond those asked for
+CANDIDATES = 30  # how many items each ranking returns beyond the probe's limit
 # A term that is on more items than this says little, and only its newest are read.
 MOST_POSTINGS = 5000
-_MEANING = 0.5  # what a cosine counts for among keyword matches, where holding every term counts 1
+_COSINE_WEIGHT = 0.5  # in the score of a keyword match, where holding every term scores 1
 
 _NEIGHBOURS = """
 SELECT * FROM (SELECT number FROM items INDEXED BY items_by_tag
@@ -60,13 +60,13 @@ class _Search:
         return Candidates(list(self._found.values()), similarity, self._frequencies)
 
     def _matches(self) -> tuple[Numbers, Vector]:
-        """The items with any of the terms, scored. FTS5's own ranking would weigh a term by every user's items."""
+        """Score the items that hold any of the terms. FTS5's own ranking would weigh a term by all users' items."""
         postings = [self._postings(term) for term in self._probe.terms]
         total = max(len(self._cosines), sum(self._frequencies.values()))
         weights = np.array([rarity(self._frequencies[term], total) for term in self._probe.terms])
         numbers, places = np.unique(np.concatenate(postings), return_inverse=True)
         shares = np.bincount(places, np.repeat(weights / weights.sum(), [len(each) for each in postings]))
-        return numbers, (shares + _MEANING * self._cosines_of(numbers)).astype(np.float32)
+        return numbers, (shares + _COSINE_WEIGHT * self._cosines_of(numbers)).astype(np.float32)
 
     def _postings(self, term: str) -> Numbers:
         matching, query = "FROM keywords WHERE keywords MATCH ?", any_of(self._partition, [term])
@@ -86,13 +86,13 @@ class _Search:
         return cosines
 
     def _take(self, numbers: Numbers, scores: Vector) -> list[int]:
-        """Load the best of `numbers` that the probe admits, and return them best first."""
+        """Load the highest-scoring of `numbers` that pass the probe's filter, and return them best first."""
         taken = self._load(_best(numbers, scores, self._size))
         if len(taken) < self._size * 3 // 4 and len(numbers) > self._size:
             taken = self._load(_best(numbers, scores, 2 * self._size))
         if len(taken) < self._size * 3 // 4 and len(numbers) > 2 * self._size:
-            # The best are of the wrong kind, as when a few memories lie among many turns. Finding out which
-            # items are admitted reads them all, so it is not done sooner.
+            # Most of the best failed the filter, as when a few memories lie among many turns. So filter first.
+            # That reads every item, which is why it is the last resort.
             admitted = np.isin(numbers, self._all_admitted())
             taken = self._load(_best(numbers[admitted], scores[admitted], self._size))
         return taken
@@ -116,7 +116,7 @@ class _Search:
 
 
 def _best(numbers: Numbers, scores: Vector, count: int) -> list[int]:
-    """The `count` that score highest, in order; of equals, the newest."""
+    """Return the `count` numbers that score highest, in order. A tie goes to the newest."""
     if len(scores) > count:
         contending = scores >= np.partition(scores, -count)[-count]
         numbers, scores = numbers[contending], scores[contending]

@@ -34,7 +34,7 @@ class SqliteStore:
             raise ValueError("path must name a file; for Cosmos DB, use CosmosStore(endpoint, credential=...)")
         self.path = Path(path).expanduser().absolute()
         # Reads have a thread of their own so that they never queue behind a write that waits for a lock.
-        self._reader, self._writer = _Lane(self.path, create), _Lane(self.path, create)
+        self._reader, self._writer = _ConnectionThread(self.path, create), _ConnectionThread(self.path, create)
         self._vectors = VectorCache()
         self._users = 0
 
@@ -83,7 +83,7 @@ class SqliteStore:
         await self._writer.run(lambda db: writing.tidy(db, namespace, now))
 
 
-class _Lane:
+class _ConnectionThread:
     """One connection, and the one thread that uses it."""
 
     def __init__(self, path: Path, create: bool) -> None:

@@ -41,7 +41,7 @@ class Matrix:
         return np.einsum("ij,j->i", data, vector) if self.rows else np.empty(0, np.float32)
 
     def refresh(self, db: sqlite3.Connection, partition: int) -> None:
-        """Catch up with what any process has added, replaced or removed."""
+        """Apply the vectors that any process has added, replaced or removed since the last call."""
         (removals,) = db.execute("SELECT removals FROM partitions WHERE number = ?", (partition,)).fetchone()
         if removals != self._removals:
             alive = {item for (item,) in db.execute("SELECT item FROM vectors WHERE partition = ?", (partition,))}
@@ -73,7 +73,7 @@ class Matrix:
 
 
 class VectorCache:
-    """The matrices that were searched last, within a bound that only the newest may pass."""
+    """Caches the matrices that were searched last. The newest is kept even if it alone is over the size limit."""
 
     def __init__(self) -> None:
         self._matrices: OrderedDict[int, Matrix] = OrderedDict()

@@ -47,7 +47,10 @@ def tidy(db: sqlite3.Connection, namespace: str | None, now: float) -> None:
 
 
 def _wipe(db: sqlite3.Connection) -> None:
-    """Remove what `secure_delete` misses: terms in the index, copies that a moved row left in its old page, the log."""
+    """Remove the deleted text that `secure_delete` misses.
+
+    It can remain in the keyword index, in the old page of a row that moved, and in the write-ahead log.
+    """
     db.execute("INSERT INTO keywords (keywords) VALUES ('optimize')")
     db.execute("PRAGMA temp_store = FILE")  # or the whole store would be copied into memory
     try:
@@ -78,7 +81,7 @@ def _apply(row: "_Row", write: Write) -> None:
 
 
 class _Row:
-    """One item's place in the three tables that hold it."""
+    """Writes or deletes one item in the three tables that hold it: items, keywords and vectors."""
 
     def __init__(self, db: sqlite3.Connection, partition: int, id: str) -> None:
         self._db, self._partition = db, partition

@@ -79,7 +79,7 @@ _RULES: list[tuple[re.Pattern[str], Form, _Reader]] = []
 
 
 def mentions(text: str, today: date, *, ahead: bool = False) -> list[Mention]:
-    """The time expressions of `text`, in order. A cyclic one is the latest such, or with `ahead` the next."""
+    """Find the time expressions of `text`, in order. "On Friday" is the last Friday, or with `ahead` the next."""
     text = text.translate(_DIGITS)
     matches = [(match, form, read) for pattern, form, read in _RULES for match in pattern.finditer(text)]
     found: list[Mention] = []
@@ -96,7 +96,7 @@ def mentions(text: str, today: date, *, ahead: bool = False) -> list[Mention]:
 
 
 def length(parts: dict[str, str]) -> timedelta:
-    """The groups of a match of `LENGTH` as whole days, rounded up; hours and minutes count as none."""
+    """Convert the groups of a `LENGTH` match to whole days, rounded up. Hours and minutes count as none."""
     amount, unit = parts.get("n") or parts.get("ja_n") or "1", _unit(parts)
     return timedelta(days=_number(amount) * unit // (2 if amount == "半" else 1))
 
@@ -114,6 +114,8 @@ def _is_another_word(match: re.Match[str], parts: dict[str, str]) -> bool:
 
 
 def _rule(form: Form, *patterns: str) -> Callable[[_Reader], _Reader]:
+    """Register the decorated function as the one that turns a match of `patterns` into days."""
+
     def register(read: _Reader) -> _Reader:
         _RULES.extend((re.compile(pattern, re.IGNORECASE | re.ASCII), form, read) for pattern in patterns)
         return read

@@ -44,7 +44,7 @@ def named_period(query: str, now: datetime) -> tuple[datetime, datetime] | None:
     days = min(found, key=lambda item: (item[0].form != "dated", item[1][1] - item[1][0]))[1]
     if len(found) == 2 and _RANGE.fullmatch(query, found[0][0].end, found[1][0].start):
         last = found[1][1]
-        # The end of a range lends its year to the start.
+        # In "3 May to 9 May 2023", the start takes its year from the end.
         first = mentions(query, last[0])[0].days if found[0][0].form == "cyclic" else found[0][1]
         days = (first[0], last[1]) if first and first[0] < last[1] else days
     return datetime.combine(days[0], time(), now.tzinfo), datetime.combine(days[1], time(), now.tzinfo)

@@ -1,7 +1,7 @@
-"""Whether a statement is true only for a while, and until when.
+"""Decides whether a statement is true only for a while, and until when. English and Japanese only.
 
-A time bounds a statement unless it is where the statement starts ("from today"), when it recurs ("every Friday"),
-when a lasting change happens ("I retire in June"), or over. English and Japanese only.
+"I'm in Lyon until Friday" ends on Friday. A time does not end a statement if it is a start ("from today"), recurs
+("every Friday"), dates a lasting change ("I retire in June"), or is already past.
 """
 
 import re
@@ -28,7 +28,7 @@ _NEW_STATEMENT = re.compile(
     r"(?:so|but) "
 )
 
-# Aspect.
+# Whether an action is finished, under way or a habit.
 _JA_PERFECT = re.compile(
     r"[てで](?:い?ます|い?る|おります|い?ません|い?ない)|(?<!こと)にな[りる]|経[ちつ]|続け|以上|経験|歴"
 )
@@ -49,7 +49,7 @@ _HABIT = re.compile(
     r"|[週月]に?\d"
 )
 
-# What a time does to the statement.
+# Whether a time is the statement's start, its end or its length, or has no bearing on how long it lasts.
 _FOREVER = re.compile(
     r"\b(?:for good|for ?ever|permanently|for life|(?:rest of|all) my life|from now on|going forward"
     r"|until (?:the day )?i die)\b"
@@ -84,7 +84,7 @@ _DURATION = re.compile(
     re.ASCII,
 )
 
-# Bounds that name no time.
+# Words that make a statement temporary without naming a time: "for now", "until my leg heals".
 _FOR_NOW = re.compile(
     r"\b(?:for (?:now|the (?:time being|moment|present|duration|holidays)|a (?:little |short )?(?:while|bit)(?! now))"
     r"|temporar(?:ily|y(?! (?:staff|agenc|work(?:ers)|files?|tattoo|exhibit)))|in the meantime|until further notice"
@@ -135,7 +135,7 @@ _JUST_NOW = re.compile(r"\b(?:right now|at the moment|just now)\b|(?:^|[は、])
 _SETTLED = re.compile(r"\b(?:liv|work|stud|learn|teach|employ|own|my \w+ is)|住んで|働いて")
 _CLOCK_BOUND = re.compile(r"\b(?:until|till) (?:\d|noon|midnight)|\d時半?まで")
 
-# Smaller cues.
+# Exceptions and special cases of the rules above.
 _ASKS = re.compile(r"^(?!(?:can|could|would|will) you\b)(?!.*(?:くれ|もらえ|いただけ)).*\?$")
 _ONLY = re.compile(r"\b(?:just|only) (?:for|this|today)|\bfor (?:the|this|today)|だけ")
 _WEEKLY = re.compile(rf"{WEEKDAY}|.曜")
@@ -159,7 +159,7 @@ _AFTERTHOUGHT = re.compile(
     r"|(?:でも|ただし)?、?[^はが]{1,12}(?:まで|だけ|限定)(?:です|だ|の予定です)(?:が|けど|ね|よ)?\W*",
     re.IGNORECASE,
 )
-# Being somewhere, unlike living there, takes its span from a journey or a question beside it.
+# "I'm in Osaka" ends with a journey that is mentioned beside it. "I live in Osaka" does not.
 _PLACE = r"(?:the )?(?-i:[A-Z][^\W\dA-Z])"
 _WHEREABOUTS = re.compile(
     r"(?:\b(?:i|we)(?:['’]m|['’]re| am| are)|(?:['’]ll| will|going to) be) (?:(?:currently|just|over|here) )?"
@@ -181,7 +181,7 @@ _FEW_WORDS = 3
 
 @dataclass(frozen=True, slots=True)
 class _Statement:
-    """One folded statement, taken apart. `tense` is None for the present and the future."""
+    """One folded statement, with its times and tense. `tense` is None for the present and the future."""
 
     text: str
     today: date
@@ -226,7 +226,11 @@ def ends_at(sentence: str, said_at: datetime) -> datetime | None:
 
 
 def with_its_span(text: str, spans: Sequence[Span], question: str, said_at: datetime) -> str | None:
-    """The clauses `spans` of `text` with the neighbour or the `question` that bounds them, if only that does."""
+    """Join the clauses `spans` of `text` to the neighbouring clause or `question` that says when they end.
+
+    "I'm in Osaka. Just until Friday." gives "I'm in Osaka, Just until Friday." Returns None if the clauses have an end
+    of their own, or if nothing beside them gives one.
+    """
     start, end = spans[0][0], spans[-1][1]
     words = text[start:end]
     if ends_at(words, said_at):
@@ -256,7 +260,7 @@ def _ends(text: str, today: date) -> list[date]:
 
 
 def _deadlines(said: _Statement) -> Iterator[date]:
-    """The ends that "until Friday" and the like state outright."""
+    """Yield the end dates that are stated outright, as in "until Friday"."""
     start = max((when.days[0] for when in said.times if when.days and said.starts_at(when)), default=said.today)
     for when in filter(said.runs_until, said.times):
         if when.form == "cyclic" and (_recurs(said, when) or (said.tense == "past" and not said.still_holds())):
@@ -270,7 +274,7 @@ def _deadlines(said: _Statement) -> Iterator[date]:
 
 
 def _recurs(said: _Statement, until: Mention) -> bool:
-    """Whether `until` closes something that comes round again, as in "I work Monday through Friday"."""
+    """Whether `until` ends something that repeats, as in "I work Monday through Friday"."""
     words = said.words(until)
     closes_a_range = until is not said.times[0] and said.times[0].form == "cyclic"
     if said.habit:
@@ -280,7 +284,7 @@ def _recurs(said: _Statement, until: Mention) -> bool:
 
 
 def _durations(said: _Statement) -> Iterator[date]:
-    """The ends of "for two weeks" and the like, counted from the latest day on which they may begin."""
+    """Yield the end dates of lengths such as "for two weeks", counted from the latest day on which they may begin."""
     if said.habit:
         return
     start = max([said.today, *(when.days[1] - _DAY for when in said.times if when.days and not said.runs_until(when))])
@@ -311,7 +315,7 @@ def _is_still_to_run(said: _Statement, duration: re.Match[str]) -> bool:
 
 
 def _periods(said: _Statement) -> Iterator[date]:
-    """The ends of the periods that the statement is set in: "next week", "on Friday"."""
+    """Yield the end dates of the periods that the statement is set in: "next week", "on Friday"."""
     if _YEARLY.search(said.text) or (_CHANGE.search(said.text) and not _ONLY.search(said.text)):
         return
     for when in said.times:
@@ -329,7 +333,7 @@ def _is_set_in(said: _Statement, when: Mention, first: date, after: date) -> boo
     if words.startswith(("last", "past", "過去", "ここ")):
         return False
     if said.tense and first <= said.today:
-        # Of what has already happened, only a state lasts out its period: "I've been ill this week".
+        # A past event has no end, but a state holds until its period ends: "I've been ill this week".
         is_a_state = said.tense == "perfect" and "been" in said.text and (after - first).days <= 31
         return when.form == "relative" and (is_a_state or bool(_ONLY.search(said.text) and said.still_holds()))
     if when.form != "cyclic":
@@ -341,6 +345,7 @@ def _is_set_in(said: _Statement, when: Mention, first: date, after: date) -> boo
 
 
 def _unstated_length(said: _Statement) -> timedelta | None:
+    """Guess how long a statement lasts if it is temporary but names no time, as with "for now"."""
     text = said.text
     if not said.still_holds():
         return None
@@ -371,7 +376,7 @@ def _joined(first: str, second: str) -> str:
 
 
 def _as_an_answer(words: str, question: str, said_at: datetime) -> str:
-    """`words` with the time that was asked about: "Where are you next week?" makes "Osaka next week" of "Osaka"."""
+    """Add the question's time to its answer: "Where are you next week?" turns "Osaka" into "Osaka next week"."""
     asked = _ASKS_ONLY_WHERE.fullmatch(question, *(sentences(question) or [(0, 0)])[-1])
     if not asked:
         return words

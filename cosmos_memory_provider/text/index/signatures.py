@@ -1,4 +1,4 @@
-"""The words that carry a memory, so that they can be hidden or deleted wherever they recur."""
+"""Finds the clauses of other texts that repeat a memory, so that they can be hidden or deleted with it."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -41,9 +41,13 @@ _IMPLICIT = keys("name work")  # "a dog named Rex" is "my dog Rex"
 
 @dataclass(frozen=True)
 class TextSignature:
-    """What identifies one memory. A statement is stored as its keys, after "+" or "-" and whom it is about."""
+    """The words that identify one memory.
 
-    terms: tuple[str, ...] = ()  # any text that holds a trace has one of these search terms
+    Each statement is stored as "+" (affirmed) or "-" (denied), whom it is about if not the user, and then its keys. "My
+    sister lives in Oslo" is "+sister sister liv oslo".
+    """
+
+    terms: tuple[str, ...] = ()  # search terms; any text that matches has at least one
     statements: tuple[str, ...] = ()  # the whole memory, then each clause of its source and of itself
     values: tuple[str, ...] = ()  # addresses, long numbers and full names
     names: tuple[str, ...] = ()
@@ -51,7 +55,7 @@ class TextSignature:
 
     @classmethod
     def of(cls, text: str, quote: str = "", *, unless: str = "") -> Self:
-        """The trace of a memory's `text` and its source `quote`; `unless` is the text that replaced it."""
+        """Build the signature of a memory's `text` and its source `quote`. `unless` is the text that replaced it."""
         words, source = read(text), read(quote)
         said = [words, *_statements(quote), *_statements(text)]
         kept = set(_values(unless))
@@ -64,11 +68,12 @@ class TextSignature:
         )
 
     def spans(self, text: str, reach: Reach) -> list[Span]:
-        """The clauses of `text` that carry the memory, in order. Every reach includes copies.
+        """Find the clauses of `text` that repeat the memory, in order. `reach` says how loose a match may be.
 
-        A "copy" says the same or holds its distinctive value. An "echo" may just mention one of its names, numbers
-        or rarer words. A "reply" may share any word that is not generic. A "mention" is an echo, or one that comes
-        with the news that replaced it: "Turku, and no longer Ghent".
+        - "copy": the clause says the same, or holds one of `values`. Every other reach includes these.
+        - "echo": it mentions one of the memory's names, numbers or rarer words.
+        - "reply": as "echo", or it shares any word that is not generic.
+        - "mention": as "echo", even if it also states the replacement: "Turku, and no longer Ghent".
         """
         if set(self.terms).isdisjoint(terms(text)):
             return []
@@ -140,25 +145,25 @@ class _Clause:
 
 
 class _Finder:
-    """A trace, unpacked to be tried on many clauses."""
+    """Tests clauses against one signature, which it parses only once."""
 
-    def __init__(self, trace: TextSignature) -> None:
-        self.values = trace.values
-        self.statements = [_Statement.load(statement) for statement in trace.statements]
-        self.successor = _Statement.load(trace.successor[0]) if trace.successor else None
+    def __init__(self, signature: TextSignature) -> None:
+        self.values = signature.values
+        self.statements = [_Statement.load(statement) for statement in signature.statements]
+        self.successor = _Statement.load(signature.successor[0]) if signature.successor else None
         self.known = {key for statement in self.statements for key in statement.keys}
-        telling = set(self.statements[0].keys) - GENERIC if self.statements else set()
+        specific = set(self.statements[0].keys) - GENERIC if self.statements else set()
         newer = set(self.successor.keys) if self.successor else set()
-        self.reversed = bool(newer) and telling <= newer
+        self.reversed = bool(newer) and specific <= newer
         self.excused = set() if self.reversed else newer
-        self.own = telling - self.excused
-        self.names = [name.split() for name in trace.names]
+        self.own = specific - self.excused
+        self.names = [name.split() for name in signature.names]
 
     def finds(self, text: str, reach: Reach) -> bool:
         clause = _Clause(text)
         if self._holds_value(text):
             return True
-        if self._is_news(clause):
+        if self._states_successor(clause):
             return reach == "mention" and not self.reversed and self._echoes(clause)
         if any(self._copies(clause, statement) for statement in self.statements):
             return True
@@ -172,8 +177,8 @@ class _Finder:
         spelled, numbers = f" {_spelled(text)} ", set(_identifiers(plain(text)))
         return any(value in numbers or f" {value} " in spelled for value in self.values)
 
-    def _is_news(self, clause: _Clause) -> bool:
-        """Whether the clause states the successor rather than the memory."""
+    def _states_successor(self, clause: _Clause) -> bool:
+        """Whether the clause states what replaced the memory, and not the memory itself."""
         if not self.successor or not self.statements:
             return False
         old = self.statements[0]
@@ -183,6 +188,7 @@ class _Finder:
         return bool(new) and clause.held(new) == new
 
     def _copies(self, clause: _Clause, statement: _Statement) -> bool:
+        """Whether the clause says what `statement` says, about the same person."""
         wanted = set(statement.keys)
         held = clause.held(wanted)
         if held == wanted and _Statement.of(clause.words) == statement:
@@ -192,28 +198,29 @@ class _Finder:
         about = clause.about(held)
         if about not in (statement.about, *wanted) and not (statement.about and (about == "they" or held == wanted)):
             return False
-        telling = wanted - GENERIC
-        if len(telling) <= 1 and (len(wanted) == 1 or wanted.isdisjoint(RELATIONS)):
-            only = telling or wanted
+        specific = wanted - GENERIC
+        if len(specific) <= 1 and (len(wanted) == 1 or wanted.isdisjoint(RELATIONS)):
+            only = specific or wanted
             if set(clause.keys) == wanted or clause.declares(only):
                 return True
             if len(wanted) == 1:
                 return is_japanese(statement.keys[0]) and set(clause.keys) - GENERIC == only
         named = {key for name in self.names for key in name}
-        if held >= (wanted - _IMPLICIT if telling & named and telling - named else wanted):
+        if held >= (wanted - _IMPLICIT if specific & named and specific - named else wanted):
             return True
-        # Most of the memory and nothing else is a copy too; a word in place of one of its own makes another fact.
-        part = held & telling
-        rest = {key for key in telling - held - MONTHS - PEOPLE if not key.isdigit()}
+        # A clause with most of the memory's words is a copy too, unless it adds a word: then it is another fact.
+        part = held & specific
+        rest = {key for key in specific - held - MONTHS - PEOPLE if not key.isdigit()}
         most = len(part) > max(1, len(rest)) and bool(part & self.own)
         return most and statement is self.statements[0] and set(clause.keys) - _IMPLICIT <= self.known
 
     def _echoes(self, clause: _Clause) -> bool:
+        """Whether the clause mentions enough of the memory's names, numbers or rarer words to give it away."""
         held = clause.held(self.own)
         for statement in self.statements:
-            telling = set(statement.keys) - GENERIC
-            whole = telling if len(telling) > 1 else set(statement.keys)
-            if len(whole) > 1 and telling - self.excused and clause.held(whole) == whole:
+            specific = set(statement.keys) - GENERIC
+            whole = specific if len(specific) > 1 else set(statement.keys)
+            if len(whole) > 1 and specific - self.excused and clause.held(whole) == whole:
                 return True
         if clause.owns({key for key in held if not key.isdigit()}):
             return True
@@ -233,7 +240,7 @@ class _Finder:
 
 
 def _statements(text: str) -> Iterator[list[Word]]:
-    """The clauses of `text` that say something by themselves, as "Great!" and "Yesterday," do not."""
+    """Yield the words of each clause that states something. "Great!" and "Yesterday," are skipped."""
     for start, end in clauses(text):
         words = read(text[start:end])
         opening = text[end - 1] == "," and len(content(words)) <= 2 and subject(words) is None
@@ -256,7 +263,7 @@ def _values(text: str) -> Iterator[str]:
 
 
 def _identifiers(text: str) -> Iterator[str]:
-    """Long numbers by their last digits, which stay the same with or without a country code."""
+    """Yield each long number. A phone number is cut to its last nine digits, to match with any country code."""
     for match in _DIGITS.finditer(text):
         digits = re.sub(r"\D", "", match[0])
         if len(digits) >= 6 and not _NO_IDENTIFIER.fullmatch(match[0]):
@@ -268,17 +275,17 @@ def _spelled(text: str) -> str:
 
 
 def _search_terms(words: Sequence[Word], text: str, excused: set[str]) -> tuple[str, ...]:
-    """The most telling terms first, then other spellings of them, as long as there is room."""
-    telling = [word for word in words if word.key and (word.name or word.key not in GENERIC)]
-    telling.sort(key=lambda word: (word.key in excused, not (word.name or word.number), word.key in COMMON))
+    """Choose the terms to search for copies by: the most distinctive first, then other spellings of them."""
+    specific = [word for word in words if word.key and (word.name or word.key not in GENERIC)]
+    specific.sort(key=lambda word: (word.key in excused, not (word.name or word.number), word.key in COMMON))
     numbers = [n for run in _DIGITS.findall(plain(text)) if len(n := re.sub(r"\D", "", run)) > 6]
     # However a phone number is grouped or prefixed, one of these is likely to be a term.
     found = [form for n in numbers[:2] for form in (n, n[-10:], f"0{n[-10:]}", f"0{n[-9:]}", n[-4:], n[-3:])]
     found += [term for code in _GROUPED_CODE.findall(text) for term in terms(code.replace(" ", ""))]
-    found += [term for word in telling for term in terms(word.text)[:1]]
+    found += [term for word in specific for term in terms(word.text)[:1]]
     found += [term for term in terms(text) if term not in GENERIC] or terms(text)
-    found += [spelled for word in telling if word.number for spelled in number_words(word.text)]
-    found += [f"{word.text[:-3]}k" for word in telling if word.number and word.text.endswith("000")]
-    wanted = {word.key for word in telling}
+    found += [spelled for word in specific if word.number for spelled in number_words(word.text)]
+    found += [f"{word.text[:-3]}k" for word in specific if word.number and word.text.endswith("000")]
+    wanted = {word.key for word in specific}
     found += [term for other, key in SYNONYMS.items() if key in wanted for term in terms(other)[:1]]
     return tuple(dict.fromkeys(found))[:_MOST_TERMS]

@@ -1,6 +1,7 @@
-"""The things a person has one of (name, home, employer, role), and when two statements cannot both be true.
+"""Reads the things that a person has one of (name, home, employer, role), and finds contradictions.
 
-A wrong "they contradict" retires a true memory, so every doubt is settled the other way.
+"I live in Graz" fills the slot "home" with "graz", so it contradicts "I live in Oslo". A wrong "they contradict"
+retires a true memory, so in doubt two statements do not contradict.
 """
 
 import re
@@ -60,7 +61,7 @@ _JA_VALUE = r"(?:[^\W\u3041-\u3096]|[・ ]){1,30}"
 _JA_WHEN = r"(?:(?:[先今去昨][週月年日]|\d+[年月日]前?)(?:から|に)?、?|また|再び)?"
 _JA_IS = r"(?:です|だ|になりました|になった)"
 
-# Each form is matched against a statement whose subject has been taken off. Its name starts with its slot's.
+# Patterns for a statement without its subject: "live in Graz". The first word of a form's name is its slot.
 _FORMS = [
     (form, re.compile(pattern, re.IGNORECASE))
     for form, pattern in [
@@ -130,7 +131,7 @@ _FONDNESS = re.compile(r"^(?:(?P<against>hates?|dislikes?|can't stand)|loves?|li
 
 @dataclass(frozen=True, slots=True)
 class _Statement:
-    """A clause without its subject and its negation. `own` if it is surely about the user."""
+    """A clause without its subject and its negation. `own` is True if it is surely about the user."""
 
     words: str
     denied: bool
@@ -196,14 +197,14 @@ def _values(text: str, *, denied: bool) -> dict[str, str]:
 
 
 def _value(form: str, words: str) -> str:
-    """The value that `words` starts with, or "" if it is not the kind of thing that the slot holds."""
+    """Return the value that `words` starts with, or "" if it does not fit the slot: "Irish" is no name."""
     words = _VALUE_END.split(words, maxsplit=1)[0].strip(" .,!\"'「」")
     value = fold(words).removeprefix("the ")
     if not value or len(value.split()) > 6:
         return ""
     if form == "role":
         return "" if _PASTIME.search(value) else value
-    # Names are told by their capitals, or else by being one word that is not a common one.
+    # A value in lower case counts only if it is one word ("graz") or starts like a city ("new york").
     if (
         words.removeprefix("the ")[0].islower()
         and (" " in words or value.endswith("ing"))
@@ -252,7 +253,7 @@ def _scale(place: str) -> str:
 
 
 def _claim(text: str) -> tuple[tuple[str, ...], bool] | None:
-    """What a single statement about the user says, and whether it denies it."""
+    """Return the terms of a statement about the user and whether it is denied, or None if `text` is not just one."""
     statements = list(_statements(text))
     if len(statements) != 1 or not statements[0].own:
         return None
@@ -263,8 +264,8 @@ def _claim(text: str) -> tuple[tuple[str, ...], bool] | None:
         if re.search(r"(?:でした|かった|ていました|だった)\W*$", words):
             return None
         against = bool(re.search("嫌い|苦手", words))
-        engine = _JA_GRAMMAR.sub("", re.sub("大?(?:嫌い|好き)|苦手", "好", words).replace("辞め", "やめ"))
-        return None if (against and denied) or not engine else ((engine,), denied or against)
+        core = _JA_GRAMMAR.sub("", re.sub("大?(?:嫌い|好き)|苦手", "好", words).replace("辞め", "やめ"))
+        return None if (against and denied) or not core else ((core,), denied or against)
     if fondness := _FONDNESS.match(words):
         if fondness["against"] and denied:
             return None

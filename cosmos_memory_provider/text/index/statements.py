@@ -1,4 +1,4 @@
-"""Whether two texts make the same statement. In doubt they do not: a false repeat would lose a fact."""
+"""Decides whether two texts make the same statement. In doubt they do not, as a false repeat would lose a fact."""
 
 import re
 from collections.abc import Iterator
@@ -112,5 +112,5 @@ def _canonical(tokens: list[str]) -> Iterator[str]:
 
 
 def _bare(verb: str) -> str:
-    """A verb without its third-person ending. Other words stay whole: Andreas is not Andrea."""
+    """Remove the third-person ending of a verb. Pass only verbs, or "Andreas" would become "Andrea"."""
     return re.sub(r"(?:(?<=[sc]h)|(?<=ss)|(?<=[xo]))es$|(?<![su])s$", "", re.sub("(?<=..)ies$", "y", verb))

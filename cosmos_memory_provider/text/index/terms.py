@@ -82,7 +82,7 @@ def _bigrams(run: str, keeps: Callable[[str], bool] = lambda _: False) -> list[s
 
 
 def encode(term: str) -> str:
-    """`term` in ASCII, ending in a letter that keeps any English analyser from stemming or dropping it."""
+    """Spell `term` in ASCII, with a last letter that stops a store from stemming or dropping it: "cat" is "catq"."""
     return f"{term}q" if term.isascii() else f"{term.encode().hex()}j"
 
 

@@ -9,7 +9,7 @@ SYNONYMS = {stem(word): stem(line.split()[0]) for line in _LISTS["synonyms"] for
 
 
 def key(word: str) -> str:
-    """What a folded word is compared by: its stem, or that of the word that stands for it."""
+    """Return the form that a folded word is compared by: its stem, or its synonym's. "loves" gives "lik"."""
     return SYNONYMS.get(root := stem(word), root)
 
 

@@ -1,4 +1,4 @@
-"""A text as words: which are names and numbers, which are denied, and whom they are about."""
+"""Splits a text into words, and finds which are names and numbers, which are denied, and whom they are about."""
 
 import re
 import unicodedata
@@ -104,12 +104,12 @@ def read(text: str) -> list[Word]:
 
 
 def content(words: Sequence[Word]) -> list[str]:
-    """The keys of the words that say something, in order."""
+    """Return the keys of `words` in order, without grammar and filler."""
     return [word.key for word in words if word.key and (word.name or word.key not in FILLER)]
 
 
 def phrases(words: Sequence[Word]) -> list[list[Word]]:
-    """`words` cut at punctuation and conjunctions, which is as far as a "not" reaches."""
+    """Split `words` at punctuation and conjunctions. A "not" applies only within its phrase."""
     found: list[list[Word]] = [[]]
     for word, following in zip(words, [*words[1:], None], strict=False):
         restarts = word.text == "and" and following and content(found[-1][-2:]) and _opens(following, found[-1])
@@ -121,7 +121,7 @@ def phrases(words: Sequence[Word]) -> list[list[Word]]:
 
 
 def denied(phrase: Sequence[Word]) -> list[str]:
-    """The keys that a phrase denies, the nearest to its "not" first; none if it affirms."""
+    """Return the keys that a phrase denies, the nearest to its "not" first. Empty if it denies nothing."""
     nots = [at for at, word in enumerate(phrase) if _negates(word)]
     if not nots or any(word.text in ("only", "wait", "forget") for word in phrase[nots[0] + 1 : nots[0] + 2]):
         return []
@@ -192,7 +192,7 @@ def _sentence(text: str) -> Iterator[Word]:
 
 
 def _opening_name(word: str, following: str) -> bool:
-    # Any sentence starts with a capital, so only its place as the subject shows a name.
+    # Every sentence starts with a capital, so its first word is a name only if a verb follows: "Ana lives ...".
     if key(word) in COMMON or key(word) in VERBS or word.endswith(("ing", "tion", "ment", "ness", "ity", "ies", "ly")):
         return False
     conjugated = key(following) in VERBS and following.endswith(("s", "ed")) and following.islower()
@@ -226,7 +226,7 @@ def _in_digits(match: re.Match[str]) -> str:
 
 
 def number_words(digits: str) -> list[str]:
-    """The search term that a small number starts with when it is spelled out."""
+    """Return the search term of a small number's first word: "42" gives ["forty"]."""
     start = f"{digits[0]}0" if len(digits) == 2 and digits > "20" else digits
     return [stem(word) for word, value in _VALUES.items() if str(value) == start and word.isascii()]
 
