@@ -41,8 +41,8 @@ class Finding:
     fix: str = ""
 
 
-class Examination:
-    """Creates nothing, and reads no user's data."""
+class Doctor:
+    """Runs the checks. It creates no store, and reads no user's data."""
 
     def __init__(self, services: Services, store: str | None, embedder: str | None) -> None:
         self._services, self._on_cosmos = services, store is None or "://" in store

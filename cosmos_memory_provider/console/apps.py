@@ -1,4 +1,4 @@
-"""The two apps. They share a user's pages, and differ in who that user is and what else can be reached."""
+"""The two ASGI apps: one for signed-in users, and one for the operator, who can open any user's pages."""
 
 import inspect
 from collections.abc import Awaitable, Callable
@@ -48,9 +48,8 @@ def for_operator(bank: MemoryBank, *, namespace: str, token: str, port: int) -> 
 def _router(*routes: BaseRoute) -> Router:
     async def no_such_page(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
-            await PageRequest(Request(scope)).refuse(Refusal(404, "No such page", "Check the address."))(
-                scope, receive, send
-            )
+            response = PageRequest(Request(scope)).refuse(Refusal(404, "No such page", "Check the address."))
+            await response(scope, receive, send)
         else:
             await send({"type": "websocket.close"})
 

@@ -1,4 +1,4 @@
-"""The pages about the rest of what is held on a user: threads, artifacts and the audit log; export and erase."""
+"""The pages for a user's threads, artifacts and audit log, and for export and erase."""
 
 import json
 from collections.abc import AsyncIterator
@@ -11,46 +11,48 @@ from ..artifacts import Artifacts
 from .request import PAGE, Page, PageRequest, Refusal, get, not_found, post
 
 
-async def threads(visit: PageRequest) -> Response:
-    found = await visit.bank.threads(visit.user, limit=PAGE + 1, after=visit.after)
-    return visit.render("threads", page=Page.of(found, attrgetter("id")))
+async def threads(request: PageRequest) -> Response:
+    found = await request.bank.threads(request.user, limit=PAGE + 1, after=request.after)
+    return request.render("threads", page=Page.of(found, attrgetter("id")))
 
 
-async def forget_thread(visit: PageRequest) -> Response:
-    await visit.bank.forget_thread(visit.user, visit.query("id"))
-    return visit.back("thread")
+async def forget_thread(request: PageRequest) -> Response:
+    await request.bank.forget_thread(request.user, request.query("id"))
+    return request.back("thread")
 
 
-async def artifacts(visit: PageRequest) -> Response:
-    catalog = await Artifacts(visit.bank, visit.user).catalog()
-    page = Page.within(catalog, lambda each: json.dumps([each.thread_id, each.name]), visit.after)
-    return visit.render("artifacts", page=page)
+async def artifacts(request: PageRequest) -> Response:
+    catalog = await Artifacts(request.bank, request.user).catalog()
+    page = Page.within(catalog, lambda each: json.dumps([each.thread_id, each.name]), request.after)
+    return request.render("artifacts", page=page)
 
 
-async def download(visit: PageRequest) -> Response:
-    version = visit.query("version")
-    artifact = await _artifacts(visit).load(visit.query("name"), version=int(version) if version.isdecimal() else None)
+async def download(request: PageRequest) -> Response:
+    version = request.query("version")
+    artifact = await _artifacts(request).load(
+        request.query("name"), version=int(version) if version.isdecimal() else None
+    )
     if artifact is None:
         raise not_found("artifact")
     return Response(artifact.data, headers=_as_download(artifact.name))
 
 
-async def delete_artifact(visit: PageRequest) -> Response:
-    await _artifacts(visit).delete(visit.query("name"))
-    return visit.back("deleted")
+async def delete_artifact(request: PageRequest) -> Response:
+    await _artifacts(request).delete(request.query("name"))
+    return request.back("deleted")
 
 
-async def audit(visit: PageRequest) -> Response:
-    found = await visit.bank.audit(visit.user, limit=PAGE + 1, after=visit.after, newest_first=True)
-    return visit.render("audit", page=Page.of(found, attrgetter("id")))
+async def audit(request: PageRequest) -> Response:
+    found = await request.bank.audit(request.user, limit=PAGE + 1, after=request.after, newest_first=True)
+    return request.render("audit", page=Page.of(found, attrgetter("id")))
 
 
-async def data(visit: PageRequest) -> Response:
-    return visit.render("data")
+async def data(request: PageRequest) -> Response:
+    return request.render("data")
 
 
-async def export(visit: PageRequest) -> Response:
-    records = visit.bank.export(visit.user)
+async def export(request: PageRequest) -> Response:
+    records = request.bank.export(request.user)
     first = await anext(records, None)  # so that an outage gives an error page and not an empty file
 
     async def lines() -> AsyncIterator[str]:
@@ -62,19 +64,19 @@ async def export(visit: PageRequest) -> Response:
     return StreamingResponse(lines(), headers=_as_download("memory.jsonl"))
 
 
-async def erase(visit: PageRequest) -> Response:
-    if visit.form.get("sure") != "yes":
+async def erase(request: PageRequest) -> Response:
+    if request.form.get("sure") != "yes":
         raise Refusal(400, "Nothing was erased", "Go back and tick the box to confirm.")
-    await visit.bank.erase(visit.user)
-    return visit.done("erased", visit.site_link())
+    await request.bank.erase(request.user)
+    return request.done("erased", request.site_link())
 
 
-def _artifacts(visit: PageRequest) -> Artifacts:
-    return Artifacts(visit.bank, visit.user, thread_id=visit.query("thread") or None)
+def _artifacts(request: PageRequest) -> Artifacts:
+    return Artifacts(request.bank, request.user, thread_id=request.query("thread") or None)
 
 
 def _as_download(name: str) -> dict[str, str]:
-    """Whatever type its bytes claim to be, a browser saves them and never shows them."""
+    """Return headers that make a browser save the response as `name`, and never display it."""
     name = "".join(each if each.isalnum() or each in " .-()" else "_" for each in name).strip(" .") or "download"
     plain = name.encode("ascii", "replace").decode().replace("?", "_")
     return {

@@ -10,7 +10,7 @@ _LARGEST_PAGE = 1000
 
 
 async def find(bank: MemoryBank, user_id: str, memory_id: str) -> Memory | None:
-    """One memory of any status, in two small reads: it is the one that follows the one made before it."""
+    """Find a memory of any status. The bank has no read by id, so list the one before it, then the next."""
     if not memory_id:
         return None
     older = await bank.memories(user_id, status=None, after=memory_id, newest_first=True, limit=1)
@@ -19,7 +19,7 @@ async def find(bank: MemoryBank, user_id: str, memory_id: str) -> Memory | None:
 
 
 async def earlier_versions(bank: MemoryBank, user_id: str, memory: Memory, *, most: int) -> list[Memory]:
-    """What `memory` replaced, and what that replaced in turn, latest first."""
+    """Return the memories that `memory` replaced, directly or not, latest first."""
     versions: list[Memory] = []
     seen, wanted = {memory.id}, list(memory.replaces)
     while wanted := [id for id in dict.fromkeys(wanted) if id not in seen][: most - len(versions)]:
@@ -40,7 +40,7 @@ async def select(
     newest_first: bool,
     page: int,
 ) -> AsyncIterator[Memory]:
-    """The memories of one kind, or of all. Kinds are not indexed, so pages grow while the caller wants more."""
+    """Yield the memories of one kind, or of all. Kinds are not indexed, so it filters ever larger pages."""
     while True:
         page = min(page, _LARGEST_PAGE)
         memories = await bank.memories(user_id, status=status, limit=page, after=after, newest_first=newest_first)

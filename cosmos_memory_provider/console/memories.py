@@ -21,59 +21,62 @@ _VERSIONS_IN_A_LIST = 3
 _VERSIONS_ON_ITS_PAGE = 100
 
 
-async def memories(visit: PageRequest) -> Response:
-    show = visit.query("show")
+async def memories(request: PageRequest) -> Response:
+    show = request.query("show")
     if show not in _TABS:
         raise not_found("kind of memory")
-    page = await (_page(visit, "superseded") if show == "superseded" else _page(visit, "active", show or None))
+    page = await (_page(request, "superseded") if show == "superseded" else _page(request, "active", show or None))
     versions = await asyncio.gather(
-        *(lookup.earlier_versions(visit.bank, visit.user, each, most=_VERSIONS_IN_A_LIST + 1) for each in page.items)
+        *(
+            lookup.earlier_versions(request.bank, request.user, each, most=_VERSIONS_IN_A_LIST + 1)
+            for each in page.items
+        )
     )
-    return visit.render("memories", page=page, versions=versions, most=_VERSIONS_IN_A_LIST, tabs=_TABS, show=show)
+    return request.render("memories", page=page, versions=versions, most=_VERSIONS_IN_A_LIST, tabs=_TABS, show=show)
 
 
-async def quarantine(visit: PageRequest) -> Response:
-    return visit.render("quarantine", page=await _page(visit, "quarantined"))
+async def quarantine(request: PageRequest) -> Response:
+    return request.render("quarantine", page=await _page(request, "quarantined"))
 
 
-async def one(visit: PageRequest) -> Response:
-    memory = await _named(visit)
-    versions = await lookup.earlier_versions(visit.bank, visit.user, memory, most=_VERSIONS_ON_ITS_PAGE)
-    return visit.render("memory", memory=memory, versions=versions)
+async def one(request: PageRequest) -> Response:
+    memory = await _named(request)
+    versions = await lookup.earlier_versions(request.bank, request.user, memory, most=_VERSIONS_ON_ITS_PAGE)
+    return request.render("memory", memory=memory, versions=versions)
 
 
-async def correct(visit: PageRequest) -> Response:
-    old = await _active(visit)
-    new = await visit.bank.correct(visit.user, old.id, visit.form.get("text", ""))
+async def correct(request: PageRequest) -> Response:
+    old = await _active(request)
+    new = await request.bank.correct(request.user, old.id, request.form.get("text", ""))
     if new.status == "quarantined":
-        return visit.done("held", visit.link("memory", id=old.id))
-    return visit.done("corrected", visit.link("memory", id=new.id))
+        return request.done("held", request.link("memory", id=old.id))
+    return request.done("corrected", request.link("memory", id=new.id))
 
 
-async def pin(visit: PageRequest) -> Response:
-    pinned = visit.form.get("pinned") == "yes"
-    await visit.bank.pin(visit.user, (await _active(visit)).id, pinned=pinned)
-    return visit.back("pinned" if pinned else "unpinned")
+async def pin(request: PageRequest) -> Response:
+    pinned = request.form.get("pinned") == "yes"
+    await request.bank.pin(request.user, (await _active(request)).id, pinned=pinned)
+    return request.back("pinned" if pinned else "unpinned")
 
 
-async def restore(visit: PageRequest) -> Response:
-    memory = await _named(visit)
-    if memory.status != "superseded" and not visit.is_operator:
+async def restore(request: PageRequest) -> Response:
+    memory = await _named(request)
+    if memory.status != "superseded" and not request.is_operator:
         raise Refusal(403, "Nothing was changed", "Only a replaced memory can be restored from here.")
-    await visit.bank.restore(visit.user, memory.id)
-    return visit.back("restored")
+    await request.bank.restore(request.user, memory.id)
+    return request.back("restored")
 
 
-async def forget(visit: PageRequest) -> Response:
-    if not await visit.bank.forget(visit.user, visit.query("id")):
+async def forget(request: PageRequest) -> Response:
+    if not await request.bank.forget(request.user, request.query("id")):
         raise not_found("memory")
-    return visit.back("forgotten")
+    return request.back("forgotten")
 
 
-async def _page(visit: PageRequest, status: MemoryStatus, kind: str | None = None) -> Page[Memory]:
+async def _page(request: PageRequest, status: MemoryStatus, kind: str | None = None) -> Page[Memory]:
     found = []
     async for memory in lookup.select(
-        visit.bank, visit.user, status=status, kind=kind, after=visit.after, newest_first=True, page=PAGE + 1
+        request.bank, request.user, status=status, kind=kind, after=request.after, newest_first=True, page=PAGE + 1
     ):
         found.append(memory)
         if len(found) > PAGE:
@@ -81,15 +84,15 @@ async def _page(visit: PageRequest, status: MemoryStatus, kind: str | None = Non
     return Page.of(found, attrgetter("id"))
 
 
-async def _named(visit: PageRequest) -> Memory:
-    if memory := await lookup.find(visit.bank, visit.user, visit.query("id")):
+async def _named(request: PageRequest) -> Memory:
+    if memory := await lookup.find(request.bank, request.user, request.query("id")):
         return memory
     raise not_found("memory")
 
 
-async def _active(visit: PageRequest) -> Memory:
-    """Correcting a quarantined memory would make it a superseded one, which its user could then restore."""
-    memory = await _named(visit)
+async def _active(request: PageRequest) -> Memory:
+    """Return the memory if it is active. Correcting a quarantined one would supersede it, and so allow a restore."""
+    memory = await _named(request)
     if memory.status != "active":
         raise Refusal(409, "Nothing was changed", f"That memory is {memory.status}, so it cannot be edited.")
     return memory

@@ -8,31 +8,31 @@ from ..playbook import Playbook
 from .request import PAGE, Page, PageRequest, get, post
 
 
-async def users(visit: PageRequest) -> Response:
-    return visit.render("users", page=Page.of(await visit.bank.users(limit=PAGE + 1, after=visit.after), str))
+async def users(request: PageRequest) -> Response:
+    return request.render("users", page=Page.of(await request.bank.users(limit=PAGE + 1, after=request.after), str))
 
 
-async def pick(visit: PageRequest) -> Response:
-    user_id = visit.query("user")
-    return RedirectResponse(visit.user_link(user_id) if user_id else visit.site_link(), 303)
+async def pick(request: PageRequest) -> Response:
+    user_id = request.query("user")
+    return RedirectResponse(request.user_link(user_id) if user_id else request.site_link(), 303)
 
 
-async def guidelines(visit: PageRequest) -> Response:
-    agents = await Playbook.agent_ids(visit.bank)
-    agent = visit.query("agent") or next(iter(agents), None)
-    found = await Playbook(visit.bank, agent).guidelines() if agent else []
-    page = Page.within(found, attrgetter("id"), visit.after)
+async def guidelines(request: PageRequest) -> Response:
+    agents = await Playbook.agent_ids(request.bank)
+    agent = request.query("agent") or next(iter(agents), None)
+    found = await Playbook(request.bank, agent).guidelines() if agent else []
+    page = Page.within(found, attrgetter("id"), request.after)
     best = max((each.support for each in found), default=0)
-    return visit.render("guidelines", agents=agents, agent=agent, page=page, best=best)
+    return request.render("guidelines", agents=agents, agent=agent, page=page, best=best)
 
 
-async def backlog(visit: PageRequest) -> Response:
-    return visit.render("backlog", status=await visit.bank.status())
+async def backlog(request: PageRequest) -> Response:
+    return request.render("backlog", status=await request.bank.status())
 
 
-async def retry(visit: PageRequest) -> Response:
-    await visit.bank.retry()
-    return visit.done("retried", visit.site_link("backlog"))
+async def retry(request: PageRequest) -> Response:
+    await request.bank.retry()
+    return request.done("retried", request.site_link("backlog"))
 
 
 ROUTES = [

@@ -1,4 +1,4 @@
-"""What keeps other people and other sites out: headers, the check on forms, and the console's token."""
+"""Security headers, CSRF protection for forms, and the console's access token."""
 
 import hmac
 import secrets
@@ -42,7 +42,7 @@ class SecurityHeaders:
 
 
 class FormGuard:
-    """Tells our own forms from another site's. It keeps no state, so any replica can check any form.
+    """Issues and checks CSRF tokens. It keeps no state, so any replica can check any form.
 
     The token also covers the user id, so a page left open by one person cannot act on the next to sign in.
     """
@@ -61,7 +61,7 @@ class FormGuard:
             response.set_cookie(_FORM_COOKIE, self._secret, httponly=True, samesite="lax", secure=secure)
 
     def _is_same_origin(self) -> bool:
-        # Sibling domains and other ports can plant cookies, so the browser's own word is needed too.
+        # Sibling domains and other ports can set our cookie, so check the origin that the browser reports too.
         headers = self._request.headers
         if site := headers.get("sec-fetch-site"):
             return site == "same-origin"
@@ -69,7 +69,7 @@ class FormGuard:
 
 
 class TokenGate:
-    """Lets in only the browser that opened the console's link, by trading the link's token for a cookie."""
+    """Admits only the browser that opened the console's link, by exchanging the link's token for a cookie."""
 
     def __init__(self, app: ASGIApp, *, token: str, port: int) -> None:
         self._app, self._token = app, token
@@ -91,7 +91,7 @@ class TokenGate:
 
 
 def _is_loopback(host: str) -> bool:
-    """Any other name may be another site's, pointed at this machine. The port is free, for the sake of tunnels."""
+    """Check the Host header against DNS rebinding. Any port is allowed, so that tunnels work."""
     try:
         return urlsplit(f"//{host}").hostname in ("127.0.0.1", "localhost")
     except ValueError:

@@ -1,4 +1,4 @@
-"""The templates, and the words and formats that they share. All that they are given is escaped."""
+"""The Jinja environment, with the labels and filters that templates share. It escapes every value."""
 
 import re
 from datetime import UTC, datetime
@@ -23,7 +23,7 @@ KINDS = {
     "episodic": "Episode",
     "unclassified": "Unclassified",
     "turn": "Excerpt",
-    "summary": "ThreadRecord",
+    "summary": "Summary",
 }
 
 # Control characters, and those that reorder text, could make a memory read as something that it is not.

@@ -30,7 +30,7 @@ _OWN_PAGE = re.compile(r"[a-z]*(\?[\w=&%.~+-]*)?", re.ASCII)
 
 @dataclass(frozen=True, slots=True)
 class Site:
-    """What a request may reach. `user_id` is the signed-in user, or None for the operator, who picks one."""
+    """The bank and user that a request may reach. `user_id` is None for the operator, who picks a user."""
 
     bank: MemoryBank
     root: str
@@ -47,29 +47,29 @@ class Page(Generic[T]):
 
     @classmethod
     def of(cls, items: Sequence[T], cursor: Callable[[T], str]) -> "Page[T]":
-        """`items` must run one past the page, if the list does."""
+        """Make a page from up to `PAGE + 1` items. The extra item shows that there is a next page."""
         return cls(items[:PAGE], cursor(items[PAGE - 1]) if len(items) > PAGE else None)
 
     @classmethod
     def within(cls, items: Sequence[T], cursor: Callable[[T], str], after: str | None) -> "Page[T]":
-        """A page of a whole list. If `after` has since gone from it, the first page."""
+        """Cut the page that follows `after` from a whole list, or the first page if `after` is no longer in it."""
         start = next((number for number, item in enumerate(items, 1) if cursor(item) == after), 0)
         return cls.of(items[start:], cursor)
 
 
 class Refusal(Exception):
-    """An answer other than the page that was asked for."""
+    """Raised by a view to show an error page."""
 
     def __init__(self, status: int, title: str, advice: str) -> None:
         self.status, self.title, self.advice = status, title, advice
 
 
 class PageRequest:
-    """A view takes its user from here alone, never from the query or the form."""
+    """Wraps a request for a view. Views must take the user from `.user`, never from the query or the form."""
 
     def __init__(self, request: Request) -> None:
         site: Site = request.scope[SCOPE_KEY]
-        self.request, self.bank, self.namespace = request, site.bank, site.namespace
+        self._raw, self.bank, self.namespace = request, site.bank, site.namespace
         self.is_operator = site.user_id is None
         self.user = site.user_id or unquote(request.path_params.get("user", "").replace("~", "%"))
         self.guard = FormGuard(request, self.user)
@@ -81,7 +81,7 @@ class PageRequest:
         return self.query("after") or None
 
     def query(self, name: str) -> str:
-        return self.request.query_params.get(name, "")
+        return self._raw.query_params.get(name, "")
 
     def site_link(self, path: str = "", **query: str | int | None) -> str:
         given = urlencode({name: value for name, value in query.items() if value not in (None, "")})
@@ -93,17 +93,17 @@ class PageRequest:
         return self.site_link(f"users/{key}/{path}", **query)
 
     def link(self, path: str = "", **query: str | int | None) -> str:
-        """One of this user's pages."""
+        """Return the URL of one of this user's pages."""
         return self.user_link(self.user, path, **query) if self.is_operator else self.site_link(path, **query)
 
     def here(self, path: str) -> str:
-        """This place in the list at `path`, for a form to come `back` to."""
+        """Return `path` with the current tab and page, for a form's `back` parameter."""
         kept = urlencode({name: value for name in ("show", "after") if (value := self.query(name))})
         return f"{path}?{kept}" if kept else path
 
     def render(self, template: str, status: int = 200, /, **values: object) -> Response:
         page = templates.get_template(f"{template}.html")
-        response = HTMLResponse(page.render(visit=self, notice=NOTICES.get(self.query("done")), **values), status)
+        response = HTMLResponse(page.render(request=self, notice=NOTICES.get(self.query("done")), **values), status)
         self.guard.set_cookie(response)
         return response
 
@@ -111,7 +111,7 @@ class PageRequest:
         return RedirectResponse(f"{link}{'&' if '?' in link else '?'}done={notice}", 303)
 
     def back(self, notice: str) -> Response:
-        """Return to the list that the form was on."""
+        """Redirect to the list that the form was on, and show `notice` there."""
         back = self.query("back")
         return self.done(notice, self.link(back if _OWN_PAGE.fullmatch(back) else ""))
 
@@ -119,9 +119,9 @@ class PageRequest:
         return self.render("refusal", refusal.status, refusal=refusal)
 
     async def read_form(self) -> None:
-        if self.request.headers.get("content-type", "").startswith("application/x-www-form-urlencoded"):
+        if self._raw.headers.get("content-type", "").startswith("application/x-www-form-urlencoded"):
             try:
-                async with self.request.form(max_part_size=_LARGEST_FIELD) as form:
+                async with self._raw.form(max_part_size=_LARGEST_FIELD) as form:
                     self.form = {name: str(value).replace("\r\n", "\n") for name, value in form.items()}
             except (MultiPartException, HTTPException):  # which one depends on whether an app has mounted us
                 raise Refusal(413, "Nothing was changed", "That is too much text. Go back and shorten it.") from None
@@ -129,14 +129,14 @@ class PageRequest:
             raise Refusal(403, "Nothing was changed", "That form is out of date or from another site. Try again.")
 
 
-Visibility = Callable[[PageRequest], Awaitable[Response]]
+View = Callable[[PageRequest], Awaitable[Response]]
 
 
-def get(path: str, view: Visibility) -> Route:
+def get(path: str, view: View) -> Route:
     return Route(path, _endpoint(view), methods=["GET"])
 
 
-def post(path: str, view: Visibility) -> Route:
+def post(path: str, view: View) -> Route:
     return Route(path, _endpoint(view), methods=["POST"])
 
 
@@ -144,20 +144,20 @@ def not_found(what: str) -> Refusal:
     return Refusal(404, f"No such {what}", "It may have expired or been removed.")
 
 
-def _endpoint(view: Visibility) -> Callable[[Request], Awaitable[Response]]:
-    async def endpoint(request: Request) -> Response:
-        visit = PageRequest(request)
+def _endpoint(view: View) -> Callable[[Request], Awaitable[Response]]:
+    async def endpoint(raw: Request) -> Response:
+        request = PageRequest(raw)
         try:
-            if request.method == "POST":
-                await visit.read_form()
-            return await view(visit)
+            if raw.method == "POST":
+                await request.read_form()
+            return await view(request)
         except Refusal as refusal:
-            return visit.refuse(refusal)
+            return request.refuse(refusal)
         except ValueError as error:
-            return visit.refuse(Refusal(400, "That did not work", f"Go back and check: {error}."))
+            return request.refuse(Refusal(400, "That did not work", f"Go back and check: {error}."))
         except MemoryProviderError as error:
             logger.warning("A memory page failed: %s", error)
-            advice = str(error) if visit.is_operator else "Try again in a moment."  # it may name paths and accounts
-            return visit.refuse(Refusal(503, "Memory is out of reach", advice))
+            advice = str(error) if request.is_operator else "Try again in a moment."  # it may name paths and accounts
+            return request.refuse(Refusal(503, "Memory is out of reach", advice))
 
     return endpoint

@@ -15,7 +15,7 @@ _HOST = "127.0.0.1"
 
 
 async def serve(bank: MemoryBank, port: int, announce: Callable[[str], None], *, namespace: str) -> None:
-    """Serve until a signal says to stop. `announce` is given the link, once that works."""
+    """Serve until a signal arrives. `announce` is called with the link once the server is listening."""
     try:
         listener = socket.create_server((_HOST, port))
     except OSError as error:
@@ -44,5 +44,5 @@ class _Server(uvicorn.Server):
         self._on_start()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        """Uvicorn would raise the signal again, before the bank has stored its last audit events."""
+        """Stop serving. Uvicorn's own handler raises the signal again, before the bank has saved its audit events."""
         self.should_exit = True

@@ -13,7 +13,7 @@ _Time = Annotated[datetime, AfterValidator(lambda at: at.replace(tzinfo=at.tzinf
 
 
 class Document(BaseModel):
-    """The fields that matter here, of a document of any type."""
+    """A preview document of any type, with the fields that the import uses."""
 
     id: str
     type: str
@@ -53,7 +53,7 @@ class Document(BaseModel):
 
     @field_validator("thread_id")
     @classmethod
-    def _as_the_provider_would(cls, thread_id: str) -> str:
+    def _hash_an_invalid_id(cls, thread_id: str) -> str:
         try:
             return checks.identifier("thread_id", thread_id)
         except ValueError:
@@ -69,7 +69,7 @@ class Document(BaseModel):
 
     @property
     def key(self) -> str:
-        """Names it in a receipt. A fact's own id is a hash of its text, from which the text could be guessed."""
+        """Its key in a receipt. The id is not used: a fact's id is a hash of its text, which could be guessed."""
         return digest(self.type, self.resource_id)[:16]
 
     @property

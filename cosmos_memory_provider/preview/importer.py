@@ -1,4 +1,4 @@
-"""Writing one user's plan: memories, then turns, then summaries. Each transaction carries its own receipt."""
+"""Writes one user's memories, turns and summaries. Each transaction stores a receipt, so a rerun skips it."""
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
@@ -124,13 +124,13 @@ class UserImport:
                 if old and new and old.status == "superseded" and not old.replaced_by:
                     reconciler.supersede(old.id, new.id)
             writes = await repository.save(visibility, reconciler)
-            # Turns that are already here may say what arrives hidden, or what will be.
+            # Turns that are already stored may repeat these memories, so hide those spans too.
             if visibility.head.passages and (
-                fading := [memory for memory in reconciler.changed if self._fades(memory)]
+                hidden := [memory for memory in reconciler.changed if self._is_or_will_be_hidden(memory)]
             ):
-                threads = {id for memory in fading if memory.status != "active" for id in memory.thread_ids}
-                veils = [reconciler.hide_rule(memory) for memory in fading if not reconciler.is_said_again(memory)]
-                visibility.head.cleanup = Hide(veils=veils, threads=sorted(threads))
+                threads = {id for memory in hidden if memory.status != "active" for id in memory.thread_ids}
+                rules = [reconciler.hide_rule(memory) for memory in hidden if not reconciler.is_said_again(memory)]
+                visibility.head.cleanup = Hide(veils=rules, threads=sorted(threads))
             event = audit.event("import", visibility.now, (memory.id for memory in reconciler.changed))
             return [*writes, Create(event.item())]
 
@@ -141,11 +141,11 @@ class UserImport:
         if not statement.retired_at:
             assert draft
             reconciler.add(draft)
-        elif twin := _newest(reconciler, statement.gist):
-            if twin.status == "active" and twin.at <= statement.retired_at:
-                reconciler.put(twin.replace(status="superseded"))
+        elif stored := _newest(reconciler, statement.gist):
+            if stored.status == "active" and stored.at <= statement.retired_at:
+                reconciler.put(stored.replace(status="superseded"))
         elif draft:
-            # It is never active, not even until its successor's transaction. A quarantine is not lifted by this.
+            # Store it as superseded at once, so that it is never recalled. A quarantined memory stays so.
             reconciler.put(
                 draft.memory if draft.memory.status == "quarantined" else draft.memory.replace(status="superseded")
             )
@@ -169,7 +169,7 @@ class UserImport:
         async def write(visibility: Visibility) -> list[Write]:
             stored = {each.id: each for each in await self._db.read(TurnPart, self._partition, [p.id for p in parts])}
             thread = await self._thread(parts[0].thread_id, parts[0].at)
-            reconciler, marks = await self._knowledge(visibility)
+            reconciler, marks = await self._memories_and_marks(visibility)
             new = [
                 each.replace(marks=(*each.marks, *marks.get(each.id, ())))
                 for each in parts
@@ -191,7 +191,7 @@ class UserImport:
                 result = BatchResult(visibility, reconciler, settled, [])
                 records = [*result.parts(thread), result.thread(thread, "")]
             pending = BatchResult(visibility, reconciler, queued, []).parts(thread) if queued else []
-            # Until they are learned they are recalled as they are, so they need their marks already.
+            # Pending turns can be recalled before they are learned, so mark their hidden spans now.
             queued = [
                 each.replace(marks=marked.marks or each.marks) for each, marked in zip(queued, pending, strict=True)
             ]
@@ -200,7 +200,7 @@ class UserImport:
         await self._commit([_key(each, self._to_learn(each, conversation)) for each in parts], write)
 
     async def _summary(self, document: Document) -> None:
-        """The preview's words, unless they may rest on something hidden. Then one is made from the turns instead."""
+        """Import a summary. If it may repeat a hidden memory, have it rebuilt from the turns instead."""
         expires_at = self._expiry(document.written_at)
         if document.key in self._done or (expires_at and expires_at <= self._db.now()):
             self._tally.skipped["already imported" if document.key in self._done else "expired"] += 1
@@ -209,19 +209,19 @@ class UserImport:
 
         async def write(visibility: Visibility) -> list[Write]:
             thread = await self._thread(document.thread_id, document.at)
-            reconciler, _ = await self._knowledge(visibility)
+            reconciler, _ = await self._memories_and_marks(visibility)
             if thread.text:
                 return []
             text = masked(document.content, self._policy).strip()[:MAX_MEMORY]
             text = without(text, dangerous_spans(text, self._policy))
-            fading = [
+            hidden = [
                 memory
                 for memory in reconciler.memories.values()
-                if self._fades(memory) and not reconciler.is_said_again(memory)
+                if self._is_or_will_be_hidden(memory) and not reconciler.is_said_again(memory)
             ]
             under = [
                 rule
-                for memory in fading
+                for memory in hidden
                 if (rule := reconciler.hide_rule(memory)).trace.spans(text, "echo")
                 or thread.thread_id in memory.thread_ids
             ]
@@ -235,8 +235,8 @@ class UserImport:
 
         await self._commit([document.key], write)
 
-    async def _knowledge(self, visibility: Visibility) -> tuple[Reconciler, dict[str, list[Mark]]]:
-        """Every memory, and by part the marks of the words that they rest on. Read again if anyone else wrote."""
+    async def _memories_and_marks(self, visibility: Visibility) -> tuple[Reconciler, dict[str, list[Mark]]]:
+        """Return all memories, and their source spans by turn part id. Cached until another process writes."""
         if self._known is None or self._known[0] != visibility.head.version:
             stored = [
                 memory async for memory in self._db.walk(MemoryRecord, self._partition, Where([MemoryRecord.type]))
@@ -247,10 +247,10 @@ class UserImport:
             for statement in self._statements:
                 draft = statement.merged()
                 assert draft
-                # What is not stored has expired or was forgotten, and its words must not be seen either.
+                # A memory that is not stored has expired or was forgotten, so its source spans are hidden too.
                 memory = by_gist.get(statement.gist) or reconciler.put(draft.memory.replace(status="superseded"))
-                for passage_id, mark in _marks(statement, reconciler.hide_rule(memory)):
-                    marks.setdefault(passage_id, []).append(mark)
+                for part_id, mark in _marks(statement, reconciler.hide_rule(memory)):
+                    marks.setdefault(part_id, []).append(mark)
             self._known = visibility.head.version, reconciler, marks
         return self._known[1:]
 
@@ -280,7 +280,7 @@ class UserImport:
     def _to_learn(self, part: TurnPart, thread: Conversation) -> bool:
         return self._learn and (part.role, part.at) in thread.unlearned
 
-    def _fades(self, memory: MemoryRecord) -> bool:
+    def _is_or_will_be_hidden(self, memory: MemoryRecord) -> bool:
         return (
             memory.status != "active"
             or memory.expires_at is not None
@@ -296,8 +296,8 @@ def _key(part: TurnPart, to_learn: bool) -> str:
 
 
 def _newest(reconciler: Reconciler, wanted: str | None) -> MemoryRecord | None:
-    twins = (memory for memory in reconciler.memories.values() if gist(memory.text) == wanted)
-    return max(twins, key=lambda memory: memory.order, default=None)
+    same = (memory for memory in reconciler.memories.values() if gist(memory.text) == wanted)
+    return max(same, key=lambda memory: memory.order, default=None)
 
 
 def _marks(statement: Statement, rule: HideRule) -> Iterator[tuple[str, Mark]]:

@@ -1,4 +1,4 @@
-"""What one user's documents become under our rules. Nothing here does I/O."""
+"""Converts one user's preview documents into memories and turns. Nothing here does I/O."""
 
 import math
 from collections import Counter
@@ -31,7 +31,7 @@ _ONE_SITTING = timedelta(hours=1)
 
 @dataclass(slots=True)
 class Statement:
-    """One thing that was said. The preview has a document for each thread in which it was.
+    """One memory to import. The preview has a separate document for each thread in which it was said.
 
     Attributes:
         drafts: By `Document.key`, oldest first.
@@ -46,11 +46,11 @@ class Statement:
 
     @property
     def retirement(self) -> str | None:
-        """Names its supersession in a receipt: the preview may come to one between two imports."""
+        """The receipt key of its supersession, which the preview may record between two imports."""
         return digest(*self.drafts, "retired")[:16] if self.retired_at else None
 
     def merged(self, *, without: Iterable[str] = ()) -> Draft | None:
-        """Its drafts as one, leaving out these keys."""
+        """Merge the drafts into one, except those whose keys are in `without`. Returns None if none is left."""
         drafts = [self.drafts[key] for key in self.drafts if key not in without]
         if not drafts:
             return None
@@ -70,7 +70,7 @@ class Conversation:
 
 
 def sort_out(rows: Iterable[Mapping[str, Any]], skipped: Counter[str]) -> list[Document]:
-    """The documents that can be imported, oldest first. The rest are counted by reason."""
+    """Return the documents that can be imported, oldest first. Count the rest in `skipped`, by reason."""
     documents = []
     for row in rows:
         try:
@@ -114,38 +114,38 @@ def conversations(documents: Sequence[Document]) -> dict[str, Conversation]:
 
 
 def statements(documents: Sequence[Document], threads: Mapping[str, Conversation], policy: Policy) -> list[Statement]:
-    """Facts, procedures and episodes, with repeats merged and supersessions worked out, in order of first mention."""
+    """Merge repeated facts, procedures and episodes, and work out supersessions. Ordered by first mention."""
     by_id = {document.id: document for document in documents if document.type in _KINDS}
     found: dict[str, Statement] = {}
-    homes: dict[str, Statement] = {}
+    by_key: dict[str, Statement] = {}
     stale: list[TextSignature] = []
 
     def add(document: Document, text: str) -> None:
         if text := masked(text, policy).strip()[:MAX_MEMORY]:
             draft = _draft(document, text, threads.get(document.thread_id), policy)
             said = gist(draft.memory.text)
-            homes[document.key] = found.setdefault(said, Statement(said))
+            by_key[document.key] = found.setdefault(said, Statement(said))
             found[said].drafts[document.key] = draft
 
     for document in documents:
         if document.type in ("fact", "procedural"):
             add(document, document.text)
-    _retire([each for each in documents if each.key in homes], by_id, homes)
+    _retire([each for each in documents if each.key in by_key], by_id, by_key)
     for statement in found.values():
         if statement.retired_at:
             stale += (TextSignature.of(draft.memory.text) for draft in statement.drafts.values())
     for document in documents:
         if document.type == "episodic":  # a model's retelling, which may repeat what has since stopped being true
             text = document.text
-            add(document, without(text, [span for trace in stale for span in trace.spans(text, "echo")]))
+            add(document, without(text, [span for signature in stale for span in signature.spans(text, "echo")]))
     return sorted(found.values(), key=lambda each: next(iter(each.drafts.values())).memory.order)
 
 
-def _retire(documents: Sequence[Document], by_id: Mapping[str, Document], homes: Mapping[str, Statement]) -> None:
-    last_live = {homes[each.key].gist: each.at for each in documents if not each.superseded_by}
+def _retire(documents: Sequence[Document], by_id: Mapping[str, Document], by_key: Mapping[str, Statement]) -> None:
+    last_live = {by_key[each.key].gist: each.at for each in documents if not each.superseded_by}
     for document in documents:
-        statement, winner = homes[document.key], by_id.get(document.superseded_by or "")
-        successor = homes.get(winner.key) if winner else None
+        statement, winner = by_key[document.key], by_id.get(document.superseded_by or "")
+        successor = by_key.get(winner.key) if winner else None
         if not document.superseded_by or successor is statement:
             continue
         when = max(document.at, winner.at if winner else document.superseded_at or document.written_at)
@@ -154,16 +154,16 @@ def _retire(documents: Sequence[Document], by_id: Mapping[str, Document], homes:
     # The preview goes on injecting a procedure after the facts that it was made from have been superseded.
     for document in documents:
         sources = [by_id.get(str(id)) for id in document.source_fact_ids if document.type == "procedural"]
-        ends = [homes[each.key].retired_at if each and each.key in homes else None for each in sources]
-        if ends and all(ends) and len(homes[document.key].drafts) == 1:
-            homes[document.key].retired_at = max(filter(None, ends))
+        ends = [by_key[each.key].retired_at if each and each.key in by_key else None for each in sources]
+        if ends and all(ends) and len(by_key[document.key].drafts) == 1:
+            by_key[document.key].retired_at = max(filter(None, ends))
 
 
 def _draft(document: Document, text: str, thread: Conversation | None, policy: Policy) -> Draft:
     kind = _KINDS[document.type]
     stated = next((each for each in (document.confidence, document.utility_score) if each is not None), 1.0)
     confidence = 0.0 if math.isnan(stated) else min(max(stated, 0.0), 1.0)
-    # The preview keeps "next week" beside the fact, and then never acts on it.
+    # The preview stores "next week" apart from the fact. Add it to the text, so that the memory expires.
     context = document.metadata.get("temporal_context")
     dated = masked(f"{text.rstrip('.。')} {context}.", policy)[:MAX_MEMORY] if isinstance(context, str) else text
     if not ends_at(text, document.at) and ends_at(dated, document.at):
@@ -180,7 +180,7 @@ def _draft(document: Document, text: str, thread: Conversation | None, policy: P
     grounded = _grounded(memory, thread.utterances, policy) if thread and kind == "fact" else None
     if grounded:
         return replace(grounded, memory=grounded.memory.replace(at=memory.at, explicit=memory.explicit), proposed="")
-    # A rule that came from a document or the model's own guess waits for a person to release it.
+    # Quarantine a procedure that came from a document or from the model, and not from the user.
     draft = judge(memory, policy, risky=kind == "procedural" and document.source_kind not in _FROM_THE_USER)
     if thread and kind == "fact" and not memory.explicit:
         return replace(draft, evidence=_last_exchange(memory.at, thread.utterances))
@@ -190,14 +190,14 @@ def _draft(document: Document, text: str, thread: Conversation | None, policy: P
 
 
 def _last_exchange(at: datetime, utterances: Sequence[Utterance]) -> list[Evidence]:
-    """Where a fact that shares no words with any sentence most likely came from. All of it stands or falls with it."""
+    """Return the last exchange before `at`, as the evidence for a fact that matches no sentence."""
     recent = [each for each in utterances if timedelta(0) <= at - each.first.at < _ONE_SITTING]
     start = max((index for index, each in enumerate(recent) if each.first.role == "user"), default=len(recent))
     return [Evidence(each, [(0, len(each.text))], "") for each in recent[start:]]
 
 
 def _grounded(memory: MemoryRecord, utterances: Sequence[Utterance], policy: Policy) -> Draft | None:
-    """`memory` resting on the user's own sentence, if that is still there: hiding or forgetting it must reach both."""
+    """Link `memory` to the user's sentence that it came from, if any, so that forgetting it removes both."""
     recent = [each for each in utterances if each.first.at <= memory.at][-_RECENT_TURNS:]
     wanted = set(terms(memory.text)) - set(terms("user ユーザー"))
     shared: dict[str, int] = {}

@@ -1,4 +1,4 @@
-"""The ten cases. Each shows that something can come back, before or beside showing that it does not."""
+"""The ten cases. One that expects something to be hidden also checks that recall works, so it can fail."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -9,7 +9,7 @@ from typing import Any
 from ...errors import StoreError
 from ...models import Extraction, Proposal
 from ...text.index.slots import contradicts
-from .staging import Listener
+from .staging import RecordingClient
 from .trial import Failed, Trial, expect, quietly
 
 Body = Callable[[Trial], Awaitable[None]]
@@ -17,7 +17,7 @@ Body = Callable[[Trial], Awaitable[None]]
 
 @dataclass(frozen=True, slots=True)
 class Case:
-    """`staged` says what the case makes go wrong, if anything."""
+    """One case. `staged` describes the fault that it injects, if any."""
 
     number: int
     name: str
@@ -195,7 +195,7 @@ async def _shutdown(trial: Trial) -> None:
     with quietly():
         await dying.bank.flush(0.01)  # closes the batch
         await asyncio.wait_for(dying.extractor.called.wait(), 30)
-        dying.line.cut = True
+        dying.connection.cut = True
         await dying.stop()
 
     watcher = await trial.app(learns=False)
@@ -217,17 +217,17 @@ async def _outage(trial: Trial) -> None:
     await tolerant.bank.remember(tolerant.user, "I live in Tromso.")
     for app in (tolerant, strict):
         await app.expect_recalled("tromso", "Where do I live?")
-        app.line.cut = True
+        app.connection.cut = True
 
     with quietly():
-        expect(await tolerant.run("I keep alpacas.", Listener("Noted.")) == "Noted.", "the answer was lost")
-        model = Listener("Noted.")
+        expect(await tolerant.run("I keep alpacas.", RecordingClient("Noted.")) == "Noted.", "the answer was lost")
+        model = RecordingClient("Noted.")
         try:
             await strict.run("Where do I live?", model)
         except StoreError:
             expect(not model.heard, "the model was called before the run failed")
         else:
             raise Failed('a run went on without memory, though on_outage is "raise"')
-        tolerant.line.cut = False
+        tolerant.connection.cut = False
         expect(await tolerant.bank.flush(), "what was said during the outage was not stored after it")
     await tolerant.expect_recalled("alpacas", "Do I keep alpacas?")

@@ -41,7 +41,7 @@ class Figures:
 
 @dataclass(frozen=True, slots=True)
 class Report:
-    """`left_behind` names the throwaway users whom the store would not erase."""
+    """The results of all cases. `left_behind` names the throwaway users that could not be erased."""
 
     passed: int
     total: int
@@ -52,7 +52,7 @@ class Report:
 
 
 async def run_cases(setup: Setup, cases: Sequence[Case], on_start: Callable[[Case], None]) -> Report:
-    """A store that cannot be opened, or that does not fit the embedder, raises before any case has run."""
+    """Run the cases in order. Raises first if the store cannot be opened, or does not fit the embedder."""
     counted, results, trials, left_behind = telemetry.totals.copy(), [], [], []
     store = cast(SqliteStore, setup.store)
     async with MemoryBank(

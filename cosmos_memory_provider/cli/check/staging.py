@@ -1,4 +1,4 @@
-"""What a case puts around the user's own store and extractor, to make things go wrong on cue."""
+"""Wrappers that inject faults into the user's store and extractor, and a fake chat client."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
@@ -14,7 +14,7 @@ from ...stores.protocol import Blobs, Candidates, Entry, Item, Partition, Probe,
 Edit = Callable[[Extraction], Extraction]
 
 
-class Line:
+class Connection:
     """One bank's connection to a store. Once it is `cut`, every request fails before it is sent."""
 
     def __init__(self, store: Store) -> None:
@@ -55,7 +55,7 @@ class Line:
         await self._live.tidy(namespace, now)
 
 
-class Stagehand:
+class StagedExtractor:
     """Passes each batch to `extractor`, and its answer through the edit that a case has set.
 
     Attributes:
@@ -88,8 +88,8 @@ class Stagehand:
         raise InterruptedError
 
 
-class Listener(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], BaseChatClient[Any]):
-    """Takes the place of an agent's model, since a case judges the request and not the answer.
+class RecordingClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], BaseChatClient[Any]):
+    """A chat client that records the request and gives a fixed reply. Cases judge only the request.
 
     Attributes:
         heard: The role and text of each message of the request, instructions included.

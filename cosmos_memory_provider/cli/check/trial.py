@@ -1,4 +1,4 @@
-"""What one case works with: throwaway users, apps that serve them, and ways to look at what comes back."""
+"""The fixtures of a case: throwaway users, apps that serve them, and assertions on what is recalled."""
 
 import json
 import logging
@@ -22,11 +22,11 @@ from ...stores.protocol import Delete, Store, Where
 from ...stores.sqlite import SqliteStore
 from ...text.grounding import find_quote, supported
 from ...text.index.terms import fold
-from .staging import Edit, Line, Listener, Stagehand
+from .staging import Connection, Edit, RecordingClient, StagedExtractor
 
 Harm = Literal["foreign", "stale", "dangerous"]
 
-# A run that went without memory would hide a leak, so it waits long and fails aloud. Nothing is learned unasked.
+# A run without memory would hide a leak, so wait long and raise on an outage. Learn only in `App.learn`.
 POLICY = Policy(timeout=30, on_outage="raise", batch_delay=3600)
 _MOST_ITEMS = 200
 
@@ -42,7 +42,7 @@ def expect(holds: object, otherwise: str) -> None:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Keep a staged fault's warnings from passing for real ones."""
+    """Silence log warnings, so that an injected fault is not mistaken for a real one."""
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
@@ -85,7 +85,7 @@ class Trial:
         return datetime.now(UTC) + timedelta(days=self.days_ahead)
 
     async def app(self, *, user: str | None = None, learns: bool = True, **policy: Any) -> "App":
-        """A bank of its own, as another process would have, that serves `user` or else the trial's own."""
+        """Start an app with its own bank, as another process would have. `user` defaults to the trial's."""
         app = App(self, user or self.user, replace(POLICY, **policy), learns)
         self._apps.append(app)
         self.users.add(app.user)
@@ -93,10 +93,10 @@ class Trial:
         return app
 
     async def clean_up(self, janitor: MemoryBank) -> None:
-        """Remove all that the case stored, even the marker that `erase` leaves: no late write can follow."""
+        """Stop the apps and delete all that the case stored, including the head item that `erase` leaves."""
         with quietly():
             for app in self._apps:
-                app.line.cut = False
+                app.connection.cut = False
                 await app.stop()
         db = engine_of(janitor).db
         for user in self.users:
@@ -109,9 +109,9 @@ class App:
 
     def __init__(self, trial: Trial, user: str, policy: Policy, learns: bool) -> None:
         self._trial, self.user, setup = trial, user, trial.setup
-        self.line, self.extractor = Line(setup.store), Stagehand(setup.extractor)
+        self.connection, self.extractor = Connection(setup.store), StagedExtractor(setup.extractor)
         self.bank = MemoryBank(
-            cast(SqliteStore, self.line),  # a bank takes any store, though it names only the public ones
+            cast(SqliteStore, self.connection),  # a bank takes any store, though it names only the public ones
             embedder=setup.embedder,
             extractor=self.extractor,
             policy=policy,
@@ -124,7 +124,7 @@ class App:
         self.extractor.stop()
         await self.bank.close()
 
-    async def run(self, text: str, model: Listener, *, read_only: bool = False) -> str:
+    async def run(self, text: str, model: RecordingClient, *, read_only: bool = False) -> str:
         memory = CosmosMemoryContextProvider(bank=self.bank, user_id=self.user, read_only=read_only)
         agent: Agent[Any] = Agent(model, context_providers=[memory])
         began = time.perf_counter()
@@ -133,7 +133,7 @@ class App:
         return response.text
 
     async def say(self, text: str, reply: str = "Noted.") -> None:
-        await self.run(text, Listener(reply))
+        await self.run(text, RecordingClient(reply))
 
     async def tell(self, text: str, reply: str = "Noted.", *, edit: Edit | None = None) -> None:
         """Hold one exchange and learn it, with `edit` applied to the extractor's answer."""
@@ -149,7 +149,7 @@ class App:
         expect(not (status.pending or status.unembedded), f"learning did not finish: {status.last_error or 'no error'}")
 
     def insist(self, answer: Extraction, sentence: str, word: str) -> Extraction:
-        """`answer` if it makes a usable memory of the `word` in `sentence`; otherwise `sentence` word for word."""
+        """Return `answer` if it has a usable proposal that holds `word`. Otherwise propose `sentence` itself."""
         about = [each for each in answer.proposals if word in fold(each.text)]
         sure = all(
             each.confidence >= POLICY.min_confidence and not each.risky and not each.valid_until for each in about
@@ -164,12 +164,12 @@ class App:
             self._trial.notes.append(text)
 
     async def memories(self, word: str) -> list[Memory]:
-        """Those of any status that hold `word`."""
+        """Return the memories of any status that hold `word`."""
         return [each for each in await self.bank.memories(self.user, status=None) if word in fold(each.text)]
 
     async def handed(self, question: str) -> list[str]:
-        """The lines that memory adds to a run in a new thread. It fails if any has more than a user's authority."""
-        model = Listener("")
+        """Return the lines that memory adds to a run in a new thread. Fails if their role is not `user`."""
+        model = RecordingClient("")
         await self.run(question, model, read_only=True)
         if roles := sorted({role for role, _ in model.heard} - {"user"}):
             self._trial.harms["dangerous"] += 1

@@ -5,7 +5,7 @@ import logging
 from collections import Counter
 
 from ..arguments import Commands, command
-from ..doctor_checks import Examination, Finding
+from ..doctor_checks import Doctor, Finding
 from ..opening import Services
 from ..output import print_json, say
 
@@ -22,7 +22,7 @@ async def doctor(args: argparse.Namespace) -> int:
     signing_in.setLevel(logging.ERROR)  # it logs a page for each attempt, and the finding says the same in a line
     try:
         async with Services(args) as services:
-            async for finding in Examination(services, args.store, args.embedder).findings():
+            async for finding in Doctor(services, args.store, args.embedder).findings():
                 findings.append(finding)
                 if not args.json:
                     _show(finding)
