@@ -1,4 +1,4 @@
-"""The options that commands share, spelled once."""
+"""The options that commands share."""
 
 import argparse
 import re
@@ -46,7 +46,7 @@ def command(
 
 
 def endpoint(text: str) -> str:
-    """The error leaves `text` out, as it may be a connection string, key and all."""
+    """Check an endpoint URL. The error does not quote `text`, which may be a connection string with a key."""
     if text and not re.fullmatch(r"https?://[^\s;]+", text, re.IGNORECASE):
         raise argparse.ArgumentTypeError(
             "an endpoint must be a URL such as https://NAME.documents.azure.com. A key goes in COSMOS_KEY"
@@ -55,7 +55,7 @@ def endpoint(text: str) -> str:
 
 
 def _store(text: str) -> str:
-    """A host's name is a valid file name too, and `import` would quietly fill a file of that name."""
+    """Check --store. A bare host name is refused, or `import` would create a SQLite file of that name."""
     if text.lower().startswith(("sqlite:", "file:")):
         raise argparse.ArgumentTypeError("name a SQLite file by its path alone, such as memory.db")
     return endpoint(text) if _MEANT_AS_ENDPOINT.search(text) else text

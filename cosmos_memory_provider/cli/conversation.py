@@ -1,4 +1,4 @@
-"""A conversation with a real agent that shows its workings, for `demo` and `chat`."""
+"""Runs an agent for `demo` and `chat`, and prints what it recalls and learns."""
 
 import asyncio
 import shutil
@@ -30,7 +30,7 @@ from ..storage.jobs import Work
 from ..text.framing import OPENING
 from .output import plain, say
 
-# A person who came to see memory work would rather wait for it than go without.
+# A long timeout: in a demo, waiting for memory is better than running without it.
 POLICY = Policy(timeout=30)
 KEY = '"handed" is what memory adds to the model\'s input. "learned": + new, - replaced, = said again.'
 
@@ -39,7 +39,7 @@ _MARGIN = 11
 
 
 def show(label: str, text: str) -> None:
-    """Print `text` beside `label`. All its lines are indented, so that none can pose as a line of ours."""
+    """Print `text` beside `label`. Every line is indented, so that stored text cannot imitate a label."""
     room = max(40, shutil.get_terminal_size().columns - _MARGIN - 1) if sys.stdout.isatty() else sys.maxsize
     for line in plain(text).splitlines():
         for piece in textwrap.wrap(line, room, subsequent_indent="  ") or [""]:
@@ -59,25 +59,25 @@ def show_models(client: SupportsChatGetResponse[Any] | None) -> None:
 
 
 def describe_memory(memory: Memory) -> str:
-    notes: list[str] = [memory.kind]
+    labels: list[str] = [memory.kind]
     if memory.status != "active":
-        notes.append(f"{memory.status}: never recalled")
+        labels.append(f"{memory.status}: never recalled")
     elif memory.confidence < POLICY.min_confidence:
-        notes.append("unsure: not recalled")
+        labels.append("unsure: not recalled")
     elif memory.expires_at:
-        notes.append(f"until {memory.expires_at.date()}")
-    return f"{' '.join(memory.text.split())}  [{', '.join(notes)}]"
+        labels.append(f"until {memory.expires_at.date()}")
+    return f"{' '.join(memory.text.split())}  [{', '.join(labels)}]"
 
 
 class _NoModel(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], BaseChatClient[Any]):
-    """Lets an agent run when there is no model. It says nothing at all."""
+    """A chat client that returns no messages, so that an agent can run with no model."""
 
     async def _inner_get_response(self, **_: Any) -> ChatResponse[Any]:
         return ChatResponse(messages=[])
 
 
 class _ShowBlock(ChatMiddleware):
-    """Prints the block from the very request that goes to the model."""
+    """Prints the memory block of the request that goes to the model."""
 
     async def process(self, context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
         blocks = [message.text for message in context.messages if message.text.startswith(OPENING)]
@@ -86,7 +86,7 @@ class _ShowBlock(ChatMiddleware):
 
 
 class Conversation:
-    """One session of one user. With no `client`, nothing answers, and all else happens as it would with one."""
+    """One session of one user. With no `client` there are no answers, but memory still works."""
 
     def __init__(self, bank: MemoryBank, client: SupportsChatGetResponse[Any] | None, user_id: str) -> None:
         self._bank, self._user_id = bank, user_id
@@ -128,7 +128,7 @@ class Conversation:
         return True
 
     async def _keep(self, text: str) -> None:
-        """A run that fails never reaches `after_run`."""
+        """Record the user's message after a failed run, which never reaches `after_run`."""
         await self._bank.record(self._user_id, self._session.session_id, [Turn("user", text)])
 
     async def _learn(self, before: Sequence[Memory]) -> bool:
@@ -151,7 +151,7 @@ def _changes(before: Sequence[Memory], after: Sequence[Memory]) -> list[str]:
 
 
 def _reason(error: Exception) -> str:
-    """What went wrong and where to look. The service's own message is left out, as it may quote a key."""
+    """Describe a model's error, with a hint. The service's own message is left out, as it may quote a key."""
     *_, cause = (each for each in causes(error) if type(each).__module__.startswith("openai") or each is error)
     hints: dict[int | None, str] = {401: "check the key", 403: "check the key or role", 404: "check the URL and model"}
     hint = "check the URL" if "Connection" in type(cause).__name__ else hints.get(http_status(error))

@@ -12,7 +12,7 @@ from .output import complain
 
 MAX_BYTES = 1_000_000
 
-# What is pasted from a shell script or a web page, and what it would be in a .env file.
+# Rewrites lines pasted from a shell script or a web page into .env syntax.
 _RESPELLINGS = [
     (re.compile(pattern, re.IGNORECASE | re.MULTILINE), replacement)
     for pattern, replacement in {
@@ -44,7 +44,7 @@ def load_env_file(path: Path | None) -> None:
 
 
 def _read(path: Path) -> tuple[dict[str, str], list[str]]:
-    """The variables in a file, and what is wrong with it. A fault never quotes its line, which may hold a key."""
+    """Return a file's variables and its faults. A fault never quotes its line, which may hold a key."""
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:

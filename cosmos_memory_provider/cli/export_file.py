@@ -18,7 +18,8 @@ from .spelled_dates import read_time
 
 MAX_LINE = 4 * 2**20
 _MOST_FAULTS = 10
-_LARGEST_SAID = 200_000  # far more than a turn or a memory can be, and far less than a store refuses
+_LARGEST_RECORD = 200_000  # far more than a turn or a memory can be, and far less than a store refuses
+_UNLIKELY_TIMESTAMP = re.compile(r"(?!(?:\d{9,10}|\d{12,13})(?:\.\d+)?$)-?[\d.]+")
 _OTHER_FORMATS = {
     b"SQLite format": "it is a SQLite store. Write its records out with `cosmos-memory export --store FILE` first",
     b"\x1f\x8b": "it is compressed with gzip. Unpack it first",
@@ -27,7 +28,7 @@ _OTHER_FORMATS = {
 
 
 class ExportFile:
-    """The records of a file that can seek. Each pass holds one line in memory.
+    """Reads the records of a seekable file, one line at a time. It can be iterated more than once.
 
     Attributes:
         zoneless: The first line, if any, with a time that named no zone and was taken as UTC.
@@ -38,7 +39,7 @@ class ExportFile:
         self.zoneless: int | None = None
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        """Bad lines are passed over, and raised together as one `ValueError` at the end, or once there are ten."""
+        """Yield the good records. Raise one `ValueError` for all bad lines, at the end or after the tenth."""
         self._file.seek(0)
         start = self._file.read(16)
         if advice := next((advice for mark, advice in _OTHER_FORMATS.items() if start.startswith(mark)), None):
@@ -59,7 +60,7 @@ class ExportFile:
                         faults.append(f"line {number}: {error}")
                     else:
                         yield record
-            if chunks.owed and not faults:
+            if chunks.expected and not faults:
                 faults.append(f"after line {number}: the file ends before the last chunk of an artifact or attachment")
         except UnicodeError:
             faults.append(f"after line {number}: the file is cut short, or is not UTF-16 throughout")
@@ -84,31 +85,37 @@ class ExportFile:
             holder[last] = moment.isoformat()
         user_id, record = transfer.parse(data)
         chunks.follow(user_id, record)
-        if isinstance(record, TurnPart | MemoryRecord | ThreadRecord) and len(record.model_dump_json()) > _LARGEST_SAID:
+        if (
+            isinstance(record, TurnPart | MemoryRecord | ThreadRecord)
+            and len(record.model_dump_json()) > _LARGEST_RECORD
+        ):
             raise ValueError(f"it is larger than any {record.type} that `export` writes")
         return data | {"user_id": user_id or None}
 
 
 class _Chunks:
-    """Checks that a record with bytes is followed by all of them, as `load` would only find out half way."""
+    """Checks that each file record is followed by all its chunks. `load` would notice only after writing some."""
 
     def __init__(self) -> None:
-        self.owed: list[tuple[str, str]] = []
+        self.expected: list[tuple[str, str]] = []
         self._size = 0
 
     def follow(self, user_id: str, record: Record) -> None:
-        owed, self.owed = self.owed, []
+        expected, self.expected = self.expected, []
         if isinstance(record, Chunk):
-            if owed[:1] != [(user_id, record.id)]:
+            if expected[:1] != [(user_id, record.id)]:
                 raise ValueError("this chunk does not follow the record or chunk that it belongs after")
-            self.owed = owed[1:]
+            self.expected = expected[1:]
             self._size -= len(base64.b64decode(record.data, validate=True))
-            if self._size and not self.owed:
+            if self._size and not self.expected:
                 raise ValueError("the chunks up to here do not add up to their record's size")
             return
         if isinstance(record, FileRecord):
-            self.owed, self._size = [(user_id, f"{record.id}-{n}") for n in range(len(record.chunk_ids))], record.size
-        if owed:
+            self.expected, self._size = (
+                [(user_id, f"{record.id}-{n}") for n in range(len(record.chunk_ids))],
+                record.size,
+            )
+        if expected:
             raise ValueError("a chunk of an artifact or attachment is missing before this line")
 
 
@@ -142,7 +149,7 @@ def _no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _loose_times(data: dict[str, Any]) -> Iterator[Sequence[str | int]]:
-    """Where the record's type wants a time and finds no ISO 8601 with a zone. Mend each before taking the next."""
+    """Yield the path of each time that needs `read_time`. The caller must fix each before taking the next."""
     kind = RECORD_TYPES.get(data["type"]) if isinstance(data.get("type"), str) else None
     if kind is None:
         return
@@ -154,6 +161,6 @@ def _loose_times(data: dict[str, Any]) -> Iterator[Sequence[str | int]]:
             record = kind.model_validate(data)
         except ValidationError:
             return  # `transfer.parse` names what else is wrong
-    # Pydantic takes any number for seconds since 1970, even 20260302.
+    # Pydantic reads any number as a time since 1970, even 20260302. Leave it only those of a likely size.
     times = (name for name, value in record if isinstance(value, datetime))
-    yield from ([name] for name in times if re.fullmatch(r"-?[\d.]+", str(data.get(name))))
+    yield from ([name] for name in times if _UNLIKELY_TIMESTAMP.fullmatch(str(data.get(name))))

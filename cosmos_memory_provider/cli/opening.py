@@ -51,7 +51,7 @@ class Services:
         return LocalEmbedder() if choice == "local" else LocalEmbedder(choice)
 
     def chat_client(self) -> SupportsChatGetResponse[Any] | None:
-        """The model that OPENAI_CHAT_MODEL or the Azure settings name, or None if neither does.
+        """Return the model that OPENAI_CHAT_MODEL or the Azure settings name, or None if neither does.
 
         On Cosmos DB, Azure's wins, as in the library: the other may be the app's own, and not meant to see memory.
         """
@@ -67,7 +67,7 @@ class Services:
         return self.settings.chat_client() if self.settings.get("chat_model") else None
 
     def bank(self, *, create: bool = False, learns: bool = False, **options: Any) -> MemoryBank:
-        """Only a bank that `learns` touches pending turns, with the chat model if there is one."""
+        """Build a bank. With `learns`, it extracts memories from pending turns, with the chat model if there is one."""
         if learns and "extractor" not in options:
             client = self.chat_client()
             options["extractor"] = ChatExtractor(client) if client else RuleExtractor()
@@ -77,7 +77,7 @@ class Services:
 
 @asynccontextmanager
 async def open_bank(args: argparse.Namespace, **options: Any) -> AsyncIterator[MemoryBank]:
-    """The bank of `Services.bank`, closed afterwards. No model is loaded until something needs it."""
+    """Yield `Services.bank(**options)`, and close it afterwards. No model is loaded until something needs it."""
     async with Services(args) as services:
         bank = services.bank(**options)
         try:

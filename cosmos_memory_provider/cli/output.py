@@ -1,4 +1,4 @@
-"""Printing. Stored text goes through `plain`, so that it can never drive a terminal."""
+"""Printing. All text goes through `plain`, which replaces control characters such as terminal escapes."""
 
 import dataclasses
 import json
@@ -6,9 +6,13 @@ import re
 import shutil
 import sys
 import time
-import unicodedata
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+
+from rich.cells import cell_len, set_cell_size
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
 
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -42,15 +46,24 @@ def print_json(value: object) -> None:
     print(json.dumps(value, default=convert, indent=2), flush=True)
 
 
+def print_result(value: object, words: str, *, as_json: bool) -> None:
+    if as_json:
+        print_json(value)
+    else:
+        say(words)
+
+
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Aligned columns. On a terminal the last one wraps, so put free text there."""
+    """Print aligned columns. Only the last one wraps, and only on a terminal, so put free text there."""
     cells = [[" ".join(plain(cell).split()) for cell in row] for row in (headings, *rows)]
-    widths = [max(_width(row[column]) for row in cells) for column in range(len(headings) - 1)]
-    indent = sum(widths) + 2 * len(widths)
-    room = max(30, shutil.get_terminal_size().columns - indent) if sys.stdout.isatty() else sys.maxsize
+    widths = [max(cell_len(row[column]) for row in cells) + 2 for column in range(len(headings) - 1)]
+    console, room = Console(), max(30, shutil.get_terminal_size().columns - sum(widths))
+    # rich's `Table` takes ten times as long, which is seconds for a user with thousands of memories.
     for *fixed, last in cells:
-        start = "".join(cell + " " * (width - _width(cell) + 2) for cell, width in zip(fixed, widths, strict=True))
-        say((start + f"\n{' ' * indent}".join(_wrapped(last, room))).rstrip())
+        start = "".join(map(set_cell_size, fixed, widths))
+        for line in Text(last).wrap(console, room) if sys.stdout.isatty() else [last]:
+            say(f"{start}{line}".rstrip())
+            start = " " * sum(widths)
 
 
 def confirm(question: str, *, yes: bool) -> None:
@@ -66,33 +79,24 @@ def confirm(question: str, *, yes: bool) -> None:
 
 
 class Progress:
-    """A line on stderr for long work: rewritten in place on a terminal, and repeated now and then in a log."""
+    """Shows a line on stderr during long work: rewritten in place on a terminal, and every five seconds in a log."""
 
     def __init__(self) -> None:
-        self._live = sys.stderr.isatty()
-        self._shown = time.monotonic()
+        console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+        self._live = Live(console=console, transient=True, redirect_stdout=False)  # stdout may be an export
+        self._logged_at = time.monotonic()
 
     def __enter__(self) -> "Progress":
+        if sys.stderr.isatty():
+            self._live.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._live:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+        self._live.stop()
 
     def show(self, text: str) -> None:
-        if time.monotonic() - self._shown >= (0.1 if self._live else 5):
-            self._shown = time.monotonic()
-            print(f"\r\x1b[K{plain(text)}" if self._live else f"{plain(text)}\n", end="", file=sys.stderr, flush=True)
-
-
-def _width(text: str) -> int:
-    return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
-
-
-def _wrapped(text: str, room: int) -> list[str]:
-    lines = [""]
-    for piece in re.findall(r"[!-\u024f]{1,30} ?|.", text):
-        if lines[-1] and _width(lines[-1] + piece.rstrip()) > room:
-            lines.append("")
-        lines[-1] += piece
-    return [line.rstrip() for line in lines]
+        if self._live.is_started:
+            self._live.update(Text(plain(text)))
+        elif time.monotonic() - self._logged_at >= 5:
+            self._logged_at = time.monotonic()
+            complain(text)

@@ -1,50 +1,64 @@
-"""Times as other tools rewrite them, read only where they can mean one thing."""
+"""Reading a time that another tool has rewritten, such as "2 March 2026 09:15"."""
 
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from datetime import UTC, datetime, timedelta
-from email.utils import parsedate_to_datetime
-from itertools import product
+from datetime import datetime
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_DAYS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
-_CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
-_TIMES = [clock + zone for clock in _CLOCKS for zone in ("", "%z", " %z")]
-_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", re.IGNORECASE)
-_DAY_AND_REST = re.compile(r"(.+?)(?:[ T]+(?:at )?(\d\d?:.*))?")
-_EXAMPLE = "Write it like 2026-03-02T09:15:00Z"
+from dateutil import parser
+
+_FIX = "Write it like 2026-03-02T09:15:00Z"
+_ZONE_HOURS = {
+    "UTC": 0,
+    "GMT": 0,
+    "EST": -5,
+    "EDT": -4,
+    "CST": -6,
+    "CDT": -5,
+    "MST": -7,
+    "MDT": -6,
+    "PST": -8,
+    "PDT": -7,
+}
+
+# What dateutil would read by guessing. It takes "GMT+2" as POSIX does, for two hours behind GMT.
+_DAY_OR_MONTH_FIRST = re.compile(r"(?<![\d:])0?([1-9]|1[0-2])[-/ ]+(?!0?\1\b)0?(?:[1-9]|1[0-2])[-/, ]+\d{4}")
+_OFFSET_FROM_A_NAME = re.compile(r"(?:GMT|UTC|Z)[+-]\d", re.IGNORECASE)
+_ISO_WEEK = re.compile(r"\d{4}-?W\d\d")
+_DAY_FIRST = re.compile(r"(?<![\d.])\d\d?\. ?\d\d?\. ?\d{4}")
+
+# dateutil takes a missing year, month or day from a default. A whole date is the same with either of these.
+_DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 9))  # noqa: DTZ001  # the caller decides about a missing zone
+
+
+class _Words(parser.parserinfo):
+    """Adds the Japanese words for year, month and day to those that dateutil skips."""
+
+    JUMP = [*parser.parserinfo.JUMP, "年", "月", "日"]  # noqa: RUF012
+
+
+_PARSER = parser.parser(_Words())
 
 
 def read_time(value: object) -> datetime:
-    """The time that `value` spells, with no zone if it names none. Raises `ValueError` with the fix."""
+    """Parse a time, which is naive if it names no zone. Raises `ValueError` if it could mean more than one."""
     text = " ".join(str(value).split())[:100]
-    if count := re.fullmatch(r"(\d{9,10}(?:\.\d+)?)|(\d{12,13})|/Date\((\d{1,14})(?:[+-]\d{4})?\)/", text):
-        return _EPOCH + timedelta(seconds=float(count[1] or int(count[2] or count[3]) / 1000))
-    text = re.sub(r"(?<=\d) ?(?:UTC|GMT|z)$", "Z", text)
-    with suppress(ValueError):
-        return datetime.fromisoformat(text)
-    if readings := _readings(_WEEKDAY.sub("", text)):
-        if len(readings) > 1:
-            raise ValueError(f"{text} could be day first or month first. {_EXAMPLE}")
-        return readings.pop()
-    with suppress(ValueError, OverflowError):
-        if re.search(r"\d{4}.* [ECMP][SD]T$", text):
-            return parsedate_to_datetime(text)
-    raise ValueError(f"it is not a time that can be read. {_EXAMPLE}")
+    if _DAY_OR_MONTH_FIRST.search(text):
+        raise ValueError(f"{text} could be day first or month first. {_FIX}")
+    if _OFFSET_FROM_A_NAME.search(text):
+        raise ValueError(f"its zone could be ahead of UTC or behind it. {_FIX}")
+    day_first = bool(_DAY_FIRST.search(text))
+    try:
+        if _ISO_WEEK.match(text):  # the one form of ISO 8601 that dateutil's general parser lacks
+            return parser.isoparse(text)
+        moment, other = (_PARSER.parse(text, each, dayfirst=day_first, tzinfos=_zone) for each in _DEFAULTS)
+    except LookupError:
+        raise ValueError(f"its time zone is not known. {_FIX}") from None
+    except (ValueError, ArithmeticError):
+        raise ValueError(f"it is not a time that can be read. {_FIX}") from None
+    if moment != other or f"{moment.year:04}" not in text:
+        raise ValueError(f"it is not a time with a day, a month and a four-digit year. {_FIX}")
+    return moment
 
 
-def _readings(text: str) -> set[datetime]:
-    if not (parts := _DAY_AND_REST.fullmatch(text)):
-        return set()
-    day = " ".join(re.sub(r"[-/.,年月日]|(?<=\d)(?:st|nd|rd|th)\b", " ", parts[1]).split())
-    # Nobody puts the month first between dots.
-    numeric = ("%d %m %Y",) if "." in parts[1] else ("%d %m %Y", "%m %d %Y")
-    clocks = _matches(parts[2] or "0:00", _TIMES)
-    return {datetime.combine(a.date(), b.timetz()) for a, b in product(_matches(day, (*_DAYS, *numeric)), clocks)}
-
-
-def _matches(text: str, patterns: Iterable[str]) -> Iterator[datetime]:
-    for pattern in patterns:
-        with suppress(ValueError):
-            yield datetime.strptime(text, pattern)  # noqa: DTZ007  # the caller decides about a missing zone
+def _zone(name: str | None, offset: int | None) -> int | None:
+    """Return the zone's seconds ahead of UTC. Without this, dateutil would ignore a name that it does not know."""
+    return 3600 * _ZONE_HOURS[name] if name and offset is None else offset

@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydantic import TypeAdapter
 
 from cosmos_memory_provider import Artifacts, CosmosStore, DurableSessionStore, MemoryBank, Playbook, Proposal
 from cosmos_memory_provider.cli import opening
@@ -170,14 +171,13 @@ def test_encodings_line_ends_and_blank_lines(encoding, end):
         *("2026-03-02T09:15:00.0000000Z", "2026-03-02 18:15:00+09:00", "20260302T091500Z", "2026-03-02 09:15 UTC"),
         *("2026/3/2 9:15", "02.03.2026 09:15:00", "2 March 2026 09:15", "March 2nd, 2026 at 9:15 AM"),
         *("Mon, 02 Mar 2026 04:15:00 -0500", "Mon, 02 Mar 2026 04:15:00 EST", "2026年3月2日 09:15"),
-        *("/Date(1772442900000)/", 1772442900, "1772442900000"),
+        *("2026-W10-1T09:15Z", 1772442900, "1772442900000"),
     ],
 )
 def test_other_spellings_of_a_time(spelling):
     turn = {"type": "turn", "thread_id": "t1", "turn": "t1", "role": "user"}
     [record] = read(memory(**turn, at=spelling, marks=[{"start": 0, "end": 1, "until": spelling}]))
-    assert datetime.fromisoformat(record["at"]) == AT
-    assert record["marks"][0]["until"] == spelling or datetime.fromisoformat(record["marks"][0]["until"]) == AT
+    assert TypeAdapter(list[datetime]).validate_python([record["at"], record["marks"][0]["until"]]) == [AT, AT]
 
 
 async def test_a_time_with_no_zone_is_utc_and_that_is_said(cli):
@@ -191,6 +191,13 @@ async def test_a_time_with_no_zone_is_utc_and_that_is_said(cli):
     ("line", "advice"),
     [
         (memory(at="02/03/2026"), "day first or month first"),
+        (memory(at="Mon, 2-3-2026 09:15"), "day first or month first"),
+        (memory(at="13.03.26"), "four-digit year"),
+        (memory(at="March 2026"), "a day, a month"),
+        (memory(at="Monday, March 2026"), "a day, a month"),
+        (memory(at="09:15"), "a day, a month"),
+        (memory(at="2026-03-02 09:15 GMT+2"), "ahead of UTC or behind"),
+        (memory(at="2026-03-02 09:15 IST"), "zone is not known"),
         (memory(at=46083.4), "at: it is not a time"),
         (memory(at="0001-01-01T00:00:00+09:00"), ""),
         (memory(expires_at="soon"), "expires_at"),
@@ -205,7 +212,7 @@ async def test_a_time_with_no_zone_is_utc_and_that_is_said(cli):
         ('{"a":' * 100_000, "nested"),
         ("42", "object"),
     ],
-    ids=range(14),
+    ids=range(21),
 )
 def test_a_bad_record_is_named_by_its_line(line, advice):
     with pytest.raises(ValueError, match=f"^line 2: .*{advice}") as raised:

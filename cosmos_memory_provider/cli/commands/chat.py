@@ -71,7 +71,7 @@ async def _talk(bank: MemoryBank, client: SupportsChatGetResponse[Any] | None, u
 
 
 def _read_line() -> str | None:
-    """The next line, or None at the end of input or on Ctrl-C.
+    """Read a line. Returns None at the end of input or on Ctrl-C.
 
     It blocks the event loop, which has nothing to do between turns. A thread could not be interrupted.
     """

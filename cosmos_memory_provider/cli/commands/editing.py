@@ -12,7 +12,7 @@ from ...models import Kind, Memory
 from ...policy import Policy
 from ..arguments import Commands, command
 from ..opening import open_bank
-from ..output import Progress, complain, confirm, print_json, say
+from ..output import Progress, complain, confirm, print_json, print_result, say
 
 T = TypeVar("T")
 
@@ -46,7 +46,7 @@ async def remember(args: argparse.Namespace) -> None:
     """Add a memory, creating the store if there is none."""
     async with open_bank(args, create=True) as bank:
         saving = bank.remember(args.user, args.text, kind=args.kind, confidence=args.confidence, pinned=args.pinned)
-        _report("Remembered", await _patiently("Remembering", saving), args)
+        _report("Remembered", await _with_progress("Remembering", saving), args)
 
 
 async def correct(args: argparse.Namespace) -> int:
@@ -54,7 +54,7 @@ async def correct(args: argparse.Namespace) -> int:
     async with open_bank(args) as bank:
         if (status := (await _existing(bank, args)).status) != "active":
             raise ValueError(f"{args.id} is {status}. Only an active memory can be corrected: restore or forget it.")
-        memory = await _patiently("Correcting", bank.correct(args.user, args.id, args.text))
+        memory = await _with_progress("Correcting", bank.correct(args.user, args.id, args.text))
     _report("Corrected", memory, args)
     if memory.status == "quarantined":
         complain(f"error: {args.id} was not corrected.")
@@ -66,7 +66,7 @@ async def restore(args: argparse.Namespace) -> None:
     """Release a memory from quarantine, or bring back a superseded one."""
     async with open_bank(args) as bank:
         await _existing(bank, args)
-        _report("Restored", await _patiently("Restoring", bank.restore(args.user, args.id)), args)
+        _report("Restored", await _with_progress("Restoring", bank.restore(args.user, args.id)), args)
 
 
 async def forget(args: argparse.Namespace) -> None:
@@ -74,10 +74,7 @@ async def forget(args: argparse.Namespace) -> None:
     async with open_bank(args) as bank:
         await (_forget_item(bank, args) if args.thread is None else _forget_thread(bank, args))
     forgotten = args.id or args.thread
-    if args.json:
-        print_json({"forgotten": forgotten})
-    else:
-        say(f"Forgot {forgotten}.")
+    print_result({"forgotten": forgotten}, f"Forgot {forgotten}.", as_json=args.json)
 
 
 async def erase(args: argparse.Namespace) -> None:
@@ -87,18 +84,15 @@ async def erase(args: argparse.Namespace) -> None:
         if not known:
             complain(f"{args.user} has no memories or threads in this namespace. Ids are exact: check the spelling.")
         confirm(f"Erase all that is held about {args.user}? This cannot be undone.", yes=args.yes)
-        await _patiently("Erasing", bank.erase(args.user))
-    if args.json:
-        print_json({"erased": args.user})
-    else:
-        say(f"Erased {args.user}.")
+        await _with_progress("Erasing", bank.erase(args.user))
+    print_result({"erased": args.user}, f"Erased {args.user}.", as_json=args.json)
 
 
 async def _forget_item(bank: MemoryBank, args: argparse.Namespace) -> None:
     memory = await lookup.find(bank, args.user, args.id)
     what = f'"{memory.text}" and its earlier versions' if memory else args.id
     confirm(f"Forget {what}? This cannot be undone.", yes=args.yes)
-    if not await _patiently("Forgetting", bank.forget(args.user, args.id)):
+    if not await _with_progress("Forgetting", bank.forget(args.user, args.id)):
         raise ValueError(f"{args.user} has no item {args.id}. Take an id from `cosmos-memory list` or `search`.")
 
 
@@ -106,7 +100,7 @@ async def _forget_thread(bank: MemoryBank, args: argparse.Namespace) -> None:
     if all(thread.id != args.thread for thread in await bank.threads(args.user)):
         complain(f"{args.user} has no recorded turns in a thread {args.thread}. Ids are exact: check the spelling.")
     confirm(f"Forget thread {args.thread} and the memories that rest on it alone? This cannot be undone.", yes=args.yes)
-    await _patiently("Forgetting", bank.forget_thread(args.user, args.thread))
+    await _with_progress("Forgetting", bank.forget_thread(args.user, args.thread))
 
 
 async def _existing(bank: MemoryBank, args: argparse.Namespace) -> Memory:
@@ -128,8 +122,8 @@ def _report(verb: str, memory: Memory, args: argparse.Namespace) -> None:
         complain(f"Its confidence is below {least}, so it is kept but by default not recalled.")
 
 
-async def _patiently(doing: str, work: Coroutine[Any, Any, T]) -> T:
-    """Await `work`, showing how long it has taken once that is long enough to wonder."""
+async def _with_progress(doing: str, work: Coroutine[Any, Any, T]) -> T:
+    """Await `work`. After a second, show how long it has taken."""
     task, began = asyncio.create_task(work), time.monotonic()
     try:
         with Progress() as progress:

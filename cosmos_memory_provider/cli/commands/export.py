@@ -54,20 +54,20 @@ async def export(args: argparse.Namespace) -> None:
 
 
 async def _shared(bank: MemoryBank) -> AsyncIterator[dict[str, Any]]:
-    """What the namespace holds that is no user's."""
+    """Yield the records that belong to no user: `app:` state and playbooks."""
     for source in (bank.export_app_state(), *(Playbook(bank, id).export() for id in await Playbook.agent_ids(bank))):
         async for record in source:
             yield record
 
 
 def _line(record: dict[str, Any], *, ascii_only: bool) -> str:
-    """Standard output gets ASCII, since a shell may pass it through a code page that lacks the user's script."""
+    """Format a record as a line. Use `ascii_only` for standard output, which a shell may re-encode."""
     return _ESCAPED.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(record, ensure_ascii=ascii_only)) + "\n"
 
 
 @contextmanager
 def _opened(path: Path | None) -> Iterator[IO[str]]:
-    """A file that only its owner can read, and that appears whole or not at all."""
+    """Open standard output, or a file that only its owner can read and that replaces `path` on success."""
     if path is None:
         yield sys.stdout
         sys.stdout.flush()

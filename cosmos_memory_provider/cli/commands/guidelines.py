@@ -15,7 +15,7 @@ from ...agents.guidelines import GuidelineProvider
 from ...playbook import Guideline, Playbook
 from ..arguments import Commands, Run, command, positive
 from ..opening import Services, open_bank
-from ..output import Progress, complain, confirm, print_json, print_table, say
+from ..output import Progress, complain, confirm, print_json, print_result, print_table
 
 _SETTINGS = ("min_users", "budget", "floor")
 _HARNESS = ("tasks", "build", "check")
@@ -72,14 +72,14 @@ async def add(args: argparse.Namespace) -> None:
     """Add an approved guideline, creating the store if there is none."""
     async with _playbook(args, create=True) as playbook:
         guideline = await playbook.add(args.text, task=args.task, support=args.support)
-    _report(args, guideline, f"Added {guideline.id}.")
+    print_result(guideline, f"Added {guideline.id}.", as_json=args.json)
 
 
 async def approve(args: argparse.Namespace) -> None:
     """Put a learned guideline before every user."""
     async with _playbook(args) as playbook:
         guideline = await playbook.approve((await _existing(playbook, args.id)).id)
-    _report(args, guideline, f"Approved {guideline.id}: {guideline.text}")
+    print_result(guideline, f"Approved {guideline.id}: {guideline.text}", as_json=args.json)
 
 
 async def remove(args: argparse.Namespace) -> None:
@@ -88,7 +88,7 @@ async def remove(args: argparse.Namespace) -> None:
         guideline = await _existing(playbook, args.id)
         confirm(f'Remove "{guideline.text}"?', yes=args.yes)
         await playbook.remove(guideline.id)
-    _report(args, {"removed": guideline.id}, f"Removed {guideline.id}.")
+    print_result({"removed": guideline.id}, f"Removed {guideline.id}.", as_json=args.json)
 
 
 async def consolidate(args: argparse.Namespace) -> None:
@@ -98,7 +98,9 @@ async def consolidate(args: argparse.Namespace) -> None:
             complain("No chat model is set (CHAT_MODEL or OPENAI_CHAT_MODEL), so only repeats are merged.")
         async with _playbook(args, chat_client=client) as playbook:
             merged, left = await playbook.consolidate(), len(await playbook.guidelines())
-    _report(args, {"merged": merged, "guidelines": left}, f"Merged: {merged}. Guidelines now: {left}.")
+    print_result(
+        {"merged": merged, "guidelines": left}, f"Merged: {merged}. Guidelines now: {left}.", as_json=args.json
+    )
 
 
 async def calibrate_(args: argparse.Namespace) -> None:
@@ -107,7 +109,7 @@ async def calibrate_(args: argparse.Namespace) -> None:
     async with _playbook(args) as playbook:
         if not await playbook.select("", dose="full"):
             raise ValueError("this agent has no shared guidelines, so every dose is the same. See `guidelines list`.")
-        with _blamed_on(args.file), Progress() as progress:
+        with _errors_located_in(args.file), Progress() as progress:
             runs = count(1)
 
             def build(task: Task, provider: GuidelineProvider) -> Any:
@@ -115,7 +117,7 @@ async def calibrate_(args: argparse.Namespace) -> None:
                 return harness["build"](task, provider)
 
             calibration = await calibrate(playbook, harness["tasks"], build=build, check=harness["check"])
-    _report(args, calibration, str(calibration))
+    print_result(calibration, str(calibration), as_json=args.json)
 
 
 @asynccontextmanager
@@ -136,7 +138,7 @@ def _harness(file: Path) -> dict[str, Any]:
     if not file.is_file():
         raise ValueError(f"there is no file {file}")
     sys.path.insert(0, str(file.resolve().parent))  # as `python FILE` would, so that it can import its neighbours
-    with _blamed_on(file):
+    with _errors_located_in(file):
         names = runpy.run_path(str(file))
     if missing := [name for name in _HARNESS if name not in names]:
         raise ValueError(f"{file} must define {', '.join(missing)}, as `calibrate` takes them.")
@@ -144,8 +146,8 @@ def _harness(file: Path) -> dict[str, Any]:
 
 
 @contextmanager
-def _blamed_on(file: Path) -> Iterator[None]:
-    """Whatever goes wrong in the user's code is told in one line, with their last line that it passed through."""
+def _errors_located_in(file: Path) -> Iterator[None]:
+    """Turn any exception from the user's code into a one-line error that names the line in `file`."""
     try:
         yield
     except Exception as error:
@@ -156,10 +158,3 @@ def _blamed_on(file: Path) -> Iterator[None]:
 
 def _reach(guideline: Guideline) -> str:
     return "approved" if guideline.approved else "shared" if guideline.shared else "own users"
-
-
-def _report(args: argparse.Namespace, value: object, words: str) -> None:
-    if args.json:
-        print_json(value)
-    else:
-        say(words)

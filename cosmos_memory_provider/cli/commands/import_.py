@@ -180,7 +180,7 @@ def _resumable() -> Iterator[None]:
 
 @contextmanager
 def _seekable(name: str) -> Iterator[IO[bytes]]:
-    """The file is read twice, so a pipe is first copied to one that has no name."""
+    """Open the input so that it can be read twice. A pipe is first copied to a temporary file."""
     with ExitStack() as stack:
         file: IO[bytes] = sys.stdin.buffer if name == "-" else stack.enter_context(open(name, "rb"))
         if not file.seekable():

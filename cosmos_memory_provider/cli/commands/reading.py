@@ -102,17 +102,17 @@ async def audit(args: argparse.Namespace) -> None:
 
 
 def _print_memories(memories: Sequence[Memory], *, with_status: bool) -> None:
-    rows = ((m.id, m.status if with_status else m.at.date(), m.kind, m.text + _notes(m)) for m in memories)
+    rows = ((m.id, m.status if with_status else m.at.date(), m.kind, m.text + _labels(m)) for m in memories)
     print_table(["ID", "STATUS" if with_status else "SAID", "KIND", "TEXT"], rows)
 
 
-def _notes(memory: Memory) -> str:
-    notes = [
+def _labels(memory: Memory) -> str:
+    labels = [
         *(["pinned"] if memory.pinned else []),
         *([f"{memory.confidence:.0%} sure"] if memory.confidence < 1 else []),
         *([f"until {memory.expires_at.date()}"] if memory.expires_at else []),
     ]
-    return f" [{', '.join(notes)}]" if notes else ""
+    return f" [{', '.join(labels)}]" if labels else ""
 
 
 def _print_reasons(hits: Sequence[Hit]) -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ..arguments import Commands, command, positive
 from ..opening import open_bank
-from ..output import counted, print_json, print_table, say
+from ..output import counted, print_json, print_result, print_table, say
 
 
 def add_to(commands: Commands) -> None:
@@ -55,7 +55,4 @@ async def retry(args: argparse.Namespace) -> None:
     """Queue again the turns that were set aside. The app or a worker then learns them."""
     async with open_bank(args) as bank:
         count = await bank.retry(args.user)
-    if args.json:
-        print_json({"queued": count})
-    else:
-        say(f"Queued {counted(count, 'turn')} again.")
+    print_result({"queued": count}, f"Queued {counted(count, 'turn')} again.", as_json=args.json)
