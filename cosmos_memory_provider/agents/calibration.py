@@ -12,7 +12,8 @@ from ..errors import MemoryProviderError, describe
 from ..guidelines.dosing import Dose, Serving
 from ..guidelines.scoring import Calibration, Trial, judge
 from ..playbook import Playbook
-from .guidelines import GuidelineProvider, _Run, held_out
+from .guidelines import GuidelineProvider, held_out
+from .runs import Run
 
 logger = logging.getLogger(__name__)
 
@@ -25,13 +26,15 @@ Check = Callable[[Task, AgentResponse[Any]], bool | Awaitable[bool]]
 class _Measured(GuidelineProvider):
     """Serves what any new user would get. It has no deadline: a run without its dose would be miscounted."""
 
-    used = False
+    def __init__(self, playbook: Playbook, dose: Dose) -> None:
+        super().__init__(playbook, dose=dose, user_id=self._guest, on_missing_user="skip")
+        self.used = False
 
-    async def _user(self, session: AgentSession) -> None:
+    def _guest(self, session: AgentSession) -> None:
         self.used = True
 
-    async def _serve(self, run: _Run) -> Serving:
-        return await self._doser.serve(run.task, self.dose, None, embed_seconds=None)
+    async def _serve(self, run: Run, task: str) -> Serving:
+        return await self._doser.serve(task, self.dose, None, embed_seconds=None)
 
 
 async def calibrate(playbook: Playbook, tasks: Iterable[Task], *, build: Build, check: Check) -> Calibration:
@@ -54,7 +57,7 @@ async def calibrate(playbook: Playbook, tasks: Iterable[Task], *, build: Build, 
     errors: list[Exception] = []
 
     async def trial(task: Task, dose: Dose) -> Trial:
-        provider = _Measured(playbook, dose=dose)
+        provider = _Measured(playbook, dose)
         agent = await _resolved(build(task, provider))
         checks.instance("build's result", agent, SupportsAgentRun, "an Agent")
         try:

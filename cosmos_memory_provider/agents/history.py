@@ -2,44 +2,40 @@
 
 import asyncio
 import json
-import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from agent_framework import AgentSession, HistoryProvider, Message, SessionContext, SupportsAgentRun
 
-from .._util import checks, telemetry
+from .._util import checks
 from ..bank import MemoryBank, engine_of
-from ..errors import StoreError, describe
 from ..guards.apply import masked_dialogue
 from ..guards.secrets import asks_for_secret
 from ..sessions.history import History, Past, Prepared, mask
 from ..sessions.message_text import Stored
-from ..storage.head import DeletionFence
 from ..text.framing import without_blocks
 from . import transcripts
 from .messages import reply_text
+from .runs import Run, Runs
 from .tools import FORGET
 from .transcripts import Line, Replay
-from .users import UserId, Users
-
-logger = logging.getLogger(__name__)
+from .users import UserId
 
 _LOOK_BACK = 10
 
 
 @dataclass(slots=True)
-class _Run:
-    """What one run's hooks share. `past` is None until the history has been read for the coming model call."""
+class _Run(Run):
+    """`past` is None until the history has been read for the coming model call."""
 
-    history: History
+    session_id: str = ""
     agent_name: str | None = None
     input: Sequence[Message] = ()
-    fence: DeletionFence = field(default_factory=DeletionFence)
     past: Past | None = None
     loaded: list[Message] = field(default_factory=list)
 
@@ -74,18 +70,18 @@ class DurableHistoryProvider(HistoryProvider):
         checks.instance("retention", retention, timedelta | None, "a timedelta or None")
         if retention is not None and retention <= timedelta(0):
             raise ValueError("retention must be more than zero; pass None to keep history for ever")
-        self._engine, self._users = engine_of(bank), Users(user_id, source_id)
+        self._engine = engine_of(bank)
+        self._runs = Runs(_Run, self._engine, "history", source_id, user_id)
         self._most, self._retention = max_messages, retention
-        self._run_key = f"{source_id}:{id(self)}"
 
     async def before_run(
         self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]
     ) -> None:
-        run = await self._run(agent, session, context)
-        # A service that keeps the conversation has it already.
-        loading = context.service_session_id is None
-        with telemetry.one_run(context.metadata):
-            run.past, run.loaded = await self._read_in_time(run, loading, self._engine.policy.on_outage == "raise"), []
+        # With per-call persistence, the hooks come once for each model call of a run.
+        run = self._runs.started(context) or await self._runs.start(session, context, state)
+        run.session_id, run.agent_name, run.input = session.session_id, agent.name, context.input_messages
+        loading = context.service_session_id is None  # a service that keeps the conversation has it already
+        run.past, run.loaded = await self._read_in_time(run, self._most if loading else 0, may_raise=True), []
         if loading:
             replay = await asyncio.to_thread(self._replay, run, run.past, run.input)
             stored = [Message.from_dict(each) for each in run.past.messages[: replay.start]]
@@ -96,11 +92,14 @@ class DurableHistoryProvider(HistoryProvider):
     async def after_run(
         self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]
     ) -> None:
-        try:
-            with _hooking(await self._run(agent, session, context)):
-                await super().after_run(agent=agent, session=session, context=context, state=state)
-        except Exception as error:  # noqa: BLE001  # raising here would lose the answer
-            logger.error("A run's history was lost: %s", describe(error))
+        save = partial(super().after_run, agent=agent, session=session, context=context, state=state)
+
+        async def store(run: _Run) -> None:
+            run.session_id, run.agent_name, run.input = session.session_id, agent.name, context.input_messages
+            with _hooking(run):
+                await save()
+
+        await self._runs.end(session, context, state, store)
 
     async def get_messages(
         self, session_id: str | None, *, state: dict[str, Any] | None = None, **kwargs: Any
@@ -108,7 +107,8 @@ class DurableHistoryProvider(HistoryProvider):
         """A session's messages, oldest first. Unless the provider has a `user_id`, pass `state={"user_id": ...}`."""
         if run := _hooked.get():
             return run.loaded
-        past = await (await self._outside_a_run(session_id, state)).read(DeletionFence(), self._most)
+        run = await self._outside_a_run(session_id, state)
+        past = await self._history(run).read(run.fence, self._most)
         return transcripts.window([Message.from_dict(each) for each in past.messages], self._most, ())
 
     async def save_messages(
@@ -116,51 +116,32 @@ class DurableHistoryProvider(HistoryProvider):
     ) -> None:
         """Add `messages`, less any at their start that repeat the stored ones. Raises `StoreError` if it cannot."""
         if run := _hooked.get():
-            past, run.past = run.past or await self._read_in_time(run, False, False), None
+            past, run.past = run.past or await self._read_in_time(run, 0, may_raise=False), None
             prepared = await asyncio.to_thread(self._prepare, run, past, run.input, messages)
-            await self._engine.outbox.write(lambda: run.history.write(prepared, run.fence))
+            await self._engine.outbox.write(partial(self._history(run).write, prepared, run.fence))
             return
         for message in messages:
             checks.instance("each of messages", message, Message, "a Message")
-        direct = _Run(await self._outside_a_run(session_id, state))
-        past = await direct.history.read(direct.fence, len(messages) + _LOOK_BACK)
-        await direct.history.write(
-            await asyncio.to_thread(self._prepare, direct, past, messages, messages), direct.fence
-        )
+        run = await self._outside_a_run(session_id, state)
+        past = await self._history(run).read(run.fence, len(messages) + _LOOK_BACK)
+        await self._history(run).write(await asyncio.to_thread(self._prepare, run, past, messages, messages), run.fence)
 
-    async def _run(self, agent: SupportsAgentRun, session: AgentSession, context: SessionContext) -> _Run:
-        """With per-call persistence, the hooks come once for each model call, and `before_run` may not come at all."""
-        run: _Run | None = context.metadata.get(self._run_key)
-        if run is None:
-            run = context.metadata[self._run_key] = _Run(await self._history(session), agent.name)
-        run.input = context.input_messages
-        return run
-
-    async def _outside_a_run(self, session_id: str | None, state: dict[str, Any] | None) -> History:
+    async def _outside_a_run(self, session_id: str | None, state: dict[str, Any] | None) -> _Run:
         if not checks.string("session_id", session_id):
             raise ValueError("session_id must not be empty")
         session = AgentSession(session_id=session_id)
         session.state[self.source_id] = state or {}
-        return await self._history(session)
+        run = await self._runs.start(session, SessionContext(input_messages=[]), {})
+        run.session_id = session.session_id
+        return run
 
-    async def _history(self, session: AgentSession) -> History:
-        user_id = await self._users.require(session)
-        self._engine.start()
-        return History(
-            self._engine.transactions, user_id, session.session_id, self._users.thread(session), self._retention
-        )
+    def _history(self, run: _Run) -> History:
+        return History(self._engine.transactions, run.user_id, run.session_id, run.thread_id, self._retention)
 
-    async def _read_in_time(self, run: _Run, loading: bool, or_raise: bool) -> Past:
-        wanted = self._most if loading else 0
+    async def _read_in_time(self, run: _Run, wanted: int | None, *, may_raise: bool) -> Past:
         at_least = None if wanted is None else wanted + len(run.input) + _LOOK_BACK
-        try:
-            return await self._engine.outbox.read(lambda: run.history.read(run.fence, at_least))
-        except StoreError as error:
-            telemetry.count("degraded_runs")
-            if or_raise:
-                raise
-            logger.warning("Going on without the stored history: %s", error)
-            return Past()
+        read = partial(self._history(run).read, run.fence, at_least)
+        return await self._runs.read(run, read, may_raise=may_raise) or Past()
 
     def _replay(self, run: _Run, past: Past, sent: Sequence[Message]) -> Replay:
         if not any(message.role == "assistant" or message.message_id for message in sent):
@@ -182,7 +163,7 @@ class DurableHistoryProvider(HistoryProvider):
         new = [stored for message in messages[end:] if (stored := _stored(message))]
         new = mask(new, self._engine.policy, secret_asked=asks_for_secret(reply_text(before[-1:])))
         about_forgetting = any(content.get("name") == FORGET for each in new for content in each["contents"])
-        return run.history.prepare(new, past.last_id, self._engine.db.now(), about_forgetting=about_forgetting)
+        return self._history(run).prepare(new, past.last_id, self._engine.db.now(), about_forgetting=about_forgetting)
 
 
 @contextmanager

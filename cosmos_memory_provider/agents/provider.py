@@ -1,8 +1,7 @@
 """`CosmosMemoryContextProvider`: recall before a run, and one durable write after it."""
 
-import logging
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, NoReturn, Self
 
@@ -18,38 +17,29 @@ from agent_framework import (
     SupportsAgentRun,
 )
 
-from .._util import checks, tasks, telemetry
+from .._util import checks, tasks
 from .._util.lru import Lru
 from ..bank import MemoryBank, bank_from, engine_of
 from ..engine.wiring import Engine
-from ..errors import StoreError, describe
 from ..guards.apply import masked_dialogue
-from ..guards.secrets import asks_for_secret
 from ..models import Recall, Turn
 from ..recall.block import Present, receipt
-from ..storage.head import DeletionFence
 from ..storage.outbox import Writing
 from ..stores.cosmos.settings import CosmosSettings
 from . import messages, preview_arguments
+from .runs import Run, Runs, output
 from .tools import MemoryTools, beside_the_request, forgotten_by
-from .users import STATE_KEY, UserId, Users
-
-logger = logging.getLogger(__name__)
+from .users import STATE_KEY, UserId
 
 _MOST_RECEIPTS = 500
 _LOOP_OPTION = "_agent_loop_iteration"  # how AgentLoopMiddleware marks the runs of one loop
 
 
 @dataclass(slots=True)
-class _Run(ChatMiddleware):
-    """What one run's hooks share. As middleware, it notices a stream that its reader gave up on."""
+class _Run(Run, ChatMiddleware):
+    """As middleware, it notices a stream that its reader gave up on. `said` is the user's new turns."""
 
-    user_id: str
-    thread_id: str
-    said: Sequence[Turn]
-    secret_asked: bool
-    fence: DeletionFence
-    receipts: list[str] = field(default_factory=list)
+    said: Sequence[Turn] = ()
     cut_short: bool = False
 
     async def process(self, context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
@@ -106,8 +96,6 @@ class CosmosMemoryContextProvider(ContextProvider):
             memory_client=memory_client, processor_config=processor_config, prompts_dir=prompts_dir
         )
         super().__init__(checks.identifier("source_id", source_id))
-        checks.one_of("on_missing_user", on_missing_user, ("raise", "skip"))
-        self._users = Users(user_id, source_id)
         connection = {
             "cosmos_endpoint": cosmos_endpoint,
             "cosmos_database": cosmos_database,
@@ -125,8 +113,8 @@ class CosmosMemoryContextProvider(ContextProvider):
         )
         self.bank = bank_from(CosmosSettings(**connection), MemoryBank, policy=policy) if bank is None else bank
         self._engine = Engine(engine_of(self.bank).background, policy)
-        self._guests_allowed, self._read_only, self._tools = on_missing_user == "skip", read_only, tools
-        self._run_key = f"{source_id}:{id(self)}"
+        self._runs = Runs(_Run, self._engine, "memory", source_id, user_id, on_missing_user)
+        self._read_only, self._tools = read_only, tools
         self._loops: Lru[object, None] = Lru(10_000)
 
     @property
@@ -151,32 +139,23 @@ class CosmosMemoryContextProvider(ContextProvider):
     async def before_run(
         self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]
     ) -> None:
-        fence, resumes = DeletionFence(), messages.resumes_a_call(context.input_messages)
-        if isinstance(began := state.pop("paused_run_began", None), float) and resumes:
-            fence.began = min(fence.began, began)  # so that a deletion during the wait for approval counts
-        user_id = await (self._users.find(session) if self._guests_allowed else self._users.require(session))
-        if user_id is None:
+        run = await self._runs.start(session, context, state)
+        if not run.user_id:
             return
-        self._engine.start()
-        said = messages.user_turns(context.input_messages) if self._opens_loop(context) else []
-        resent = [message for message in context.input_messages if message.role == "assistant"]
-        secret_asked = bool(state.get("secret_asked")) or asks_for_secret(messages.reply_text(resent[-1:]))
-        run = context.metadata[self._run_key] = _Run(user_id, self._users.thread(session), said, secret_asked, fence)
+        run.said = messages.user_turns(context.input_messages) if self._opens_loop(context) else []
         context.extend_middleware(self.source_id, run)
         if self._tools:
-            drafted = partial(self._engine.recorder.draft, user_id, run.thread_id, said, secret_asked=secret_asked)
-            tools = MemoryTools(self._engine, user_id, run.thread_id, fence, drafted)
+            draft = self._engine.recorder.draft
+            drafted = partial(draft, run.user_id, run.thread_id, run.said, secret_asked=run.secret_asked)
+            tools = MemoryTools(self._engine, run.user_id, run.thread_id, run.fence, drafted)
             context.extend_tools(self.source_id, tools.all(read_only=self._read_only))
-        if resumes:
+        if run.resumes:
             return
-        on_service = context.service_session_id is not None
-        sent = state.get("sent", []) if on_service else []
-        whole_thread = on_service or self._history_comes_later(agent)
-        conversation = context.get_messages(include_input=True)
-        present = Present(run.thread_id, whole_thread, [message.text for message in conversation], frozenset(sent))
-        with telemetry.one_run(context.metadata):
-            recall = await self._recall(run, messages.query(context.input_messages), present)
-        run.receipts = [*sent, *map(receipt, recall.hits)][-_MOST_RECEIPTS:]
+        whole_thread = run.on_service or self._history_comes_later(agent)
+        conversation = [message.text for message in context.get_messages(include_input=True)]
+        present = Present(run.thread_id, whole_thread, conversation, frozenset(run.sent))
+        recall = await self._recall(run, messages.query(context.input_messages), present)
+        run.sent = [*run.sent, *map(receipt, recall.hits)][-_MOST_RECEIPTS:]
         if recall.text:
             origins = sorted({hit.thread_id for hit in recall.hits if hit.thread_id} - {run.thread_id})
             context.extend_messages(self, [Message("user", [recall.text])], origin_session_ids=origins)
@@ -184,42 +163,20 @@ class CosmosMemoryContextProvider(ContextProvider):
     async def after_run(
         self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]
     ) -> None:
-        run: _Run | None = context.metadata.pop(self._run_key, None)
-        if run is None:
-            return
-        try:
-            # Only now is it certain that the service's thread holds the block.
-            if run.receipts and session.service_session_id is not None:
-                state["sent"] = run.receipts
-            if not self._read_only:
-                await self._record(run, context, state)
-        except Exception as error:  # noqa: BLE001  # raising here would lose the answer and its history
-            logger.error("A run's turns were lost: %s", describe(error))
+        await self._runs.end(session, context, state, partial(self._record, context))
 
     async def _recall(self, run: _Run, query: str, present: Present) -> Recall:
-        engine = self._engine
-        try:
-            return await engine.outbox.read(
-                lambda: engine.reader.recall(
-                    run.user_id, query, present, focus=self._focus, fence=run.fence, embed_seconds=engine.embed_seconds
-                )
-            )
-        except StoreError as error:
-            telemetry.count("degraded_runs")
-            if engine.policy.on_outage == "raise":
-                raise
-            logger.warning("Answering without memory: %s", error)
-            return Recall()
+        reader, seconds = self._engine.reader, self._engine.embed_seconds
+        recall = partial(
+            reader.recall, run.user_id, query, present, focus=self._focus, fence=run.fence, embed_seconds=seconds
+        )
+        return await self._runs.read(run, recall) or Recall()
 
-    async def _record(self, run: _Run, context: SessionContext, state: dict[str, Any]) -> None:
-        output = context.response.messages if context.response else []
-        reply = "" if run.cut_short else messages.reply_text(output)
-        state.pop("secret_asked", None)
-        if asks_for_secret(reply):
-            state["secret_asked"] = True
-        if context.response and context.response.user_input_requests:
-            state["paused_run_began"] = run.fence.began
-        if forgotten := forgotten_by(output):
+    async def _record(self, context: SessionContext, run: _Run) -> None:
+        if self._read_only:
+            return
+        reply = "" if run.cut_short else messages.reply_text(output(context))
+        if forgotten := forgotten_by(output(context)):
             await self._engine.outbox.write(partial(self._store_the_rest, run, forgotten))
         elif turns := messages.with_reply(run.said, reply):
             await self._engine.outbox.write(self._storing(run, turns))

@@ -1,0 +1,148 @@
+"""Starting and ending a run, in the same way for the memory, history and guideline providers."""
+
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, TypeVar
+
+from agent_framework import AgentSession, Message, SessionContext
+
+from .._util import checks, telemetry
+from ..engine.wiring import Engine
+from ..errors import StoreError, describe
+from ..guards.secrets import asks_for_secret
+from ..storage.head import DeletionFence
+from . import messages
+from .users import UserId, Users
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+@dataclass(slots=True, kw_only=True)
+class Run:
+    """What one provider's hooks share during one run. A provider adds its own fields in a subclass.
+
+    Attributes:
+        user_id: Empty for a guest.
+        fence: Stops the run's writes if the user deletes anything meanwhile, a wait for approval included.
+        resumes: The input answers a tool call of an earlier run.
+        on_service: The model's service keeps the conversation.
+        sent: What that service has already been sent of ours, and so need not be sent again.
+        secret_asked: The agent's last reply asked for a password or the like, so the input may be one.
+    """
+
+    user_id: str
+    thread_id: str
+    fence: DeletionFence
+    resumes: bool
+    on_service: bool
+    sent: list[str]
+    secret_asked: bool
+    metadata: dict[str, Any] = field(repr=False)
+
+
+R = TypeVar("R", bound=Run)
+
+
+class Runs(Generic[R]):
+    """The runs of one provider. `subject` names what it recalls and stores, for the log."""
+
+    def __init__(
+        self,
+        kind: type[R],
+        engine: Engine,
+        subject: str,
+        source_id: str,
+        user_id: UserId,
+        on_missing_user: Literal["raise", "skip"] = "raise",
+    ) -> None:
+        checks.one_of("on_missing_user", on_missing_user, ("raise", "skip"))
+        self.users = Users(user_id, source_id)
+        self._kind, self._engine, self._subject = kind, engine, subject
+        self._guests_allowed = on_missing_user == "skip"
+        self._key = f"{source_id}:{id(self)}"
+
+    async def user(self, session: AgentSession) -> str:
+        """The session's user, or "" for a guest if guests are allowed."""
+        return await (self.users.find(session) if self._guests_allowed else self.users.require(session)) or ""
+
+    async def start(self, session: AgentSession, context: SessionContext, state: dict[str, Any]) -> R:
+        resumes, on_service = messages.resumes_a_call(context.input_messages), context.service_session_id is not None
+        fence = _paused_fence(state) if resumes else DeletionFence()
+        resent = [message for message in context.input_messages if message.role == "assistant"]
+        run = context.metadata[self._key] = self._kind(
+            user_id=await self.user(session),
+            thread_id=self.users.thread(session),
+            fence=fence,
+            resumes=resumes,
+            on_service=on_service,
+            sent=list(state.get("sent", [])) if on_service else [],
+            secret_asked=bool(state.get("secret_asked")) or asks_for_secret(messages.reply_text(resent[-1:])),
+            metadata=context.metadata,
+        )
+        self._engine.start()
+        return run
+
+    def started(self, context: SessionContext) -> R | None:
+        return context.metadata.get(self._key)
+
+    async def read(self, run: Run, work: Callable[[], Awaitable[T]], *, may_raise: bool = True) -> T | None:
+        """The result of `work` within the policy's timeout. In an outage it is None, unless the policy says raise."""
+        with telemetry.one_run(run.metadata):
+            try:
+                return await self._engine.outbox.read(work)
+            except StoreError as error:
+                telemetry.count("degraded_runs")
+                if may_raise and self._engine.policy.on_outage == "raise":
+                    raise
+                logger.warning("Answering without %s: %s", self._subject, error)
+                return None
+
+    async def end(
+        self,
+        session: AgentSession,
+        context: SessionContext,
+        state: dict[str, Any],
+        store: Callable[[R], Awaitable[None]],
+    ) -> None:
+        """Save what the session's next run needs, and call `store` unless the user is a guest. It never raises."""
+        try:
+            # A history that is saved after each model call may get no `before_run`.
+            run = self.started(context) or await self.start(session, context, state)
+            _carry_over(run, session, context, state)
+            if run.user_id:
+                await store(run)
+        except Exception as error:  # noqa: BLE001  # raising here would lose the answer and its history
+            logger.error("A run's %s could not be stored: %s", self._subject, describe(error))
+
+
+def output(context: SessionContext) -> Sequence[Message]:
+    return context.response.messages if context.response else []
+
+
+def is_paused(context: SessionContext) -> bool:
+    """Whether the run ends with a call that waits for approval, or for the app to carry it out."""
+    last = [content.type for message in output(context)[-1:] for content in message.contents]
+    return bool(context.response and context.response.user_input_requests) or "function_call" in last
+
+
+def _carry_over(run: Run, session: AgentSession, context: SessionContext, state: dict[str, Any]) -> None:
+    for key in ("secret_asked", "paused_run_began", "paused_run_deletions"):
+        state.pop(key, None)
+    # Only now is it certain that the service's thread holds what was sent.
+    if run.sent and session.service_session_id is not None:
+        state["sent"] = run.sent
+    if asks_for_secret(messages.reply_text(output(context))):
+        state["secret_asked"] = True
+    if is_paused(context):
+        state["paused_run_began"], state["paused_run_deletions"] = run.fence.began, run.fence.deletions
+
+
+def _paused_fence(state: dict[str, Any]) -> DeletionFence:
+    """The fence of the run that is being resumed, so that a deletion during the wait counts."""
+    began, deletions = state.get("paused_run_began"), state.get("paused_run_deletions")
+    if not isinstance(began, float):
+        return DeletionFence()
+    return DeletionFence(began, deletions if isinstance(deletions, int) else None)
