@@ -1,7 +1,7 @@
 """The SDK's client, with what it leaves to us: deadlines, session tokens after a batch, and some retries."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -39,6 +39,7 @@ class Connection:
     def __init__(self, client: CosmosClient, proxy: ContainerProxy, properties: Mapping[str, Any]) -> None:
         self.properties = properties
         self._client, self._container = client, proxy
+        self._closed = False
         # The SDK does not track the session token of a batch, so without these we could miss our own writes.
         self._tokens: Lru[str, str] = Lru(50_000)
 
@@ -71,6 +72,7 @@ class Connection:
             raise
 
     async def close(self) -> None:
+        self._closed = True
         await self._client.close()
 
     async def read(self, partition: Partition, id: str) -> Mapping[str, Any] | None:
@@ -98,7 +100,19 @@ class Connection:
 
         return await _send(request)
 
-    async def page(self, query: Query, continuation: str | None) -> tuple[list[dict[str, Any]], str | None]:
+    async def across_partitions(self, query: Query) -> AsyncIterator[dict[str, Any]]:
+        """Yield the rows of a query across partitions. Each page is a request with a deadline of its own."""
+        continuation = None
+        while True:
+            if self._closed:
+                raise StoreError("The store was closed while it was in use.")
+            rows, continuation = await self._page(query, continuation)
+            for row in rows:
+                yield row
+            if not continuation:
+                return
+
+    async def _page(self, query: Query, continuation: str | None) -> tuple[list[dict[str, Any]], str | None]:
         """One page of a query across partitions, and the token for the next if there is one."""
 
         async def request() -> tuple[list[dict[str, Any]], str | None]:

@@ -33,13 +33,8 @@ class PreviewContainers:
 
     async def _rows(self, query: Query) -> AsyncIterator[dict[str, Any]]:
         for connection in self._connections:
-            continuation = None
-            while True:
-                rows, continuation = await connection.page(query, continuation)
-                for row in rows:
-                    yield row
-                if not continuation:
-                    break
+            async for row in connection.across_partitions(query):
+                yield row
 
 
 @asynccontextmanager

@@ -161,11 +161,8 @@ class Probes:
         return {"far", "near"} <= set(found) and found[0] in ("far", "near")
 
     async def _crosses_partitions(self) -> bool:
-        query, continuation = queries.find("", replace(self._where, tag=self._partition.key)), None
-        while True:
-            rows, continuation = await self._connection.page(query, continuation)
-            if rows or not continuation:
-                return bool(rows)
+        query = queries.find("", replace(self._where, tag=self._partition.key))
+        return bool([row async for row in self._connection.across_partitions(query)])
 
     def _scan(self, terms: Sequence[str] = ()) -> queries.Query:
         return queries.scan(self._partition, replace(self._where, terms=terms), 10, "seq", False, None)

@@ -119,13 +119,8 @@ class CosmosStore:
         await self._open.batch(partition, writes, now)
 
     async def find(self, namespace: str | None, where: Where) -> AsyncIterator[Entry]:
-        query, continuation = queries.find(namespace, where), None
-        while True:
-            rows, continuation = await self._open.page(query, continuation)
-            for row in rows:
-                yield Entry(Partition(row["pk"], row["namespace"]), row["id"], row["type"], row["state"], row["tag"])
-            if not continuation:
-                return
+        async for row in self._open.across_partitions(queries.find(namespace, where)):
+            yield Entry(Partition(row["pk"], row["namespace"]), row["id"], row["type"], row["state"], row["tag"])
 
     async def tidy(self, namespace: str | None, now: float) -> None:
         """The service reclaims expired and deleted items by itself."""
