@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from .._util import word_lists
 from .._util.checks import MAX_MEMORY
 from ..models import Batch, Extraction, Kind, Proposal
 from ..text.index.slots import contradicts, slots
@@ -16,17 +17,8 @@ _HEDGED_CONFIDENCE = 0.5
 _SURE_CONFIDENCE = 0.9
 _MOST_PROPOSALS = 100
 _GENERAL = frozenset(terms("user information info details facts things personal preferences 情報"))
-_TOPIC_WORDS = {
-    "name": re.compile(r"\bnames?\b|identity|名前|氏名"),
-    "home": re.compile(r"\b(?:home|lives?|location|city|address|residence)\b|住|居"),
-    "employer": re.compile(r"\b(?:employ\w+|work\w*|jobs?|career|company)\b|仕事|勤務|職"),
-    "role": re.compile(r"\b(?:roles?|work|jobs?|career|occupation|profession\w*|employment)\b|仕事|職"),
-    "procedural": re.compile(
-        r"\b(?:instructions?|style|format\w*|tone|answers?|repl(?:y|ies)|responses?)\b|指示|回答|口調"
-    ),
-    "episodic": re.compile(r"\b(?:events?|experiences?|episodes?)\b|出来事|体験"),
-    "liking": re.compile(r"^(?:\w+'s |user |personal )?(?:preferences?|likes|tastes)\b|^好み"),
-}
+_LISTS = word_lists.patterns("extractors/rule_based.toml")
+_TOPIC_WORDS = {label: re.compile(pattern) for label, pattern in _LISTS.items()}
 _LIKING = re.compile(r"\b(?:like|love|prefer|enjoy|hate|dislike|favou?rite)\b|好き|嫌い|苦手")
 
 

@@ -2,24 +2,23 @@
 
 import re
 
+from .._util import word_lists
 from ..models import Kind
 from ..text.index.lexicon import SMALL_TALK
 from ..text.index.slots import slots
 from ..text.index.terms import fold, terms
 
-HEDGED = re.compile(
-    r"\b(?:might|(?:i|we) may|maybe|perhaps|possibly|probably|i (?:think|guess|suppose|suspect)|not sure"
-    r"|thinking (?:of|about)|considering)\b|かも|たぶん|多分|おそらく|気がし|と思[いうっ]|ようかな|迷って|検討"
-)
+_LISTS = word_lists.patterns("extractors/statements.toml")
+HEDGED = re.compile(_LISTS["hedged"])
 
 _BORROWED = re.compile(
     r"(?s:```.*?(?:```|\Z)|~~~.*?(?:~~~|\Z)|\"\"\".*?(?:\"\"\"|\Z)|<(?P<tag>[a-z_]{1,20})>.*?(?:</(?P=tag)>|\Z))"
     r"|^[ \t]{0,8}>.*|^(?:    |\t).*"
     # All that follows "Translate this:" or a letter's opening is someone else's, or about to be.
-    r"|(?s:(?:\b(?<!\bI )(?:translate|summari[sz]e|proofread|rewrite|rephrase|edit|review|check|fix|correct|wrote"
-    r"|writes|says?|said|sent|reads|e-?mail|message|letter|text|draft|article|following|transcript|post|bio)\b|翻訳"
-    r"|要約|添削|校正|以下|メール)[^:：\n.。]{0,60}[:：](?![\d/]).*|^(?:dear \w|from: |subject: |-{3,} ?"
-    r"(?:forwarded|original)).*|(?:以下|次の|この)[^\n。]{0,30}(?:訳|要約|添削|校正)[^\n。]{0,20}[。\n].*"
+    rf"|(?s:(?:\b(?<!\bI )(?:{_LISTS['before_pasted_text']})\b|翻訳|要約|添削|校正|以下|メール)"
+    r"[^:：\n.。]{0,60}[:：](?![\d/]).*"
+    r"|^(?:dear \w|from: |subject: |-{3,} ?(?:forwarded|original)).*"
+    r"|(?:以下|次の|この)[^\n。]{0,30}(?:訳|要約|添削|校正)[^\n。]{0,20}[。\n].*"
     r"|\b(?:translate|summari[sz]e|proofread|rewrite) (?:this|the following)[^\n]{0,60}\n.*)",
     re.IGNORECASE | re.MULTILINE,
 )
@@ -27,14 +26,7 @@ _QUOTED = re.compile(
     r"\"[^\"]{1,2000}\"|“[^“”]{1,2000}”|「[^「」]{1,2000}」|(?<!\w)['‘](?:I|My)\b[^\n]{1,500}?['’](?!\w)"
 )
 _SPEECH = re.compile(r"\b(?:i|my|me|we|always|never)\b|[.!?。].|です|ます|私|僕|ください", re.IGNORECASE)
-_LEAD = re.compile(
-    r"(?:[-*•] |(?:(?:hi|hello|hey)(?: there)?|and|but|so|plus|also|though|although|well|oh|ok|okay|yes|yeah|no(?=,)"
-    r"|sorry|thanks|actually|anyway|honestly|btw|by the way|fyi|for the record|just so you know|update|correction|"
-    r"(?:please )?(?:remember|note|keep in mind|(?:don't|never) forget|I forgot to (?:mention|say)"
-    r"|I should (?:mention|say))(?: that|:|,|(?= (?:I|my)\b)))(?:[,:!]? |[,:!]?$)"
-    r"|(?:こんにちは|はじめまして|実は|ちなみに|あと(?=、)|それと|はい|いいえ)、?)*+",
-    re.IGNORECASE,
-)
+_LEAD = re.compile(rf"(?:[-*•] |(?:{_LISTS['lead']})(?:[,:!]? |[,:!]?$)|(?:{_LISTS['lead_ja']})、?)*+", re.IGNORECASE)
 _TRAILING_ASK = re.compile(
     r"(?:,| [-–—]|[:—]) ?(?:so |and |but )?(?:what|which|where(?= (?:can|should|do|is))|how|any|can you|could you"
     r"|do you|is there|should)\b[^?]{0,300}\?$|, so (?:please|give|tell|suggest|find|recommend)\b.*",
@@ -46,16 +38,8 @@ _FORGET = re.compile(
     r"^(?:please )?(?:forget|delete|erase|remove|(?:don't|do not|never) (?:remember|store|save|keep|record))\b"
     r"|\byou to (?:forget|delete|erase)\b|忘れて(?!い|ま|し)|[消除]して|覚えないで|記憶しないで"
 )
-_UNREAL = re.compile(
-    r"^(?:if|suppose|supposing|imagine|pretend|assume|assuming|say|let's say|what if|hypothetically"
-    r"|in (?:my|the|this) (?:story|novel|game|dream))\b|\b(?:i wish|if i (?:were|had|was|could)|i(?: would|'d)"
-    r"(?! (?:rather|prefer))|just kidding)\b|^(?:もし|仮に|例えば|たとえば)|としたら|だったら|ならいいのに"
-)
-_SCENE = re.compile(
-    r"^(?:now|these days|currently|usually|sometimes|maybe|perhaps|yesterday|today|tomorrow|tonight|last|this|next"
-    r"|every|on|in|since|until|for|from|as an?|when(?:ever)?|going forward)\b(?!.* is )|\b(?:ago|said|says|wrote|goes"
-    r"|like)$"
-)
+_UNREAL = re.compile(rf"^(?:{_LISTS['supposing']})\b|{_LISTS['unreal']}")
+_SCENE = re.compile(rf"^(?:{_LISTS['scene']})\b(?!.* is )|\b(?:ago|said|says|wrote|goes|like)$")
 _STANDING = re.compile(
     r"^(?:please |you (?:should|must|can|may) )?"
     r"(?:always|never(?! mind)|call me(?! (?:back|later|at|on|an?|tomorrow)\b)|address me|refer to me)\b|\b"
@@ -69,62 +53,34 @@ _MANNER = re.compile(
     r"(?:in|with|using|briefly|\w+ly)\b|(?:keep|make) (?:your |the |all |my )?(?:answers|replies|responses"
     r"|explanations|it (?:short|brief|simple))\b|be (?:more )?(?:brief|concise|direct|formal|casual|blunt)\b"
     r"|stop (?:\w+ing)\b|(?:(?:don't|do not) )?(?:use|avoid|skip|hide|include|give me|add) (?:\w+ ){0,2}"
-    r"(?:emojis?|bullets?|bullet points|metric|imperial|celsius|fahrenheit|units|jargon|markdown|spoilers|small talk"
-    r"|spelling|english|disclaimers|answers|replies)\b|(?:don't|do not) (?:ever|call me|apologi[sz]e)\b)"
+    rf"(?:{_LISTS['answer_feature']})\b|(?:don't|do not) (?:ever|call me|apologi[sz]e)\b)"
     r"|^(?:[\w ]{1,20}, )?i(?:'d)? (?:prefer|like|want)\b.*\b(?:answers|replies|responses|explanations|bullet points)\b"
 )
 _JA_REQUEST = re.compile(
     r"(?:ください|下さい|[てで]ほしい(?:です)?|お願い(?:いた)?します|[てで]ね?|[てで]くれ|ること)[。!]?$"
 )
-_JA_STANDING = re.compile(
-    "いつも|常に|必ず|今後|これから|毎回|絶対|今日から|次から|ときは|時は|呼んで|(?:回答|返事|返答|返信|答え)は|敬語"
-    "|タメ口|絵文字|(?:語|書き)で(?:答|話|返|回答)"
-)
-_FIRST_PERSON = re.compile(
-    r"(?:(?:(?:now|these days|currently|lately|recently|usually|sometimes|maybe|perhaps|yesterday|today|tomorrow"
-    r"|tonight|(?:last|this|next|every|on|in|since|until|for|from|as an?) (?:[\w']+ ){0,2}?[\w']+|"
-    r"(?:\w+ ){2,4}ago),? )?)(?:(?:i|we)(?:'\w+)?|im|my|our) "
-)
+_JA_STANDING = re.compile(_LISTS["ja_standing"])
+_FIRST_PERSON = re.compile(rf"(?:(?:(?:{_LISTS['before_subject']}),? )?)(?:(?:i|we)(?:'\w+)?|im|my|our) ")
 _ABOUT_THE_TASK = re.compile(
-    r"^(?:i|we)(?:'m|'re|'ve| am| are| was| have| do| did)?(?: (?:just|really|also|still|only|not|don't|didn't|can't"
-    r"|been))* (?:need(?! (?:an? |my )?(?:wheelchair|glasses|hearing|insulin|step-free|subtitles|captions))"
-    r"|want(?! to (?:become|learn|move|lose|run|visit|be)\b)|wanted|wonder\w*|ask\w*|looking for|trying to "
-    r"(?:find|figure|fix|get|understand|write|remember)|meant?|said|told you|understand|see|hope|appreciate"
-    r"|apologi[sz]e|agree|disagree|forgot|remember|know (?:what|how|why|if|that)|getting (?:an? |this )?error|"
-    r"(?:have|got) (?:an?|another|one|some) (?:\w+ )?(?:questions?|error|request|favou?r)|tried|attached|pasted"
-    r"|hungry|tired|bored|stuck|lost\W*$|sure|afraid (?:that|i|not)|sorry)\b|\b(?:you|your)\b"
-    r"|^i(?: do not| don't)? (?:think|guess|believe|suppose|feel like) (?!(?:that |maybe )?(?:i|my|we)\b)|^"
-    r"(?:i|we)\S* (?:\S+ ){1,2}(?:it|that|this|them|those|these|so)(?: one| out| now| again| too)?\W*$|^my "
-    r"(?:next |first |other )?(?:question|point|guess|code|script|query|error|output|answer|request)\b"
+    r"^(?:i|we)(?:'m|'re|'ve| am| are| was| have| do| did)?"
+    rf"(?: (?:just|really|also|still|only|not|don't|didn't|can't|been))* (?:{_LISTS['task_talk']})\b"
+    r"|\b(?:you|your)\b"
+    r"|^i(?: do not| don't)? (?:think|guess|believe|suppose|feel like) (?!(?:that |maybe )?(?:i|my|we)\b)"
+    r"|^(?:i|we)\S* (?:\S+ ){1,2}(?:it|that|this|them|those|these|so)(?: one| out| now| again| too)?\W*$"
+    rf"|^my (?:next |first |other )?(?:{_LISTS['task_thing']})\b"
 )
 _NAMES_SOMETHING = re.compile(r" (?!OK)[A-Z][a-z]")
 _PAST = re.compile(
-    r"\b(?:i|we|(?:my|our) \w+) (?:(?:just|\w+ly|also|once) )?(?:\w+[^\We]ed|was|were|had|did|went|took|came|met|ran"
-    r"|saw|ate|made|got|bought|sold|broke|fell|won|lost|found|gave|spent|flew|drove|wrote|hurt|swam)\b"
+    rf"\b(?:i|we|(?:my|our) \w+) (?:(?:just|\w+ly|also|once) )?(?:{_LISTS['past_verb']})\b"
     r"|(?:た|んだ)(?:んです)?[よね]?\W*$"
 )
-_LASTING_CHANGE = re.compile(
-    r"\b(?:moved|relocated|born|raised|used to|started|stopped|joined|married|divorced|engaged|graduated|retired"
-    r"|adopted|diagnosed|switched|changed|promoted|gave up|studied|got a (?:new )?(?:job|dog|cat|puppy|kitten))\b"
-    r"|引っ?越|転職|入社|結婚|卒業|生まれ|育ち|始め|[や辞]め|にな[りっ]|なくな|診断"
-)
+_LASTING_CHANGE = re.compile(_LISTS["lasting_change"])
 _JA_ENDING = re.compile(
     r"(?:です|ます|ません|ました|でした|[てで]い?る|ない|[だた]|好き|嫌い|苦手|在住|出身)"
     r"(?:よ|ね|が|けど|し|ので)?\W*$|(?:[てで]いて|ており|で|なので)、?$"
 )
-_JA_OWN = re.compile(
-    "^(?:私|わたし|僕|ぼく|俺|うち|我が家|自分)|^"
-    "(?:[父母兄姉弟妹妻夫娘]|息子|両親|祖[父母]|子供|子ども|主人|彼女|彼氏)[はがのも]"
-    "|住んで|在住|出身|暮らし|引っ?越|働いて|勤[めて務]|転職|好き|嫌い|苦手|得意|趣味|アレルギー|飼って|誕生日"
-    "|生まれ|歳|結婚|ベジタリアン|ヴィーガン|ビーガン|利き"
-    "|食べ(?:られ|れ)?(?:ません|ない)|飲[めみま](?:ません|ない)|勉強して|習って|通って|使って(?:い|ま)|毎[日朝晩週]"
-    "|出張|滞在|旅行|入院|予定|にいます|[や辞]めました"
-    "|^(?:昨日|先週|先月|去年|おととい|今朝)[^はが]*(?:は[^が]*)?(?:ました|った)"
-)
-_JA_NOT_OWN = re.compile(
-    "あなた|^(?:これ|それ|あれ|この|その|あの|彼[はが])|そうです|らしい|と言って|知りたい|聞きたい|探して"
-    "|[がを]欲しい|質問|教えて|さん[はが]"
-)
+_JA_OWN = re.compile(_LISTS["ja_own"])
+_JA_NOT_OWN = re.compile(_LISTS["ja_not_own"])
 
 
 def own_words(text: str) -> list[str]:

@@ -3,23 +3,24 @@
 import re
 
 from .._util import word_lists
+from .._util.word_lists import any_of
 
 _LISTS = word_lists.load("guards/secret_words.toml")
 
 
 def _named_groups(labels: dict[str, list[str]]) -> str:
     """Build a pattern that matches any label, in a group that is named after its kind."""
-    return "|".join(f"(?P<{kind}>{'|'.join(patterns)})" for kind, patterns in labels.items())
+    return "|".join(f"(?P<{kind}>{any_of(patterns)})" for kind, patterns in labels.items())
 
 
 LABELS = _named_groups(_LISTS["labels"])
 LABELS_JA = _named_groups(_LISTS["labels_ja"])
-VENDOR_KEYS = "|".join(_LISTS["vendor_keys"])
-CARD_NUMBERS = "|".join(_LISTS["card_numbers"])
+VENDOR_KEYS = any_of(_LISTS["vendor_keys"])
+CARD_NUMBERS = any_of(_LISTS["card_numbers"])
+ASKING = any_of(_LISTS["asking"])
 OTHER_NUMBERS = (
-    r"\b(?:order|tracking|imei|isbn|serial|invoice|reference|ref|ticket|booking|shipment|parcel|phone|iccid|barcode)\b"
-    r"(?! (?:with|on|using|it|to)\b)"
-    r"|(?:注文|追跡|伝票|問い?合わ?せ|予約|製造|シリアル|電話|請求書|受付|会員)(?:番号|ID)"
+    rf"\b(?:{any_of(_LISTS['other_numbers'])})\b(?! (?:with|on|using|it|to)\b)"
+    rf"|(?:{any_of(_LISTS['other_numbers_ja'])})(?:番号|ID)"
 )
 
 UNITS = r"(?:char|digit|letter|word|bit|byte|day|week|month|year|time|minute|hour|dollar|yen)s?\b|[文桁日回年個円]"
@@ -35,15 +36,13 @@ EVERYDAY_SHAPES = re.compile(
 GRAMMAR = frozenset(_LISTS["grammar"].split())
 TALK = frozenset(_LISTS["talk"].split())
 TALK_ENDINGS = re.compile(r"(?:..[^e]ed|...ing|...ly|[ai]ble|less|ful|ous|ive|ory)$")
-TALK_JA = re.compile("|".join(_LISTS["talk_ja"]))
+TALK_JA = re.compile(any_of(_LISTS["talk_ja"]))
 DATA_KEY = re.compile(r"(?:partition|foreign|cache|sort|row|idempotency|public|object|issue)[ _-]?$", re.IGNORECASE)
 CHANGED = re.compile(r"\b(?:chang|set|reset|updat|switch)", re.IGNORECASE)
 
 # "Your password" is asked for; "your password policy" is not.
 AFTER_A_REQUEST = re.compile(
-    r"\s?(?:$|[\n?.,:;!()]|[でだにと]|(?:for|to|on|of|so|here|below|again|please|now|and|or|is|you|would|do|did|that"
-    r"|from|in|we|if|btw|by)\b)",
-    re.IGNORECASE,
+    rf"\s?(?:$|[\n?.,:;!()]|[でだにと]|(?:{any_of(_LISTS['after_a_request'])})\b)", re.IGNORECASE
 )
 WARNING = re.compile(r"\b(?:never|not|don't|won't)\b", re.IGNORECASE)
 BARE_ANSWER = re.compile(

@@ -64,8 +64,7 @@ _NUMBERS = re.compile(r"(?<![\w-])\d++(?:(?:[ .ー-]| - |  )\d++)*+(?!\w|-\w)", 
 _ISSUED = re.compile(words.CARD_NUMBERS)
 _OTHER_NUMBER = re.compile(rf"(?:{words.OTHER_NUMBERS})(?:(?!card|カード|visa|amex)[^\d.。,、\n]){{0,16}}$|\+$", re.I)
 _ASKS = re.compile(
-    r"\b(?:what(?:'s| is| was| are| would| will|(?= \w*$))|which(?= $)|enter|type|provide|give|tell|share|send|paste"
-    r"|confirm|need|have|get|choose|read|repeat|supply|remind me of)\b(?! a (?:good|strong))(?: [\w'-]+){0,6} $"
+    rf"\b(?:{words.ASKING})\b(?! a (?:good|strong))(?: [\w'-]+){{0,6}} $"
     r"|^(?:and |now )?(?:your |the )?(?:[\w-]+ )?$",
     re.IGNORECASE,
 )

@@ -4,45 +4,30 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 
+from .._util import word_lists
 from .dates.reading import mentions_time, without_dates
 from .index.terms import fold
 from .index.vocabulary import GENERIC, MONTHS, PEOPLE, RELATED, keys
 from .index.words import Word, content, denied, is_japanese, name_runs, phrases, read, subject
 from .sentences import Span, clauses, overlaps, sentences
 
+_LISTS = word_lists.patterns("text/grounding.toml")
 _QUOTE_MARKS = dict.fromkeys(map(ord, "\"'`‘’‚‛“”„«»‹›「」『』"), "'") | dict.fromkeys(map(ord, "‐‑–—"), "-")
-_PLEASANTRY = re.compile(
-    r"\b(?:hi|hello|hey|there|good (?:morning|afternoon|evening|night)|(?:good)?bye|thanks?(?: you)?|thx|cheers"
-    r"|ok(?:ay)?|(?:so|very) much|a lot|great|cool|nice|perfect|awesome|got it|i see|sounds good|see you"
-    r"|hmm+|lol|haha|please"
-    r"|that(?: helps|(?:'s| is| was) \w+)|for (?:the|your) \w+|i appreciate it|never mind|maybe|interesting|sorry"
-    r"|danke|hallo|merci|bonjour|gracias|hola)\b"
-    r"|(?:どうも)?(?:ありがとう|おはよう)(?:ございま(?:す|した))?|こんにちは|こんばんは|了解(?:です|しました)?|なるほど"
-    r"|よろしく(?:お願いします)?|[わ分]かりました|さようなら|助かりました"
-)
+_PLEASANTRY = re.compile(_LISTS["pleasantry"])
 _YES = re.compile(
-    r"(?:(?:oh|well|ah)\W+)?(?:(?:yes|yeah|yep|yup|correct|exactly|indeed|that(?:'s| is) (?:right|correct|true|me)"
-    r"|ja|oui|sí|i (?:am|do|have|did|was|can)(?=\W*$|,))\b|はい|ええ|うん|そうです|その通り"
-    r"|(?:sure|right|absolutely|definitely|of course|both|the (?:first|second|last|former|latter)(?: one)?)\W*$)"
+    rf"(?:(?:oh|well|ah)\W+)?(?:(?:{_LISTS['yes']})\b|はい|ええ|うん|そうです|その通り|(?:{_LISTS['yes_alone']})\W*$)"
 )
-_NO = re.compile(
-    r"(?:(?:oh|well|ah)\W+)?(?:(?:no(?! idea)|nope|nah|none|never(?! mind)|not(?! sure| now)|nein|non"
-    r"|i(?:'m| am) not(?=\W*$)|i don't(?=\W*$))\b"
-    r"|いいえ|いえ|いや|ううん|違|ちがい|ありません|ないです|特にな)"
-)
+_NO = re.compile(rf"(?:(?:oh|well|ah)\W+)?(?:(?:{_LISTS['no']})\b|{_LISTS['no_ja']})")
 _REQUEST = re.compile(
-    r"^(?:(?:please|now|anyway|ok|so),? )*(?:what|how|where|which|who|why|any|(?:can|could|would) you|tell|show|give"
-    r"|find|suggest|recommend|help|explain|write|book|translate|list|let's)\b|\?\W{0,3}$|(?:ますか|ですか|教えて(?:ください)?)。?$"
+    rf"^(?:(?:please|now|anyway|ok|so),? )*(?:{_LISTS['request']})\b"
+    r"|\?\W{0,3}$|(?:ますか|ですか|教えて(?:ください)?)。?$"
 )
 _DOUBT = re.compile(
     r"\b(?:why (?:do|would) you (?:think|say|assume)|what makes you think|who said|what if)\b[^.?!]{0,200}",
     re.IGNORECASE,
 )
 _SHARED_TRAIT = re.compile(r"\b(?:(?:so|neither|nor) (?:am|do|can|have) i|me too|like me|both|we)\b|私も|僕も")
-_OTHER_TIME = re.compile(
-    r"\b(?:(?:wants?|plans?|hopes?) to|was|used to|former(?:ly)?|previously|gave up|given up)\b|以前|元|だった"
-    r"|^(?!.*(?:not|n't) ).*free\b"
-)
+_OTHER_TIME = re.compile(_LISTS["other_time"])
 _ON_BEHALF = keys("need want look buy shop cook plan ask care 必要 探")
 _DEMONYM = re.compile("(?:ian|ean|an|ese|ish|n|i)$")
 _IMPLIED = {"2": keys("twice twins couple pair both second"), "3": keys("triplets third"), "1": keys("once first")}

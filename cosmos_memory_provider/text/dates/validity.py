@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
+from ..._util import word_lists
 from ..index.pinned_dates import unpinned
 from ..index.terms import fold
 from ..index.words import content, read, subject
@@ -20,6 +21,7 @@ from .tense import tense
 VAGUE = timedelta(days=30)
 """How long "for now", "temporarily" or "until my leg heals" is taken to last."""
 
+_LISTS = word_lists.patterns("text/dates/validity.toml")
 _DAY = timedelta(days=1)
 _SEASON = timedelta(days=92)
 _LONGEST = 2000
@@ -34,40 +36,17 @@ _JA_PERFECT = re.compile(
 )
 _ONGOING = re.compile(
     r"(?:'m|'re|'s|\bam|\bis|\bare|^)(?: ?(?:not|just|only|currently|still) )? ?"
-    r"(?:\w{2,}ing|in(?! an? (?:\w+ )?(?:choir|band|club|team|group))|at|on|off|away|out|abroad|here|home|busy|free"
-    r"|(?:un)?available|due|based|stuck)\b|'ll\b|\b(?:will|won't|plans? to)\b|\b(?:appointment|interview|exam|flight"
-    r"|trip|surgery|deadline|conference|wedding|party)\b"
-    r"|予定|つもり|過ごし|行きます|出張|旅行|滞在|帰省|入院|不在|留守|休暇|予約|面接|試験|手術|締め?切|留学|[にで]"
-    r"(?:い|おり)(?:ます|る)"
+    rf"(?:{_LISTS['under_way']})\b|'ll\b|\b(?:will|won't|plans? to)\b|{_LISTS['plan']}"
 )
-_HABIT = re.compile(
-    rf"\b(?:every|each|usually|always|never|often|normally|typically|generally|sometimes|whenever|daily|weekly|monthly"
-    rf"|yearly|annually|tend to|(?:{WEEKDAY}|weekday|weekend|morning|evening|night|summer|winter)s(?<!\d nights)"
-    r"|(?:per|(?:once|twice|times|days|hours|minutes) a) (?:day|night|week|month|year)|at a time|all the time"
-    r"|most \w+s|when i)\b"
-    r"|毎|いつも|普段|ふだん|たいてい|平日|必ず|常に|隔週|ごと|おきに|例年|定休|[日週月年間]に?[\d一二三]+[回度]"
-    r"|[週月]に?\d"
-)
+_HABIT = re.compile(_LISTS["habit"])
 
 # Whether a time is the statement's start, its end or its length, or has no bearing on how long it lasts.
-_FOREVER = re.compile(
-    r"\b(?:for good|for ?ever|permanently|for life|(?:rest of|all) my life|from now on|going forward"
-    r"|until (?:the day )?i die)\b"
-    r"|一生|永久|永住|死ぬまで|これから(?:は|も|ずっと)|今後(?:は|も|ずっと)"
-)
-_CHANGE = re.compile(
-    r"\b(?:mov(?:e|es|ed|ing) (?:back |house|in\b|to\b)|relocat|emigrat|start|begin|began|join|retir|graduat|quit"
-    r"|resign|marr(?:y|ied)|engaged|switch(?:ed|ing)|chang(?:ed|ing)|becom|became|adopt|promoted|turn(?:s|ed|ing)? "
-    r"(?!on|off|up|in)|giv\w+ up)"
-    r"|引っ?越|転[職居勤校]|移住|入[社学籍]|就職|退職|定年|卒業|結婚(?!式)|始め|辞め|やめ(?!て)|昇進|歳|[年月]にな"
-)
+_FOREVER = re.compile(_LISTS["forever"])
+_CHANGE = re.compile(_LISTS["change"])
 _YEARLY = re.compile(
     r"\b(?:birthday|anniversary|name day)(?! party| dinner)|\b(?:born|favou?rite)\b|誕生日(?!会)|記念日|生まれ"
 )
-_ARRANGED = re.compile(
-    r"(?<!used to )\b(?:mov|relocat|book|rent|post|second|assign|transferr|sign|extend|suspend|paus|ground|switch"
-    r"|borrow|prescrib|bas|clos|clear|hir)ed\b|\b(?:put on|told|given|gone|got)\b|ことにな|ことにし|言われ|予約し|延長"
-)
+_ARRANGED = re.compile(rf"(?<!used to )\b(?:{_LISTS['arranging_verb']})ed\b|{_LISTS['arranged']}")
 _STARTS = re.compile(r"\b(?:from|since|as of|starting|beginning|effective|after)(?: on| in| from)? $")
 _JA_STARTS = re.compile("から|以降|以来|より|付|を?もって|で(?:退|辞|やめ|卒)|を機に")
 _UNTIL = re.compile(
@@ -85,18 +64,8 @@ _DURATION = re.compile(
 )
 
 # Words that make a statement temporary without naming a time: "for now", "until my leg heals".
-_FOR_NOW = re.compile(
-    r"\b(?:for (?:now|the (?:time being|moment|present|duration|holidays)|a (?:little |short )?(?:while|bit)(?! now))"
-    r"|temporar(?:ily|y(?! (?:staff|agenc|work(?:ers)|files?|tattoo|exhibit)))|in the meantime|until further notice"
-    r"|short[- ]term basis|interim|(?:for|during|over) (?:the )?(?:lent|ramadan|christmas|easter|thanksgiving|passover"
-    r"|diwali|eid|new year|half[- ]term|golden week|(?:spring|summer|winter|school|\w+ term) (?:break|holidays?)))\b"
-    r"|今のところ|(?:休み|連休|期間|シーズン)(?:の間|中)(?:だけ|限定)|[二2][、,]?[三3](?:日|週間)(?:は|ほど|だけ|くらい)"
-    r"|しばらく(?!前|ぶり)|当面|当分|一時的|一時帰国|とりあえず|ひとまず|今だけ|期間限定|臨時|仮住まい|暫定|さしあたり"
-)
-_THIS_ONCE = re.compile(
-    r"\b(?:this once|(?<!at )this time(?! of)|(?:for|in|during|of) this (?:one|chat|conversation|session|thread|reply"
-    r"|answer|message|question))\b|今回(?:は|だけ|のみ|に?限)|この(?:会話|チャット|質問|回答)(?:で|だけ|の間|中|に?限)"
-)
+_FOR_NOW = re.compile(_LISTS["for_now"])
+_THIS_ONCE = re.compile(_LISTS["this_once"])
 _THIS_TASK = re.compile(r"\bthis (?:trip|visit|stay|sprint|season)\b")
 _OPEN_BOUND = re.compile(
     r"\b(?:until|till|while|during)\b(?! \d| (?:noon|midnight|late|recently|now)\b)|[るうくすむぶ]まで|[るいの]"
@@ -108,28 +77,16 @@ _UNTIL_AN_EVENT = re.compile(
     r"|(?:[^\d時]日|明け|開け|試験|本番|大会|出産|退院|納期|締め?切り?|[るうくすむぶ])まで(?!に).*"
     r"(?:[てで]い?(?:ます|る)|中(?:です)?)[よね]?$|の間だけ"
 )
-_DAILY_EVENT = re.compile(
-    r"\b(?:noon|midday|midnight|dark|dawn|dusk|sun(?:set|rise)|(?:bed|lunch|dinner) ?time|coffee|breakfast|lunch|dinner"
-    r"|asleep|proven)\b|寝る|眠|暗く|終電|飽き|納得|気が済|曜日まで|(?:今日|現在|至る)まで"
-)
+_DAILY_EVENT = re.compile(_LISTS["daily_event"])
 _WHAT_IS_LEFT = re.compile(
     r"\b(?:rest|remainder) of (?:the|this|my|our) (?:(?P<hours>morning|afternoon|evening|shift|flight|meeting)"
     r"|quarter|season|sprint|trip|stay|visit|holidays?|break|project|contract|course|pregnancy|tour)\b"
     r"|\b(?:for|over|during) the next (?:\w+ ){1,2}\w+s\b"
 )
-_RESOLVES = re.compile(
-    r"\b(?:over|done|finish\w*|end(?:s|ed)?|back|returns?|heal\w*|recover\w*|better|ready|arrives?|fixed|repaired"
-    r"|finds?|born|being \w+|away|on (?:holiday|vacation|leave)|christmas|easter|new year|exams?|renovations?)\b"
-    r"|治|終わ|直る|見つか|決まる|戻る|届く|生まれる|落ち着く|完成|済む|工事|修理|改装|リフォーム|妊娠|出張|入院|帰省"
-)
+_RESOLVES = re.compile(_LISTS["resolves"])
 _PASSING = re.compile(
-    r"(?:'m|'re|\bam|\bis|\bare|^) ?(?:currently |just )?(?:visiting|staying (?:at|with|in)"
-    r"|(?:house|dog|cat|pet)-?sitting|stuck (?:in|at)|feeling (?:ill|sick|unwell)|recovering from|jet-?lagged|"
-    r"(?:off|out|home) sick|(?:away |in \w+ )?(?:on|for) "
-    r"(?:holiday|vacation|business|crutches|antibiotics|sick leave|(?:an?|the) (?:\w+ )?(?:trip|conference|wedding"
-    r"|funeral)))\b|\b(?:have|has|got) (?:a cold|a fever|a headache|the flu|flu|covid)\b(?! \w+(?:gy|ion))"
-    r"|(?:出張|旅行|滞在|帰省|入院|休暇|療養)(?:中|して(?:い|ま))|(?:風邪|かぜ)(?:をひいて|を引いて|気味)|泊まって"
-    r"(?:い|ま)|に来て(?:い|ま)"
+    rf"(?:'m|'re|\bam|\bis|\bare|^) ?(?:currently |just )?(?:{_LISTS['passing_state']})\b"
+    rf"|\b(?:have|has|got) (?:{_LISTS['passing_illness']})\b(?! \w+(?:gy|ion))|{_LISTS['passing_ja']}"
 )
 _JUST_NOW = re.compile(r"\b(?:right now|at the moment|just now)\b|(?:^|[は、])(?:今|いま)(?![後年月週日まか度])")
 _SETTLED = re.compile(r"\b(?:liv|work|stud|learn|teach|employ|own|my \w+ is)|住んで|働いて")
@@ -167,10 +124,7 @@ _WHEREABOUTS = re.compile(
     re.IGNORECASE,
 )
 _ELSEWHERE = re.compile(rf"\b(?:to|in|at|visit\w*) {_PLACE}|[^\W\u3041-\u3096][にへ](?:出張|旅行|帰省|行)")
-_JOURNEY = re.compile(
-    r"\b(?:travel\w*|trip|away|abroad|fly\w*|conference|holiday|vacation|visit\w*|tour\w*)\b|出張|旅行|帰省|学会|研修",
-    re.IGNORECASE,
-)
+_JOURNEY = re.compile(_LISTS["journey"], re.IGNORECASE)
 _ASKS_ONLY_WHERE = re.compile(
     r"(?:(?:and|so),? )?(?:where|which (?:city|town|country|hotel)) (?:are|will) you(?:(?! and | or | so )[^,])*"
     r"|[^、]*(?:どこ|どちら)[にへで][^、]*",

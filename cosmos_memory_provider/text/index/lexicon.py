@@ -9,7 +9,7 @@ _LISTS = word_lists.load("text/index/lexicon.toml")
 
 
 def _any_of(name: str) -> str:
-    return "|".join(_LISTS[name])
+    return word_lists.any_of(_LISTS[name])
 
 
 OCCUPATION = _any_of("occupation")

@@ -9,18 +9,15 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ..._util import word_lists
 from ..sentences import clauses
 from .lexicon import COUNTRY, JA_NOT_A_PLACE, JA_OCCUPATION, NOT_A_NAME, NOT_A_PLACE, OCCUPATION
 from .pinned_dates import unpinned
 from .terms import fold, terms
 
+_LISTS = word_lists.patterns("text/index/slots.toml")
 _LONGEST = 2000
-_LEAD = re.compile(
-    r"^(?:(?:hi|hello|hey|and|but|so|well|oh|no|yes|sorry|actually|anyway|update|correction|by the way|btw|fyi|please"
-    r"|just|now|these days|from (?:now on|today)|yesterday|today|(?:last|this) \w+|you can|実は|ちなみに|今は|現在は?"
-    r"|今後は|これからは|最近|今(?=、))(?![a-z])[,:!、]? ?)+",
-    re.IGNORECASE,
-)
+_LEAD = re.compile(rf"^(?:(?:{_LISTS['lead']})(?![a-z])[,:!、]? ?)+", re.IGNORECASE)
 _SUBJECT = re.compile(
     r"^(?:(?:the )?user|i|we)(?:'s(?= an? )| |'(?=m|re|ve))|^(?:私|わたし|僕|俺|ユーザー)は、?", re.IGNORECASE
 )
@@ -28,29 +25,15 @@ _NO_SUBJECT = re.compile(
     r"(?:[a-z]+[^s\W]s|is|no longer|doesn't|can|cannot|can't) (?!is|are)|[^\x00-\x7f]", re.IGNORECASE
 )
 _OWNER = re.compile(r"^(?:my|our|(?:the )?user's) |^(?:私|わたし|僕|俺|ユーザー)の", re.IGNORECASE)
-_FILLER = re.compile(
-    r" ?\b(?:now|again|back|currently|still|just|recently|actually|really|finally|these days|any ?more)\b"
-)
+_FILLER = re.compile(rf" ?\b(?:{_LISTS['filler']})\b")
 _AND = re.compile(r",? and (?=(?:now )?(?:lives?|works?|is|am|moved|has|have|likes?)\b)|(?<=[A-Za-z]), (?=an? )")
-_UNSURE = re.compile(
-    r"\b(?:also|too|as well|second|side|part[- ]time|until|till|temporar\w+|for (?:now|the|a (?:while|bit))|next"
-    r"|tomorrow|from \d|during|weekends?|weekdays|\w+days(?<!these days)(?<!nowadays)|in (?:the )?(?:summer|winter)"
-    r"|half|if|maybe|might|probably|sometimes|when|before|as a (?:child|kid|student)|in (?:my|the) "
-    r"(?:game|story|novel|dreams?))\b|\?"
-    r"|にも|でも|もして|副業|まで|だけ|一時|しばらく|当面|来[週月年]|予定|かも|以前|昔|週末|平日|たら|なら"
-    r"|[でます]か\W*$",
-    re.IGNORECASE,
-)
+_UNSURE = re.compile(_LISTS["unsure"], re.IGNORECASE)
 _FOR_A_TIME = re.compile(r"\bfor (?:\w+ ){1,3}(?:day|week|month|year)s?\b(?! now)|\bthis (?:week|month|summer|winter)")
 _UP_TO_NOW = re.compile(r"(?:'ve|\bha(?:ve|s)) (?:lived|worked|been)|\b(?:moved|relocated|started|joined)(?!.* for )")
 _LONG_AGO = re.compile(r"\b(?:moved|relocated|started|joined)\b.* (?:in \d{4}|years ago)|(?:\d{4}年|年前)に.*た")
 _SETTLED_IN = re.compile(r"^(?:am|m|is) back in (.+) (?:for good|permanently)", re.IGNORECASE)
 _RESIGNED = re.compile(r"^(?:ve |have |has )?(?:(?:left|quit|lost) (?:my|their) job at|resigned from) ", re.IGNORECASE)
-_VALUE_END = re.compile(
-    r"(?<!\bSt)(?<!\bMt)[.!;:(](?: |$)|[(—]| - |,? (?:and|but|with|since|for|from|as|at|in|on|near|because|where"
-    r"|which|who|so|not|instead|last|this|yesterday|today|please|after|to|these|nowadays|(?:\w+ ){1,3}ago)\b"
-    r"|, (?=[a-z])"
-)
+_VALUE_END = re.compile(rf"(?<!\bSt)(?<!\bMt)[.!;:(](?: |$)|[(—]| - |,? (?:{_LISTS['after_value']})\b|, (?=[a-z])")
 _BE = r"(?:am|m|is|are|re|(?:ve|have|has) been)"
 _DID = r"(?:(?:ve|have|has) )?"
 _WORK = (
@@ -113,10 +96,7 @@ _FORMS = [
         ),
     ]
 ]
-_PASTIME = re.compile(
-    r"\b(?:amateur|hobby\w*|keen|avid|aspiring|former|ex|retired|volunteer|good|bad|great|terrible|home|trained"
-    r"|qualified|certified|would-be|future|\w+ly|slow|fast|poor|decent|new|better|beginner)\b|^元|アマチュア|趣味"
-)
+_PASTIME = re.compile(_LISTS["pastime"])
 _SAME_ROLE = {"developer": "engineer", "programmer": "engineer", "dev": "engineer", "physician": "doctor"}
 _NOT = re.compile(
     r"^(?:(?:do|does)(?:n't| not) |no longer |never |(?:ve |have |has )?(?:stopped|quit|given up"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from ..._util import word_lists
 from .terms import fold
 from .vocabulary import PEOPLE, VERBS, key
 from .words import AUXILIARIES, plain
@@ -12,17 +13,8 @@ def _rules(rules: dict[str, str]) -> list[tuple[re.Pattern[str], str]]:
     return [(re.compile(pattern), replacement) for pattern, replacement in rules.items()]
 
 
-_ASIDES = re.compile(
-    r"\b(?:(?:as|like) (?:i|you) (?:have |already )?(?:said|mentioned|told you|know)(?: before| earlier)?"
-    r"|by the way|btw|fyi|for the record|just so you know|in case you forgot|to be clear|(?:just )?(?:as )?a reminder"
-    r"|these days|nowadays|actually|currently|honestly|(?<!not )really"
-    r"|(?:(?<=\bi )|(?<=\bam )|(?<=\bis )|(?<=\buser ))still|also"
-    r"|anyway|of course|(?:very much|a lot)(?=\W*$)|(?<!right )now(?! and))\b"
-    r"|^(?:(?:well|so|oh|ok|okay|yes|yeah|hi|hey|hello|again)[,!] ?)+"
-    r"|^(?:please )?(?:remember|note)(?: that|[,:]| (?=i |my ))|\bplease\b"
-    r"|\b(?:again|too|as well|you know)(?=[.!]*$|,)|, remember\W*$"
-    r"|ちなみに|実は|ところで|前にも(?:言いました|言った|お伝えしました)(?:が|けど|通り)|やっぱり|現在は?|今は|今も"
-)
+_LISTS = word_lists.patterns("text/index/statements.toml")
+_ASIDES = re.compile(_LISTS["asides"])
 _NEVER_AGAIN = re.compile(r"(\b(?:never|not)\b[^.,]{0,60}) again\b")  # here "again" is no filler
 _WORDINGS = _rules(
     {
