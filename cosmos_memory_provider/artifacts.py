@@ -15,7 +15,7 @@ from .storage.head import DeletionFence, Overtaken
 from .storage.visibility import VisibleRecords
 from .stores.protocol import Where
 
-# Saves of one name take turns within a process, which spares the store their races for the next number.
+# Saves of one name take turns within a process, so that they do not race for the next version number.
 _saving: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDictionary()
 
 

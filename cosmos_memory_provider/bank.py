@@ -1,4 +1,4 @@
-"""`MemoryBank`: it checks arguments and delegates."""
+"""`MemoryBank`, the public face of memory. It checks arguments and calls the engine."""
 
 import logging
 import os
@@ -247,7 +247,7 @@ def engine_of(bank: MemoryBank) -> Engine:
 
 
 def bank_from(settings: CosmosSettings, kind: type[B], **options: Any) -> B:
-    """A bank that takes from `settings` whatever `options` leave out, and closes those clients."""
+    """Make a bank, taking from `settings` the clients that `options` leave out. The bank closes those."""
     checks.instance("policy", options.get("policy", _DEFAULT_POLICY), Policy, "a Policy")
     needs_embedder = options.get("embedder") is None
     extracts = options.get("policy", _DEFAULT_POLICY).extract and options.get("worker", True)

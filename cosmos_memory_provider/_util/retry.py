@@ -9,7 +9,7 @@ from .tasks import pause
 
 
 def delay(failures: int, *, first: float = 0.2, most: float) -> float:
-    """Seconds to wait after this many failures. It is partly random, so that rivals do not meet again."""
+    """Seconds to wait after this many failures. It is partly random, so that two writers do not collide again."""
     return min(most, first * 2.0 ** min(failures - 1, 20)) * random.uniform(0.5, 1)
 
 

@@ -113,7 +113,7 @@ def _about(artifact: ArtifactInfo) -> dict[str, object]:
 
 
 def _failure(error: Exception) -> str:
-    """The model can mend an argument. What is wrong with the store is for the operator."""
+    """Word an error for the model. It is told of a bad argument; a fault of the store is only logged."""
     if isinstance(error, ValueError):
         return f"It failed: {error}."
     logger.warning("An artifact tool failed: %s", error)

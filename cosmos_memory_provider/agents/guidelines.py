@@ -70,7 +70,7 @@ class GuidelineProvider(ContextProvider):
     async def before_run(
         self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]
     ) -> None:
-        state.pop("run_id", None)  # if this run crashes, a report must not fall on the one before
+        state.pop("run_id", None)  # if this run crashes, a report must not apply to the one before
         run = await self._runs.start(session, context, state)
         run.task = state.get("task", "") if run.resumes else messages.query(context.input_messages)
         if self.dose == "none" or (run.resumes and run.on_service):

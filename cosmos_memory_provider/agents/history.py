@@ -41,7 +41,7 @@ class _Run(Run):
 
 
 # The framework's hooks, which ours build on, tell `get_messages` and `save_messages` nothing of the run.
-_hooked: ContextVar[_Run | None] = ContextVar("history_run", default=None)
+_current_run: ContextVar[_Run | None] = ContextVar("history_run", default=None)
 
 
 class DurableHistoryProvider(HistoryProvider):
@@ -86,7 +86,7 @@ class DurableHistoryProvider(HistoryProvider):
             replay = await asyncio.to_thread(self._replay, run, run.past, run.input)
             stored = [Message.from_dict(each) for each in run.past.messages[: replay.start]]
             run.loaded = transcripts.window(stored, self._most, run.input)
-        with _hooking(run):
+        with _as_current_run(run):
             await super().before_run(agent=agent, session=session, context=context, state=state)
 
     async def after_run(
@@ -96,7 +96,7 @@ class DurableHistoryProvider(HistoryProvider):
 
         async def store(run: _Run) -> None:
             run.session_id, run.agent_name, run.input = session.session_id, agent.name, context.input_messages
-            with _hooking(run):
+            with _as_current_run(run):
                 await save()
 
         await self._runs.end(session, context, state, store)
@@ -105,7 +105,7 @@ class DurableHistoryProvider(HistoryProvider):
         self, session_id: str | None, *, state: dict[str, Any] | None = None, **kwargs: Any
     ) -> list[Message]:
         """A session's messages, oldest first. Unless the provider has a `user_id`, pass `state={"user_id": ...}`."""
-        if run := _hooked.get():
+        if run := _current_run.get():
             return run.loaded
         run = await self._outside_a_run(session_id, state)
         past = await self._history(run).read(run.fence, self._most)
@@ -115,7 +115,7 @@ class DurableHistoryProvider(HistoryProvider):
         self, session_id: str | None, messages: Sequence[Message], *, state: dict[str, Any] | None = None, **kwargs: Any
     ) -> None:
         """Add `messages`, less any at their start that repeat the stored ones. Raises `StoreError` if it cannot."""
-        if run := _hooked.get():
+        if run := _current_run.get():
             past, run.past = run.past or await self._read_in_time(run, 0, may_raise=False), None
             prepared = await asyncio.to_thread(self._prepare, run, past, run.input, messages)
             await self._engine.outbox.write(partial(self._history(run).write, prepared, run.fence))
@@ -157,7 +157,7 @@ class DurableHistoryProvider(HistoryProvider):
         return transcripts.replay(old, new, max(own, default=0), complete=past.complete)
 
     def _prepare(self, run: _Run, past: Past, sent: Sequence[Message], messages: Sequence[Message]) -> Prepared:
-        """`messages` begin with `sent`, which may be a replay."""
+        """Build the records for `messages`. They begin with `sent`, of which any part that is stored is left out."""
         end = self._replay(run, past, sent).end
         before = messages[:end] or [Message.from_dict(each) for each in past.messages[-1:]]
         new = [stored for message in messages[end:] if (stored := _stored(message))]
@@ -167,12 +167,12 @@ class DurableHistoryProvider(HistoryProvider):
 
 
 @contextmanager
-def _hooking(run: _Run) -> Iterator[None]:
-    token = _hooked.set(run)
+def _as_current_run(run: _Run) -> Iterator[None]:
+    token = _current_run.set(run)
     try:
         yield
     finally:
-        _hooked.reset(token)
+        _current_run.reset(token)
 
 
 def _stored(message: Message) -> Stored | None:

@@ -28,7 +28,7 @@ from ..storage.outbox import Writing
 from ..stores.cosmos.settings import CosmosSettings
 from . import messages, preview_arguments
 from .runs import Run, Runs, output
-from .tools import MemoryTools, beside_the_request, forgotten_by
+from .tools import MemoryTools, forgotten_by, without_forget_request
 from .users import STATE_KEY, UserId
 
 _MOST_RECEIPTS = 500
@@ -37,7 +37,7 @@ _LOOP_OPTION = "_agent_loop_iteration"  # how AgentLoopMiddleware marks the runs
 
 @dataclass(slots=True)
 class _Run(Run, ChatMiddleware):
-    """As middleware, it notices a stream that its reader gave up on. `said` is the user's new turns."""
+    """A run with the user's new turns, `said`. As middleware, it sets `cut_short` if a stream is abandoned."""
 
     said: Sequence[Turn] = ()
     cut_short: bool = False
@@ -177,12 +177,12 @@ class CosmosMemoryContextProvider(ContextProvider):
             return
         reply = "" if run.cut_short else messages.reply_text(output(context))
         if forgotten := forgotten_by(output(context)):
-            await self._engine.outbox.write(partial(self._store_the_rest, run, forgotten))
+            await self._engine.outbox.write(partial(self._store_without_forget_request, run, forgotten))
         elif turns := messages.with_reply(run.said, reply):
             await self._engine.outbox.write(self._storing(run, turns))
 
     def _storing(self, run: _Run, turns: Sequence[Turn]) -> Writing:
-        """The write of `turns`. They are masked and dated from now, within the hook's deadline, even if it queues."""
+        """Return the write that stores `turns`. They are masked and dated now, even if the write is queued."""
         recorder = self._engine.recorder
         prepare = partial(recorder.prepare, run.user_id, run.thread_id, turns, secret_asked=run.secret_asked)
         preparing = tasks.spawn(prepare())
@@ -193,11 +193,11 @@ class CosmosMemoryContextProvider(ContextProvider):
 
         return write
 
-    async def _store_the_rest(self, run: _Run, forgotten: Sequence[str]) -> None:
+    async def _store_without_forget_request(self, run: _Run, forgotten: Sequence[str]) -> None:
         # Masking comes first, or a secret could be cut off from the label that gives it away.
         texts = masked_dialogue([turn.text for turn in run.said], self._engine.policy, secret_asked=run.secret_asked)
         said = [replace(turn, text=text) for turn, text in zip(run.said, texts, strict=True)]
-        await self._storing(run, await beside_the_request(self._engine, run.user_id, forgotten, said))()
+        await self._storing(run, await without_forget_request(self._engine, run.user_id, forgotten, said))()
 
     def _opens_loop(self, context: SessionContext) -> bool:
         """False for the later runs of an agent loop, whose "user" messages the loop wrote itself."""

@@ -29,7 +29,7 @@ class Run:
         fence: Stops the run's writes if the user deletes anything meanwhile, a wait for approval included.
         resumes: The input answers a tool call of an earlier run.
         on_service: The model's service keeps the conversation.
-        sent: What that service has already been sent of ours, and so need not be sent again.
+        sent: Keys of the items that this service already has, and that need not be sent again.
         secret_asked: The agent's last reply asked for a password or the like, so the input may be one.
     """
 

@@ -18,7 +18,7 @@ from .users import STATE_KEY, Users
 
 logger = logging.getLogger(__name__)
 
-# On the session object, not in its state, which a client may write. There it also follows a copy.
+# An attribute of the session object, so a copy keeps it. It is not in the state, which a client may write.
 _SEEN = "_cosmos_memory_seen"
 _PLAIN = "~"
 
@@ -89,7 +89,7 @@ class DurableSessionStore(SessionStore):
     def _session(self, session_id: str, snapshot: Snapshot) -> AgentSession:
         ids = json.loads(snapshot.session.ids) if snapshot.session else {"session_id": session_id}
         session = AgentSession.from_dict({**ids, "state": {k: json.loads(v) for k, v in snapshot.values.items()}})
-        session.state = {key: _retyped(value, _unmarked) for key, value in session.state.items()}
+        session.state = {key: _retyped(value, _unescaped) for key, value in session.state.items()}
         setattr(session, _SEEN, _Seen(self._origin, snapshot))
         return session
 
@@ -103,7 +103,7 @@ def _encoded(key: str, value: object) -> str:
     """`value` as the framework serializes it, which covers messages and registered types."""
     carrier = AgentSession()
     try:
-        carrier.state[key] = _retyped(value, _marked)
+        carrier.state[key] = _retyped(value, _escaped)
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # our error says it better
             text = to_json(carrier.to_dict()["state"][key], allow_nan=False)
         _check_keys(value)
@@ -128,8 +128,8 @@ def _retyped(value: Any, edit: Callable[[str], str]) -> Any:
     return [_retyped(each, edit) for each in value] if type(value) in (list, tuple) else value
 
 
-def _marked(name: str) -> str:
-    """The framework takes any `{"type": "message"}` for a `Message`, and cannot read a session where it is not one."""
+def _escaped(name: str) -> str:
+    """Escape a "type" that the framework would misread: it takes any `{"type": "message"}` for a `Message`."""
     try:
         is_free = type(AgentSession.from_dict({"session_id": "", "state": {"": {"type": name}}}).state[""]) is dict
     except ValueError:
@@ -137,12 +137,12 @@ def _marked(name: str) -> str:
     return name if is_free and not name.startswith(_PLAIN) else _PLAIN + name
 
 
-def _unmarked(name: str) -> str:
+def _unescaped(name: str) -> str:
     return name.removeprefix(_PLAIN)
 
 
 def _check_keys(value: object) -> None:
-    """The framework would turn the key 1 into "1", and the value would not come back as it was given."""
+    """Refuse keys that are not strings, as the framework would turn 1 into "1" without saying so."""
     if isinstance(value, dict) and not all(isinstance(key, str) for key in value):
         raise TypeError("a dict has a key that is not a str")
     for each in value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ():

@@ -79,9 +79,8 @@ class MemoryTools:
 
     async def forget(self, item_id: Annotated[str, "An id that memory_search gave."]) -> str:
         """Delete one remembered item, and every copy of it, when the user asks you to forget something."""
-        await self._engine.outbox.read(
-            lambda: self._engine.transactions.head(self._engine.db.user(self._user_id))
-        )  # is it up?
+        partition = self._engine.db.user(self._user_id)
+        await self._engine.outbox.read(lambda: self._engine.transactions.head(partition))  # fail fast in an outage
         # Once begun it should finish, even if the run is cancelled.
         if not await asyncio.shield(self._engine.forgetter.forget(self._user_id, item_id.strip())):
             return "There is no such item. Find its id with memory_search."
@@ -89,7 +88,7 @@ class MemoryTools:
         return "Forgotten. Do not repeat what it said."
 
     async def _keep(self, text: str, kind: _Kind, new: Sequence[TurnPart]) -> str:
-        if (draft := self._admitted(text, kind, await self._lately(new))) is None:
+        if (draft := self._admitted(text, kind, await self._recent_turns(new))) is None:
             return "Not kept: only what the user has said in this conversation can be remembered. Use their words."
         try:
             memory = await self._engine.editor.keep(self._user_id, draft, self._fence)
@@ -99,8 +98,8 @@ class MemoryTools:
             return "Not kept: an instruction that widens what you may do cannot be remembered."
         return "Kept." if memory.status == "active" else "Not kept: the user has since said otherwise."
 
-    async def _lately(self, new: Sequence[TurnPart]) -> list[Utterance]:
-        """The thread's last turns as stored, then the `new` ones. A history would hold forgotten and foreign words."""
+    async def _recent_turns(self, new: Sequence[TurnPart]) -> list[Utterance]:
+        """Read the thread's last turns, and add the `new` ones. A chat history might hold forgotten words."""
         transactions, partition = self._engine.transactions, self._engine.db.user(self._user_id)
         where = Where(types=[TurnPart.type], tag=thread_key(self._thread_id))
         head, stored = await asyncio.gather(
@@ -114,7 +113,7 @@ class MemoryTools:
         return Utterance.all_in([*visible, *new])
 
     def _admitted(self, text: str, kind: _Kind, utterances: Sequence[Utterance]) -> Draft | None:
-        """`text` as a proposal that quotes the user's sentence which is most like it."""
+        """Admit `text` as a proposal that quotes the user's most similar sentence."""
         said = [
             u.text[slice(*span)] for u in reversed(utterances) if u.first.role == "user" for span in sentences(u.text)
         ]
@@ -132,15 +131,15 @@ def forgotten_by(messages: Iterable[Message]) -> list[str]:
     return [str((call.parse_arguments() or {}).get("item_id", "")).strip() for call in asked]
 
 
-async def beside_the_request(
+async def without_forget_request(
     engine: Engine, user_id: str, item_ids: Sequence[str], turns: Sequence[Turn]
 ) -> list[Turn]:
-    """What else the user's `turns` say. A request to forget something names it, and must not store it again."""
+    """Cut a request to forget out of `turns`, or "forget that I live at 9 Elm Row" would store the address again."""
     items = await engine.db.read(Record, engine.db.user(user_id), item_ids)
-    traces = [TextSignature.of(item.search_text, getattr(item, "quote", "")) for item in items]
+    signatures = [TextSignature.of(item.search_text, getattr(item, "quote", "")) for item in items]
 
     def rest(text: str) -> str:
         asking = [span for span in clauses(text) if _ASKS_TO_FORGET.search(text, *span)]
-        return without(text, [*asking, *(span for trace in traces for span in trace.spans(text, "reply"))])
+        return without(text, [*asking, *(span for each in signatures for span in each.spans(text, "reply"))])
 
     return [replace(turn, text=rest(turn.text)) for turn in turns]

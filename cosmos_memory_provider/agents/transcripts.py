@@ -35,7 +35,7 @@ class Replay(NamedTuple):
 
 
 def replay(stored: Sequence[Line], sent: Sequence[Line], answered: int, *, complete: bool) -> Replay:
-    """How much of `sent` is no news. Hosts reshape tool calls, so only what was spoken is compared.
+    """Find how much of `sent` is already stored. Hosts reshape tool calls, so only spoken text is compared.
 
     Args:
         answered: Where the agent's own last message in `sent` ends.
@@ -72,14 +72,14 @@ def _spoken(lines: Sequence[Line]) -> list[int]:
 
 
 def _overlap(stored: Sequence[Line], sent: Sequence[Line], old: list[int], new: list[int]) -> list[tuple[int, int]]:
-    """Pairs of positions, if some start of `sent` ends as `stored` does. Either may reach further back."""
+    """Pair up the positions where the start of `sent` matches the end of `stored`. Either may begin earlier."""
     for end in (*range(min(len(old), len(new)), 0, -1), *range(len(new), len(old), -1)):
         pairs = list(zip(reversed(old), reversed(new[:end]), strict=False))
         if not all(stored[i].matches(sent[j]) for i, j in pairs):
             continue
-        # People repeat themselves, so it takes a reply to make a replay; and what is forgotten would match anything.
-        telling = end < len(new) or not all(stored[i].is_blank for i, _ in pairs)
-        if telling and any(sent[j].role == "assistant" for _, j in pairs):
+        # A match must include a reply, as people repeat themselves. Forgotten messages alone would match anything.
+        meaningful = end < len(new) or not all(stored[i].is_blank for i, _ in pairs)
+        if meaningful and any(sent[j].role == "assistant" for _, j in pairs):
             return pairs
     return []
 

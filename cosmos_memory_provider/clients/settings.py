@@ -112,7 +112,7 @@ class Settings:
         raise ConfigurationError(f"{name.upper()} must be a URL such as {example}")
 
     def _model(self, kind: Callable[..., Any], name: str) -> Any:
-        """The framework's client over the SDK's. Left to itself, it would take in the app's own AZURE_OPENAI_*."""
+        """Build the framework's client on an SDK client of ours, or it would read the app's own AZURE_OPENAI_*."""
         from azure.identity.aio import get_bearer_token_provider
         from openai import AsyncAzureOpenAI
 

@@ -1,4 +1,4 @@
-"""Asking a chat model for a JSON object, and putting up with how it answers."""
+"""Asking a chat model for a JSON object, and reading it out of an untidy answer."""
 
 import json
 import re
@@ -35,7 +35,7 @@ async def ask_for_json(
     schema: Mapping[str, Any],
     read: Callable[[dict[str, Any]], T],
 ) -> T:
-    """What `read` makes of the model's answer, which may be fenced or wrapped in prose.
+    """Ask the model, and return `read` of its answer, which may be fenced or wrapped in prose.
 
     `read` raises `ValueError` for an object of the wrong shape. The client's own errors pass through.
 

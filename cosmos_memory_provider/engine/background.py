@@ -32,7 +32,7 @@ CLOSE_SECONDS = 30.0
 
 
 class Background:
-    """One for each bank. Unless it `learns`, it only finishes the clean-ups that this process began.
+    """Runs one bank's background work. Unless it `learns`, it only finishes the clean-ups that this process began.
 
     Attributes:
         closers: Called last by `close`, for the clients that the bank made itself.
@@ -57,7 +57,7 @@ class Background:
         if self._learns:
             learner = GuidelineLearner(self.transactions, repository, client)
             self._guideline_learners[agent_key(repository.agent_id)] = learner
-            self._swept = False  # earlier sweeps passed over its runs
+            self._swept = False  # earlier sweeps skipped its runs
 
     def expect_turns(self, partition: Partition, parts: Sequence[TurnPart]) -> None:
         if self._learns:

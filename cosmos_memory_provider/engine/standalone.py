@@ -21,8 +21,8 @@ from . import sweep
 from .background import Background
 from .wiring import connect
 
-SHARE = 50
-SHARES_AT_ONCE = 4
+GROUP_SIZE = 50
+GROUPS_AT_ONCE = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +56,7 @@ class StandaloneWorker:
         self._extractor = ChatExtractor(chat_client) if chat_client else RuleExtractor()
         self._policy = Policy(screen=screen, mask=mask)
         self._transactions = connect(store, embedder, "", self._policy)  # stays open from one round to the next
-        self._slots = asyncio.Semaphore(SHARES_AT_ONCE)
+        self._slots = asyncio.Semaphore(GROUPS_AT_ONCE)
         self._settings: CosmosSettings | None = None
 
     @classmethod
@@ -70,7 +70,7 @@ class StandaloneWorker:
         return worker
 
     async def deliver(self, documents: Iterable[Mapping[str, Any]]) -> Round:
-        """Finish the users whom a delivery of the change feed shows to have work.
+        """Do the work of the users whose pending items are in this batch from the change feed.
 
         A document only says where to look, so a late or repeated one does no harm. Finished items, which is what
         our own writes come back as, cost no request. Agents' runs wait for `sweep`: a failed attempt at one rewrites
@@ -97,33 +97,33 @@ class StandaloneWorker:
         if not found:
             return Round()
         await self._transactions.db.store()
-        shares = [tasks.spawn(self._try(share)) for share in _shares(found)]
+        groups = [tasks.spawn(self._try(group)) for group in _groups(found)]
         try:
-            await asyncio.wait(shares)
+            await asyncio.wait(groups)
         finally:
-            await tasks.cancel(shares)
-        left = {work.partition for share in shares for work in share.result()}
+            await tasks.cancel(groups)
+        left = {work.partition for group in groups for work in group.result()}
         return Round(len({work.partition for work in found}), len(left))
 
-    async def _try(self, share: Sequence[Work]) -> set[Work]:
+    async def _try(self, group: Sequence[Work]) -> set[Work]:
         """Give each piece of work one try, and return those that need another."""
         async with self._slots:
-            transactions = connect(self._store, self._embedder, share[0].partition.namespace, self._policy)
+            transactions = connect(self._store, self._embedder, group[0].partition.namespace, self._policy)
             background = Background(transactions, self._extractor, learns=True)
             try:
-                for agent_id in await _agent_ids(transactions, share):
+                for agent_id in await _agent_ids(transactions, group):
                     assert self._client
                     background.learn_guidelines(GuidelineRepository(transactions, agent_id), self._client)
-                return await background.try_once(share)
+                return await background.try_once(group)
             finally:
                 await background.jobs.close()  # so that closing has nothing to flush, and cannot hold up a shutdown
                 await background.close()
 
 
-async def _agent_ids(transactions: Transactions, share: Sequence[Work]) -> set[str]:
+async def _agent_ids(transactions: Transactions, group: Sequence[Work]) -> set[str]:
     """A sweep finds only the digest of an agent's id, so one run of each agent is read."""
     ids: dict[str, str] = {}
-    for work in share:
+    for work in group:
         if work.agent and work.agent not in ids:
             where = Where([Trajectory.type], tag=work.agent)
             for run in await transactions.db.scan(Trajectory, work.partition, where, limit=1):
@@ -131,9 +131,11 @@ async def _agent_ids(transactions: Transactions, share: Sequence[Work]) -> set[s
     return set(ids.values())
 
 
-def _shares(found: Iterable[Work]) -> list[list[Work]]:
-    """Split the work into groups of at most `SHARE`, each within one namespace."""
+def _groups(found: Iterable[Work]) -> list[list[Work]]:
+    """Split the work into groups of at most `GROUP_SIZE`, each within one namespace."""
     namespaces: dict[str, list[Work]] = {}
     for work in found:
         namespaces.setdefault(work.partition.namespace, []).append(work)
-    return [each[start : start + SHARE] for each in namespaces.values() for start in range(0, len(each), SHARE)]
+    return [
+        each[start : start + GROUP_SIZE] for each in namespaces.values() for start in range(0, len(each), GROUP_SIZE)
+    ]

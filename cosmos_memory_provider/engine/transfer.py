@@ -24,7 +24,7 @@ _NEVER_EXPORTED = {Head.type, Upload.type, GuidelineRecord.type, Removal.type}
 
 
 async def export(transactions: Transactions, user_id: str) -> AsyncIterator[dict[str, Any]]:
-    """Vectors and the head are left out: `load` computes both. A record that has bytes is followed by its chunks."""
+    """Yield a user's records, each file followed by its chunks. `load` rebuilds the vectors and the head."""
     partition, files = transactions.db.user(user_id), Files(transactions, user_id)
     visibility = transactions.visibility(await transactions.finish_cleanup(partition))
     async for stored in transactions.db.walk(Record, partition, Where()):
@@ -127,7 +127,7 @@ async def _each(records: Iterable[Mapping[str, Any]]) -> AsyncIterator[Mapping[s
 
 
 async def _add_some(transactions: Transactions, user_id: str, records: Sequence[Record]) -> int:
-    """As many of the missing `records` as one transaction takes."""
+    """Store as many of the missing `records` as fit one transaction, and return how many."""
     partition = transactions.db.user(user_id)
     repository = MemoryRepository(transactions.db, partition)
 

@@ -59,7 +59,7 @@ class ChatExtractor:
 
 
 def _aliased(memories: Sequence[Memory]) -> dict[str, Memory]:
-    """As many of `memories` as fit the prompt, under names that are cheap and easy to copy."""
+    """Give short aliases (m1, m2 and so on) to as many of `memories` as fit the prompt."""
     known: dict[str, Memory] = {}
     room = _KNOWN_CHARACTERS
     for memory in memories:
@@ -147,7 +147,7 @@ def _valid_until(value: object, kind: Kind, batch: Batch) -> datetime | None:
 
 
 def _may_replace(text: str, quote: str, old: str) -> bool:
-    """Whether to believe the model that `text` makes `old` untrue. Small models retire whatever they were shown."""
+    """Whether to believe the model that `text` makes `old` untrue. Small models claim this far too often."""
     if fold(text) == fold(old) or fold(quote) == fold(old):
         return False
     changes = _CHANGES.search(fold(quote))

@@ -30,7 +30,7 @@ class Transcript:
     secret_asked: bool = False
 
     def stored(self, policy: Policy) -> "Transcript":
-        """As it may be stored. A long run keeps its first and last steps."""
+        """Return it masked and shortened for storage. A long run keeps its first and last steps."""
         half = MOST_STEPS // 2
         steps = self.steps if len(self.steps) <= MOST_STEPS else [*self.steps[:half], *self.steps[-half:]]
         inner = [text for step in steps for text in (step.arguments, step.result, step.error)]

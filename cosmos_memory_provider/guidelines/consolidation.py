@@ -44,7 +44,7 @@ gist_of = lru_cache(maxsize=20_000)(gist)
 async def consolidate(
     repository: GuidelineRepository, vectors: Vectors, client: SupportsChatGetResponse[Any] | None
 ) -> int:
-    """Merge, and then settle the fixed part. Returns how many guidelines were merged into others.
+    """Merge guidelines, and record their support for the fixed part of a dose. Returns how many were merged away.
 
     Each merge is one transaction, so stopping anywhere loses nothing. Without a client, only repeats are merged.
     """
@@ -59,13 +59,13 @@ async def consolidate(
     lacking = [
         wording for each in (await repository.read()).values() for wording in each.wordings if not wording.vector
     ]
-    mended = dict(zip(lacking, await embedded(vectors, lacking), strict=True))
+    with_vectors = dict(zip(lacking, await embedded(vectors, lacking), strict=True))
 
-    def settled(guideline: GuidelineRecord) -> GuidelineRecord:
-        wordings = tuple(mended.get(each, each) for each in guideline.wordings)
+    def updated(guideline: GuidelineRecord) -> GuidelineRecord:
+        wordings = tuple(with_vectors.get(each, each) for each in guideline.wordings)
         return guideline.settled().replace(wordings=wordings, compared=guideline.compared or guideline.id in compared)
 
-    await repository.edit(lambda contents: {id: settled(each) for id, each in contents.items()})
+    await repository.edit(lambda contents: {id: updated(each) for id, each in contents.items()})
     return merged
 
 
@@ -78,7 +78,7 @@ def _repeats(contents: Contents) -> Iterator[Pair]:
 
 
 async def _alike(every: Sequence[GuidelineRecord], vectors: Vectors) -> list[Pair] | None:
-    """The pairs worth a model's look, the most alike first, or None if the embedder is down."""
+    """Find the pairs for the model to compare, the most alike first. Returns None if the embedder is down."""
     if all(each.compared for each in every) or all(each.approved for each in every):
         return []
     rows = []
@@ -97,14 +97,14 @@ async def _alike(every: Sequence[GuidelineRecord], vectors: Vectors) -> list[Pai
 
 
 def _may_merge(a: GuidelineRecord, b: GuidelineRecord) -> bool:
-    """What no model may overrule: an operator's words stay, and so does a different "not", number or tool."""
+    """False if both are approved and worded differently, or if they differ in a negation, a number or a tool."""
     first, second = fold(a.text), fold(b.text)
     if a.approved and b.approved:
         return first.rstrip(".!。") == second.rstrip(".!。")
-    return _fixed_points(first) == _fixed_points(second)
+    return _must_match(first) == _must_match(second)
 
 
-def _fixed_points(text: str) -> tuple[bool, list[str]]:
+def _must_match(text: str) -> tuple[bool, list[str]]:
     return bool(_NEGATION.search(text)), list(dict.fromkeys(_EXACT.findall(text)))
 
 
@@ -134,7 +134,7 @@ async def _merge(repository: GuidelineRepository, pairs: Sequence[Pair]) -> int:
 
 
 def _merged(pair: Pair, contents: Contents) -> Edits:
-    """Each of the pair may have been merged into another by now, which then stands for it."""
+    """Return the edits that merge `pair`. If one is already merged into another guideline, that one is used."""
     a, b = (_merged_into(each, contents) for each in pair)
     if not a or not b or a.id == b.id or not _may_merge(a, b):
         return {}
@@ -149,12 +149,12 @@ def _merged(pair: Pair, contents: Contents) -> Edits:
 
 
 def _precedence(guideline: GuidelineRecord) -> tuple[bool, int, int, str]:
-    """One user must not reword what several have taught, nor add something to it: so more users lead, then brevity."""
+    """Rank whose wording is kept: approved, most users, shortest. So one user cannot reword what several taught."""
     if guideline.approved:
         return False, 0, 0, guideline.id
     return True, -len(guideline.users), len(guideline.text), guideline.id
 
 
 def _merged_into(guideline: GuidelineRecord, contents: Contents) -> GuidelineRecord | None:
-    holders = (each for each in contents.values() if guideline.wordings[0] in each.wordings)
-    return contents.get(guideline.id) or next(holders, None)
+    containing = (each for each in contents.values() if guideline.wordings[0] in each.wordings)
+    return contents.get(guideline.id) or next(containing, None)

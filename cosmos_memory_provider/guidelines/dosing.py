@@ -1,4 +1,4 @@
-"""Which guidelines a run gets, and the words that they come in."""
+"""Chooses the guidelines for a run, and formats them as a message."""
 
 import logging
 from collections.abc import Iterable, Sequence
@@ -34,7 +34,7 @@ class Serving(NamedTuple):
 
 @dataclass(slots=True)
 class Doser:
-    """The rules of one playbook. See `Playbook` for what they mean."""
+    """Chooses from one playbook. See `Playbook` for what the settings mean."""
 
     transactions: Transactions
     repository: GuidelineRepository
@@ -53,11 +53,11 @@ class Doser:
             return Serving()
         every = (await self.repository.read()).values()
         task = masked(task[:MAX_CHARACTERS], self.transactions.policy)
-        settled = [each for each in every if each.approved or each.settled_users >= self.min_users]
-        settled.sort(key=lambda each: (-each.settled_support, each.id))
+        shared = [each for each in every if each.approved or each.settled_users >= self.min_users]
+        shared.sort(key=lambda each: (-each.settled_support, each.id))
         if dose == "curated":
-            settled = [each for each in settled if each.settled_support >= CORE_SUPPORT]
-        wanted = _distinct(settled)[: MOST_CORE if dose == "curated" else None]
+            shared = [each for each in shared if each.settled_support >= CORE_SUPPORT]
+        wanted = _distinct(shared)[: MOST_CORE if dose == "curated" else None]
         fixed = _within(wanted, self.budget)
         rest = sorted((each for each in every if self.is_shared(each) or user in each.users), key=lambda a: -a.support)
         if dose == "curated":
@@ -89,29 +89,29 @@ class Doser:
             )
 
 
-def block(guideline: Sequence[GuidelineRecord]) -> str:
-    """The message that carries `guideline`. It holds no count or date, which would spoil a cached prefix."""
-    return "\n".join([OPENING_GUIDELINES, *map(_line, guideline), CLOSING_GUIDELINES]) if guideline else ""
+def block(guidelines: Sequence[GuidelineRecord]) -> str:
+    """Format `guidelines` as one message. It holds no count or date, which would spoil a cached prefix."""
+    return "\n".join([OPENING_GUIDELINES, *map(_line, guidelines), CLOSING_GUIDELINES]) if guidelines else ""
 
 
 def _line(guideline: GuidelineRecord) -> str:
     return f"- {line(guideline.text)}"
 
 
-def _within(guideline: Iterable[GuidelineRecord], budget: int) -> list[GuidelineRecord]:
+def _within(guidelines: Iterable[GuidelineRecord], budget: int) -> list[GuidelineRecord]:
     kept, room = [], budget - _FRAME
-    for each in guideline:
+    for each in guidelines:
         if (size := len(_line(each)) + 1) <= room:
             kept.append(each)
             room -= size
     return kept
 
 
-def _distinct(guideline: Iterable[GuidelineRecord], besides: Iterable[GuidelineRecord] = ()) -> list[GuidelineRecord]:
-    """Without the repeats that no consolidation has merged yet."""
+def _distinct(guidelines: Iterable[GuidelineRecord], besides: Iterable[GuidelineRecord] = ()) -> list[GuidelineRecord]:
+    """Drop the repeats that no consolidation has merged yet."""
     seen = {fold(each.text) for each in besides}
     kept = []
-    for each in guideline:
+    for each in guidelines:
         if (text := fold(each.text)) not in seen:
             seen.add(text)
             kept.append(each)

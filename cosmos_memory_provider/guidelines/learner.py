@@ -55,15 +55,15 @@ class GuidelineLearner:
             raise Busy
 
     async def _learn(self, partition: Partition, run_id: str) -> bool:
-        """False if it is still to do: another learner has it, or a report or a deletion came between."""
+        """Learn from one run. Returns False if another learner has it, or a report or a deletion came between."""
         head = await self._transactions.finish_cleanup(partition, only_deletions=True)
         now = self._db.now()
-        held = await self._db.read(Trajectory, partition, [run_id])
-        if not held or held[0].state != State.PENDING or held[0].expired(now):
+        stored = await self._db.read(Trajectory, partition, [run_id])
+        if not stored or stored[0].state != State.PENDING or stored[0].expired(now):
             return True
-        if held[0].claimed_until and held[0].claimed_until > now:
+        if stored[0].claimed_until and stored[0].claimed_until > now:
             return False
-        lease = RunLease(self._transactions, partition, head, held[0])
+        lease = RunLease(self._transactions, partition, head, stored[0])
         try:
             await lease.take()
             await self._teach(lease, await self._lessons(lease))
@@ -96,7 +96,7 @@ class GuidelineLearner:
         return await asyncio.to_thread(admit) if proposed else []
 
     async def _teach(self, lease: RunLease, lessons: Sequence[Lesson]) -> None:
-        """Make these lessons all that the run supports, so that learning it again counts nothing twice."""
+        """Replace whatever the run taught before with `lessons`, so that learning it again counts nothing twice."""
         run, user = run_key(lease.partition, lease.run.id), user_key(lease.partition)
         fresh = {Removal.of_text(each.text).id: each for each in lessons}
         for removal in await self._db.read(Removal, self._repository.partition, list(fresh)):
@@ -109,10 +109,10 @@ class GuidelineLearner:
             )
             for lesson, wording in zip(fresh.values(), await embedded(self._db.vectors, wordings), strict=True)
         ]
-        await self._repository.edit(lambda contents: _with(taught, run, user, contents), check=lease.check)
+        await self._repository.edit(lambda contents: _edits_for(taught, run, user, contents), check=lease.check)
 
 
-def _with(taught: Sequence[GuidelineRecord], run: str, user: str, contents: Contents) -> Edits:
+def _edits_for(taught: Sequence[GuidelineRecord], run: str, user: str, contents: Contents) -> Edits:
     known = {gist_of(wording.text): each.id for each in reversed([*contents.values()]) for wording in each.wordings}
     edits = {id: each.without(lambda other, _: other == run) for id, each in contents.items() if run in each.runs}
     alone = sum(each.users == {user} and not each.approved for each in contents.values())

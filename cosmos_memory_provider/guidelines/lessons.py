@@ -49,7 +49,7 @@ class Lesson(NamedTuple):
 
 
 async def lessons_of(client: SupportsChatGetResponse[Any], run: Trajectory) -> list[Lesson]:
-    """What the model proposes. Raises `ValueError` if it refuses or garbles its answer."""
+    """Ask the model what `run` teaches. Raises `ValueError` if it refuses or garbles its answer."""
     messages = [Message("system", [_INSTRUCTIONS]), Message("user", [_shown(run)])]
     lessons = await ask_for_json(client, messages, name="guidelines", schema=_SCHEMA, read=_read)
     # A weak model copies out a call, even one that failed, or the example.
@@ -58,7 +58,7 @@ async def lessons_of(client: SupportsChatGetResponse[Any], run: Trajectory) -> l
 
 
 def admitted(lessons: Iterable[Lesson], scrub: Scrubber, policy: Policy) -> list[Lesson]:
-    """The lessons without their run's particulars. One that is dangerous, or is mostly particulars, is dropped."""
+    """Scrub the run's personal details from each lesson. Drop one that is dangerous, or that is mostly blanks."""
     kept = []
     for lesson in lessons:
         raw = line(masked(lesson.text, policy)), line(masked(lesson.task, policy))[:LONGEST]

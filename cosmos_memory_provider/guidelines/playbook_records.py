@@ -38,8 +38,8 @@ class GuidelineRecord(Record):
         wordings: The first is the one in use.
         given: The support that operators gave it.
         runs: For each run that supports it, whose run it was. Both are digests.
-        settled_support: Its support at the last consolidation. The fixed part of a dose goes by this,
-        settled_users: and by this, so that learning does not disturb it.
+        settled_support: Its support at the last consolidation.
+        settled_users: Its users then. The fixed part of a dose goes by these two, so learning does not reorder it.
         compared: A consolidation has looked for others that say the same.
         revision: The head's version when it was last written, so that readers fetch only what changed.
     """
@@ -74,7 +74,7 @@ class GuidelineRecord(Record):
         return self.replace(settled_support=self.support, settled_users=len(self.users))
 
     def backed(self, runs: Mapping[str, str], wordings: Iterable[Wording]) -> Self:
-        """With these runs and wordings too. A run counts once, however often it comes."""
+        """Add these runs and wordings. A run counts once, however often it comes."""
         every = {**self.runs, **runs}
         counted = _capped(every, every.__getitem__, MOST_RUNS, MOST_RUNS_OF_ONE_USER)
         offered = dict.fromkeys((*self.wordings, *wordings))
@@ -86,7 +86,7 @@ class GuidelineRecord(Record):
         )
 
     def without(self, gone: Callable[[str, str], bool]) -> Self | None:
-        """What is left once the runs for which `gone(run, user)` holds have taken back their support and words."""
+        """Remove the support and wordings of the runs that `gone(run, user)` selects. None if nothing is left."""
         runs = {run: user for run, user in self.runs.items() if not gone(run, user)}
         if len(runs) == len(self.runs):
             return self

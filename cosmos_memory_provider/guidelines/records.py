@@ -50,7 +50,7 @@ class Trajectory(ThreadScoped):
             yield from (step.arguments, step.result, step.error)
 
     def after(self, forget: Forget) -> Self | None:
-        """It goes whole: a tool's data has no sentences to cut at, and a run with holes would teach nonsense."""
+        """Delete it whole if it repeats forgotten words. Tool data has no sentences to cut at."""
         echoes = any(forget.spans(text, "echo") for text in self.texts())
         return None if self.id in forget.ids or echoes else super().after(forget)
 

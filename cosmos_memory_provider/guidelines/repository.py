@@ -53,14 +53,14 @@ class GuidelineRepository:
             pass
 
     async def withdraw(self, gone: Callable[[str, str], bool]) -> None:
-        """Take back what was given by the runs for which `gone(run, user)` holds, and stop a learner in flight."""
+        """Remove what the runs that `gone(run, user)` selects have taught. A learner's commit in flight conflicts."""
         await self.edit(lambda contents: {id: each.without(gone) for id, each in contents.items()}, shred=True)
 
     async def _as_of(self, head: Head) -> Contents:
         seen, contents = self._copy
         if head.version <= seen.version:
             return contents
-        if head.deletions != seen.deletions:  # what is gone leaves nothing to fetch
+        if head.deletions != seen.deletions:  # a deletion does not show among the changes, so read all
             seen, contents = Head(), {}
         where, after = Where([GuidelineRecord.type]), f"{seen.version:012}~"
         changed = self._transactions.db.walk(GuidelineRecord, self.partition, where, by="priority", after=after)

@@ -19,7 +19,7 @@ UNLEARNED_FOR = timedelta(days=30)
 
 
 class TrajectoryRepository:
-    """`on_pending` is told of each partition that has something new to learn from."""
+    """Stores one agent's runs. `on_pending` is called with each partition that has a run to learn from."""
 
     def __init__(self, transactions: Transactions, agent_id: str, on_pending: Callable[[Partition], None]) -> None:
         self._transactions, self._db = transactions, transactions.db
@@ -60,7 +60,7 @@ class TrajectoryRepository:
         self._on_pending(partition)
 
     async def report(self, user_id: str, run_id: str, success: bool, feedback: str) -> bool:
-        """Set a run's outcome and have it learned afresh. False if the run is not held."""
+        """Set a run's outcome and have it learned afresh. False if the run is not stored."""
         partition = self._db.user(user_id)
         feedback = masked(feedback[: 2 * LONGEST_TEXT], self._transactions.policy)[:LONGEST_TEXT]
         found: list[Trajectory] = []

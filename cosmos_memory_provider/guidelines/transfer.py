@@ -1,4 +1,4 @@
-"""Export and load for a playbook, which is no user's but must stay within reach of each supporter's `erase`."""
+"""Export and load for a playbook, which belongs to no user, though a user's `erase` must still reach it."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
@@ -56,7 +56,7 @@ async def add_entries(transactions: Transactions, agent_id: str, namespace: str,
 
 
 async def _new_keys(transactions: Transactions, agent_id: str, namespace: str) -> dict[str, str]:
-    """From the digest that each contributor, and each of their runs, had in `namespace` to the one that it has here."""
+    """Map the digests that users and their runs had in `namespace` to those that they have here."""
     db, tag, keys = transactions.db, agent_key(agent_id), {}
     for here in [entry.partition async for entry in db.find(Where([Contribution.type])) if entry.id == tag]:
         there = Partition.of("user", namespace, (await transactions.head(here)).user_id)

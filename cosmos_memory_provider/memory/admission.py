@@ -1,4 +1,4 @@
-"""Admission: what a proposal may become, whatever the extractor says. Nothing here does I/O."""
+"""Checks an extractor's proposals against the user's words and the guards. Nothing here does I/O."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -51,7 +51,7 @@ class Utterance:
         return Turn(self.first.role, self.text, at=self.local_time, author=self.first.author, id=self.first.turn)
 
     def locate(self, span: Span) -> Iterator[tuple[str, Span]]:
-        """`span` as spans of parts, by part id."""
+        """Split `span` into spans of the parts, each with its part's id."""
         for at, part in self._offsets():
             if overlaps(span, (at, at + len(part.text))):
                 yield part.id, (max(span[0] - at, 0), min(span[1] - at, len(part.text)))
@@ -73,8 +73,8 @@ class Evidence:
     question: str = ""
 
     @property
-    def in_its_setting(self) -> str:
-        """Its words, and those beside them that say for how long they hold."""
+    def words_with_time_limit(self) -> str:
+        """Its words, with any beside them that limit them in time, as "until Friday" does."""
         return with_its_span(self.utterance.text, self.spans, self.question, self.utterance.local_time) or self.words
 
     @property
@@ -120,7 +120,7 @@ def judge(
     if risky or dangerous_spans(memory.text, policy) or dangerous_spans(said, policy):
         memory = memory.replace(status="quarantined")
     if ends:
-        # A paraphrase may have dropped the very words that bound it.
+        # Keep the user's own words, as a paraphrase may have dropped the time limit.
         memory = memory.replace(kind="episodic", text=said, expires_at=min(ends).astimezone(UTC))
     else:
         memory = memory.replace(expires_at=usual)
@@ -146,7 +146,7 @@ class Admission:
         self._context = "\n".join([context, *(utterance.text for utterance, _ in self._asked)])
 
     def admit(self, proposal: Proposal) -> Draft | None:
-        """None if the user did not say it, or if the proposal is malformed."""
+        """Turn `proposal` into a draft. Returns None if the user did not say it, or if it is malformed."""
         if not _well_formed(proposal):
             return None
         text = masked(proposal.text, self._policy).strip()
@@ -160,7 +160,7 @@ class Admission:
                 confidence=float(min(max(proposal.confidence, 0), 1)),
             ),
             self._policy,
-            said=evidence[-1].in_its_setting,
+            said=evidence[-1].words_with_time_limit,
             local_time=evidence[-1].utterance.local_time,
             valid_until=until.replace(tzinfo=until.tzinfo or UTC) if until else None,
             risky=bool(proposal.risky) or any(each.is_held for each in evidence),
@@ -171,7 +171,7 @@ class Admission:
         )
 
     def unclaimed(self, drafts: Sequence[Draft]) -> Iterator[Draft]:
-        """What the screen held and no draft rests on, as quarantined memories that a person can see and release."""
+        """Yield a quarantined memory for each screened span that no draft quotes, so that a person can review it."""
         for utterance, _ in self._asked:
             taken = [span for d in drafts for each in d.evidence if each.utterance is utterance for span in each.spans]
             for held in utterance.held:
@@ -181,7 +181,7 @@ class Admission:
                     yield Draft(judge(memory, self._policy, risky=True).memory, evidence=[evidence])
 
     def _evidence(self, claim: str, quote: str) -> list[Evidence]:
-        """The turn that supports `claim` best, and any other that says the same, oldest first."""
+        """Find the turn that supports `claim` best, and any other that says the same, oldest first."""
         found = []
         for utterance, question in self._asked:
             text = utterance.text

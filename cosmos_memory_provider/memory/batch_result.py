@@ -27,9 +27,9 @@ class BatchResult:
         for memory_id, draft in placed:
             rule = reconciler.hide_rule(reconciler.memories[memory_id])
             for evidence in draft.evidence:
-                for passage_id, span in chain.from_iterable(map(evidence.utterance.locate, evidence.spans)):
-                    sources[passage_id].append(rule.mark(span, echo=False))
-        self._rules = _fading(visibility, reconciler, {memory_id for memory_id, _ in placed})
+                for part_id, span in chain.from_iterable(map(evidence.utterance.locate, evidence.spans)):
+                    sources[part_id].append(rule.mark(span, echo=False))
+        self._rules = _hide_rules(visibility, reconciler, {memory_id for memory_id, _ in placed})
         self._parts = [self._marked(part, sources[part.id]) for part in parts]
 
     def parts(self, thread: ThreadRecord) -> list[TurnPart]:
@@ -41,7 +41,7 @@ class BatchResult:
         return learned
 
     def thread(self, thread: ThreadRecord, proposed: str) -> ThreadRecord:
-        """The thread after this batch, with the `proposed` summary if nothing hidden went into it."""
+        """Return the thread after this batch, with the `proposed` summary if nothing hidden went into it."""
         visibility = self._visibility
         ends = [self._expiry(part) for part in self._parts] + ([thread.expires_at] if thread.turns else [])
         thread = thread.replace(
@@ -59,7 +59,7 @@ class BatchResult:
             return thread
         marks = [mark for part in self._parts for mark in part.marks]
         if any(map(visibility.hides, marks)):
-            # The extractor read words that are now hidden, and may have put them any way it liked.
+            # The extractor read words that are now hidden, and may have paraphrased them.
             return thread.dropped()
         hidden = [rule for rule in self._rules if rule.hides(visibility.now, visibility.policy.min_confidence)]
         text = without(proposed, (span for rule in hidden for span in rule.trace.spans(proposed, "mention")))
@@ -79,9 +79,9 @@ class BatchResult:
         return expiry(part.at, self._visibility.policy.turn_ttl)
 
 
-def _fading(visibility: Visibility, reconciler: Reconciler, just_said: Collection[str]) -> list[HideRule]:
-    """For the memories that are hidden, will be, or may be under a stricter policy: new turns may echo them."""
-    veils = []
+def _hide_rules(visibility: Visibility, reconciler: Reconciler, just_said: Collection[str]) -> list[HideRule]:
+    """Return rules for the memories that are hidden, or may be later, as the new turns may repeat them."""
+    rules = []
     for memory in reconciler.memories.values():
         unsure = memory.confidence < visibility.policy.min_confidence
         fades = (
@@ -93,6 +93,6 @@ def _fading(visibility: Visibility, reconciler: Reconciler, just_said: Collectio
         if fades and not reconciler.is_said_again(memory):
             rule = reconciler.hide_rule(memory)
             # A user who says it again may be surer now, or may mean to come back to it.
-            anew = unsure or (memory.status == "superseded" and not reconciler.successor(memory))
-            veils.append(rule.model_copy(update={"before": f"{memory.order}~"}) if anew else rule)
-    return veils
+            may_return = unsure or (memory.status == "superseded" and not reconciler.successor(memory))
+            rules.append(rule.model_copy(update={"before": f"{memory.order}~"}) if may_return else rule)
+    return rules

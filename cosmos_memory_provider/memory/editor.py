@@ -125,8 +125,8 @@ class Editor:
             reconciler = await repository.reconciler(visibility, texts, ids)
             memory = reconciler.memories[edit(reconciler)]
             if call.spans(head.erased_at):
-                return Change(_Edited(memory, left_work=False), None)  # as if it had landed just before the erase
-            # What a tool keeps may have been said in a turn that is learned already.
+                return Change(_Edited(memory, left_work=False), None)  # as if it had been stored just before the erase
+            # A tool may save a temporary memory from a turn that is already learned, so mark that turn too.
             writes = await repository.save(
                 visibility, reconciler, marking=[memory] if fence and memory.expires_at else []
             )

@@ -25,7 +25,7 @@ class _Decision(NamedTuple):
 
 
 class Forgetter:
-    """Needs no model, and never waits for a learner's lease."""
+    """Deletes items, threads and users. It needs no model, and never waits for a learner's lease."""
 
     def __init__(self, transactions: Transactions, on_work: Callable[[Partition], None]) -> None:
         self._transactions, self._db, self._on_work = transactions, transactions.db, on_work
@@ -36,14 +36,14 @@ class Forgetter:
         async def decide() -> _Decision | None:
             match await self._db.read(Record, partition, [item_id]):
                 case [MemoryRecord() as memory]:
-                    return _around(await self._memories(partition), {memory.id})
+                    return _with_versions_and_copies(await self._memories(partition), {memory.id})
                 case [TurnPart() as part] if part.text:
                     return await self._turn(partition, part)
                 case [ThreadRecord() as summary] if summary.text:
                     return _Decision(Forget(ids=frozenset([summary.id])), [summary.id])
             return None
 
-        return await self._carry_out(partition, "forget", decide)
+        return await self._delete(partition, "forget", decide)
 
     async def forget_thread(self, user_id: str, thread_id: str) -> None:
         partition = self._db.user(user_id)
@@ -54,11 +54,11 @@ class Forgetter:
                 memory for memory in memories.values() if memory.thread_ids == (thread_id,) and not memory.explicit
             ]
             ids = [memory.id for memory in alone]
-            cleanup = Forget(ids=frozenset(ids), thread=thread_id, carried=_carried(alone, memories))
+            cleanup = Forget(ids=frozenset(ids), thread=thread_id, carried=_redactions(alone, memories))
             cleanup.earlier = _earlier(alone)
             return _Decision(cleanup, [thread_key(thread_id), *ids])
 
-        await self._carry_out(partition, "forget_thread", decide)
+        await self._delete(partition, "forget_thread", decide)
 
     async def erase(self, user_id: str) -> None:
         async def plan(head: Head) -> Change[None]:
@@ -70,11 +70,11 @@ class Forgetter:
 
         partition = self._db.user(user_id)
         with telemetry.span("delete_memory"):
-            await self._transactions.change(partition, plan, settle=False, shred=True)
+            await self._transactions.change(partition, plan, finish_first=False, shred=True)
             telemetry.count("deletions")
             await self._finish(partition)
 
-    async def _carry_out(
+    async def _delete(
         self, partition: Partition, action: str, decide: Callable[[], Awaitable[_Decision | None]]
     ) -> bool:
         async def plan(head: Head) -> Change[bool]:
@@ -83,14 +83,13 @@ class Forgetter:
             _count_deletion(head)
             head.cleanup = decision.cleanup
             if decision.cleanup.thread is None:
-                decision.cleanup.verbatim |= await self._marked(partition, decision.cleanup.ids)
+                decision.cleanup.verbatim |= await self._marked_clauses(partition, decision.cleanup.ids)
             event = audit.event(action, self._db.now(), decision.item_ids[:_MOST_AUDITED])
             return Change(True, [Create(event.item())] if head.user_id else [])
 
         with telemetry.span("delete_memory"):
-            await self._transactions.catch_up(
-                partition
-            )  # or a lagging replica would say that there is nothing to delete
+            # A lagging replica would say that there is nothing to delete.
+            await self._transactions.catch_up(partition)
             found = await self._transactions.change(partition, plan, shred=True)
             telemetry.count("deletions", int(found))
             await self._finish(partition)
@@ -109,8 +108,8 @@ class Forgetter:
             async for memory in self._db.walk(MemoryRecord, partition, Where(types=[MemoryRecord.type]))
         }
 
-    async def _marked(self, partition: Partition, ids: frozenset[str]) -> set[str]:
-        """The fingerprints of the clauses that are known to carry the memories `ids`, however they were worded."""
+    async def _marked_clauses(self, partition: Partition, ids: frozenset[str]) -> set[str]:
+        """Return the fingerprints of the clauses that are marked as stating the memories `ids`."""
         where = Where(types=[TurnPart.type], terms=sorted(map(id_term, ids)))
         return {
             fingerprint(part.thread_id, part.role, part.text[slice(*span)])
@@ -125,52 +124,52 @@ class Forgetter:
         where = Where(types=[TurnPart.type], tag=thread_key(named.thread_id))
         parts = [each async for each in self._db.walk(TurnPart, partition, where) if each.turn == named.turn]
         memories = await self._memories(partition)
-        resting = {mark.memory for part in parts for mark in part.marks if mark.memory in memories and not mark.echo}
-        resting |= {memory.id for memory in memories.values() if named.turn in memory.sources}
+        derived = {mark.memory for part in parts for mark in part.marks if mark.memory in memories and not mark.echo}
+        derived |= {memory.id for memory in memories.values() if named.turn in memory.sources}
         said = [part.text[slice(*span)] for part in parts for span in clauses(part.text)]
         # An assistant's words are no evidence about the user, so they take nothing else with them.
         statements = [text for text in said if terms(text)] if named.role == "user" else []
         words = [Redaction(trace=TextSignature.of(text), sources=(named.turn,)) for text in statements]
-        cleanup, ids = _around(memories, set(filter(None, resting)), words, earlier=False)
+        cleanup, ids = _with_versions_and_copies(memories, set(filter(None, derived)), words, earlier=False)
         cleanup.ids |= {named.turn}
         cleanup.verbatim = frozenset(fingerprint(named.thread_id, named.role, text) for text in said)
         return _Decision(cleanup, [named.id, *ids])
 
 
-def _around(
+def _with_versions_and_copies(
     memories: dict[str, MemoryRecord], ids: set[str], words: Sequence[Redaction] = (), *, earlier: bool = True
 ) -> _Decision:
-    """Forget the memories `ids` with their earlier versions, and any other memory that is only a copy of what goes."""
-    doomed = [memories[id] for id in ids]
-    for memory in doomed if earlier else ():
-        doomed += (memories[id] for id in memory.replaces if id in memories and memories[id] not in doomed)
-    cleanup = Forget(carried=[*words, *_carried(doomed, memories)])
-    others = memories.keys() - {memory.id for memory in doomed}
-    doomed += (
+    """Forget the memories `ids` with their earlier versions, and any other memory that is only a copy of one."""
+    deleted = [memories[id] for id in ids]
+    for memory in deleted if earlier else ():
+        deleted += (memories[id] for id in memory.replaces if id in memories and memories[id] not in deleted)
+    cleanup = Forget(carried=[*words, *_redactions(deleted, memories)])
+    others = memories.keys() - {memory.id for memory in deleted}
+    deleted += (
         memories[id] for id in others if not without(memories[id].text, cleanup.spans(memories[id].text, "copy"))
     )
-    cleanup.ids = frozenset(memory.id for memory in doomed)
-    cleanup.earlier = _earlier(doomed)
-    cleanup.threads = sorted({id for memory in doomed for id in memory.thread_ids})
-    return _Decision(cleanup, [memory.id for memory in doomed])
+    cleanup.ids = frozenset(memory.id for memory in deleted)
+    cleanup.earlier = _earlier(deleted)
+    cleanup.threads = sorted({id for memory in deleted for id in memory.thread_ids})
+    return _Decision(cleanup, [memory.id for memory in deleted])
 
 
-def _carried(doomed: Iterable[MemoryRecord], memories: dict[str, MemoryRecord]) -> list[Redaction]:
-    """The traces of `doomed`. One that is history leaves alone an active memory that says the same again."""
-    gone = {memory.id: memory for memory in doomed}
-    history = any(memory.status != "active" for memory in gone.values())
+def _redactions(deleted: Iterable[MemoryRecord], memories: dict[str, MemoryRecord]) -> list[Redaction]:
+    """Return a redaction for each of `deleted`, except an inactive one whose statement an active memory repeats."""
+    gone = {memory.id: memory for memory in deleted}
+    any_inactive = any(memory.status != "active" for memory in gone.values())
     live = {
         gist(memory.text)
         for memory in memories.values()
-        if history and memory.status == "active" and memory.id not in gone
+        if any_inactive and memory.status == "active" and memory.id not in gone
     }
-    traced = (memory for memory in gone.values() if memory.status == "active" or gist(memory.text) not in live)
-    return [Redaction(trace=TextSignature.of(memory.text, memory.quote), sources=memory.sources) for memory in traced]
+    redacted = (memory for memory in gone.values() if memory.status == "active" or gist(memory.text) not in live)
+    return [Redaction(trace=TextSignature.of(memory.text, memory.quote), sources=memory.sources) for memory in redacted]
 
 
-def _earlier(doomed: Iterable[MemoryRecord]) -> dict[str, list[str]]:
-    """For each of `doomed` that replaced anything, the nearest earlier versions that stay."""
-    replaced = {memory.id: memory.replaces for memory in doomed}
+def _earlier(deleted: Iterable[MemoryRecord]) -> dict[str, list[str]]:
+    """For each of `deleted` that replaced anything, the nearest earlier versions that stay."""
+    replaced = {memory.id: memory.replaces for memory in deleted}
     staying = {}
     for id, older in replaced.items():
         reached = list(older)

@@ -32,7 +32,7 @@ BATCH_BYTES = 16_000
 EXTRACT_SECONDS = 300.0
 SET_ASIDE_FOR = timedelta(days=30)
 _PAGE = 4 * BATCH_PARTS
-_ALWAYS_RECUR = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError)  # unlike an outage
+_PERMANENT_ERRORS = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError)  # unlike an outage
 
 
 class _Refused(Exception):
@@ -48,8 +48,8 @@ class _TooSlow(TimeoutError):
 
 
 @dataclass(slots=True)
-class _Reading:
-    """What the extractor made of a batch, and what was read for it."""
+class _Extracted:
+    """The admitted drafts and summary of a batch, and the records that were read for it."""
 
     thread: ThreadRecord
     drafts: list[Draft] = field(default_factory=list)
@@ -66,9 +66,9 @@ class Learner:
         self._extractor, self._partition = extractor, partition
         self._lease = HeadLease(transactions, partition)
         self._head = Head()
-        self._version = 0  # what the head's will be, if only we have written since the backlog was read
+        self._version = 0  # the head's version, unless another writer has come since the backlog was read
         self._last_id = ""
-        self._left = False
+        self._lease_cleared = False
 
     async def run(self) -> None:
         """Learn what is pending now. Turns that arrive meanwhile are left to fill a batch of their own."""
@@ -88,16 +88,16 @@ class Learner:
                 except Overtaken:
                     more = True
         finally:
-            await self._lease.release(stored=self._left)
+            await self._lease.release(stored=self._lease_cleared)
 
-    async def _learn(self, parts: Sequence[TurnPart], *, bare: bool = False) -> None:
+    async def _learn(self, parts: Sequence[TurnPart], *, without_context: bool = False) -> None:
         visibility = self._transactions.visibility(self._head, under_rules(self._transactions.policy, parts[0].rules))
         repository = MemoryRepository(self._db, self._partition)
         try:
             with telemetry.span("upsert_memory") as span:
                 span.set_attribute("gen_ai.memory.record.count", len(parts))
-                reading = await self._read(visibility, repository, parts, bare)
-                await self._commit(visibility, repository, parts, reading)
+                extracted = await self._read(visibility, repository, parts, without_context)
+                await self._commit(visibility, repository, parts, extracted)
                 telemetry.count("learned_turns", sum(part.part == 0 for part in parts))
         except (_Refused, _TooLarge, _TooSlow) as error:
             if len(parts) > 1:
@@ -105,19 +105,19 @@ class Learner:
                 await self._learn(parts[len(parts) // 2 :])
             elif isinstance(error, _TooSlow):
                 raise  # it may be an outage, which sets nothing aside
-            elif not bare:
-                await self._learn(parts, bare=True)  # the fault may lie in what was shown beside it
+            elif not without_context:
+                await self._learn(parts, without_context=True)  # the context may be at fault
             else:
                 await self._set_aside(visibility, parts[0], str(error))
 
     async def _read(
-        self, visibility: Visibility, repository: MemoryRepository, parts: Sequence[TurnPart], bare: bool
-    ) -> _Reading:
+        self, visibility: Visibility, repository: MemoryRepository, parts: Sequence[TurnPart], without_context: bool
+    ) -> _Extracted:
         if not visibility.policy.extract:
-            return _Reading(await self._thread(parts[0]))
+            return _Extracted(await self._thread(parts[0]))
         if not isinstance(self._extractor, RuleExtractor) and (head := await self._lease.take(self._head)):
             if head.version != self._version:
-                await self._still_pending(head, parts)  # the last holder may have just learned them
+                await self._still_pending(head, parts)  # the lease's last owner may have just learned them
             self._head = head.replace(version=head.version + 1)
             self._version += 1
         utterances = Utterance.all_in(parts)
@@ -126,21 +126,20 @@ class Learner:
             self._before(visibility, parts[0]),
             repository.about("\n".join(each.text for each in sorted(utterances, key=lambda u: u.first.role != "user"))),
         )
-        known = [memory for memory in related if memory.status == "active" and not memory.expired(visibility.now)][
-            :KNOWN
-        ]
+        active = [memory for memory in related if memory.status == "active" and not memory.expired(visibility.now)]
+        known = active[:KNOWN]
         turns = [each.turn() for each in utterances]
         batch = Batch(
             turns=turns,
-            before=[] if bare else [each.turn() for each in before],
-            summary="" if bare else visibility.text(thread),
+            before=[] if without_context else [each.turn() for each in before],
+            summary="" if without_context else visibility.text(thread),
             topics=visibility.policy.topics,
-            known=[] if bare else [memory.public() for memory in known],
+            known=[] if without_context else [memory.public() for memory in known],
         )
         extraction = await self._extract(batch)
         drafts = await asyncio.to_thread(_admitted, extraction, utterances, before, known, visibility.policy)
         summary = await asyncio.to_thread(admitted_summary, extraction.summary, batch, visibility.policy)
-        return _Reading(thread, drafts, related, summary, batch.summary)
+        return _Extracted(thread, drafts, related, summary, batch.summary)
 
     async def _extract(self, batch: Batch) -> Extraction:
         deadline = asyncio.timeout(EXTRACT_SECONDS)
@@ -150,7 +149,7 @@ class Learner:
         except Exception as error:
             if deadline.expired():
                 raise _TooSlow from error
-            if http_status(error) is None and isinstance(error, _ALWAYS_RECUR):
+            if http_status(error) is None and isinstance(error, _PERMANENT_ERRORS):
                 raise _Refused(f"the model's answer could not be used: {describe(error)}") from error
             if is_refusal(error):
                 raise _Refused(f"the model refused it: {describe(error)}") from error
@@ -160,18 +159,18 @@ class Learner:
         return Extraction(list(extraction.proposals or ()), extraction.summary or "")
 
     async def _commit(
-        self, seen: Visibility, repository: MemoryRepository, parts: Sequence[TurnPart], reading: _Reading
+        self, seen: Visibility, repository: MemoryRepository, parts: Sequence[TurnPart], extracted: _Extracted
     ) -> None:
         async def plan(head: Head) -> Change[Head]:
             visibility = self._transactions.visibility(head, seen.policy)
             # Whatever changes turns, summaries or memories raises the version, so it says whether to read them again.
-            reread = head.version != self._version or reading.thread.expired(visibility.now)
-            fresh, thread = parts, reading.thread
+            reread = head.version != self._version or extracted.thread.expired(visibility.now)
+            fresh, thread = parts, extracted.thread
             if reread:
                 fresh, thread = await asyncio.gather(self._still_pending(head, parts), self._thread(parts[0]))
-            texts, ids = [draft.memory.text for draft in reading.drafts], [memory.id for memory in reading.related]
+            texts, ids = [draft.memory.text for draft in extracted.drafts], [memory.id for memory in extracted.related]
             reconciler = await repository.reconciler(visibility, texts, ids, reread=reread)
-            learned = await asyncio.to_thread(_learned, visibility, reconciler, fresh, thread, reading)
+            learned = await asyncio.to_thread(_learned, visibility, reconciler, fresh, thread, extracted)
             writes = await repository.save(visibility, reconciler, learned)
             if len(list(in_batches(writes))) > 1:
                 raise _TooLarge("it gave more memories than one transaction holds")
@@ -183,10 +182,10 @@ class Learner:
         known = self._head if self._head.version == self._version else None
         self._head = await self._transactions.change(self._partition, plan, known=known)
         self._version += 1
-        self._left = parts[-1].id == self._last_id
+        self._lease_cleared = parts[-1].id == self._last_id
         if self._head.cleanup:
-            settled = await self._transactions.finish_cleanup(self._partition, known=self._head)
-            self._head = self._head.replace(cleanup=None, version=settled.version)
+            cleaned = await self._transactions.finish_cleanup(self._partition, known=self._head)
+            self._head = self._head.replace(cleanup=None, version=cleaned.version)
 
     async def _set_aside(self, visibility: Visibility, part: TurnPart, reason: str) -> None:
         async def plan(head: Head) -> Change[None]:
@@ -246,17 +245,17 @@ def _learned(
     reconciler: Reconciler,
     parts: Sequence[TurnPart],
     thread: ThreadRecord,
-    reading: _Reading,
+    extracted: _Extracted,
 ) -> list[Record]:
-    """The batch's parts and its thread as they are to be stored. Its memories go into `reconciler`."""
-    result = BatchResult(visibility, reconciler, parts, reading.drafts)
+    """Return the batch's parts and its thread as they are to be stored. Its memories go into `reconciler`."""
+    result = BatchResult(visibility, reconciler, parts, extracted.drafts)
     # The new summary builds on the one that the extractor was shown, which may have been dropped since.
-    summary = reading.summary if reading.builds_on in ("", thread.text) else ""
+    summary = extracted.summary if extracted.builds_on in ("", thread.text) else ""
     return [*result.parts(thread), result.thread(thread, summary)]
 
 
 def _batches(pending: Sequence[TurnPart]) -> Iterator[list[TurnPart]]:
-    """Each thread's parts in order, within the size that one model call and one transaction take."""
+    """Split each thread's parts, in order, into batches that fit one model call and one transaction."""
     threads: dict[str, list[TurnPart]] = {}
     for part in pending:
         threads.setdefault(part.thread_id, []).append(part)

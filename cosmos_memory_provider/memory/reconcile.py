@@ -29,20 +29,20 @@ class Reconciler:
         return [memory for memory in self.memories.values() if memory != self.stored.get(memory.id)]
 
     def add(self, draft: Draft) -> str:
-        """Returns the id of the memory that now holds the statement."""
+        """Add a statement, or reinforce the memory that it repeats. Returns that memory's id."""
         new = draft.memory
-        twins = self._twins(gist(new.text))
+        repeats = self._repeats(gist(new.text))
         # Saying again what was superseded makes a new memory, unless it was said before its successor was.
-        same = next((memory for memory in twins if memory.status != "superseded"), None)
+        same = next((memory for memory in repeats if memory.status != "superseded"), None)
         same = same or next(
-            (memory for memory in twins if (later := self.successor(memory)) and later.order > new.order), None
+            (memory for memory in repeats if (later := self.successor(memory)) and later.order > new.order), None
         )
         memory = self.put(_reinforced(same, new) if same else new)
         if draft.evidence and self._by_text.keys().isdisjoint(draft.replaces):
             self._places[memory.id] = draft.evidence[-1].spans[0][0]
         if memory.status == "active" and not draft.temporary and new.confidence >= self._min_confidence:
-            for rival in list(self._rivals(memory, draft, twins)):
-                self._settle(memory.id, rival.id)
+            for rival in list(self._rivals(memory, draft, repeats)):
+                self._supersede_older(memory.id, rival.id)
         self._by_text[draft.proposed] = memory.id
         return memory.id
 
@@ -64,15 +64,17 @@ class Reconciler:
 
     def is_said_again(self, memory: MemoryRecord) -> bool:
         """Whether a newer, active memory says what `memory` said, so that new echoes belong to that one."""
-        return any(twin.status == "active" and twin.id != memory.id for twin in self._twins(self._gists[memory.id]))
+        return any(
+            other.status == "active" and other.id != memory.id for other in self._repeats(self._gists[memory.id])
+        )
 
-    def _twins(self, wanted: str) -> list[MemoryRecord]:
+    def _repeats(self, wanted: str) -> list[MemoryRecord]:
         return [self.memories[id] for id, each in self._gists.items() if each == wanted]
 
-    def _rivals(self, memory: MemoryRecord, draft: Draft, twins: Iterable[MemoryRecord]) -> Iterator[MemoryRecord]:
+    def _rivals(self, memory: MemoryRecord, draft: Draft, repeats: Iterable[MemoryRecord]) -> Iterator[MemoryRecord]:
         named = [self.memories.get(self._by_text.get(name, name)) for name in draft.replaces]
-        for rival in (*filter(None, named), *twins):
-            # What it names may have been replaced since. One turn may replace it with several things, though.
+        for rival in (*filter(None, named), *repeats):
+            # Follow a replaced memory to its successor, but not to one from this turn: both may replace it.
             for _ in self.memories:
                 later = self.successor(rival)
                 if later is None or set(later.sources) & set(draft.memory.sources):
@@ -83,11 +85,11 @@ class Reconciler:
             lasting = (other for other in self.memories.values() if other.kind in ("fact", "procedural"))
             yield from (other for other in lasting if other.status == "active" and contradicts(memory.text, other.text))
 
-    def _settle(self, new_id: str, rival_id: str) -> None:
+    def _supersede_older(self, new_id: str, rival_id: str) -> None:
         new, rival = self.memories[new_id], self.memories[rival_id]
         if new_id == rival_id or new.status != "active" or rival.status != "active":
             return
-        # Within one turn, "I live in Graz. I lived in Linz" is the extractor's to settle. Otherwise the last word wins.
+        # Within one turn, "I live in Graz. I lived in Linz" is for the extractor to order. Otherwise the later wins.
         if (new.order, self._places.get(new_id, math.inf)) >= (rival.order, self._places.get(rival_id, 0)):
             self.supersede(rival_id, new_id)
         elif rival.confidence >= self._min_confidence:

@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 MAX_TURN = 32_000
 MAX_PART = 1000
 _GAP = "\n[…]\n"
-# With the audit events that ride along, these keep a commit within what a transaction takes.
+# These keep a commit, with the audit events that are added to it, within one transaction.
 _MOST_PARTS = 70
 _MOST_CHARACTERS = 50_000
 _QUICK = 4000
@@ -43,7 +43,7 @@ class Recorder:
     async def prepare(
         self, user_id: str, thread_id: str, turns: Sequence[Turn], *, secret_asked: bool = False
     ) -> list[TurnPart]:
-        """What would be stored for `turns`. Storing the result twice stores it once."""
+        """Build the parts to store for `turns`. Storing the result twice stores it once."""
         ticked = [(turn, tick()) for turn in turns if turn.text.strip()]
         dialogue = self._with_secrets.pop((user_id, thread_id), None) or Dialogue()
         dialogue.secret_asked |= secret_asked
@@ -56,7 +56,7 @@ class Recorder:
         return prepared
 
     def draft(self, user_id: str, thread_id: str, turns: Sequence[Turn], *, secret_asked: bool) -> list[TurnPart]:
-        """What `prepare` will make of a few turns, without counting them as said."""
+        """Preview what `prepare` will return, without remembering the secrets in `turns`."""
         so_far = self._with_secrets.get((user_id, thread_id), Dialogue())
         dialogue = replace(so_far, secret_asked=so_far.secret_asked or secret_asked)
         return self._parts(thread_id, [(turn, tick()) for turn in turns], dialogue)
@@ -77,7 +77,7 @@ class Recorder:
     async def _append(
         self, partition: Partition, user_id: str, writes: list[Create], overtaken: Callable[[Head], bool]
     ) -> None:
-        with self._audit.riders(user_id) as events:
+        with self._audit.pending_writes(user_id) as events:
 
             def build(head: Head) -> list[Create]:
                 return [*([] if overtaken(head) else writes), *events(head)]
@@ -127,7 +127,7 @@ def _name(author: str | None) -> str | None:
 
 
 def _whole_turns(prepared: Sequence[TurnPart]) -> list[list[TurnPart]]:
-    """As few commits as will do, with no turn split between two."""
+    """Group parts into as few commits as possible, with no turn split between two."""
     chunks: list[list[TurnPart]] = []
     for _, parts in groupby(prepared, lambda part: part.turn):
         turn = list(parts)

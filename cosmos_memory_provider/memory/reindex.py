@@ -24,7 +24,7 @@ class EmbedderDown(MemoryProviderError):
 
 async def reindex(transactions: Transactions, partition: Partition) -> None:
     async def plan(head: Head) -> Change[bool]:
-        """Mends some items. The result is whether more may be left."""
+        """Embed one page of items. The result is whether more may be left."""
         visibility = transactions.visibility(head)
         records = [
             await _rebuilt(transactions, partition, visibility, record)
@@ -33,10 +33,10 @@ async def reindex(transactions: Transactions, partition: Partition) -> None:
             for record in await transactions.db.scan(Record, partition, _UNEMBEDDED, limit=_AT_ONCE)
         ]
         writes = await MemoryRepository(transactions.db, partition).embedded(records)
-        mended = [write for write in writes if isinstance(write, Put) and write.item.state != State.UNEMBEDDED]
-        if records and not mended:
+        embedded = [write for write in writes if isinstance(write, Put) and write.item.state != State.UNEMBEDDED]
+        if records and not embedded:
             raise EmbedderDown("Items wait for the embedder.")
-        some = next(in_batches(mended), [])
+        some = next(in_batches(embedded), [])
         return Change(len(records) == _AT_ONCE or len(some) < len(records), some or None)
 
     more = bool(await transactions.db.scan(Record, partition, _UNEMBEDDED, limit=1))
@@ -47,7 +47,7 @@ async def reindex(transactions: Transactions, partition: Partition) -> None:
 async def _rebuilt(
     transactions: Transactions, partition: Partition, visibility: Visibility, summary: ThreadRecord
 ) -> ThreadRecord:
-    """`summary`, picked from what the user said in the thread and can still be seen."""
+    """Rebuild `summary` from the user's sentences in the thread that are still visible."""
     where = Where(types=[TurnPart.type], tag=summary.id)
     latest = await transactions.db.scan(TurnPart, partition, where, limit=_SUMMARISED, descending=True)
     return await asyncio.to_thread(_picked, visibility, summary, latest)
@@ -70,7 +70,7 @@ def _picked(visibility: Visibility, summary: ThreadRecord, latest: Sequence[Turn
 
 
 def _on_topic(visibility: Visibility, part: TurnPart) -> str:
-    """With no model to judge topics, only the words that became memories are known to be within them."""
+    """Return the words of `part` that became memories. Without a model, only those are known to be on topic."""
     hidden = visibility.hidden(part)
     sources = sorted({mark.span for mark in part.marks if mark.memory and not mark.echo})
     return "\n".join(part.text[slice(*span)] for span in sources if not any(overlaps(span, h) for h in hidden))

@@ -30,7 +30,7 @@ class MemoryRepository:
         self._last_read: Sequence[MemoryRecord] | None = None
 
     async def about(self, text: str) -> list[MemoryRecord]:
-        """Every memory while there are few; else those of any status that are nearest to `text`, and the latest."""
+        """Read every memory if there are few, or else the latest and those nearest to `text`, of any status."""
         newest = self._last_read = await self._newest()
         if not self._is_large and sum(memory.status == "active" for memory in newest) <= KNOWN:
             return newest
@@ -55,14 +55,13 @@ class MemoryRepository:
 
         nearest = await asyncio.to_thread(lambda: sorted(memories.values(), key=nearness, reverse=True))
         # One vector stands for the whole batch, so it may miss what was just said and is now being corrected.
-        return list(
-            {memory.id: memory for memory in (*nearest[: KNOWN - _LATEST], *newest[:_LATEST], *nearest)}.values()
-        )
+        ordered = [*nearest[: KNOWN - _LATEST], *newest[:_LATEST], *nearest]
+        return list({memory.id: memory for memory in ordered}.values())
 
     async def reconciler(
         self, visibility: Visibility, texts: Iterable[str], ids: Iterable[str] = (), *, reread: bool = True
     ) -> Reconciler:
-        """Holds the memories with these `ids`, and all that `texts` may repeat or contradict.
+        """Load a reconciler with the memories `ids`, and all that `texts` may repeat or contradict.
 
         Without `reread`, the caller knows that nothing has changed since `about` gave it those `ids`.
         """
@@ -71,9 +70,8 @@ class MemoryRepository:
             terms = sorted({term for text in texts for term in lookup_terms(text)})
             for start in range(0, len(terms), MAX_TERMS):
                 memories += await self._matching(terms[start : start + MAX_TERMS], limit=200)
-            successors = {memory.replaced_by for memory in memories if memory.replaced_by} - {
-                memory.id for memory in memories
-            }
+            successors = {memory.replaced_by for memory in memories if memory.replaced_by}
+            successors -= {memory.id for memory in memories}
             memories += await self._db.read(MemoryRecord, self._partition, sorted(successors))
         unexpired = [memory for memory in memories if not memory.expired(visibility.now)]
         return await asyncio.to_thread(Reconciler, unexpired, visibility.policy.min_confidence)
@@ -86,7 +84,7 @@ class MemoryRepository:
         *,
         marking: Sequence[MemoryRecord] = (),
     ) -> list[Write]:
-        """The writes for the changed memories and for `others`. The view's head is brought into line with them.
+        """Return the writes for the changed memories and for `others`, and update `visibility.head` to match.
 
         Stored turns are marked anew for the memories whose status changed, and for `marking`.
         """
@@ -96,7 +94,7 @@ class MemoryRepository:
         if moved:
             threads = {id for memory in moved if memory.status != "active" for id in memory.thread_ids}
             head.cleanup = Hide(veils=[reconciler.hide_rule(memory) for memory in moved], threads=sorted(threads))
-            # Or a summary would be embedded and written, only for the clean-up to drop it.
+            # Apply it to summaries now, so that none is embedded and written only to be dropped.
             others = [head.cleanup.apply(each) or each if isinstance(each, ThreadRecord) else each for each in others]
         if changed:
             head.profile = (
@@ -104,9 +102,9 @@ class MemoryRepository:
                 if self._is_large
                 else profile.chosen(visibility, reconciler.memories.values())
             )
-            veils = [rule for rule in head.veils if rule.memory not in {memory.id for memory in changed}]
-            veils += (reconciler.hide_rule(memory) for memory in changed if memory.status == "superseded")
-            head.veils = [rule for rule in veils if not _outdated(rule.memory, reconciler)][-_RECENT_RULES:]
+            rules = [rule for rule in head.veils if rule.memory not in {memory.id for memory in changed}]
+            rules += (reconciler.hide_rule(memory) for memory in changed if memory.status == "superseded")
+            head.veils = [rule for rule in rules if not _outdated(rule.memory, reconciler)][-_RECENT_RULES:]
         keep_vector = [memory for memory in changed if memory.state == State.READY and memory.status == "active"]
         rewritten = [memory for memory in changed if memory not in keep_vector]
         return [*(Amend(memory.item()) for memory in keep_vector), *await self.embedded([*rewritten, *others])]
@@ -123,7 +121,7 @@ class MemoryRepository:
         return Put(record.replace(state=_state(record, vector)).item(vector))
 
     async def _named(self, ids: Iterable[str]) -> list[MemoryRecord]:
-        """Every memory while there are few; else those with these `ids`."""
+        """Read every memory if there are few, or else those with these `ids`."""
         memories = [] if self._is_large else await self._newest()
         return await self._db.read(MemoryRecord, self._partition, sorted(set(ids))) if self._is_large else memories
 

@@ -1,4 +1,4 @@
-"""Checking the summary that an extractor wrote. It has no quotes, so it is held to what the extractor was shown."""
+"""Checking an extractor's summary. It has no quotes, so it is compared with what the extractor was shown."""
 
 import re
 

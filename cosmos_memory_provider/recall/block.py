@@ -41,7 +41,7 @@ def receipt(hit: Hit) -> str:
 def pack(
     profile: Sequence[Candidate], ranked: Sequence[Candidate], budget: int, present: Present, most: int | None = None
 ) -> Recall:
-    """`most` limits the lines that follow the profile."""
+    """Build a block of at most `budget` characters. `most` limits the lines that follow the profile."""
     block = _Block(budget, present)
     for candidate in profile:
         block.add_to_profile(candidate)
@@ -64,7 +64,7 @@ class _Block:
         self._profile: dict[str, str] = {}
         self._days: dict[date, list[tuple[str, str, str]]] = {}
         self._shown: list[Candidate] = []
-        self._notes: dict[str, Candidate] = {}
+        self._memories: dict[str, Candidate] = {}
         self._excerpts: list[Candidate] = []
         self._said = {_plain(text) for text in present.texts}
 
@@ -91,7 +91,7 @@ class _Block:
         place = (record.thread_id, record.seq) if isinstance(record, TurnPart) else ("", record.id)
         self._days.setdefault(day, []).append((*place, text))
         if isinstance(record, TurnPart):
-            self._drop_notes_within(candidate)
+            self._drop_memories_within(candidate)
 
     def recall(self) -> Recall:
         lines = [_PROFILE_HEADING, *self._profile.values()] if self._profile else []
@@ -104,10 +104,10 @@ class _Block:
         return Recall("\n".join([OPENING, *lines, CLOSING]), hits) if lines else Recall()
 
     def _is_new(self, candidate: Candidate) -> bool:
-        """Take `candidate` as known to the model from here on, and tell whether it has yet to be shown."""
+        """Record that the model knows `candidate`. Returns False if an earlier block has already shown it."""
         self._said.add(_plain(candidate.text))
         if isinstance(candidate.record, MemoryRecord):
-            self._notes[candidate.record.id] = candidate
+            self._memories[candidate.record.id] = candidate
         elif isinstance(candidate.record, TurnPart):
             self._excerpts.append(candidate)
         if self._present.sent and receipt(candidate.hit()) in self._present.sent:
@@ -117,7 +117,7 @@ class _Block:
 
     def _repeats(self, candidate: Candidate) -> bool:
         record = candidate.record
-        if _plain(candidate.text) in self._said or record.id in self._notes:
+        if _plain(candidate.text) in self._said or record.id in self._memories:
             return True
         if isinstance(record, MemoryRecord):
             return any(_holds(excerpt, candidate) for excerpt in self._excerpts)
@@ -129,22 +129,23 @@ class _Block:
 
     def _adds_nothing(self, part: TurnPart, visible: str) -> bool:
         """Whether, questions aside, `part` says only what memories in the block say."""
-        sources = [mark for mark in part.marks if not mark.echo and mark.memory in self._notes]
+        sources = [mark for mark in part.marks if not mark.echo and mark.memory in self._memories]
         repeated = False
-        for span in clauses(part.text) if self._notes else ():
+        for span in clauses(part.text) if self._memories else ():
             clause = part.text[slice(*span)]
-            notes = [self._notes[mark.memory].text for mark in sources if mark.memory and overlaps(mark.span, span)]
-            if (notes and len(set(terms(clause)) - set(terms(" ".join(notes)))) <= _NOTHING_NEW) or (
-                _plain(clause) in self._said
-            ):
+            memories = [
+                self._memories[mark.memory].text for mark in sources if mark.memory and overlaps(mark.span, span)
+            ]
+            is_covered = memories and len(set(terms(clause)) - set(terms(" ".join(memories)))) <= _NOTHING_NEW
+            if is_covered or _plain(clause) in self._said:
                 repeated = True
             elif clause in visible and terms(clause) and not clause.endswith(("?", "？")):
                 return False
         return repeated
 
-    def _drop_notes_within(self, excerpt: Candidate) -> None:
-        """A turn is shown whole, so a memory that it holds word for word gives up its own line."""
-        for id, memory in self._notes.items():
+    def _drop_memories_within(self, excerpt: Candidate) -> None:
+        """Remove the line of each memory that `excerpt` states word for word."""
+        for id, memory in self._memories.items():
             if _holds(excerpt, memory):
                 items = self._days.get(memory.record.at.date(), [])
                 lines = [text for _, own, text in items if own == id]
@@ -155,10 +156,10 @@ class _Block:
 
 def _memories_first(ranked: Sequence[Candidate]) -> Iterator[Candidate]:
     """`ranked`, with each memory moved up before the turn that it came from, which may then have nothing to add."""
-    notes = {each.record.id: each for each in ranked if isinstance(each.record, MemoryRecord)}
+    memories = {each.record.id: each for each in ranked if isinstance(each.record, MemoryRecord)}
     for candidate in ranked:
         if isinstance(candidate.record, TurnPart):
-            yield from (notes[id] for id in _memories_of(candidate.record) if id in notes)
+            yield from (memories[id] for id in _memories_of(candidate.record) if id in memories)
         yield candidate
 
 
@@ -173,7 +174,7 @@ def _holds(excerpt: Candidate, memory: Candidate) -> bool:
 
 
 def _trimmed(summary: Candidate, verbatim: Iterable[str]) -> Candidate:
-    """`summary` without the sentences that it shares with a turn or a memory, which can speak for themselves."""
+    """`summary` without the sentences that it shares with a turn or a memory."""
     others = "\n".join(verbatim)
     shared = [span for span in sentences(summary.text) if summary.text[slice(*span)].rstrip(".。") in others]
     return replace(summary, text=without(summary.text, shared))

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from .._util import telemetry
 from ..models import Hit, SearchMode
@@ -32,14 +33,11 @@ class Candidate:
 
     def hit(self) -> Hit:
         record = self.record
+        other_kind: Literal["turn", "summary"] = "turn" if isinstance(record, TurnPart) else "summary"
         return Hit(
             id=record.id,
             text=self.text,
-            kind=record.kind
-            if isinstance(record, MemoryRecord)
-            else "turn"
-            if isinstance(record, TurnPart)
-            else "summary",
+            kind=record.kind if isinstance(record, MemoryRecord) else other_kind,
             score=self.score,
             at=record.at,
             thread_id=next(reversed(record.thread_ids), None) if isinstance(record, MemoryRecord) else record.thread_id,

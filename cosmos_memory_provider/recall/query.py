@@ -23,8 +23,8 @@ class Query:
     Attributes:
         terms: Index terms, each with how much it counts for.
         common: Terms that may be on a great many items: names, and what looks like grammar.
-        period: When something from the time that it names may have been told.
-        understood: The embedder is not known to be ignorant of its language.
+        period: The time that it names, widened to when the user may have spoken of it.
+        understood: False if the embedder is known not to support its language.
     """
 
     text: str
@@ -48,7 +48,7 @@ class Query:
 
 
 def _chosen(text: str) -> list[str]:
-    """As many terms as a store takes: whole words first, and then those nearest to either end."""
+    """Choose as many terms as a store takes: whole words first, and then those nearest to either end."""
     terms = list(dict.fromkeys(search_terms(text)))
     places = sorted(range(len(terms)), key=lambda at: (has_hiragana(terms[at]), min(at, len(terms) - 1 - at)))
     return [terms[at] for at in sorted(places[:MAX_TERMS])]

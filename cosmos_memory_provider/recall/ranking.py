@@ -24,13 +24,13 @@ MEANING_IN_UNKNOWN_LANGUAGE = 0.005
 ORDINARY_RANK = 50  # the similarity of the candidate at this rank counts for nothing, whatever an embedder's scale
 LEAST_LEAD = 0.15  # how far from there towards 1 the nearest item must be, to count in full
 
-# By offset in the thread: the share of a neighbour's score that a turn gains, and how far its terms count as held.
+# By offset in the thread: the share of a neighbour's score that a turn gains, and the weight of the neighbour's terms.
 NEIGHBOURS = {-2: 0.2, -1: 0.4, 1: 0.25, 2: 0.2}
 NEARBY_TERMS = {-2: 0.7, -1: 0.85, 1: 0.7, 2: 0.5}
 WINDOW, THREAD = 0.6, 0.2
 DATE, SPEAKER = 0.6, 0.25
 
-# Of lines that match alike, these tell more. Each is a share of the line's score.
+# Bonuses for kinds of line that tend to be more useful. Each is a share of the line's score.
 WHEN, PERSONAL, SPECIFIC, TASTE, NOT_THE_ASSISTANT = 0.3, 0.1, 0.1, 0.2, 0.1
 
 _PERSONAL = re.compile(r"\b(?:I|[Mm]y|me|[Ww]e|[Oo]ur)\b|[私僕俺]")
@@ -109,17 +109,17 @@ def _score_alone(candidates: Sequence[Candidate], query: Query) -> None:
 
 
 def _add_surroundings(candidates: Sequence[Candidate], shares: Mapping[str, float]) -> None:
-    """An answer often stands beside the words that were asked about, and a query's words spread over a few turns."""
+    """Add to each turn's score from its neighbours and thread. An answer is often next to the turn that matches."""
     weights = np.array(list(shares.values()))
     # One more row than there are candidates: a neighbour that was not fetched is neither near nor a match.
     scores = np.array([*(each.score for each in candidates), 0.0])
-    held = np.array([[term in each.matched for term in shares] for each in candidates] + [[False] * len(shares)])
+    has_term = np.array([[term in each.matched for term in shares] for each in candidates] + [[False] * len(shares)])
     threads, neighbours = _layout(candidates)
     around = scores[neighbours] @ np.array(list(NEIGHBOURS.values()))
-    nearby = (held[neighbours] * np.array(list(NEARBY_TERMS.values()))[:, None]).max(axis=1)
-    in_thread = np.zeros_like(held)
-    np.logical_or.at(in_thread, threads, held[:-1])
-    added = around + (WINDOW * np.maximum(held[:-1], nearby) + THREAD * in_thread[threads]) @ weights
+    nearby = (has_term[neighbours] * np.array(list(NEARBY_TERMS.values()))[:, None]).max(axis=1)
+    in_thread = np.zeros_like(has_term)
+    np.logical_or.at(in_thread, threads, has_term[:-1])
+    added = around + (WINDOW * np.maximum(has_term[:-1], nearby) + THREAD * in_thread[threads]) @ weights
     for each, more, borrowed in zip(candidates, added.tolist(), around.tolist(), strict=True):
         if borrowed > 1.5 * each.score:
             each.why.append("next to a match")

@@ -17,7 +17,7 @@ _MOST_LINES = 200
 
 
 class Reader:
-    """`embed_seconds` is how long the embedder is waited for before keywords have to do."""
+    """Recalls and searches. After `embed_seconds` without an answer from the embedder, it uses keywords alone."""
 
     def __init__(self, transactions: Transactions, audit: AuditLog) -> None:
         self._transactions, self._audit = transactions, audit

@@ -6,7 +6,7 @@ from ..storage.records import State, TurnPart
 from .candidates import Candidate, Pool
 from .query import Query
 
-# From the first `_topicality` to the second, a block grows from a few lines to its whole budget.
+# As `_topicality` rises from the first to the second, a block grows from a few lines to its whole budget.
 OFF_TOPIC, ON_TOPIC = 0.33, 0.45
 A_FEW_LINES, SHORT_LINE = 4, 125
 UNLEARNED_LINES = 4

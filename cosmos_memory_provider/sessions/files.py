@@ -1,4 +1,4 @@
-"""The bytes of a `FileRecord`: in chunks beside it, or in a blob. At no moment are they out of a deletion's reach."""
+"""The bytes of a `FileRecord`: in chunks beside it, or in a blob. A deletion can find them at every moment."""
 
 import base64
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -13,7 +13,7 @@ from ..storage.transactions import Transactions
 from ..stores.protocol import Blobs, Conflict, Create, Delete, Partition, Put, Require, Write, in_batches
 from .records import CHUNK, Chunk, FileRecord, Upload, Version, removal
 
-H = TypeVar("H", bound=FileRecord)
+F = TypeVar("F", bound=FileRecord)
 
 _ABANDONED = timedelta(days=1)
 
@@ -41,7 +41,7 @@ class Files:
         self._user_id, self._partition = user_id, transactions.db.user(user_id)
 
     async def read(self, file: FileRecord) -> bytes | None:
-        """None if they have been deleted since `file` was read."""
+        """Read the bytes of `file`. Returns None if they have been deleted since it was read."""
         if file.in_blob and (blobs := (await self._db.store()).blobs):
             return await blobs.read(self._partition, file.key)
         found = [chunk for id in file.chunk_ids for chunk in await self._db.read(Chunk, self._partition, [id])]
@@ -49,8 +49,8 @@ class Files:
         return data if len(data) == file.size else None
 
     async def write(
-        self, file: H, data: bytes, fence: DeletionFence, renumber: Callable[[H], Awaitable[H]] | None = None
-    ) -> H | None:
+        self, file: F, data: bytes, fence: DeletionFence, renumber: Callable[[F], Awaitable[F]] | None = None
+    ) -> F | None:
         """Store `file` with `data`, both or neither. Returns it as stored, or None if its id was taken.
 
         `renumber` gives the record a free id before each attempt, so that a taken id is tried again.
@@ -61,7 +61,7 @@ class Files:
         upload = Upload.model_validate(
             {**file.model_dump(include=set(Upload.model_fields)), "id": file.key, "at": self._db.now()}
         )
-        stored: H | None = None
+        stored: F | None = None
         tried = renumber is None
 
         async def finish(head: Head) -> Sequence[Write]:
@@ -88,7 +88,7 @@ class Files:
             with suppress(MemoryProviderError):
                 await self.discard(upload)
             raise
-        # If this fails it may yet have landed, so the bytes stay. One record or the other has them.
+        # This may commit and still raise, so the bytes stay on failure. The upload or the file then owns them.
         await self._transactions.append(self._partition, self._user_id, finish)
         if stored is None:
             await self.discard(upload)

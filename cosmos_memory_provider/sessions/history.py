@@ -42,7 +42,7 @@ class Past:
 
 @dataclass(slots=True)
 class Prepared:
-    """What would be stored for some messages. Storing it twice stores it once."""
+    """The records to store for some messages. Storing it twice stores it once."""
 
     exchanges: list[Exchange] = field(default_factory=list)
     texts: list[LongText] = field(default_factory=list)
@@ -79,7 +79,7 @@ class History:
         return past
 
     def prepare(self, messages: Sequence[Stored], after: str, now: datetime, *, about_forgetting: bool) -> Prepared:
-        """The records for `messages`, which sort behind the id `after` even if that came from a clock that is ahead."""
+        """Build the records for `messages`. Their ids sort after `after`, even if its clock was ahead."""
         prepared = Prepared()
         order = max(int(tick(), 16), int(after[1:17] or "0", 16) + 1)
         for start in range(0, len(messages), _MOST_MESSAGES):
@@ -96,7 +96,7 @@ class History:
         return prepared
 
     async def write(self, prepared: Prepared, fence: DeletionFence) -> None:
-        """If the user has deleted anything since `fence` was taken, none of these words is stored."""
+        """Store `prepared`, but none of its text if the user has deleted anything since `fence` was set."""
         try:
             for attachment, data in prepared.attachments:
                 await self._files.write(attachment, data, fence)
@@ -120,7 +120,7 @@ class History:
         return in_time
 
     async def _keep_only_calls(self, prepared: Prepared, fence: DeletionFence) -> None:
-        """A model refuses a history in which a call has no result, and it may be that very call which deleted."""
+        """Store the tool calls and results without their text. A model refuses a history with an unanswered call."""
         for exchange in prepared.exchanges:
             if await self._transactions.db.read(Exchange, self._partition, [exchange.id]):
                 continue
@@ -130,12 +130,8 @@ class History:
                 await self._transactions.db.tidy()
             if calls := _wordless_calls(json.loads(exchange.messages)):
                 now = DeletionFence()
-                if not await self._transactions.is_gone(
-                    self._partition,
-                    (await self._transactions.visible(self._partition, now)).head,
-                    fence,
-                    self._thread_id,
-                ):
+                visible = await self._transactions.visible(self._partition, now)
+                if not await self._transactions.is_gone(self._partition, visible.head, fence, self._thread_id):
                     bare = exchange.replace(messages=to_json(calls), parts={}, cut=True)
                     await self._append([Create(bare.item())], now)
 
@@ -174,7 +170,7 @@ def mask(messages: Sequence[Stored], policy: Policy, *, secret_asked: bool) -> l
 
 
 def _lay_out(exchange: Exchange, messages: list[Stored], prepared: Prepared) -> None:
-    """Move out any large data, and then the longest texts until the rest fits. A name stands where each was."""
+    """Move large data, then the longest texts, to records of their own until the rest fits. Names replace them."""
     roles = {text: message["role"] for message in messages for text in strings(message)}
     shared = exchange.model_dump(include={"thread_id", "at", "expires_at"})
     parts: dict[str, list[str]] = {}

@@ -35,14 +35,14 @@ def reworded(message: Stored, edit: Edit) -> Stored:
 
 
 def words(message: Stored) -> list[tuple[str, str]]:
-    """All that `reworded` would put to an edit."""
+    """List each text, with its label, that `reworded` would pass to its `edit`."""
     found: list[tuple[str, str]] = []
 
-    def note(text: str, label: str) -> str:
+    def collect(text: str, label: str) -> str:
         found.append((text, label))
         return text
 
-    reworded(message, note)
+    reworded(message, collect)
     return found
 
 
@@ -84,7 +84,7 @@ def _nested(value: Any, edit: Edit) -> Any:
 
 
 def _metadata(value: Any, edit: Edit, label: str) -> Any:
-    """A service's handles look like secrets, and it needs them back."""
+    """Edit metadata, but not a service's ids and signatures: they look like secrets, and it needs them back."""
     if isinstance(value, dict):
         return {key: each if _HANDLE.search(key) else _metadata(each, edit, key) for key, each in value.items()}
     if isinstance(value, list):
@@ -93,7 +93,7 @@ def _metadata(value: Any, edit: Edit, label: str) -> Any:
 
 
 def _data(value: Any, edit: Edit, label: str) -> Any:
-    """Whatever a tool was given or gave back. JSON inside a string stays JSON."""
+    """Edit a tool's arguments or result. JSON inside a string stays JSON."""
     match value:
         case dict():
             return {edit(key, ""): _data(each, edit, key) for key, each in value.items()}

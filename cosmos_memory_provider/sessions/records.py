@@ -32,7 +32,7 @@ def _checked_json(text: str) -> str:
 
 
 def _shaped(shape: Any) -> AfterValidator:
-    """Text that `load` lets in must not break every later read, and every `forget`."""
+    """Check that JSON text has `shape`, so that a bad record from `load` cannot break later reads and deletions."""
     adapter = TypeAdapter(shape)
 
     def check(text: str) -> str:
@@ -67,7 +67,7 @@ def removal(id: str) -> list[Write]:
 
 
 class Chunk(Record):
-    """Some of a holder's bytes, in base64. No scan returns it, so listings and clean-ups never pay for bytes."""
+    """Some of a file's bytes, in base64. No scan returns it, so listings and clean-ups never pay for bytes."""
 
     type = "chunk"
 
@@ -78,7 +78,7 @@ class Chunk(Record):
 
 
 class FileRecord(ThreadScoped):
-    """A record with bytes. Every chunk and blob has one at all times, which is how a deletion finds them.
+    """A record with bytes. Every chunk and blob belongs to one at all times, which is how a deletion finds them.
 
     Attributes:
         content: Names the chunks or the blob. It is a number so that a write can be conditional on it.
@@ -98,7 +98,7 @@ class FileRecord(ThreadScoped):
         return [f"{self.key}-{start // CHUNK}" for start in range(0, self.size, CHUNK)]
 
     def placed(self, *, in_blob: bool) -> Self:
-        """This record with a place for its bytes that no other has."""
+        """Return this record with a new, unique key for its bytes."""
         return self.replace(content=1 + secrets.randbits(52), in_blob=in_blob)
 
 

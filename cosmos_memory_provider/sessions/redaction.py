@@ -1,4 +1,4 @@
-"""What a `forget` leaves of stored messages. It reaches as far in them as it does in turns."""
+"""Cuts forgotten words out of stored messages, by the same rules as out of turns."""
 
 import re
 from collections.abc import Collection
@@ -18,26 +18,26 @@ _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 
 @dataclass(frozen=True, slots=True)
 class Redactor:
-    """One `forget`, at work on one thread's history."""
+    """Applies one `forget` to one thread's history."""
 
     forget: Forget
     thread_id: str
 
     def messages(self, messages: list[Stored], *, about_forgetting: bool) -> list[Stored]:
-        """`messages` are of one run. A reply to words that go may echo them loosely, as may a request to forget."""
+        """Redact one run's messages. A reply to the deleted words, or a request to forget, is matched more loosely."""
         said = [text for message in messages if message["role"] == "user" for text, _ in words(message)]
         answered = [each for each in self.forget.carried if any(each.trace.spans(text, "copy") for text in said)]
         left = []
         for message in messages:
             loose = self.forget.carried if about_forgetting else answered if message["role"] == "assistant" else []
             left.append(reworded(message, partial(self.text, role=message["role"], loose=loose)))
-        return messages if left == messages else [_without_sealed_thoughts(message) for message in left]
+        return messages if left == messages else [_without_encrypted_reasoning(message) for message in left]
 
     def text(self, text: str, label: str = "", *, role: str, loose: Collection[Redaction] = ()) -> str:
         def spans(text: str) -> list[Span]:
             return self._spans(text, role, loose)
 
-        # What a search returned may quote anything that goes, from any thread, and can be had again by searching.
+        # Drop search results whole: they may quote deleted words from any thread, and can be fetched again.
         left = without_blocks(text)
         if label and not spans(left) and not spans(label):
             # {"job": "nurse"} says more than "nurse" does.
@@ -60,7 +60,7 @@ class Redactor:
 
 
 def _cut(text: str, spans: list[Span]) -> str:
-    """Unlike `sentences.without`, this keeps the line breaks and indentation of what is left."""
+    """Remove `spans`. Unlike `sentences.without`, this keeps line breaks and indentation."""
     pieces, at = [], 0
     for start, end in sorted(spans):
         pieces.append(text[at:start])
@@ -68,7 +68,7 @@ def _cut(text: str, spans: list[Span]) -> str:
     return "".join([*pieces, text[at:]])
 
 
-def _without_sealed_thoughts(message: Stored) -> Stored:
-    """A model's encrypted reasoning cannot be read, so it cannot be cut either."""
-    sealed = [each for each in message["contents"] if each["type"] == "text_reasoning" and "protected_data" in each]
-    return message | {"contents": [each for each in message["contents"] if each not in sealed]}
+def _without_encrypted_reasoning(message: Stored) -> Stored:
+    """Drop a model's encrypted reasoning, which cannot be searched for the deleted words."""
+    encrypted = [each for each in message["contents"] if each["type"] == "text_reasoning" and "protected_data" in each]
+    return message | {"contents": [each for each in message["contents"] if each not in encrypted]}

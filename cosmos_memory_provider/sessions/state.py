@@ -1,4 +1,4 @@
-"""State in three scopes. Each key is an item of its own, so that writers of different keys never meet."""
+"""State in three scopes. Each key is an item of its own, so that writers of different keys never conflict."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -77,10 +77,10 @@ class States:
         await self._db.tidy()
 
     async def _own(self, visible: VisibleRecords, id: str) -> tuple[Session | None, Values]:
-        """A session and its keys share a tag, so that one query reads them as they stood at one moment."""
-        held = [visible.current(each) async for each in self._db.walk(ThreadScoped, self._partition, Where(tag=id))]
-        session = next((each for each in held if isinstance(each, Session)), None)
-        return session, {each.key: each.value for each in held if session and isinstance(each, Value)}
+        """Read a session and its own keys. They share a tag, so one query gives a consistent view."""
+        stored = [visible.current(each) async for each in self._db.walk(ThreadScoped, self._partition, Where(tag=id))]
+        session = next((each for each in stored if isinstance(each, Session)), None)
+        return session, {each.key: each.value for each in stored if session and isinstance(each, Value)}
 
     async def _commit(self, writes: list[Write], fence: DeletionFence, thread_id: str | None) -> bool:
         async def plan(head: Head) -> list[Write]:
@@ -94,7 +94,7 @@ def _scope(key: str) -> str:
 
 
 def _writes(session: Session, key: str, text: str | None) -> list[Write]:
-    """What sets `key` to `text`, or removes it."""
+    """Return the writes that set `key` to `text`, or that remove it if `text` is None."""
     prefix = _scope(key)
     scope, thread_id = (session.id, session.thread_id) if prefix == OWN else (prefix, None)
     id, kind = Value.id_of(scope, key), AppValue if prefix == APP else Value
@@ -104,6 +104,6 @@ def _writes(session: Session, key: str, text: str | None) -> list[Write]:
 
 
 def _batches(groups: Sequence[Sequence[Write]]) -> Iterator[list[Write]]:
-    """Usually one. Taking at most half a transaction's count at a time keeps each removal's pair together."""
+    """Split writes into transactions, keeping the two writes of each removal together."""
     for start in range(0, len(groups), MAX_WRITES // 2):
         yield from in_batches(write for group in groups[start : start + MAX_WRITES // 2] for write in group)

@@ -14,7 +14,7 @@ from .records import AppValue, Chunk, FileRecord, Upload
 
 
 async def unpacked(files: Files, file: FileRecord) -> list[Record]:
-    """`file` and then its chunks, the same whichever store has them. Nothing, if it is unfinished or just deleted."""
+    """Return `file` and then its chunks, for an export. Returns nothing if it is unfinished or just deleted."""
     if isinstance(file, Upload) or (data := await files.read(file)) is None:
         return []
     named = [chunk.replace(id=f"{file.id}-{n}") for n, chunk in enumerate(chunks(file, data))]
@@ -22,7 +22,7 @@ async def unpacked(files: Files, file: FileRecord) -> list[Record]:
 
 
 async def gathered(file: FileRecord, user_id: str, following: AsyncIterator[tuple[str, Record]]) -> bytes:
-    """The bytes of `file`, from the chunks that are next in an export."""
+    """Read the bytes of `file` from the chunks that are next in an export."""
     data = bytearray()
     for n in range(len(file.chunk_ids)):
         owner, chunk = await anext(following, None) or ("", None)
@@ -38,7 +38,7 @@ async def gathered(file: FileRecord, user_id: str, following: AsyncIterator[tupl
 
 
 async def add_file(transactions: Transactions, user_id: str, file: FileRecord, data: bytes) -> int:
-    """How many exported records that stored: none if the file was there already."""
+    """Store an exported file. Returns the number of its records, or 0 if it was already stored."""
     fence = DeletionFence()
     visibility = await transactions.visible(transactions.db.user(user_id), fence)
     if file.expired(visibility.now) or await visibility.read(Record, [file.id]):

@@ -1,4 +1,4 @@
-"""The audit log. A change writes its own event; a read leaves one here, to ride on the user's next write."""
+"""The audit log. A change writes its own event; the event for a read is saved with the user's next write."""
 
 import asyncio
 import logging
@@ -26,34 +26,34 @@ def event(action: str, now: datetime, item_ids: Iterable[str] = ()) -> Event:
 
 
 class AuditLog:
-    """The events of reads that are not yet stored."""
+    """Buffers the events of reads until they can be stored."""
 
     def __init__(self, transactions: Transactions) -> None:
         self._transactions = transactions
         self._waiting: dict[str, dict[str, tuple[Event, DeletionFence]]] = {}
         self._count = 0
-        self._crowded = tasks.PerLoop(asyncio.Event)
+        self._nearly_full = tasks.PerLoop(asyncio.Event)
         self._timer: asyncio.Task[None] | None = None
 
     def add(self, user_id: str, action: str, item_ids: Iterable[str], fence: DeletionFence) -> None:
         if self._count >= MOST_WAITING:
             logger.error("An audit event was lost: %d already wait for the store.", self._count)
             return
-        noted = event(action, self._transactions.db.now(), item_ids)
-        self._waiting.setdefault(user_id, {})[noted.id] = noted, fence
+        entry = event(action, self._transactions.db.now(), item_ids)
+        self._waiting.setdefault(user_id, {})[entry.id] = entry, fence
         self._count += 1
         if self._count % (MOST_WAITING // 10) == 0:
-            self._crowded().set()
+            self._nearly_full().set()
         if self._timer is None or self._timer.done():
-            self._timer = tasks.spawn(self._write_in_time())
+            self._timer = tasks.spawn(self._flush_periodically())
 
     @contextmanager
-    def riders(self, user_id: str) -> Iterator[Callable[[Head], Sequence[Create]]]:
-        """The writes for some of a user's waiting events, which count as stored if the block ends without error."""
+    def pending_writes(self, user_id: str) -> Iterator[Callable[[Head], Sequence[Create]]]:
+        """Yield a builder of the writes for some buffered events. They leave the buffer unless the block raises."""
         taken = list(self._waiting.get(user_id, {}).values())[:_AT_ONCE]
-        yield lambda head: [Create(noted.item()) for noted, fence in taken if not fence.erased_since(head)]
+        yield lambda head: [Create(entry.item()) for entry, fence in taken if not fence.erased_since(head)]
         waiting = self._waiting.get(user_id, {})
-        self._count -= sum(waiting.pop(noted.id, None) is not None for noted, _ in taken)
+        self._count -= sum(waiting.pop(entry.id, None) is not None for entry, _ in taken)
         if not waiting:
             self._waiting.pop(user_id, None)
 
@@ -69,18 +69,18 @@ class AuditLog:
         self._waiting, self._count = {}, 0
 
     async def _write(self, partition: Partition, user_id: str) -> None:
-        # Finding nothing makes no one a user, and leaves an erased one with their marker alone.
-        found = any(noted.item_ids for noted, _ in self._waiting[user_id].values())
-        with self.riders(user_id) as writes:
+        # A read that found nothing must not create a user, or add anything to an erased one.
+        found = any(entry.item_ids for entry, _ in self._waiting[user_id].values())
+        with self.pending_writes(user_id) as writes:
             await self._transactions.create(
                 partition,
                 user_id if found else "",
                 lambda head: writes(head) if found or head.user_id or not head.erased else [],
             )
 
-    async def _write_in_time(self) -> None:
+    async def _flush_periodically(self) -> None:
         while self._waiting:
-            await tasks.pause(WAIT_SECONDS, self._crowded())
+            await tasks.pause(WAIT_SECONDS, self._nearly_full())
             try:
                 await self.flush()
             except MemoryProviderError as error:

@@ -12,7 +12,7 @@ _DEFAULT = Policy()
 
 
 def rules_of(policy: Policy) -> dict[str, Any]:
-    """Where `policy` differs from the default in a way that learning notices, as JSON."""
+    """Return, as JSON, the settings of `policy` that affect learning and differ from the default."""
     values = {name: getattr(policy, name) for name in _CARRIED if getattr(policy, name) != getattr(_DEFAULT, name)}
     return {name: value.total_seconds() if isinstance(value, timedelta) else value for name, value in values.items()}
 

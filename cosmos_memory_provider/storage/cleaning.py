@@ -33,7 +33,7 @@ async def batches(
 async def _affected(
     db: Database, partition: Partition, cleanup: Cleanup
 ) -> AsyncIterator[tuple[Record, Record | None]]:
-    """Each record that `cleanup` changes, and what it becomes. Tracing words is slow, so a thread does it."""
+    """Yield each record that `cleanup` changes, and what it becomes. Matching text is slow, so it runs in a thread."""
 
     def changes(records: Sequence[Record]) -> list[tuple[Record, Record | None]]:
         results = ((record, cleanup.apply(record)) for record in records if not isinstance(record, Head))
@@ -53,7 +53,7 @@ async def _affected(
 async def _with_summaries(
     db: Database, partition: Partition, changes: dict[str, tuple[Record, Record | None]], threads: set[str]
 ) -> list[list[Write]]:
-    # A summary may paraphrase any part under it. It goes first, as a changed part is not found a second time.
+    # A summary may paraphrase any changed part. Drop it first: after a crash, that part would not be found again.
     summaries = await db.read(ThreadRecord, partition, sorted({thread_key(id) for id in threads} - changes.keys()))
     dropped = [(summary, summary.dropped()) for summary in summaries if summary.text]
     ordered = sorted([*dropped, *changes.values()], key=lambda change: not isinstance(change[0], ThreadRecord))

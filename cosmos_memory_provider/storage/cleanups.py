@@ -1,7 +1,7 @@
 """Changes too large for one transaction.
 
 Each is a pure, idempotent function from a record to what it should become (`None` deletes it). While one is in a
-user's head, reads apply it to whatever they fetch; the ledger applies the same function to what is stored.
+user's head, reads apply it to whatever they fetch; `Transactions` applies it to what is stored.
 """
 
 from datetime import datetime
@@ -20,7 +20,7 @@ R = TypeVar("R", bound=Record)
 
 
 class Redaction(BaseModel, extra="allow", frozen=True):
-    """How to find the words that carry a statement: its trace, and the turns whose replies may echo it loosely."""
+    """Finds a statement in turns by its signature, `trace`. Replies to the `sources` turns are matched more loosely."""
 
     trace: TextSignature
     sources: tuple[str, ...] = ()
@@ -32,11 +32,11 @@ class Redaction(BaseModel, extra="allow", frozen=True):
 
 
 class HideRule(Redaction, frozen=True):
-    """Brings the marks for one memory into line with that memory.
+    """Hides or reveals the spans of turns that a memory came from, to match its status.
 
     Attributes:
         until: When its words stop being visible.
-        before: The user's own copies count only up to this `order`. After it, they are saying it anew.
+        before: Hide the user's own words only up to this `order`. Later ones are a new statement.
         expires_at: When the memory itself expires.
     """
 
@@ -70,7 +70,7 @@ class HideRule(Redaction, frozen=True):
         visible = {"until": self.until, "confidence": self.confidence}
         own = [m.model_copy(update=visible) for m in part.marks if m.memory == self.memory and not m.echo]
         if (self.until or self.confidence < 1) and (part.role == "assistant" or part.order < self.before):
-            # Words that another memory rests on answer to that memory alone.
+            # A span that is a memory's source is hidden or shown by that memory only.
             taken = [mark.span for mark in (*others, *own) if mark.memory and not mark.echo]
             copies = [span for span in self.spans(part) if not any(overlaps(span, other) for other in taken)]
             own += (self.mark(span, echo=True) for span in copies)
@@ -78,7 +78,7 @@ class HideRule(Redaction, frozen=True):
 
 
 class Hide(BaseModel, extra="allow"):
-    """Follows a supersession, a quarantine or a restore: the words stay stored, and their marks change."""
+    """Updates the marks on turns after a supersession, a quarantine or a restore. The words stay stored."""
 
     action: Literal["hide"] = "hide"
     veils: list[HideRule]
@@ -97,20 +97,21 @@ class Hide(BaseModel, extra="allow"):
             return cast(R, part)
         if isinstance(record, ThreadRecord) and record.text:
             hidden = (rule.trace for rule in self.veils if rule.until == ALWAYS)
-            if record.thread_id in self.threads or any(trace.spans(record.text, "mention") for trace in hidden):
+            if record.thread_id in self.threads or any(each.spans(record.text, "mention") for each in hidden):
                 return cast(R, record.dropped())
         return record
 
 
 class Forget(BaseModel, extra="allow"):
-    """Removes items, and the words that carried them from everything else.
+    """Deletes items, and cuts their words out of every other record.
 
     Attributes:
-        ids: Memories and summaries that go, and turns (by `TurnPart.turn`) that are left blank.
-        thread: A thread that goes whole. What the user said in other threads is then left alone.
-        threads: Threads whose summaries rest on what goes.
-        earlier: What the memories that go had replaced. Their successors inherit it, for a later `forget`.
-        verbatim: The `fingerprint` of each clause that goes by id or by mark, for history, which has neither.
+        ids: Memories and summaries to delete, and turns (by `TurnPart.turn`) to blank.
+        thread: A thread to delete whole. What the user said in other threads is then left alone.
+        threads: Threads whose summaries may repeat what is deleted.
+        carried: The statements to cut out of other records.
+        earlier: What the deleted memories had replaced. Their successors inherit it, for a later `forget`.
+        verbatim: The `fingerprint` of each deleted clause. History has no turn ids or marks to find it by.
     """
 
     action: Literal["forget"] = "forget"
@@ -211,7 +212,7 @@ def fingerprint(thread_id: str, role: str, clause: str) -> str:
 
 
 def blank(part: TurnPart) -> TurnPart:
-    """A part with no words. It stays so that a replay of its turn is not stored again."""
+    """Return `part` without its words. It stays stored so that a replay of its turn is not stored again."""
     return part.replace(text="", author=None, marks=(), rules={}, failure="", state=State.RESTING)
 
 

@@ -32,7 +32,7 @@ class Database:
         types: Mapping[str, type[Record]],
     ) -> None:
         self.namespace = namespace
-        self.vectors = Vectors(embedder, self._admit)
+        self.vectors = Vectors(embedder, self._check_embedder)
         self._store, self._clock, self._types = store, clock, types
         self._opening: asyncio.Task[None] | None = None
         self._open_on: asyncio.AbstractEventLoop | None = None
@@ -138,8 +138,8 @@ class Database:
                 " Upgrade cosmos-memory-provider."
             )
 
-    async def _admit(self, model: str, size: int) -> None:
-        """The first embedder to be used claims the store; vectors of any other would be noise beside its own."""
+    async def _check_embedder(self, model: str, size: int) -> None:
+        """Record the first embedder that is used, and refuse any other: their vectors cannot be compared."""
         await self.store()
         if self._about is None and self._fixed_size in (None, size):
             about = Item("about", "about", {"format": FORMAT, "model": model, "dimensions": size}, seq="about")

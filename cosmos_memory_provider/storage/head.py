@@ -1,4 +1,4 @@
-"""The head: the one item of a partition that settles every race."""
+"""The head: one item in each partition. Writes are conditional on it, which decides every race."""
 
 import time
 from dataclasses import dataclass, field
@@ -26,9 +26,9 @@ class Head(Record):
         version: Raised by every write of the head, and so by every change to memories. 0 until it is first stored.
         deletions: Raised by `forget` and `erase`; `erased` is its value after the last `erase`.
         deleted_at: Real time, like `erased_at`, for writes that began while the head could not be read.
-        stamps: Of the last few changes, so that one whose answer was lost can tell that it landed.
-        passages: How many have been learned, which tells the ranker how rare a term is.
-        veils: The last few supersessions, which reads apply to turns that the learner has not yet marked.
+        stamps: Random ids of the last few changes, so that a writer whose response was lost can see that it committed.
+        passages: How many turn parts have been learned, which tells the ranker how rare a term is.
+        veils: Hide rules for the last few supersessions. Reads apply them to turns that are not yet learned.
     """
 
     type = "head"
@@ -48,7 +48,7 @@ class Head(Record):
     veils: list[HideRule] = Field(default_factory=list)
 
     def raised(self, stamp: str = "") -> Write:
-        """The write that stores this head as the next version, if no one else has."""
+        """Return the write that stores this head as the next version. It conflicts if another writer came first."""
         item = self.replace(
             version=self.version + 1, stamps=[*self.stamps[-5:], stamp] if stamp else self.stamps
         ).item()
@@ -69,7 +69,7 @@ class Head(Record):
 
 
 def outdated(now: datetime) -> Where:
-    """The heads that still hold the words of a memory which has expired. No TTL reaches those."""
+    """Match the heads that still hold a copy of an expired memory. The store's TTL cannot remove such a copy."""
     return Where([Head.type], [State.HEAD], due=now.timestamp())
 
 
@@ -85,12 +85,12 @@ class DeletionFence:
     deletions: int | None = None
 
     def saw(self, head: Head) -> None:
-        """From here on, go by the count, which needs no clock; unless `head` was read too late to give the old one."""
+        """Switch from the clock to the count of deletions in `head`, unless it already includes one since `began`."""
         if self.deletions is None and not self.spans(head.deleted_at):
             self.deletions = head.deletions
 
     def spans(self, moment: float) -> bool:
-        """Whether `moment` has passed since the beginning. One in the future comes from a clock that runs ahead."""
+        """Whether `moment` lies between `began` and now. One in the future comes from a clock that runs ahead."""
         return self.began < moment <= time.time()
 
     def deleted_since(self, head: Head) -> bool:

@@ -47,7 +47,7 @@ class Jobs:
         self._do, self._batch_delay = do, batch_delay
         self._jobs: dict[Work, _Job] = {}
         self._slots = tasks.PerLoop(lambda: asyncio.Semaphore(AT_ONCE))
-        self._hurry = 0
+        self._waiters = 0
         self._passed = tasks.PerLoop(asyncio.Condition)
         telemetry.watch("backlog", self, lambda me: sum(job.turns + job.taken for job in list(me._jobs.values())))
 
@@ -60,15 +60,15 @@ class Jobs:
         return next((describe(job.error) for job in self._jobs.values() if job.error), None)
 
     def expect(self, work: Work, *, turns: int, size: int) -> None:
-        """Turns were stored. Their batch closes when it is large enough, or after a quiet time."""
+        """Schedule newly stored turns. Their batch closes when it is large enough, or after a quiet time."""
         job = self._job(work)
         job.turns, job.size = job.turns + turns, job.size + size
         if not job.failures:
             full = job.turns >= BATCH_TURNS or job.size >= BATCH_BYTES
-            self._due(job, 0 if full or self._hurry else self._batch_delay)
+            self._due(job, 0 if full or self._waiters else self._batch_delay)
 
     def adopt(self, work: Work) -> None:
-        """There is work that is due now."""
+        """Schedule `work` to run now."""
         self._due(self._job(work), 0)
 
     async def finish(self, wanted: Iterable[Work] | None = None, *, patient: bool = True) -> None:
@@ -85,12 +85,12 @@ class Jobs:
                     raise job.error
             return not left if patient else all(job.failures for job in left)
 
-        self._hurry += 1
+        self._waiters += 1
         try:
             async with self._passed():
                 await self._passed().wait_for(over)
         finally:
-            self._hurry -= 1
+            self._waiters -= 1
 
     async def close(self) -> None:
         await tasks.cancel(job.task for job in self._jobs.values())
@@ -127,10 +127,10 @@ class Jobs:
             await self._do(work)
         except Busy:
             job.again, job.failures, job.error = True, job.failures + 1, None
-            self._due(job, retry.delay(job.failures, most=1 if self._hurry else 15))
+            self._due(job, retry.delay(job.failures, most=1 if self._waiters else 15))
         except Exception as error:  # noqa: BLE001  # the work is stored, so whatever failed, it is tried again
             job.again, job.failures, job.error = True, job.failures + 1, error
-            wait = retry.delay(job.failures, most=4 if self._hurry else 300)
+            wait = retry.delay(job.failures, most=4 if self._waiters else 300)
             logger.warning("Learning failed, and is tried again in %.1f seconds: %s", wait, describe(error))
             self._due(job, wait)
         else:

@@ -1,4 +1,4 @@
-"""Leases. One only spares a second process the same model call: commits are safe without it."""
+"""Leases, which keep two processes from making the same model call. Commits are safe without one."""
 
 import asyncio
 import secrets
@@ -90,7 +90,7 @@ class HeadLease(LeaseKeeper):
             head.lease = Lease(owner=self._owner, until=until) if until else None
             return Change(None)
 
-        await self.transactions.change(self.partition, plan, settle=False)
+        await self.transactions.change(self.partition, plan, finish_first=False)
 
     def _owns(self, head: Head) -> bool:
         return head.lease is not None and head.lease.owner == self._owner

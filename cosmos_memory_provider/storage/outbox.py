@@ -43,7 +43,7 @@ class Outbox:
         return self._probing is not None and not self._probing.done()
 
     async def read(self, work: Callable[[], Awaitable[T]]) -> T:
-        """The result of `work`, or `StoreError` by the deadline."""
+        """Return the result of `work`, or raise `StoreError` at the deadline."""
         if self._is_down:
             raise StoreError("The store has not answered since it last ran out of time.")
         try:
@@ -72,7 +72,7 @@ class Outbox:
                 self._went_down()
 
     async def drain(self) -> None:
-        """Wait until every write so far has landed."""
+        """Wait until every write so far is stored."""
         while self._first_tries or self._queue:
             self._retry_now().set()
             await asyncio.wait([*self._first_tries, *([self._retry()] if self._queue else [])], timeout=1)
@@ -84,10 +84,10 @@ class Outbox:
         self._queue.clear()
 
     async def _try(self, work: Writing) -> None:
-        if not await self._landed(work):
+        if not await self._attempt(work):
             self._enqueue(work)
 
-    async def _landed(self, work: Writing) -> bool:
+    async def _attempt(self, work: Writing) -> bool:
         try:
             await work()
         except StoreError as error:
@@ -112,7 +112,7 @@ class Outbox:
     async def _retry_all(self) -> None:
         while self._queue:
             async for _ in retry.attempts(most=5, wake=self._retry_now()):
-                if await self._landed(self._queue[0]):
+                if await self._attempt(self._queue[0]):
                     break
                 self._queue.rotate(-1)  # one user's failing partition must not hold up the rest
             self._queue.popleft()
@@ -127,7 +127,7 @@ class Outbox:
                 async with asyncio.timeout(self._transactions.policy.timeout):
                     await self._transactions.head(Partition.of("store", "", ""))
             except ConfigurationError:
-                return  # the next run should meet this itself
+                return  # let the next run raise this to its caller
             except (TimeoutError, MemoryProviderError):
                 continue
             else:

@@ -15,7 +15,7 @@ _MOST_READ = 4 * _PAGE
 async def compute(
     db: Database, partition: Partition, visibility: Visibility, changed: Iterable[MemoryRecord] = ()
 ) -> list[MemoryRecord]:
-    """The profile once `changed` is stored. It reads only the memories that rank highest."""
+    """Compute the profile as it will be once `changed` is stored. This reads only the memories that rank highest."""
     memories = {memory.id: memory for memory in changed}
     read = size = 0
     async for memory in db.walk(
@@ -29,7 +29,7 @@ async def compute(
 
 
 def chosen(visibility: Visibility, memories: Iterable[MemoryRecord]) -> list[MemoryRecord]:
-    """The profile, given all the memories or those that rank highest."""
+    """Choose the profile from all the memories, or from those that rank highest."""
     room, profile = _room(visibility), []
     for memory in sorted(memories, key=lambda memory: memory.priority, reverse=True):
         if memory.priority and visibility.text(memory) and _cost(memory) <= room:

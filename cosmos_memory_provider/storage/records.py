@@ -26,13 +26,13 @@ Moment = Annotated[AwareDatetime, AfterValidator(lambda moment: moment.astimezon
 class State(StrEnum):
     """What an item is waiting for, and so which queries find it."""
 
-    RESTING = ""  # nothing; it is not searched
-    PENDING = "pending"  # the learner
-    UNEMBEDDED = "unembedded"  # the embedder; until then keywords find it
-    READY = "ready"  # nothing; it has a vector
-    HIDDEN = "hidden"  # a `restore`; only the learner looks at it
-    FAILED = "failed"  # a `retry`
-    HEAD = "head"  # nothing; it comes back from the same query as a user's pending turns
+    RESTING = ""  # not searched, and no work is pending
+    PENDING = "pending"  # waits to be learned
+    UNEMBEDDED = "unembedded"  # waits for a vector; until then only keywords find it
+    READY = "ready"  # has a vector, and is searched
+    HIDDEN = "hidden"  # a superseded or quarantined memory, which recall skips
+    FAILED = "failed"  # set aside until `retry` is called
+    HEAD = "head"  # a head with no clean-up; having a state lets one query fetch it with the pending turns
 
 
 class _Ticks:
@@ -90,7 +90,7 @@ class Record(BaseModel, extra="allow"):
         return self.model_copy(update=changes)
 
     def without_unknown_fields(self) -> Self:
-        """For a deletion: such a field may hold the words that go."""
+        """Drop the fields of a later release. A deletion does this, as they may hold the deleted words."""
         return self.model_validate({name: getattr(self, name) for name in type(self).model_fields})
 
     def item(self, vector: Vector | None = None) -> Item:
@@ -116,7 +116,7 @@ class UnknownRecord(Record):
 
 
 class Said(Record):
-    """Something said at a time. `tick` orders what shares an `at`."""
+    """A record with a text and the time when it was said. `tick` orders records with the same `at`."""
 
     text: str
     at: Moment
@@ -128,7 +128,10 @@ class Said(Record):
 
 
 class Mark(BaseModel, extra="allow", frozen=True):
-    """Words of a part that carry a memory, or that the screen held, and when they stop being visible."""
+    """A span of a part that states a `memory`, or that the screen held back. It is hidden from `until` on.
+
+    With `echo`, the span only repeats the memory, and is not its source.
+    """
 
     start: int
     end: int
@@ -212,7 +215,7 @@ class MemoryRecord(Said):
 
     @property
     def priority(self) -> str:
-        """Its place in the profile, highest first; empty if it does not belong there."""
+        """The sort key for the profile, highest first; empty if it does not belong there."""
         if self.status != "active" or not (self.pinned or self.kind in ("fact", "procedural")):
             return ""
         return f"{self.pinned:d}{self.kind == 'procedural':d}{min(self.mentions, 999):03}{self.order}"
@@ -270,7 +273,7 @@ class Event(Record):
 
 
 class Receipt(Record):
-    """The preview's documents that one transaction took in, so that none is taken twice or comes back once forgotten.
+    """Lists the preview's documents that one transaction imported, so that none is imported again once forgotten.
 
     `keys` are digests of the service's own resource ids, and say nothing of any text.
     """

@@ -43,11 +43,11 @@ class Transactions:
         self, db: Database, policy: Policy, release: Callable[["Transactions", Partition, Record], Awaitable[None]]
     ) -> None:
         self.db, self.policy, self._release = db, policy, release
-        # Counters as last seen. They only save a read: the write that trusts them is conditional on them.
+        # Each head's counters as last seen. They save a read, and may be stale: writes are conditional on them.
         self._seen: Lru[Partition, Head] = Lru(10_000)
 
     def under(self, policy: Policy) -> Self:
-        """The same store and cache of counters, under another policy."""
+        """Return a copy with another policy, which shares the store and the cached counters."""
         other = copy(self)
         other.policy = policy
         return other
@@ -64,7 +64,7 @@ class Transactions:
         return head
 
     async def catch_up(self, partition: Partition) -> None:
-        """Make later reads see all that any process has written. A refused write does it, and changes nothing."""
+        """Make later reads see all that any process has written. A write that always conflicts does this."""
         with suppress(Conflict):
             await self.db.commit(partition, [Require(HEAD_ID, {"deletions": -1})])
 
@@ -109,7 +109,7 @@ class Transactions:
         """
         head = self._seen.get(partition)
         async for _ in _attempts():
-            # A deletion's clean-up would take what we add now for something that came before it.
+            # Finish a pending deletion first, or its clean-up would also delete what is added now.
             head = head or await self.finish_cleanup(partition, only_deletions=True)
             if not (writes := await plan(head)):
                 break
@@ -141,7 +141,7 @@ class Transactions:
         partition: Partition,
         plan: Callable[[Head], Awaitable[Change[T]]],
         *,
-        settle: bool = True,
+        finish_first: bool = True,
         shred: bool = False,
         known: Head | None = None,
     ) -> T:
@@ -153,7 +153,7 @@ class Transactions:
         stamp = secrets.token_hex(4)
         change: Change[T] | None = None
         async for _ in _attempts():
-            head = await (self.finish_cleanup(partition, known=known) if settle else self.head(partition))
+            head = await (self.finish_cleanup(partition, known=known) if finish_first else self.head(partition))
             known = None
             if change and stamp in head.stamps:
                 break
@@ -172,7 +172,7 @@ class Transactions:
     async def finish_cleanup(
         self, partition: Partition, *, only_deletions: bool = False, known: Head | None = None
     ) -> Head:
-        """The head, once its clean-up is done. Any process may do it, and several may at once."""
+        """Finish any pending clean-up, and return the head. Several processes may do this at once."""
         head = known.replace() if known else await self.head(partition)
         async for _ in _attempts():
             if not head.cleanup or (only_deletions and isinstance(head.cleanup, Hide)):
@@ -184,7 +184,7 @@ class Transactions:
         return head
 
     async def refresh(self, partition: Partition) -> None:
-        """Take what has expired out of the head."""
+        """Remove expired memories and hide rules from the head."""
 
         async def plan(head: Head) -> Change[None]:
             now = self.db.now()

@@ -1,4 +1,4 @@
-"""The embedder as the rest of the library needs it: unit vectors, a deadline, and no exceptions."""
+"""Wraps the embedder to give unit vectors within a deadline, and None in an outage."""
 
 import asyncio
 import logging
@@ -15,15 +15,15 @@ from ..stores.protocol import Vector
 
 logger = logging.getLogger(__name__)
 
-PATIENCE = 30.0
+TIMEOUT_SECONDS = 30.0
 MAX_CHARACTERS = 2000
 
 
 class Vectors:
-    """Embeds for one store. `admit` is given the model's name and vector size, and raises if they do not fit."""
+    """Embeds for one store. `check` is given the model's name and vector size, and raises if they do not fit."""
 
-    def __init__(self, embedder: SupportsGetEmbeddings[Any, Any, Any], admit: Callable[[str, int], Awaitable[None]]):
-        self._embedder, self._admit = embedder, admit
+    def __init__(self, embedder: SupportsGetEmbeddings[Any, Any, Any], check: Callable[[str, int], Awaitable[None]]):
+        self._embedder, self._check = embedder, check
         self.is_local = isinstance(embedder, LocalEmbedder)
         self._overdue: asyncio.Task[Any] | None = None
         self._down = False
@@ -57,11 +57,11 @@ class Vectors:
             self._down = True
             return None
         self._down = False
-        await self._admit(model, len(vectors[0]))
+        await self._check(model, len(vectors[0]))
         return vectors
 
     async def query(self, text: str, seconds: float | None) -> Vector | None:
-        """The vector of `text` if it comes in time. An embedder that still owes an answer is not waited for again."""
+        """Embed `text`, or return None after `seconds`. While an earlier call is overdue, return None at once."""
         if seconds is not None and self._overdue and not self._overdue.done():
             return None
         task = tasks.spawn(self.embed([text]))
@@ -78,7 +78,7 @@ class Vectors:
     async def _call(self, texts: Sequence[str]) -> tuple[list[Vector], str]:
         telemetry.count("embedding_calls")
         # A local model is never down, but its first use may download it.
-        async with asyncio.timeout(None if self.is_local else PATIENCE):
+        async with asyncio.timeout(None if self.is_local else TIMEOUT_SECONDS):
             answer = await self._embedder.get_embeddings([text[:MAX_CHARACTERS] for text in texts])
         telemetry.count("embedding_tokens", (getattr(answer, "usage", None) or {}).get("input_token_count") or 0)
         matrix = np.array([embedding.vector for embedding in answer], dtype=np.float32)

@@ -92,7 +92,7 @@ async def printed(process, words):
 
 
 async def test_once_serves_every_user_of_every_namespace(open_bank, once, monkeypatch):
-    monkeypatch.setattr(standalone, "SHARE", 2)
+    monkeypatch.setattr(standalone, "GROUP_SIZE", 2)
     shop, clinic = open_bank(worker=False, namespace="shop"), open_bank(worker=False, namespace="clinic")
     users = [f"user{number}" for number in range(9)]
     for user in users:
