@@ -11,7 +11,8 @@ from ..bank import MemoryBank, engine_of
 from ..errors import MemoryProviderError
 from ..sessions.message_text import to_json
 from ..storage.head import DeletionFence
-from .users import UserId, Users
+from .runs import Run, Runs
+from .users import UserId
 
 logger = logging.getLogger(__name__)
 
@@ -38,22 +39,28 @@ class ArtifactProvider(ContextProvider):
     ) -> None:
         super().__init__(checks.identifier("source_id", source_id))
         checks.one_of("scope", scope, ("user", "thread"))
-        engine_of(bank)
-        self._bank, self._users, self._scope = bank, Users(user_id, source_id), scope
+        self._runs = Runs(Run, engine_of(bank), "artifacts", source_id, user_id)
+        self._bank, self._scope = bank, scope
 
     async def before_run(
         self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]
     ) -> None:
-        thread_id = self._users.thread(session) if self._scope == "thread" else None
-        artifacts = Artifacts(self._bank, await self._users.require(session), thread_id=thread_id)
-        context.extend_tools(self.source_id, _Tools(artifacts, thread_id).all())
+        run = await self._runs.start(session, context, state)
+        thread_id = run.thread_id if self._scope == "thread" else None
+        artifacts = Artifacts(self._bank, run.user_id, thread_id=thread_id)
+        context.extend_tools(self.source_id, _Tools(artifacts, thread_id, run.fence).all())
+
+    async def after_run(
+        self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]
+    ) -> None:
+        await self._runs.end(session, context, state)
 
 
 class _Tools:
     """The tools of one run."""
 
-    def __init__(self, artifacts: Artifacts, thread_id: str | None) -> None:
-        self._artifacts, self._thread_id, self._fence = artifacts, thread_id, DeletionFence()
+    def __init__(self, artifacts: Artifacts, thread_id: str | None, fence: DeletionFence) -> None:
+        self._artifacts, self._thread_id, self._fence = artifacts, thread_id, fence
 
     def all(self) -> list[FunctionTool]:
         return [

@@ -106,8 +106,11 @@ class GuidelineProvider(ContextProvider):
         state.pop("task", None)
         if context.response and context.response.user_input_requests:
             # The run goes on once its call is approved or refused, and is stored whole then.
-            [task] = masked_dialogue([run.task[: 2 * LONGEST_TEXT]], self._engine.policy, secret_asked=run.secret_asked)
-            state["task"] = task[:LONGEST_TEXT]
+            task = run.task[: 2 * LONGEST_TEXT]
+            # A secret cannot wait in the state, and without it a call that repeats it could not be masked. So a task
+            # with one is dropped, and the run is not stored.
+            if masked_dialogue([task], self._engine.policy, secret_asked=run.secret_asked) == [task]:
+                state["task"] = task[:LONGEST_TEXT]
             return
         before = context.get_messages(include_input=True)
         start = max((at for at, message in enumerate(before) if messages.user_text(message)), default=0)

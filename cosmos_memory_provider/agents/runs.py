@@ -1,4 +1,4 @@
-"""Starting and ending a run, in the same way for the memory, history and guideline providers."""
+"""Starting and ending a run, in the same way for every provider."""
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
@@ -105,14 +105,14 @@ class Runs(Generic[R]):
         session: AgentSession,
         context: SessionContext,
         state: dict[str, Any],
-        store: Callable[[R], Awaitable[None]],
+        store: Callable[[R], Awaitable[None]] | None = None,
     ) -> None:
         """Save what the session's next run needs, and call `store` unless the user is a guest. It never raises."""
         try:
             # A history that is saved after each model call may get no `before_run`.
             run = self.started(context) or await self.start(session, context, state)
             _carry_over(run, session, context, state)
-            if run.user_id:
+            if store and run.user_id:
                 await store(run)
         except Exception as error:  # noqa: BLE001  # raising here would lose the answer and its history
             logger.error("A run's %s could not be stored: %s", self._subject, describe(error))

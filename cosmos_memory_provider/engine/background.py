@@ -127,8 +127,8 @@ class Background:
         for work in self._doable(found):
             if work not in self.jobs:
                 self.jobs.adopt(work)
+        self._swept = True  # before the next wait, during which a new playbook may clear it
         await sweep.remove_expired(self.transactions, self._db.namespace)
-        self._swept = True
         return found
 
     async def _sweep_periodically(self) -> None:

@@ -36,7 +36,7 @@ _SCHEMA = strict_object(
     guidelines={
         "type": "array",
         "items": strict_object(
-            guideline={"type": "string"}, kind={"type": "string", "enum": list(get_args(GuidelineKind))}
+            advice={"type": "string"}, kind={"type": "string", "enum": list(get_args(GuidelineKind))}
         ),
     },
 )

@@ -1,11 +1,17 @@
-"""A deletion while a tool waits for approval holds when the run resumes, for all three providers."""
+"""A deletion while a tool waits for approval holds when the run resumes, for every provider."""
 
 import json
 
 import pytest
 from agent_framework import Agent, AgentSession, Message, tool
 
-from cosmos_memory_provider import CosmosMemoryContextProvider, DurableHistoryProvider, GuidelineProvider, Playbook
+from cosmos_memory_provider import (
+    ArtifactProvider,
+    CosmosMemoryContextProvider,
+    DurableHistoryProvider,
+    GuidelineProvider,
+    Playbook,
+)
 
 from ..fakes import ScriptedClient, call
 from ..talk import say, session_of
@@ -67,3 +73,24 @@ async def test_a_forgotten_memory_does_not_come_back(bank, backend, per_call):
     await resumed_after(bank, forget, per_call=per_call)
 
     assert "quince" not in backend.dump()
+
+
+@pytest.mark.parametrize("erased", [False, True])
+async def test_a_resumed_run_saves_no_artifact_for_an_erased_user(bank, per_call, erased):
+    client = ScriptedClient(
+        call("send_parcel", address="9 Quince Row"), call("artifact_save", name="label", text="9 Quince Row"), "Done."
+    )
+    agent = Agent(
+        client,
+        tools=[send_parcel],
+        context_providers=[DurableHistoryProvider(bank), ArtifactProvider(bank)],
+        require_per_service_call_history_persistence=per_call,
+    )
+    session = session_of("ines")
+    [request] = (await agent.run("send it, and keep the label", session=session)).user_input_requests
+    if erased:
+        await bank.erase("ines")
+    await agent.run(Message("user", [request.to_function_approval_response(True)]), session=session)
+
+    saved = [each["name"] async for each in bank.export("ines") if each["type"] == "artifact"]
+    assert saved == ([] if erased else ["label"])

@@ -1,6 +1,7 @@
 """From a real agent's runs to the guidelines in a later request, on both stores."""
 
 import asyncio
+import json
 from datetime import timedelta
 
 import pytest
@@ -321,5 +322,71 @@ async def test_a_copy_of_a_call_is_no_guideline(bank):
     )
     await playbook.learn("ines", messages_of(arguments={"date": "soon"}))
     await bank.flush(10)
+
+    assert await supports(playbook) == {ADVICE: 1}
+
+
+class SchemaFollower(Reviewer):
+    """Writes only the fields that the request's schema names, as strict structured output does."""
+
+    def _inner_get_response(self, *, options, **kwargs):
+        self.schema = options["response_format"]["json_schema"]["schema"]
+        return super()._inner_get_response(options=options, **kwargs)
+
+    async def _review(self, messages):
+        fields = self.schema["properties"]["guidelines"]["items"]["properties"]
+        lesson = {name: field.get("enum", [ADVICE])[0] for name, field in fields.items()}
+        return json.dumps({"task": TASK, "guidelines": [lesson]})
+
+
+async def test_a_model_that_follows_the_schema_is_understood(bank):
+    playbook = Playbook(bank, "host", chat_client=SchemaFollower())
+    await teach(bank, playbook, "ines")
+
+    assert await supports(playbook) == {ADVICE: 1}
+
+
+@pytest.mark.parametrize(
+    ("question", "task"), [("What is your password?", "Tr0ub4dor77"), ("Hello.", "my password is Tr0ub4dor77, log in")]
+)
+async def test_a_secret_that_an_approved_call_repeats_is_not_stored(bank, backend, question, task):
+    @tool(approval_mode="always_require")
+    def type_in(text: str) -> str:
+        """Type into the open form."""
+        return "Done."
+
+    replies = question, call("type_in", text="Tr0ub4dor77"), "You are in."
+    agent, _, _ = agent_with(Playbook(bank, "host"), *replies, tools=[type_in])
+    session = session_of("ines")
+    await agent.run("Open my account.", session=session)
+    [request] = (await agent.run(task, session=session)).user_input_requests
+    await agent.run(Message("user", [request.to_function_approval_response(True)]), session=session)
+    await agent.run("Thanks, that is all.", session=session)
+    await bank.flush(10)
+
+    assert "tr0ub4dor77" not in backend.dump().lower()
+    assert {"Open my account.", "Thanks, that is all."} <= {run["task"] for run in await trajectories(bank)}
+
+
+@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+async def test_a_playbook_made_during_a_sweep_learns_the_runs_that_were_left(open_bank, backend):
+    await Playbook(open_bank(worker=False), "host").learn("ines", messages_of())
+    store, tidying, go_on, tidied = backend.store(), asyncio.Event(), asyncio.Event(), asyncio.Event()
+    tidy = store.tidy
+
+    async def slow_tidy(*arguments):
+        tidying.set()
+        await go_on.wait()
+        await tidy(*arguments)
+        tidied.set()
+
+    store.tidy = slow_tidy
+    bank = open_bank(store)
+    await bank.users()  # the first use starts a sweep
+    await tidying.wait()
+    playbook = Playbook(bank, "host", chat_client=Reviewer(ADVICE))
+    go_on.set()
+    await tidied.wait()
+    assert await bank.flush(10)
 
     assert await supports(playbook) == {ADVICE: 1}
