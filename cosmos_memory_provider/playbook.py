@@ -17,7 +17,7 @@ from .engine import transfer
 from .engine.wiring import Engine
 from .guidelines.capture import Transcript, answer_in, steps_in
 from .guidelines.consolidation import consolidate
-from .guidelines.dosing import Dose, Doser
+from .guidelines.dosing import Dose, GuidelineSelector
 from .guidelines.likeness import embedded
 from .guidelines.playbook_records import GuidelineKind, GuidelineRecord, Removal, Wording
 from .guidelines.repository import Contents, Edits, GuidelineRepository
@@ -82,7 +82,7 @@ class Playbook:
         self._repository = GuidelineRepository(engine.transactions, agent_id)
         on_pending = partial(engine.background.expect_run, agent_id=agent_id)
         self._trajectories = TrajectoryRepository(engine.transactions, agent_id, on_pending)
-        self._doser = Doser(engine.transactions, self._repository, budget, floor, min_users)
+        self._selector = GuidelineSelector(engine.transactions, self._repository, budget, floor, min_users)
         if chat_client is not None:
             engine.background.learn_guidelines(self._repository, chat_client)
 
@@ -99,7 +99,7 @@ class Playbook:
         wordings = tuple(await embedded(db.vectors, [wording]))
         guideline = GuidelineRecord(
             id=new_id("g"), agent_id=self.agent_id, at=db.now(), wordings=wordings, approved=True, given=support
-        ).settled()
+        ).with_support_recorded()
         await self._repository.edit(lambda _: {guideline.id: guideline})
         return self._public(guideline)
 
@@ -117,7 +117,9 @@ class Playbook:
                 return {}
             adopted = guideline.wordings[0].model_copy(update={"run": ""})
             return {
-                guideline.id: guideline.replace(approved=True, wordings=(adopted, *guideline.wordings[1:])).settled()
+                guideline.id: guideline.replace(
+                    approved=True, wordings=(adopted, *guideline.wordings[1:])
+                ).with_support_recorded()
             }
 
         await self._repository.edit(approved)
@@ -195,7 +197,7 @@ class Playbook:
     async def select(self, task: str, *, dose: Dose = "curated", user_id: str | None = None) -> list[Guideline]:
         """What a run would be handed for `task`, in order. With `user_id`, what only they have taught counts too."""
         checks.one_of("dose", dose, get_args(Dose))
-        serving = await self._doser.serve(checks.string("task", task), dose, user_id, embed_seconds=None)
+        serving = await self._selector.serve(checks.string("task", task), dose, user_id, embed_seconds=None)
         return [self._public(each) for each in (*serving.fixed, *serving.chosen)]
 
     async def export(self) -> AsyncIterator[dict[str, Any]]:
@@ -213,15 +215,15 @@ class Playbook:
             support=guideline.support,
             users=len(guideline.users),
             approved=guideline.approved,
-            shared=self._doser.is_shared(guideline),
+            shared=self._selector.is_shared(guideline),
             at=guideline.at,
         )
 
 
-def internals_of(playbook: Playbook) -> tuple[Engine, Doser, TrajectoryRepository]:
+def internals_of(playbook: Playbook) -> tuple[Engine, GuidelineSelector, TrajectoryRepository]:
     """The parts of a playbook that `GuidelineProvider` works with."""
     checks.instance("playbook", playbook, Playbook, "a Playbook")
-    return playbook._engine, playbook._doser, playbook._trajectories
+    return playbook._engine, playbook._selector, playbook._trajectories
 
 
 def _words(name: str, value: object) -> str:

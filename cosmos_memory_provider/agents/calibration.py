@@ -34,7 +34,7 @@ class _Measured(GuidelineProvider):
         self.used = True
 
     async def _serve(self, run: Run, task: str) -> Serving:
-        return await self._doser.serve(task, self.dose, None, embed_seconds=None)
+        return await self._selector.serve(task, self.dose, None, embed_seconds=None)
 
 
 async def calibrate(playbook: Playbook, tasks: Iterable[Task], *, build: Build, check: Check) -> Calibration:

@@ -50,7 +50,7 @@ class GuidelineProvider(ContextProvider):
         read_only: bool = False,
     ) -> None:
         super().__init__(checks.identifier("source_id", source_id))
-        self._engine, self._doser, self._trajectories = internals_of(playbook)
+        self._engine, self._selector, self._trajectories = internals_of(playbook)
         checks.one_of("dose", dose, get_args(Dose))
         self.playbook, self.dose = playbook, dose
         self._runs = Runs(_Run, self._engine, "guidelines", source_id, user_id, on_missing_user)
@@ -92,7 +92,7 @@ class GuidelineProvider(ContextProvider):
 
     async def _serve(self, run: Run, task: str) -> Serving:
         serve = partial(
-            self._doser.serve, task, self.dose, run.user_id or None, embed_seconds=self._engine.embed_seconds
+            self._selector.serve, task, self.dose, run.user_id or None, embed_seconds=self._engine.embed_seconds
         )
         return await self._runs.read(run, serve) or Serving()
 

@@ -23,7 +23,7 @@ from ..bank import MemoryBank, bank_from, engine_of
 from ..engine.wiring import Engine
 from ..guards.apply import masked_dialogue
 from ..models import Recall, Turn
-from ..recall.block import Present, receipt
+from ..recall.block import Present, hit_key
 from ..storage.outbox import Writing
 from ..stores.cosmos.settings import CosmosSettings
 from . import messages, preview_arguments
@@ -31,7 +31,7 @@ from .runs import Run, Runs, output
 from .tools import MemoryTools, forgotten_by, without_forget_request
 from .users import STATE_KEY, UserId
 
-_MOST_RECEIPTS = 500
+_MOST_SENT = 500
 _LOOP_OPTION = "_agent_loop_iteration"  # how AgentLoopMiddleware marks the runs of one loop
 
 
@@ -155,7 +155,7 @@ class CosmosMemoryContextProvider(ContextProvider):
         conversation = [message.text for message in context.get_messages(include_input=True)]
         present = Present(run.thread_id, whole_thread, conversation, frozenset(run.sent))
         recall = await self._recall(run, messages.query(context.input_messages), present)
-        run.sent = [*run.sent, *map(receipt, recall.hits)][-_MOST_RECEIPTS:]
+        run.sent = [*run.sent, *map(hit_key, recall.hits)][-_MOST_SENT:]
         if recall.text:
             origins = sorted({hit.thread_id for hit in recall.hits if hit.thread_id} - {run.thread_id})
             context.extend_messages(self, [Message("user", [recall.text])], origin_session_ids=origins)

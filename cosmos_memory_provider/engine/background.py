@@ -54,9 +54,10 @@ class Background:
 
     def learn_guidelines(self, repository: GuidelineRepository, client: SupportsChatGetResponse[Any]) -> None:
         """From now on, also learn from the runs of this playbook's agent."""
-        if self._learns:
-            learner = GuidelineLearner(self.transactions, repository, client)
-            self._guideline_learners[agent_key(repository.agent_id)] = learner
+        if learner := self._guideline_learners.get(key := agent_key(repository.agent_id)):
+            learner.client = client
+        elif self._learns:
+            self._guideline_learners[key] = GuidelineLearner(self.transactions, repository, client)
             self._swept = False  # earlier sweeps skipped its runs
 
     def expect_turns(self, partition: Partition, parts: Sequence[TurnPart]) -> None:

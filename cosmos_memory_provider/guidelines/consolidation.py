@@ -63,7 +63,9 @@ async def consolidate(
 
     def updated(guideline: GuidelineRecord) -> GuidelineRecord:
         wordings = tuple(with_vectors.get(each, each) for each in guideline.wordings)
-        return guideline.settled().replace(wordings=wordings, compared=guideline.compared or guideline.id in compared)
+        return guideline.with_support_recorded().replace(
+            wordings=wordings, compared=guideline.compared or guideline.id in compared
+        )
 
     await repository.edit(lambda contents: {id: updated(each) for id, each in contents.items()})
     return merged
@@ -139,7 +141,7 @@ def _merged(pair: Pair, contents: Contents) -> Edits:
     if not a or not b or a.id == b.id or not _may_merge(a, b):
         return {}
     lead, other = sorted((a, b), key=_precedence)
-    whole = lead.backed(other.runs, other.wordings).replace(
+    whole = lead.with_runs(other.runs, other.wordings).replace(
         given=a.given + b.given,
         at=min(a.at, b.at),
         settled_support=max(a.settled_support, b.settled_support),

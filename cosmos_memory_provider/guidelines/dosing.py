@@ -33,7 +33,7 @@ class Serving(NamedTuple):
 
 
 @dataclass(slots=True)
-class Doser:
+class GuidelineSelector:
     """Chooses from one playbook. See `Playbook` for what the settings mean."""
 
     transactions: Transactions

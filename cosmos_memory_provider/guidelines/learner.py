@@ -39,7 +39,7 @@ class GuidelineLearner:
         self, transactions: Transactions, repository: GuidelineRepository, client: SupportsChatGetResponse[Any]
     ) -> None:
         self._transactions, self._db = transactions, transactions.db
-        self._repository, self._client = repository, client
+        self._repository, self.client = repository, client
         self._pending = Where([Trajectory.type], [State.PENDING], agent_key(repository.agent_id))
         self._consolidating = tasks.PerLoop(asyncio.Lock)
 
@@ -50,7 +50,7 @@ class GuidelineLearner:
         async with self._consolidating():
             contents = await self._repository.read()
             if sum(each.support - each.settled_support for each in contents.values()) >= CONSOLIDATE_AFTER:
-                await consolidate(self._repository, self._db.vectors, self._client)
+                await consolidate(self._repository, self._db.vectors, self.client)
         if not all(done):
             raise Busy
 
@@ -81,7 +81,7 @@ class GuidelineLearner:
             return []  # small talk: nothing was done, and no one has judged it
         try:
             async with asyncio.timeout(MODEL_SECONDS):
-                proposed = await lessons_of(self._client, run)
+                proposed = await lessons_of(self.client, run)
         except Exception as error:
             if not is_refusal(error):
                 raise
@@ -118,7 +118,7 @@ def _edits_for(taught: Sequence[GuidelineRecord], run: str, user: str, contents:
     alone = sum(each.users == {user} and not each.approved for each in contents.values())
     for new in taught:
         if id := known.get(gist_of(new.text)):
-            edits[id] = contents[id].backed(new.runs, () if run in contents[id].runs else new.wordings)
+            edits[id] = contents[id].with_runs(new.runs, () if run in contents[id].runs else new.wordings)
         elif len(contents) < MOST_GUIDELINES and alone < MOST_OF_ONE_USER:
             edits[new.id] = new
         else:

@@ -70,10 +70,10 @@ class GuidelineRecord(Record):
     def users(self) -> set[str]:
         return set(self.runs.values())
 
-    def settled(self) -> Self:
+    def with_support_recorded(self) -> Self:
         return self.replace(settled_support=self.support, settled_users=len(self.users))
 
-    def backed(self, runs: Mapping[str, str], wordings: Iterable[Wording]) -> Self:
+    def with_runs(self, runs: Mapping[str, str], wordings: Iterable[Wording]) -> Self:
         """Add these runs and wordings. A run counts once, however often it comes."""
         every = {**self.runs, **runs}
         counted = _capped(every, every.__getitem__, MOST_RUNS, MOST_RUNS_OF_ONE_USER)

@@ -25,7 +25,7 @@ class Present:
     Attributes:
         thread_id: The thread that it is in.
         whole_thread: It has all of that thread; otherwise it has `texts`.
-        sent: The `receipt` of each hit that an earlier block, still in its context, showed it.
+        sent: The `hit_key` of each hit that an earlier block, still in its context, showed it.
     """
 
     thread_id: str | None = None
@@ -34,7 +34,7 @@ class Present:
     sent: Collection[str] = ()
 
 
-def receipt(hit: Hit) -> str:
+def hit_key(hit: Hit) -> str:
     return digest(hit.id, hit.text)[:10]
 
 
@@ -110,7 +110,7 @@ class _Block:
             self._memories[candidate.record.id] = candidate
         elif isinstance(candidate.record, TurnPart):
             self._excerpts.append(candidate)
-        if self._present.sent and receipt(candidate.hit()) in self._present.sent:
+        if self._present.sent and hit_key(candidate.hit()) in self._present.sent:
             return False
         self._shown.append(candidate)
         return True

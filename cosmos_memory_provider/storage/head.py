@@ -47,7 +47,7 @@ class Head(Record):
     profile: list[MemoryRecord] = Field(default_factory=list)
     veils: list[HideRule] = Field(default_factory=list)
 
-    def raised(self, stamp: str = "") -> Write:
+    def next_version(self, stamp: str = "") -> Write:
         """Return the write that stores this head as the next version. It conflicts if another writer came first."""
         item = self.replace(
             version=self.version + 1, stamps=[*self.stamps[-5:], stamp] if stamp else self.stamps

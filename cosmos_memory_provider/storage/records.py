@@ -115,7 +115,7 @@ class UnknownRecord(Record):
         return cls(id=item.id, stored_type=item.type, body=item.body)
 
 
-class Said(Record):
+class TimedText(Record):
     """A record with a text and the time when it was said. `tick` orders records with the same `at`."""
 
     text: str
@@ -145,7 +145,7 @@ class Mark(BaseModel, extra="allow", frozen=True):
         return self.start, self.end
 
 
-class TurnPart(Said):
+class TurnPart(TimedText):
     """A turn, or one part of a long one.
 
     Attributes:
@@ -185,7 +185,7 @@ class TurnPart(Said):
         return {"tag": thread_key(self.thread_id), "seq": self.seq, "at": self.at.timestamp(), "terms": terms}
 
 
-class MemoryRecord(Said):
+class MemoryRecord(TimedText):
     """A memory.
 
     Attributes:

@@ -114,7 +114,7 @@ class Transactions:
             if not (writes := await plan(head)):
                 break
             named = head.replace(user_id=head.user_id or user_id)
-            guard = Require(HEAD_ID, {"deletions": head.deletions}) if head.user_id else named.raised()
+            guard = Require(HEAD_ID, {"deletions": head.deletions}) if head.user_id else named.next_version()
             try:
                 await self.db.commit(partition, [guard, *writes])
             except Conflict:
@@ -161,7 +161,7 @@ class Transactions:
             if change.writes is None:
                 break
             try:
-                await self.db.commit(partition, [head.raised(stamp), *change.writes], shred=shred)
+                await self.db.commit(partition, [head.next_version(stamp), *change.writes], shred=shred)
             except Conflict:
                 continue
             self.saw(partition, head.replace(version=head.version + 1))
@@ -202,7 +202,7 @@ class Transactions:
         head = head.replace(cleanup=None)
         if shred:
             head.profile = await profile.compute(self.db, partition, self.visibility(head))
-        await self.db.commit(partition, [head.raised()], shred=shred)
+        await self.db.commit(partition, [head.next_version()], shred=shred)
         return self.saw(partition, head.replace(version=head.version + 1))
 
 
