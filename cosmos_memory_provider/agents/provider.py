@@ -22,16 +22,15 @@ from .._util.lru import Lru
 from ..bank import MemoryBank, bank_from, engine_of
 from ..engine.wiring import Engine
 from ..guards.apply import masked_dialogue
-from ..models import Recall, Turn
-from ..recall.block import Present, hit_key
+from ..models import Turn
 from ..storage.outbox import Writing
 from ..stores.cosmos.settings import CosmosSettings
 from . import messages, preview_arguments
+from .recalling import recall_for
 from .runs import Run, Runs, output
 from .tools import MemoryTools, forgotten_by, without_forget_request
 from .users import STATE_KEY, UserId
 
-_MOST_SENT = 500
 _LOOP_OPTION = "_agent_loop_iteration"  # how AgentLoopMiddleware marks the runs of one loop
 
 
@@ -152,10 +151,7 @@ class CosmosMemoryContextProvider(ContextProvider):
         if run.resumes:
             return
         whole_thread = run.on_service or self._history_comes_later(agent)
-        conversation = [message.text for message in context.get_messages(include_input=True)]
-        present = Present(run.thread_id, whole_thread, conversation, frozenset(run.sent))
-        recall = await self._recall(run, messages.query(context.input_messages), present)
-        run.sent = [*run.sent, *map(hit_key, recall.hits)][-_MOST_SENT:]
+        recall = await recall_for(run, self._runs, self._engine, self._focus, context, state, whole_thread=whole_thread)
         if recall.text:
             origins = sorted({hit.thread_id for hit in recall.hits if hit.thread_id} - {run.thread_id})
             context.extend_messages(self, [Message("user", [recall.text])], origin_session_ids=origins)
@@ -164,13 +160,6 @@ class CosmosMemoryContextProvider(ContextProvider):
         self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]
     ) -> None:
         await self._runs.end(session, context, state, partial(self._record, context))
-
-    async def _recall(self, run: _Run, query: str, present: Present) -> Recall:
-        reader, seconds = self._engine.reader, self._engine.embed_seconds
-        recall = partial(
-            reader.recall, run.user_id, query, present, focus=self._focus, fence=run.fence, embed_seconds=seconds
-        )
-        return await self._runs.read(run, recall) or Recall()
 
     async def _record(self, context: SessionContext, run: _Run) -> None:
         if self._read_only:

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from .._util import checks
 from ..guidelines.playbook_records import GuidelineRecord, Removal
 from ..guidelines.transfer import PlaybookEntry, add_entries
-from ..memory.repository import MemoryRepository
+from ..memory.indexing import Indexer
 from ..sessions.files import Files
 from ..sessions.records import AppValue, Chunk, FileRecord, Upload
 from ..sessions.transfer import add_app_value, add_file, gathered, unpacked
@@ -129,7 +129,7 @@ async def _each(records: Iterable[Mapping[str, Any]]) -> AsyncIterator[Mapping[s
 async def _add_some(transactions: Transactions, user_id: str, records: Sequence[Record]) -> int:
     """Store as many of the missing `records` as fit one transaction, and return how many."""
     partition = transactions.db.user(user_id)
-    repository = MemoryRepository(transactions.db, partition)
+    indexer = Indexer(transactions.db)
 
     async def plan(head: Head) -> Change[int]:
         visibility = transactions.visibility(head)
@@ -137,7 +137,7 @@ async def _add_some(transactions: Transactions, user_id: str, records: Sequence[
         missing = {each.id: each for each in records if each.id not in stored and not each.expired(visibility.now)}
         searched = [each for each in missing.values() if each.state in (State.READY, State.UNEMBEDDED)]
         others: list[Write] = [Put(each.item()) for each in missing.values() if each not in searched]
-        writes = next(in_batches([*others, *await repository.embedded(searched)]), [])
+        writes = next(in_batches([*others, *await indexer.writes(searched)]), [])
         added = [missing[write.item.id] for write in writes if isinstance(write, Put)]
         head.user_id = user_id
         head.passages += sum(isinstance(each, TurnPart) and each.position is not None for each in added)

@@ -4,7 +4,8 @@ from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from itertools import chain
 
-from ..storage.cleanups import HideRule, blank
+from ..storage.cleanups import blank
+from ..storage.hiding import HideRule
 from ..storage.records import Mark, ThreadRecord, TurnPart, expiry
 from ..storage.visibility import Visibility
 from ..text.sentences import without

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 
-from ..storage.cleanups import HideRule
+from ..storage.hiding import HideRule
 from ..storage.records import MemoryRecord
 from ..text.index.slots import contradicts
 from ..text.index.statements import gist

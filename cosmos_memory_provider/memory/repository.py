@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from ..storage import profile
-from ..storage.cleanups import Hide
 from ..storage.database import Database
+from ..storage.hiding import Hide
 from ..storage.records import MemoryRecord, Record, State, ThreadRecord, lookup_terms
 from ..storage.visibility import Visibility
-from ..stores.protocol import MAX_TERMS, Amend, Partition, Probe, Put, Vector, Where, Write
+from ..stores.protocol import MAX_TERMS, Partition, Probe, Where, Write
 from ..text.index.terms import index_terms
+from .indexing import Indexer
 from .reconcile import Reconciler
 
 KNOWN = 30
@@ -25,7 +26,7 @@ class MemoryRepository:
 
     def __init__(self, db: Database, partition: Partition) -> None:
         self._db, self._partition = db, partition
-        self._vectors: dict[str, Vector | None] = {}
+        self._indexer = Indexer(db)
         self._is_large = False
         self._last_read: Sequence[MemoryRecord] | None = None
 
@@ -105,20 +106,7 @@ class MemoryRepository:
             rules = [rule for rule in head.veils if rule.memory not in {memory.id for memory in changed}]
             rules += (reconciler.hide_rule(memory) for memory in changed if memory.status == "superseded")
             head.veils = [rule for rule in rules if not _outdated(rule.memory, reconciler)][-_RECENT_RULES:]
-        keep_vector = [memory for memory in changed if memory.state == State.READY and memory.status == "active"]
-        rewritten = [memory for memory in changed if memory not in keep_vector]
-        return [*(Amend(memory.item()) for memory in keep_vector), *await self.embedded([*rewritten, *others])]
-
-    async def embedded(self, records: Sequence[Record]) -> list[Write]:
-        """Writes that store `records` with their vectors, or without while the embedder is down."""
-        texts = sorted({r.search_text for r in records if _is_searched(r)} - self._vectors.keys())
-        vectors = await self._db.vectors.embed(texts)
-        self._vectors.update(zip(texts, vectors, strict=True) if vectors else dict.fromkeys(texts))
-        return await asyncio.to_thread(lambda: [self._put(record) for record in records])
-
-    def _put(self, record: Record) -> Write:
-        vector = self._vectors[record.search_text] if _is_searched(record) else None
-        return Put(record.replace(state=_state(record, vector)).item(vector))
+        return await self._indexer.writes([*changed, *others], stored=reconciler.stored)
 
     async def _named(self, ids: Iterable[str]) -> list[MemoryRecord]:
         """Read every memory if there are few, or else those with these `ids`."""
@@ -137,15 +125,3 @@ class MemoryRepository:
 
 def _outdated(memory_id: str, reconciler: Reconciler) -> bool:
     return memory_id in reconciler.memories and reconciler.is_said_again(reconciler.memories[memory_id])
-
-
-def _is_searched(record: Record) -> bool:
-    return bool(record.search_text.strip()) and not (isinstance(record, MemoryRecord) and record.status != "active")
-
-
-def _state(record: Record, vector: Vector | None) -> State:
-    if _is_searched(record):
-        return State.UNEMBEDDED if vector is None else State.READY
-    if isinstance(record, MemoryRecord):
-        return State.HIDDEN
-    return State.UNEMBEDDED if getattr(record, "rebuild", False) else State.RESTING

@@ -1,15 +1,23 @@
-"""Checking an extractor's summary. It has no quotes, so it is compared with what the extractor was shown."""
+"""Checking the summary that an extractor wrote, and rebuilding one that was dropped."""
 
+import asyncio
 import re
+from collections.abc import Sequence
 
 from .._util.checks import MAX_MEMORY
 from ..guards.apply import dangerous_spans, masked
 from ..models import Batch
 from ..policy import Policy
+from ..storage.records import State, ThreadRecord, TurnPart
+from ..storage.transactions import Transactions
+from ..storage.visibility import Visibility
+from ..stores.protocol import Partition, Where
 from ..text.grounding import invents
 from ..text.index.terms import terms
-from ..text.sentences import sentences, without
+from ..text.sentences import overlaps, sentences, without
+from ..text.summary import pick_sentences
 
+_SUMMARISED = 60
 _GUESS = re.compile(
     r"\b(?:you(?:['’]re| are| were| seem| sound| must| might| may| probably| like| love| prefer| have)|are you)"
     r"(?: to)?(?: be)?\b([^,.;!?]*)|([^、。？]*)(?:なんですね|なのですね|ですね|でしょうか|のようです)",
@@ -33,3 +41,35 @@ def admitted_summary(summary: str, batch: Batch, policy: Policy) -> str:
 
     unfounded = [span for span in sentences(summary) if is_unfounded(summary[slice(*span)])]
     return without(summary, [*unfounded, *dangerous_spans(summary, policy)])
+
+
+async def rebuilt(
+    transactions: Transactions, partition: Partition, visibility: Visibility, summary: ThreadRecord
+) -> ThreadRecord:
+    """Rebuild `summary` from the user's sentences in the thread that are still visible."""
+    where = Where(types=[TurnPart.type], tag=summary.id)
+    latest = await transactions.db.scan(TurnPart, partition, where, limit=_SUMMARISED, descending=True)
+    return await asyncio.to_thread(_picked, visibility, summary, latest)
+
+
+def _picked(visibility: Visibility, summary: ThreadRecord, latest: Sequence[TurnPart]) -> ThreadRecord:
+    said = [
+        each
+        for each in reversed(latest)
+        if each.role == "user" and each.state != State.PENDING and visibility.text(each)
+    ]
+    texts = [_on_topic(visibility, each) if summary.topical else visibility.text(each) for each in said]
+    marks = [mark for each in said for mark in each.marks if not visibility.hides(mark)]
+    return summary.replace(
+        text=pick_sentences(texts),
+        stale_at=min((mark.until for mark in marks if mark.until), default=None),
+        confidence=min((mark.confidence for mark in marks), default=1.0),
+        rebuild=False,
+    )
+
+
+def _on_topic(visibility: Visibility, part: TurnPart) -> str:
+    """Return the words of `part` that became memories. Without a model, only those are known to be on topic."""
+    hidden = visibility.hidden(part)
+    sources = sorted({mark.span for mark in part.marks if mark.memory and not mark.echo})
+    return "\n".join(part.text[slice(*span)] for span in sources if not any(overlaps(span, h) for h in hidden))

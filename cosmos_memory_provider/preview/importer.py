@@ -11,11 +11,12 @@ from ..engine.wiring import Engine
 from ..guards.apply import dangerous_spans, masked
 from ..memory.admission import Utterance
 from ..memory.batch_result import BatchResult
+from ..memory.indexing import Indexer
 from ..memory.reconcile import Reconciler
 from ..memory.repository import MemoryRepository
 from ..storage import audit
-from ..storage.cleanups import Hide, HideRule
 from ..storage.head import Head
+from ..storage.hiding import Hide, HideRule
 from ..storage.records import Mark, MemoryRecord, Receipt, Record, State, ThreadRecord, TurnPart, expiry, thread_key
 from ..storage.transactions import Change
 from ..storage.visibility import Visibility
@@ -164,7 +165,7 @@ class UserImport:
                 yield part
 
     async def _turns(self, parts: Sequence[TurnPart], conversation: Conversation) -> None:
-        repository = MemoryRepository(self._db, self._partition)
+        indexer = Indexer(self._db)
 
         async def write(visibility: Visibility) -> list[Write]:
             stored = {each.id: each for each in await self._db.read(TurnPart, self._partition, [p.id for p in parts])}
@@ -195,7 +196,7 @@ class UserImport:
             queued = [
                 each.replace(marks=marked.marks or each.marks) for each, marked in zip(queued, pending, strict=True)
             ]
-            return [*await repository.embedded(records), *(Put(each.item()) for each in (*queued, *again))]
+            return [*await indexer.writes(records), *(Put(each.item()) for each in (*queued, *again))]
 
         await self._commit([_key(each, self._to_learn(each, conversation)) for each in parts], write)
 
@@ -229,9 +230,7 @@ class UserImport:
                 return [Put(thread.dropped().item())] if thread.turns else []
             stale_at = min((rule.until for rule in under if rule.until), default=None)
             thread = thread if thread.turns else thread.replace(expires_at=expires_at)
-            return await MemoryRepository(self._db, self._partition).embedded(
-                [thread.replace(text=text, stale_at=stale_at, rebuild=False)]
-            )
+            return await Indexer(self._db).writes([thread.replace(text=text, stale_at=stale_at, rebuild=False)])
 
         await self._commit([document.key], write)
 

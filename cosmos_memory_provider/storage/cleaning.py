@@ -7,6 +7,7 @@ from ..stores.protocol import Amend, Delete, Partition, Put, Write, in_batches
 from .cleanups import Cleanup, Erase
 from .database import PAGE, Database
 from .head import Head
+from .hiding import Hide
 from .records import Record, State, ThreadRecord, TurnPart, thread_key
 
 
@@ -23,10 +24,10 @@ async def batches(
         if isinstance(result, TurnPart):
             threads.add(result.thread_id)
         if len(changes) == PAGE:
-            for batch in await _with_summaries(db, partition, changes, threads):
+            for batch in await _with_summaries(db, partition, cleanup, changes, threads):
                 yield batch
             changes, threads = {}, set()
-    for batch in await _with_summaries(db, partition, changes, threads):
+    for batch in await _with_summaries(db, partition, cleanup, changes, threads):
         yield batch
 
 
@@ -51,11 +52,16 @@ async def _affected(
 
 
 async def _with_summaries(
-    db: Database, partition: Partition, changes: dict[str, tuple[Record, Record | None]], threads: set[str]
+    db: Database,
+    partition: Partition,
+    cleanup: Cleanup,
+    changes: dict[str, tuple[Record, Record | None]],
+    threads: set[str],
 ) -> list[list[Write]]:
     # A summary may paraphrase any changed part. Drop it first: after a crash, that part would not be found again.
     summaries = await db.read(ThreadRecord, partition, sorted({thread_key(id) for id in threads} - changes.keys()))
-    dropped = [(summary, summary.dropped()) for summary in summaries if summary.text]
+    left = cleanup.summary_over_change if isinstance(cleanup, Hide) else ThreadRecord.dropped
+    dropped = [(summary, left(summary)) for summary in summaries if summary.text]
     ordered = sorted([*dropped, *changes.values()], key=lambda change: not isinstance(change[0], ThreadRecord))
     return await asyncio.to_thread(lambda: list(in_batches(_write(before, after) for before, after in ordered)))
 

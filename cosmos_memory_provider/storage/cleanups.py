@@ -4,7 +4,6 @@ Each is a pure, idempotent function from a record to what it should become (`Non
 user's head, reads apply it to whatever they fetch; `Transactions` applies it to what is stored.
 """
 
-from datetime import datetime
 from itertools import chain
 from typing import Literal, Self, TypeVar, cast
 
@@ -12,9 +11,9 @@ from pydantic import BaseModel
 
 from ..stores.protocol import Where, digest
 from ..text.index.signatures import TextSignature
-from ..text.index.terms import encode
-from ..text.sentences import Span, overlaps, without
-from .records import ALWAYS, Mark, MemoryRecord, Moment, Record, State, ThreadRecord, TurnPart, UnknownRecord, id_term
+from ..text.sentences import Span, without
+from .hiding import Hide
+from .records import MemoryRecord, Record, State, ThreadRecord, TurnPart, UnknownRecord
 
 R = TypeVar("R", bound=Record)
 
@@ -29,77 +28,6 @@ class Redaction(BaseModel, extra="allow", frozen=True):
         if part.role == "user":
             return self.trace.spans(part.text, "copy")
         return self.trace.spans(part.text, "reply" if part.reply_to in self.sources else "echo")
-
-
-class HideRule(Redaction, frozen=True):
-    """Hides or reveals the spans of turns that a memory came from, to match its status.
-
-    Attributes:
-        until: When its words stop being visible.
-        before: Hide the user's own words only up to this `order`. Later ones are a new statement.
-        expires_at: When the memory itself expires.
-    """
-
-    memory: str
-    until: Moment | None = None
-    confidence: float = 1.0
-    before: str = "~"
-    expires_at: Moment | None = None
-
-    @classmethod
-    def of(cls, memory: MemoryRecord, successor: MemoryRecord | None = None) -> "HideRule":
-        return cls(
-            trace=TextSignature.of(memory.text, memory.quote, unless=successor.text if successor else ""),
-            sources=memory.sources,
-            memory=memory.id,
-            until=memory.expires_at if memory.status == "active" else ALWAYS,
-            confidence=memory.confidence,
-            before=successor.order if successor else "~",
-            expires_at=memory.expires_at,
-        )
-
-    def hides(self, now: datetime, min_confidence: float) -> bool:
-        return self.confidence < min_confidence or (self.until is not None and self.until <= now)
-
-    def mark(self, span: Span, *, echo: bool) -> Mark:
-        start, end = span
-        return Mark(start=start, end=end, memory=self.memory, echo=echo, until=self.until, confidence=self.confidence)
-
-    def over(self, part: TurnPart) -> TurnPart:
-        others = [mark for mark in part.marks if mark.memory != self.memory]
-        visible = {"until": self.until, "confidence": self.confidence}
-        own = [m.model_copy(update=visible) for m in part.marks if m.memory == self.memory and not m.echo]
-        if (self.until or self.confidence < 1) and (part.role == "assistant" or part.order < self.before):
-            # A span that is a memory's source is hidden or shown by that memory only.
-            taken = [mark.span for mark in (*others, *own) if mark.memory and not mark.echo]
-            copies = [span for span in self.spans(part) if not any(overlaps(span, other) for other in taken)]
-            own += (self.mark(span, echo=True) for span in copies)
-        return part if {*others, *own} == set(part.marks) else part.replace(marks=(*others, *own))
-
-
-class Hide(BaseModel, extra="allow"):
-    """Updates the marks on turns after a supersession, a quarantine or a restore. The words stay stored."""
-
-    action: Literal["hide"] = "hide"
-    veils: list[HideRule]
-    threads: list[str] = []
-
-    @property
-    def where(self) -> Where:
-        terms = {term for rule in self.veils for term in (id_term(rule.memory), *map(encode, rule.trace.terms))}
-        return Where(types=(TurnPart.type, ThreadRecord.type), terms=sorted(terms) if len(terms) <= 120 else ())
-
-    def apply(self, record: R) -> R | None:
-        if isinstance(record, TurnPart):
-            part: TurnPart = record
-            for rule in self.veils:
-                part = rule.over(part)
-            return cast(R, part)
-        if isinstance(record, ThreadRecord) and record.text:
-            hidden = (rule.trace for rule in self.veils if rule.until == ALWAYS)
-            if record.thread_id in self.threads or any(each.spans(record.text, "mention") for each in hidden):
-                return cast(R, record.dropped())
-        return record
 
 
 class Forget(BaseModel, extra="allow"):
@@ -213,7 +141,7 @@ def fingerprint(thread_id: str, role: str, clause: str) -> str:
 
 def blank(part: TurnPart) -> TurnPart:
     """Return `part` without its words. It stays stored so that a replay of its turn is not stored again."""
-    return part.replace(text="", author=None, marks=(), rules={}, failure="", state=State.RESTING)
+    return part.with_text("", ()).replace(author=None, rules={}, failure="")
 
 
 def _cut(part: TurnPart, spans: list[Span]) -> TurnPart:
@@ -227,7 +155,7 @@ def _cut(part: TurnPart, spans: list[Span]) -> TurnPart:
         return blank(part)
     marks = (mark.model_copy(update={"start": moved[mark.start], "end": moved[mark.end]}) for mark in part.marks)
     kept = tuple(mark for mark in marks if mark.start < mark.end)
-    return part.replace(text=text, marks=kept, state=_without_vector(part.state))
+    return part.with_text(text, kept)
 
 
 def _without_vector(state: State) -> State:

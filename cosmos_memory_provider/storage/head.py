@@ -8,7 +8,8 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from ..stores.protocol import Amend, Create, Item, Vector, Where, Write
-from .cleanups import Cleanup, HideRule
+from .cleanups import Cleanup
+from .hiding import HideRule
 from .records import MemoryRecord, Moment, Record, State
 
 HEAD_ID = "head"

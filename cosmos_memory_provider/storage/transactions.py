@@ -14,9 +14,10 @@ from ..errors import StoreError
 from ..policy import Policy
 from ..stores.protocol import Conflict, Create, Partition, Require, Where, Write
 from . import cleaning, profile
-from .cleanups import Erase, Forget, Hide
+from .cleanups import Erase, Forget
 from .database import Database
 from .head import HEAD_ID, DeletionFence, Head
+from .hiding import Hide
 from .records import Event, Record, thread_key
 from .visibility import Visibility, VisibleRecords
 

@@ -9,6 +9,7 @@ import numpy as np
 from agent_framework import SupportsGetEmbeddings
 
 from .._util import tasks, telemetry
+from ..clients.embedding import get_embeddings
 from ..clients.local_embedder import DEFAULT_MODEL, LocalEmbedder
 from ..errors import ConfigurationError, MemoryProviderError, StoreError, describe
 from ..stores.protocol import Vector
@@ -79,7 +80,7 @@ class Vectors:
         telemetry.count("embedding_calls")
         # A local model is never down, but its first use may download it.
         async with asyncio.timeout(None if self.is_local else TIMEOUT_SECONDS):
-            answer = await self._embedder.get_embeddings([text[:MAX_CHARACTERS] for text in texts])
+            answer = await get_embeddings(self._embedder, [text[:MAX_CHARACTERS] for text in texts])
         telemetry.count("embedding_tokens", (getattr(answer, "usage", None) or {}).get("input_token_count") or 0)
         matrix = np.array([embedding.vector for embedding in answer], dtype=np.float32)
         if matrix.ndim != 2 or len(matrix) != len(texts) or not matrix.size or not np.isfinite(matrix).all():

@@ -178,13 +178,13 @@ def memory_as_instructions(patch):
 
 def outages_always(handling):
     def sabotage(patch):
-        recall = CosmosMemoryContextProvider._recall
+        before_run = CosmosMemoryContextProvider.before_run
 
-        async def regardless(self, *arguments):
+        async def regardless(self, **arguments):
             self._engine.policy = replace(self._engine.policy, on_outage=handling)
-            return await recall(self, *arguments)
+            await before_run(self, **arguments)
 
-        patch.setattr(CosmosMemoryContextProvider, "_recall", regardless)
+        patch.setattr(CosmosMemoryContextProvider, "before_run", regardless)
 
     return sabotage
 

@@ -1,0 +1,93 @@
+"""Stored memories and threads."""
+
+from typing import Any
+
+from pydantic import Field
+
+from ...models import Kind, Memory, MemoryStatus
+from ...stores.protocol import digest
+from ...text.index.slots import slots
+from ...text.index.statements import gist
+from ...text.index.terms import index_terms
+from .base import Moment, Record, State, TimedText
+
+
+class MemoryRecord(TimedText):
+    """A memory.
+
+    Attributes:
+        sources: The latest turns that said it.
+        explicit: It was given to `remember` or `correct`, so it does not rest on a thread alone.
+        released: Someone took it out of quarantine, so it does not go back.
+    """
+
+    type = "memory"
+
+    kind: Kind = "fact"
+    status: MemoryStatus = "active"
+    confidence: float = Field(default=1.0, ge=0, le=1)
+    quote: str = ""
+    pinned: bool = False
+    mentions: int = 1
+    thread_ids: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+    replaces: tuple[str, ...] = ()
+    replaced_by: str | None = None
+    explicit: bool = False
+    released: bool = False
+
+    @property
+    def search_text(self) -> str:
+        return self.text
+
+    @property
+    def priority(self) -> str:
+        """The sort key for the profile, highest first; empty if it does not belong there."""
+        if self.status != "active" or not (self.pinned or self.kind in ("fact", "procedural")):
+            return ""
+        return f"{self.pinned:d}{self.kind == 'procedural':d}{min(self.mentions, 999):03}{self.order}"
+
+    def public(self) -> Memory:
+        return Memory(**{name: getattr(self, name) for name in Memory.__slots__})
+
+    def _indexed(self) -> dict[str, Any]:
+        terms = " ".join([*index_terms(self.text), *lookup_terms(self.text)])
+        return {"tag": self.status, "priority": self.priority, "at": self.at.timestamp(), "terms": terms}
+
+
+class ThreadRecord(Record):
+    """A thread: how far it has been learned, and its summary if it has one.
+
+    Attributes:
+        stale_at: When a sentence under the summary stops being visible, and the summary with it.
+        confidence: The lowest of the memories under it.
+        rebuild: The summary was dropped, and a new one is due.
+        topical: The thread was learned under a policy with topics.
+    """
+
+    type = "summary"
+
+    thread_id: str
+    at: Moment
+    turns: int = 0
+    passages: int = 0
+    text: str = ""
+    stale_at: Moment | None = None
+    confidence: float = 1.0
+    rebuild: bool = False
+    topical: bool = False
+
+    @property
+    def search_text(self) -> str:
+        return self.text
+
+    def dropped(self) -> "ThreadRecord":
+        return self.replace(text="", stale_at=None, confidence=1.0, rebuild=True, state=State.UNEMBEDDED)
+
+    def _indexed(self) -> dict[str, Any]:
+        return {"tag": self.id, "at": self.at.timestamp(), "terms": " ".join(index_terms(self.text))}
+
+
+def lookup_terms(text: str) -> list[str]:
+    """Index terms that find, among thousands of memories, those that `text` repeats or may contradict."""
+    return [f"{digest(gist(text))[:16]}k", *(f"{slot}k" for slot in slots(text))]

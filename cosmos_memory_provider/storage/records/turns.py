@@ -1,0 +1,79 @@
+"""Stored turns, and the marks on their words."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, Field
+
+from ...models import Role
+from ...stores.protocol import digest
+from ...text.index.terms import index_terms
+from ...text.sentences import Span
+from .base import Moment, State, TimedText, thread_key
+
+
+class Mark(BaseModel, extra="allow", frozen=True):
+    """A span of a part that states a `memory`, or that the screen held back. It is hidden from `until` on.
+
+    With `echo`, the span only repeats the memory, and is not its source.
+    """
+
+    start: int
+    end: int
+    memory: str | None = None
+    echo: bool = False
+    until: Moment | None = None
+    confidence: float = 1.0
+
+    @property
+    def span(self) -> Span:
+        return self.start, self.end
+
+
+class TurnPart(TimedText):
+    """A turn, or one part of a long one.
+
+    Attributes:
+        utc_offset: Of its speaker's clock, in minutes. It says which day "yesterday" was.
+        turn: The same for every part of a turn.
+        position: Its place among the thread's parts, once it is learned.
+        reply_to: For an assistant's turn, the `turn` that it answers.
+        rules: Until it is learned, where the recording app's policy differs from the default.
+        failure: Why it was set aside.
+    """
+
+    type = "turn"
+
+    thread_id: str
+    turn: str
+    part: int = 0
+    role: Role
+    author: str | None = None
+    utc_offset: int = Field(default=0, gt=-1440, lt=1440)
+    position: int | None = None
+    reply_to: str | None = None
+    marks: tuple[Mark, ...] = ()
+    rules: dict[str, Any] = Field(default_factory=dict)
+    failure: str = ""
+
+    @property
+    def search_text(self) -> str:
+        return f"{self.author}: {self.text}" if self.author and self.text else self.text
+
+    @property
+    def seq(self) -> str:
+        return f"{self.order}.{self.part:03}"
+
+    def with_text(self, text: str, marks: tuple[Mark, ...]) -> Self:
+        """This part after a deletion has cut it. Whatever was computed from the old text is dropped."""
+        state = State.RESTING if not text else State.UNEMBEDDED if self.state == State.READY else self.state
+        return self.replace(text=text, marks=marks, state=state)
+
+    def _indexed(self) -> dict[str, Any]:
+        marked = sorted({id_term(mark.memory) for mark in self.marks if mark.memory})
+        terms = " ".join([*index_terms(self.search_text), *marked])
+        return {"tag": thread_key(self.thread_id), "seq": self.seq, "at": self.at.timestamp(), "terms": terms}
+
+
+def id_term(memory_id: str) -> str:
+    """The index term of the parts that carry a memory. No word gives a term that ends in "k"."""
+    return f"{digest(memory_id)[:16]}k"
