@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import datetime
-from typing import Literal, Protocol, runtime_checkable
+from typing import Literal, Protocol, get_args, runtime_checkable
 
 from ._util import checks
 
-Role = Literal["user", "assistant"]
+Role = Literal["user", "assistant", "tool"]
 Kind = Literal["fact", "procedural", "episodic", "unclassified"]
-MemoryStatus = Literal["active", "superseded", "quarantined"]
+MemoryStatus = Literal["active", "superseded", "quarantined", "retracted"]
 SearchMode = Literal["hybrid", "vector", "keyword"]
 
 
@@ -25,7 +25,7 @@ class Turn:
     id: str | None = None
 
     def __post_init__(self) -> None:
-        checks.one_of("role", self.role, ("user", "assistant"))
+        checks.one_of("role", self.role, get_args(Role))
         checks.string("text", self.text)
         if self.at is not None:
             checks.moment("at", self.at)
@@ -50,6 +50,8 @@ class Memory:
     replaces: tuple[str, ...] = ()
     pinned: bool = False
     thread_ids: tuple[str, ...] = ()
+    source: Role = "user"
+    essential: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from datetime import tzinfo
 from typing import Any, Generic, Literal, TypeVar
 
 from agent_framework import AgentSession, Message, SessionContext
@@ -31,6 +32,7 @@ class Run:
         on_service: The model's service keeps the conversation.
         sent: Keys of the items that this service already has, and that need not be sent again.
         secret_asked: The agent's last reply asked for a password or the like, so the input may be one.
+        timezone: The user's, if the provider was told it.
     """
 
     user_id: str
@@ -41,6 +43,7 @@ class Run:
     sent: list[str]
     secret_asked: bool
     metadata: dict[str, Any] = field(repr=False)
+    timezone: tzinfo | None = None
 
 
 R = TypeVar("R", bound=Run)

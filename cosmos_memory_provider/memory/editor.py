@@ -49,8 +49,8 @@ class Editor:
             new_id = reconciler.add(draft)
             if new_id == old.id:  # the same statement, better put
                 reconciler.put(reconciler.memories[new_id].replace(text=draft.memory.text, state=State.UNEMBEDDED))
-            elif reconciler.memories[old.id].status != "superseded" and draft.memory.status == "active":
-                reconciler.supersede(old.id, new_id)
+            elif draft.memory.status == "active":
+                reconciler.supersede(old.id, new_id, correction=True)
             return new_id
 
         return await self._edit(user_id, "correct", edit, texts=[text], ids=[memory_id])
@@ -61,7 +61,9 @@ class Editor:
             if successor := reconciler.successor(memory):
                 reconciler.put(successor.replace(replaces=tuple(id for id in successor.replaces if id != memory.id)))
             released = memory.released or memory.status == "quarantined"
-            return reconciler.put(memory.replace(status="active", replaced_by=None, released=released)).id
+            return reconciler.put(
+                memory.replace(status="active", replaced_by=None, replaced_at=None, was_wrong=None, released=released)
+            ).id
 
         return await self._edit(user_id, "restore", edit, ids=[memory_id])
 

@@ -51,10 +51,16 @@ class Reconciler:
         self._gists[memory.id] = gist(memory.text)
         return memory
 
-    def supersede(self, old_id: str, new_id: str) -> None:
+    def supersede(self, old_id: str, new_id: str, *, correction: bool = False) -> None:
+        """Replace one memory with another. A `correction` says that the old one was never true."""
         old, new = self.memories[old_id], self.memories[new_id]
-        self.memories[old_id] = old.replace(status="superseded", replaced_by=new_id)
-        self.memories[new_id] = new.replace(replaces=(*new.replaces, old_id), pinned=new.pinned or old.pinned)
+        self.memories[old_id] = old.replace(
+            status="superseded", replaced_by=new_id, replaced_at=new.at, was_wrong=correction
+        )
+        new = new.replace(corrected_at=new.at) if correction else new
+        self.memories[new_id] = new.replace(
+            replaces=tuple(dict.fromkeys((*new.replaces, old_id))), pinned=new.pinned or old.pinned
+        )
 
     def successor(self, memory: MemoryRecord) -> MemoryRecord | None:
         return self.memories.get(memory.replaced_by or "")

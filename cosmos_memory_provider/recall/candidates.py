@@ -108,7 +108,11 @@ async def fetch(
     candidates = []
     for item in items.values():
         record = head if item.type == Head.type else transactions.db.record(item)
-        if isinstance(record, TurnPart | MemoryRecord | ThreadRecord) and (text := visibility.text(record)):
+        if (
+            isinstance(record, TurnPart | MemoryRecord | ThreadRecord)
+            and record.search_text
+            and (text := visibility.text(record))
+        ):
             terms = item.terms.split() if text == record.text.strip() else index_terms(text)
             candidates.append(Candidate(record, text, terms, found.similarity.get(item.id)))
     return Pool(visibility, candidates, found.frequencies, has_vectors)

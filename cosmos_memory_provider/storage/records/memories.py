@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from ...models import Kind, Memory, MemoryStatus
+from ...models import Kind, Memory, MemoryStatus, Role
 from ...stores.protocol import digest
 from ...text.index.slots import slots
 from ...text.index.statements import gist
@@ -19,6 +19,12 @@ class MemoryRecord(TimedText):
         sources: The latest turns that said it.
         explicit: It was given to `remember` or `correct`, so it does not rest on a thread alone.
         released: Someone took it out of quarantine, so it does not go back.
+        source: Whose turn holds its quote.
+        author: The name of who said it, if turns have authors, or of the tool that returned it.
+        essential: It must never drop out of the profile.
+        replaced_at: When the memory that replaced it was said.
+        was_wrong: It was replaced by a correction, so it was never true. Format 1 did not record this.
+        corrected_at: When it was given as a correction of an earlier memory.
     """
 
     type = "memory"
@@ -35,6 +41,12 @@ class MemoryRecord(TimedText):
     replaced_by: str | None = None
     explicit: bool = False
     released: bool = False
+    source: Role = "user"
+    author: str | None = None
+    essential: bool = False
+    replaced_at: Moment | None = None
+    was_wrong: bool | None = None
+    corrected_at: Moment | None = None
 
     @property
     def search_text(self) -> str:

@@ -57,6 +57,8 @@ class TurnPart(TimedText):
 
     @property
     def search_text(self) -> str:
+        if self.role == "tool":  # it is evidence for learning, and is never recalled
+            return ""
         return f"{self.author}: {self.text}" if self.author and self.text else self.text
 
     @property
