@@ -456,6 +456,24 @@ async def test_charges_match_the_published_figures(cosmos, database):
     assert [request.charge for request in cosmos.requests if request.kind != "meta"] == [5, 1, 35]
     assert float(container.client_connection.last_response_headers["x-ms-request-charge"]) == 35
 
+    cosmos.requests.clear()
+    await container.replace_item("plain", {"id": "plain", "pk": "ana"})
+    await container.upsert_item({"id": "plain", "pk": "ana"})
+    await container.patch_item("embedded", "ana", [{"op": "set", "path": "/n", "value": 1}])
+    assert [request.charge for request in cosmos.requests if request.kind != "meta"] == [10, 10, 70]
+
+
+async def test_a_vector_query_pays_for_its_candidates_and_not_only_for_what_it_returns(cosmos, database):
+    container = await database.create_container("wide", PartitionKey("/pk"), **policies(1536))
+    for number in range(100):
+        await container.create_item({"id": str(number), "pk": "ana", "embedding": [1] * 1536})
+    paid = []
+    for top in (10, 20):
+        sql = f"SELECT TOP {top} c.id FROM c ORDER BY VectorDistance(c.embedding, @v)"
+        await rows(container, sql, v=[1] * 1536)
+        paid.append(cosmos.requests[-1].charge)
+    assert 25 < paid[0] < 40 and paid[1] > 1.7 * paid[0]
+
 
 async def test_faults_strike_the_chosen_requests(cosmos, container):
     cosmos.fail(429, times=2, on="read", after=1)

@@ -1,12 +1,14 @@
 """A simple model of request units: good for comparing designs, not for predicting a bill.
 
 It is fitted to Microsoft's published figures: a 1 KB read costs 1 and a 1 KB write 5; an insert with 1,536 floats
-about 35 (65 with diskANN); a keyed top 10 on small data under 40. The slopes, and all that concerns queries, are
-assumptions. Full-text indexing, for which there is no figure, is free, and a replace costs what an insert does.
+about 35 (65 with diskANN); a replace twice an insert, and a patch no less; a keyed top 10 on small data under 40, for
+which the index lists five candidates a result. The slopes are assumptions. Indexes other than a vector's are free, and
+a sort costs nothing, although on the service one without a composite index can cost far more than its rows.
 """
 
 REFUSED = 1.0
 QUERY_PAGE = 2.5
+CANDIDATES_PER_RESULT = 5
 
 
 def read(size):
@@ -21,6 +23,16 @@ def write(item, policy):
         size -= 8 * len(vector)
         indexing += (60 if policy.vector_indexes.get(path) == "diskANN" else 30) * len(vector) / 1536
     return 5 * read(size) + indexing
+
+
+def replace(item, policy):
+    """A replace, a patch, or an upsert of an item that exists."""
+    return 2 * write(item, policy)
+
+
+def load(items):
+    """0.04 for each KB of the whole items that a query opens, vectors included, whatever it returns of them."""
+    return 0.04 * sum(item.size for item in items) / 1024
 
 
 def scan(rows, dimensions=0):

@@ -128,7 +128,8 @@ class Transaction:
         if not new:
             raise Refusal(f"The operation type {verb!r} is unknown.")
         self.changes[name] = new
-        return Reply(200 if old else 201, new.document, charges.write(new, self.container.policy), {"etag": new.etag})
+        charge = (charges.replace if old else charges.write)(new, self.container.policy)
+        return Reply(200 if old else 201, new.document, charge, {"etag": new.etag})
 
     def _item(self, body, old):
         container = self.container

@@ -111,10 +111,14 @@ class Query:
         paths = {node[2] for node in walk(self.select.where) if node[0] == "path"}
         paths -= {*policy.key_paths, *policy.full_text_paths}
         unindexed = 0 if all(map(policy.is_indexed, paths)) else len(items) - len(matches)
-        read = len(matches)
-        if self.limit is not None and not (self.by_vector or self.select.rank or self.is_aggregate):
-            read = min(read, (self.offset or 0) + self.limit)
-        return matches, charges.scan(read, self.dimensions) + charges.scan(unindexed)
+        read = opened = matches
+        if self.limit is not None and not self.is_aggregate:
+            wanted = (self.offset or 0) + self.limit
+            if self.by_vector or self.select.rank:
+                opened = matches[: charges.CANDIDATES_PER_RESULT * wanted]
+            else:
+                read = opened = matches[:wanted]
+        return matches, charges.scan(len(read), self.dimensions) + charges.scan(unindexed) + charges.load(opened)
 
     def run(self, items, skip=True):
         """The whole answer. With `skip` false, OFFSET is left to the client."""
