@@ -56,5 +56,7 @@ def user_turns(messages: Sequence[Message]) -> list[Turn]:
     return found
 
 
-def with_reply(said: Sequence[Turn], reply: str) -> list[Turn]:
-    return [*said, Turn("assistant", reply, id=f"{said[-1].id}-reply" if said else None)] if reply else list(said)
+def reply_turns(reply: str, asked: str | None) -> list[Turn]:
+    """The reply as a turn, without any block that it repeats. `asked` is the id of the user's turn."""
+    text = without_blocks(reply).strip()
+    return [Turn("assistant", text, id=asked and f"{asked}-reply")] if text else []

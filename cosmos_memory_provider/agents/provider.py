@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
+from datetime import tzinfo
 from functools import partial
 from typing import Any, Literal, NoReturn, Self
 
@@ -25,9 +26,10 @@ from ..guards.apply import masked_dialogue
 from ..models import Turn
 from ..storage.outbox import Writing
 from ..stores.cosmos.settings import CosmosSettings
-from . import messages, preview_arguments
+from . import messages, preview_arguments, settings, tool_results
 from .recalling import recall_for
 from .runs import Run, Runs, output
+from .settings import PerSession
 from .tools import MemoryTools, forgotten_by, without_forget_request
 from .users import STATE_KEY, UserId
 
@@ -59,6 +61,8 @@ class CosmosMemoryContextProvider(ContextProvider):
         on_missing_user: "skip" lets guests run without memory.
         read_only: Recall, but record nothing. For sub-agents, whose "user" is another model.
         tools: Give the agent tools to search, remember and forget. Forgetting needs approval.
+        timezone: The user's, so that "tomorrow" is their tomorrow: an IANA name or a tzinfo, or a function.
+        record_tools: Names of the tools whose results are recorded, and may be learned from.
         top_k: The most items in a run's block, beside standing instructions and pinned memories.
         min_confidence: As in `Policy`. With a bank, it can only raise the bank's own.
         memory_types: Recall only memories of these kinds: "fact", "procedural", "episodic".
@@ -76,6 +80,8 @@ class CosmosMemoryContextProvider(ContextProvider):
         on_missing_user: Literal["raise", "skip"] = "raise",
         read_only: bool = False,
         tools: bool = False,
+        timezone: PerSession[str | tzinfo | None] = None,
+        record_tools: Sequence[str] = (),
         cosmos_endpoint: str | None = None,
         cosmos_database: str | None = None,
         foundry_endpoint: str | None = None,
@@ -95,6 +101,8 @@ class CosmosMemoryContextProvider(ContextProvider):
             memory_client=memory_client, processor_config=processor_config, prompts_dir=prompts_dir
         )
         super().__init__(checks.identifier("source_id", source_id))
+        self._timezone = timezone if callable(timezone) else settings.zone(timezone)
+        self._record_tools = tool_results.checked_names(record_tools)
         connection = {
             "cosmos_endpoint": cosmos_endpoint,
             "cosmos_database": cosmos_database,
@@ -141,7 +149,8 @@ class CosmosMemoryContextProvider(ContextProvider):
         run = await self._runs.start(session, context, state)
         if not run.user_id:
             return
-        run.said = messages.user_turns(context.input_messages) if self._opens_loop(context) else []
+        run.timezone = settings.zone(await settings.value_for(session, self._timezone))
+        run.said = self._dated(run, messages.user_turns(context.input_messages) if self._opens_loop(context) else [])
         context.extend_middleware(self.source_id, run)
         if self._tools:
             draft = self._engine.recorder.draft
@@ -167,8 +176,15 @@ class CosmosMemoryContextProvider(ContextProvider):
         reply = "" if run.cut_short else messages.reply_text(output(context))
         if forgotten := forgotten_by(output(context)):
             await self._engine.outbox.write(partial(self._store_without_forget_request, run, forgotten))
-        elif turns := messages.with_reply(run.said, reply):
+            return
+        asked = run.said[-1].id if run.said else None
+        answers = [*tool_results.tool_turns(context, self._record_tools, asked), *messages.reply_turns(reply, asked)]
+        if turns := [*run.said, *self._dated(run, answers)]:
             await self._engine.outbox.write(self._storing(run, turns))
+
+    def _dated(self, run: _Run, turns: Sequence[Turn]) -> list[Turn]:
+        now = self._engine.db.now().astimezone(run.timezone) if run.timezone else None
+        return [replace(turn, at=now) for turn in turns]
 
     def _storing(self, run: _Run, turns: Sequence[Turn]) -> Writing:
         """Return the write that stores `turns`. They are masked and dated now, even if the write is queued."""

@@ -1,17 +1,17 @@
 """The one rule by which every provider finds whose run it is."""
 
-import inspect
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 
 from agent_framework import AgentSession
 
 from .._util import checks
 from ..errors import MissingUserError
 from ..stores.protocol import digest
+from .settings import PerSession, value_for
 
 STATE_KEY = "cosmos_memory"
 
-UserId = str | Callable[[AgentSession], str | Awaitable[str | None] | None] | None
+UserId = PerSession[str | None]
 
 
 class Users:
@@ -27,8 +27,7 @@ class Users:
 
     async def find(self, session: AgentSession) -> str | None:
         """None for a guest. Ids that differ, or that are not ids at all, raise `MissingUserError`."""
-        given = self._user_id(session) if callable(self._user_id) else self._user_id
-        given = await given if inspect.isawaitable(given) else given
+        given = await value_for(session, self._user_id)
         stated = self._stated(session, "user_id")
         # A function that finds no one has the last word, or a guest could claim an id through the state.
         ids = stated if self._user_id is None else [given, *stated] if given not in (None, "") else []

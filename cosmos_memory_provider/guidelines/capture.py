@@ -56,10 +56,12 @@ def steps_in(messages: Sequence[Message]) -> list[Step]:
         if content.type == "function_call" and content.call_id not in unanswered:
             unanswered[content.call_id] = len(steps)
             tool = "".join(filter(str.isprintable, content.name or ""))[:100]
-            steps.append(Step(tool=tool, arguments=_text(content.arguments)))
+            steps.append(Step(tool=tool, arguments=as_text(content.arguments)))
         elif content.type == "function_result" and (at := unanswered.pop(content.call_id, None)) is not None:
             # Of a failure the model saw only "Error: Function failed." The cause is what there is to learn from.
-            outcome = {"error": _text(content.exception)} if content.exception else {"result": _text(content.result)}
+            outcome = (
+                {"error": as_text(content.exception)} if content.exception else {"result": as_text(content.result)}
+            )
             steps[at] = steps[at].model_copy(update=outcome)
     return steps
 
@@ -74,7 +76,8 @@ def _contents(messages: Sequence[Message]) -> Iterator[Content]:
             yield getattr(content, "function_call", None) or content  # an approval wraps its call
 
 
-def _text(value: object) -> str:
+def as_text(value: object) -> str:
+    """Return a tool's arguments or result as text."""
     if isinstance(value, str):
         # Escapes such as \u00e9 would hide words from the mask, from `forget` and from the scrubbing.
         with suppress(ValueError, RecursionError):
