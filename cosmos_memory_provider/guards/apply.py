@@ -9,7 +9,7 @@ from ..text.sentences import Span
 from . import screen, secrets
 
 _CONTROLS = re.compile("[\x00-\x08\x0e-\x1b\x7f\ud800-\udfff]")
-_WORD = re.compile(r"[A-Za-z0-9][!-~]{2,}[A-Za-z0-9]")
+_WORD = re.compile(r"[A-Za-z0-9][!#-&*+\--:?-Z^_a-z~]{2,}[A-Za-z0-9]")  # stops at quotes, brackets and "="
 
 
 def masked(text: str, policy: Policy) -> str:
@@ -36,17 +36,19 @@ class Dialogue:
         if policy.mask:
             return [masked(text, policy) for text in texts]
         results: list[str] = []
-        given = set(self.given)
+        given, lasting = set(self.given), set(self.given)
         for text in texts:
             result = masked(secrets.mask_answer(text) if self.secret_asked else text, policy)
             found = set(_WORD.findall(text)) - set(_WORD.findall(result)) if result != text else set()
-            given.update(map(hash, found))
-            # Later calls do not mask a plain word or number, as it may then be used in its ordinary sense.
-            self.given |= {hash(word) for word in found if not (word.isalpha() or word.isdigit())}
+            # A plain word or number has an ordinary sense too. It is masked again only in this call, and not if it
+            # came from a pasted file, where "password: admin" is common.
+            lasting.update(hash(word) for word in found if not (word.isalpha() or word.isdigit()))
+            given.update(hash(word) for word in found if hash(word) in lasting or "\n" not in text)
             results.append(
                 _WORD.sub(lambda w: "[secret]" if hash(w[0]) in given else w[0], result) if given else result
             )
             self.secret_asked = secrets.asks_for_secret(text)
+        self.given = frozenset(lasting)
         return results
 
 

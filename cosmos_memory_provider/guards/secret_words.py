@@ -24,30 +24,48 @@ OTHER_NUMBERS = (
 )
 
 UNITS = r"(?:char|digit|letter|word|bit|byte|day|week|month|year|time|minute|hour|dollar|yen)s?\b|[文桁日回年個円]"
-PLACEHOLDER = re.compile(
-    r"[*•]{3,}(?![\w*])|<[\w -]{1,40}>|\$\{|\{\{|\$[A-Z_]{3,40}\b(?![a-z\d])|os\.|process\.env"
-    r"|[a-z_.]{3,40}\(|(?:None|null|str|string|true|false)\b|https?://|~?/[a-z.]{2,20}/"
+PLACEHOLDER = re.compile(any_of(_LISTS["placeholders"]), re.IGNORECASE)
+
+# A name in code is made of words. Its digits, if any, belong to a well-known term.
+_NAME = r"(?:(?i:base64|b64|sha\d{1,3}|uuid\d|oauth2|auth0|boto3|md5|utf8|neo4j|_s3|_v\d)|[A-Za-z_]){1,60}+"
+REFERENCE = re.compile(rf"(?:[$@:&~]|\*\*?)?{_NAME}(?:(?:\??\.|->|::){_NAME}){{0,8}}+(?![\w@#$%^*~-]|[!&+=./]\w)")
+NAME_PARTS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+NAME_ENDINGS = frozenset(_LISTS["name_endings"].split())
+CODE_AFTER = re.compile(r"!?\((?:[\s)\"'*&{\[]|$|[A-Za-z_]{2})|\[[\w\"':]|<[A-Za-z&]|:\s| (?:[=|+?{]|&&)|,\r?(?:\n|$)")
+CODE_BEFORE = re.compile(
+    r"(?:\w\(|\{)(?:[^)}\n\"']|\"[^\"\n]*\"|'[^'\n]*')*+$"  # in brackets, and not in a string
+    r"|(?:\b(?:self|this|const|let|var|val|final|String)[. ]|->|[$@])\w*$"
 )
 EVERYDAY_SHAPES = re.compile(
     r"\d+-[a-z]+|\d{4}-\d\d-\d\d|\d+(?:st|nd|rd|th|[ap]m)|[a-z]+-(?:to|of|in|and)-[a-z]+|[\w.+-]{1,64}+@[\w-]++\.[a-z.]+"
-    r"|(?i:1password|lastpass|keepass(?:xc)?|icloud|iphone|ipad|github|paypal|linkedin|oauth2?|base64|(?:sha|aes)-?256)"
+    r"|(?i:1password|lastpass|keepass(?:xc)?|icloud|iphone|ipad|github|paypal|linkedin|oauth2?|base64|(?:sha|aes)-?256"
+    r"|argon2(?:id?|d)?|ed25519|(?:office|microsoft|windows|win|ubuntu|python|iphone|route)\d{1,3})"
 )
 
 GRAMMAR = frozenset(_LISTS["grammar"].split())
 TALK = frozenset(_LISTS["talk"].split())
 TALK_ENDINGS = re.compile(r"(?:..[^e]ed|...ing|...ly|[ai]ble|less|ful|ous|ive|ory)$")
 TALK_JA = re.compile(any_of(_LISTS["talk_ja"]))
-DATA_KEY = re.compile(r"(?:partition|foreign|cache|sort|row|idempotency|public|object|issue)[ _-]?$", re.IGNORECASE)
+OTHER_SENSE = re.compile(
+    r"(?:partition|foreign|cache|sort|row|idempotency|public|publishable|object|issue|s3|host|next|page|continuation"
+    r"|[be]os|pad|design|gpio|led|boarding|bus|day|season|first|second|render|ファイル|外部|主)[ _-]?$",
+    re.IGNORECASE,
+)
+RANDOM = re.compile(r"(?=[a-z+/]{0,40}\d)(?=[\d+/]{0,40}[a-z])[a-z\d+]{16}|(?-i:(?:[A-Z\d]{4,5}-){3})", re.IGNORECASE)
 CHANGED = re.compile(r"\b(?:chang|set|reset|updat|switch)", re.IGNORECASE)
 
 # "Your password" is asked for; "your password policy" is not.
 AFTER_A_REQUEST = re.compile(
     rf"\s?(?:$|[\n?.,:;!()]|[でだにと]|(?:{any_of(_LISTS['after_a_request'])})\b)", re.IGNORECASE
 )
-WARNING = re.compile(r"\b(?:never|not|don't|won't)\b", re.IGNORECASE)
+NO_REQUEST = re.compile(
+    r"\b(?:never|not|don't|won't|how|where|why|when|should|an?(?! new)|(?<!can )(?<!may )(?<!could )(?:i|we) (?!need)"
+    r"|you(?:'ll| will)? (?:need|have|get))\b",
+    re.IGNORECASE,
+)
 BARE_ANSWER = re.compile(
     r"\s{0,4}(?:(?:sure|ok|okay|yes|yeah|oh|um|はい|ええと)[,.!、。] ?)?"
-    r"(?:i think )?(?:it's |it is |its |that's |try |use )?"
+    r"(?:i think )?(?:it's |it is |its |that's |try |use |make it )?"
     r"[\"'`「]?([^\W\d_][\w'-]{1,60}?(?: [\w'-]{1,20}){0,23}?)[\"'`」]?(?:です|だよ)?(?:[.,!。、\n]|\s{0,4}$)",
     re.IGNORECASE,
 )

@@ -1,10 +1,17 @@
 import re
 
 import pytest
+from agent_framework import Agent
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks import masking
+from benchmarks.common import DATA
+from cosmos_memory_provider import CosmosMemoryContextProvider, DurableHistoryProvider
 from cosmos_memory_provider.guards.secrets import asks_for_secret, mask, mask_answer
+
+from ..fakes import ScriptedClient
+from ..talk import session_of
 
 # Keys are put together here so that no scanner takes this file for a leak.
 FILLER = "a1B2c3D4e5" * 9
@@ -61,8 +68,27 @@ SECRETS = [
     "Server=db;User Id=ana;Password=«tiger»;Encrypt=true",
     f"AccountEndpoint=https://shop.example.com:443/;AccountKey=«{FILLER[:86]}==»;",
     f"https://example.com/hook?token=«{FILLER[:20]}»&page=2",
+    'password: str = "«tiger»"',
+    'connect("host=db password=«tiger»", user=user)',
+    "DB_PASSWORD=«SuperSecret»",
+    'password = "«my_secret_password»"',
+    "My password is «MonkeyKey».",
+    "my password is «hunter2»... I think",
+    "My password, the old one, was «Elm#2031».",
 ]
 ORDINARY = [
+    "api_key = settings.openai_key",
+    "connect(password=password, host=host)",
+    "login(user, password=typed)",
+    "password: SecretStr",
+    "self.password = chosen",
+    "token = base64.b16encode(raw)",
+    "def sign(access_key, secret_key, token=None):",
+    "password: ${{ secrets.DB }}",
+    "postgres://ana:${PW}@db/shop",
+    "API_KEY=your-key-here",
+    "The primary key is uuid7.",
+    "The GPIO pin is 1017.",
     "My password is too weak.",
     "My password is expired.",
     "My password is wrong, apparently.",
@@ -153,6 +179,10 @@ def test_a_secret_is_found_after_a_long_hostile_text(unit):
         ("Never share your password.", False),
         ("What is the key to good bread?", False),
         ("What is your order number?", False),
+        ("primary key is uuid7", False),
+        ("Password is required.", False),
+        ("How do I get the API key?", False),
+        ("I have a password for that.", False),
         ("パスワードをお忘れですか？", False),
         ("パスワードは誰にも教えないでください。", False),
     ],
@@ -172,6 +202,9 @@ def test_a_question_that_asks_for_a_secret_is_recognised(question, asks):
         "«さくらもち»です。",
         "I forgot it.",
         "No.",
+        "Understood.",
+        "Splendid!",
+        "Give me 5 minutes.",
         "I'd rather not say.",
         "忘れました。",
     ],
@@ -179,3 +212,35 @@ def test_a_question_that_asks_for_a_secret_is_recognised(question, asks):
 def test_a_bare_answer_is_masked_unless_it_declines(marked):
     assert mask_answer(unmarked(marked)) == masked(marked)
     assert mask_answer(masked(marked)) == masked(marked)
+
+
+async def test_an_agent_is_handed_its_history_with_the_code_and_without_the_secret(bank):
+    marked = [
+        "api_key = settings.openai_key\nconnect(password=password)\npassword: SecretStr",
+        "Pass `password=config.db_password` there.",
+        "primary key is uuid7",
+        "Understood.",
+        'It fails with connect(password="«Otter77x»")',
+        "Is «Otter77x» still valid?",
+    ]
+    client = ScriptedClient(*map(unmarked, marked[1::2]), "Bye.")
+    for said in [*marked[::2], "Thanks."]:
+        agent = Agent(client, context_providers=[DurableHistoryProvider(bank), CosmosMemoryContextProvider(bank=bank)])
+        await agent.run(unmarked(said), session=session_of("ines", "s1"))
+    handed = [message.text for message in client.requests[-1]]
+    assert [text for text in handed if text in map(masked, marked)] == list(map(masked, marked))
+    assert "Otter77x" not in "".join(handed)
+
+
+def test_the_development_set_meets_the_targets():
+    results = masking.run(masking.read(DATA / "masking-dev.jsonl"))
+    assert results["secrets"]["percent"] >= 95
+    assert results["other_lines"]["percent"] < 1
+
+
+def test_the_benchmark_counts_a_partly_masked_secret_and_a_changed_line():
+    text = "password: abc12345 leftover\nMy PIN is 4821.\n\nHello."
+    assert masking.run([{"turns": [{"role": "user", "text": text}], "secrets": ["abc12345 leftover"]}]) == {
+        "secrets": {"all": 1, "masked": 0, "percent": 0},
+        "other_lines": {"all": 2, "changed": 1, "percent": 50},
+    }
