@@ -5,6 +5,8 @@ with each turn learned before the next. Every request that the double sees is co
 account until all is learned. Tokens are estimated at four characters each, and request units by the double's model.
 """
 
+from collections import Counter
+
 from .common import progress, report
 from .contest import PREVIEW, STAND_INS, contestants, options, perform, usage
 from .script import FACTS
@@ -12,9 +14,24 @@ from .script import FACTS
 CURRENT = {fact.text for fact in FACTS} - {fact.replaces for fact in FACTS}
 
 
+def request_units(requests):
+    """By kind of request. A batch's are split by operation and type of item, as the double charged them."""
+    spent = Counter()
+    for request in requests:
+        if request.steps:
+            for name, charge in request.steps:
+                spent[name] += charge
+        elif request.kind == "query":
+            spent["vector query" if b"VectorDistance" in request.raw else "other query"] += request.charge
+        else:
+            spent[request.kind] += request.charge
+    return {name: round(units) for name, units in spent.most_common() if units}
+
+
 def measure(command, *, paced):
     played, requests = perform(command, paced=paced)
     return usage(played["chats"], played["embeddings"], requests) | {
+        "request_units_by_kind": request_units(requests),
         "requests_to_set_up": sum(request.started < played["runs"][0][0] for request in requests),
         "recalled_tokens": played["recalled_tokens"],
         "facts_kept": len(CURRENT.intersection(played["memories"])),

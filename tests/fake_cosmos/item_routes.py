@@ -129,7 +129,7 @@ class ItemRequest:
         operations = self.request.json(list)
         if not 1 <= len(operations) <= 100 or not all(type(operation) is dict for operation in operations):
             raise Refusal("A batch takes 1 to 100 operations.")
-        transaction, results = Transaction(self.container, self.key, self.lsn), []
+        transaction, results, steps = Transaction(self.container, self.key, self.lsn), [], []
         for index, operation in enumerate(operations):
             try:
                 reply = transaction.apply(operation)
@@ -143,7 +143,10 @@ class ItemRequest:
             if reply.body and not self._minimal(operation["operationType"]):
                 result["resourceBody"] = reply.body
             results.append(result)
+            name = f"{operation['operationType'].lower()} {(reply.body or {}).get('type', 'item')}"
+            steps.append((name, result["requestCharge"]))
         transaction.commit()
+        self.request.steps = steps
         return Reply(200, results, sum(result["requestCharge"] for result in results))
 
     def _compile(self, body):

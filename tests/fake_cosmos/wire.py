@@ -46,6 +46,7 @@ class Request:
     ended: float | None = None
     status: int | None = None
     charge: float = 0.0
+    steps: list = field(default_factory=list)  # of a batch that committed: ("patch head", its charge), and so on
 
     @cached_property
     def segments(self):
