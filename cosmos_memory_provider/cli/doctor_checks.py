@@ -5,7 +5,7 @@ import os
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -17,9 +17,10 @@ from ..errors import ConfigurationError, MemoryProviderError, StoreError, causes
 from ..extractors.chat import ChatExtractor
 from ..models import Batch, Turn
 from ..storage.records import FORMAT
-from ..stores.cosmos import CosmosStore
+from ..stores.cosmos import CosmosStore, charges
+from ..stores.cosmos.container import SORTED, indexed_sorts, vector_size
 from ..stores.cosmos.inspection import connected, shortfalls
-from ..stores.cosmos.probes import Probes
+from ..stores.cosmos.probes import Behaviour, Probes
 from ..stores.protocol import Conflict, Partition, Store
 from ..text.framing import CLOSING, OPENING
 from ..text.grounding import find_quote
@@ -39,6 +40,12 @@ class Finding:
     result: Literal["ok", "warn", "fail", "skip"]
     detail: str
     fix: str = ""
+    service_said: str = ""
+
+    def quoting(self, error: BaseException | None) -> "Finding":
+        """Add the service's whole message. Logs leave it out, but `doctor` sends only made-up text."""
+        said = (str(cause) for cause in causes(error) if isinstance(getattr(cause, "status_code", None), int))
+        return replace(self, service_said=" ".join(next(said, "").split()))
 
 
 class Doctor:
@@ -81,7 +88,7 @@ class Doctor:
                 stack.push_async_callback(store.close)
                 about = await store.read(Partition.of("store", "", ""), ["about"])
             except (MemoryProviderError, ValueError) as error:
-                yield _unopened(error)
+                yield _unopened(error).quoting(error)
                 return
             self._about = about[0].body if about else {}
             if self._about.get("format", FORMAT) > FORMAT:
@@ -106,7 +113,7 @@ class Doctor:
             async with asyncio.timeout(MODEL_SECONDS):
                 [answer] = await embedder.get_embeddings(["memory"])
         except Exception as error:  # noqa: BLE001  # whatever went wrong is the finding
-            yield _model_failed(name, "EMBEDDING_MODEL", error)
+            yield _model_failed(name, "EMBEDDING_MODEL", error).quoting(error)
             return
         model, size = str(answer.model or getattr(embedder, "model", "")), len(answer.vector)
         yield Finding(name, "ok", f"{model} gives vectors of {size} dimensions")
@@ -135,7 +142,7 @@ class Doctor:
                 async with asyncio.timeout(MODEL_SECONDS):
                     finding = await ask(client)
             except Exception as error:  # noqa: BLE001  # whatever went wrong is the finding
-                finding = _model_failed(name, "CHAT_MODEL", error)
+                finding = _model_failed(name, "CHAT_MODEL", error).quoting(error)
             yield finding
 
 
@@ -178,24 +185,44 @@ async def _container(store: CosmosStore) -> AsyncIterator[Finding]:
                 yield Finding("container", "fail", "; ".join(faults), fix)
             else:
                 yield Finding("container", "ok", "its key, time to live, indexes and search policies are ours")
+            if indexed_sorts(connection.properties) != set(SORTED):
+                fix = (
+                    "Run `azd provision`, or add the compositeIndexes of infra/modules/container.bicep. No data moves."
+                )
+                yield Finding("sorting", "warn", "without composite indexes, sorts cost more as users are added", fix)
             probes = Probes(connection)
             await probes.plant()
             yield Finding("roles", "ok", "this identity may read and write items")
             try:
-                for name, claim, holds, fix, vital in probes.behaviours():
-                    try:
-                        fault = "" if await holds() else "It gave another answer."
-                    except (StoreError, Conflict) as error:
-                        fault = str(error) or "It reported a conflict."
-                    if fault:
-                        yield Finding(name, "fail" if vital else "warn", f"expected that {claim}. {fault}", fix)
-                    else:
-                        yield Finding(name, "ok", claim)
+                for behaviour in probes.behaviours():
+                    yield await _tried(behaviour)
             finally:
                 with suppress(StoreError, Conflict):  # they expire by themselves
                     await probes.remove()
+            yield await _charges(store, vector_size(connection.properties))
     except StoreError as error:
-        yield _forbidden("write items") if http_status(error) == 403 else _unopened(error)
+        yield (_forbidden("write items") if http_status(error) == 403 else _unopened(error)).quoting(error)
+
+
+async def _tried(behaviour: Behaviour) -> Finding:
+    name, claim, holds, fix, vital = behaviour
+    error = None
+    try:
+        if await holds():
+            return Finding(name, "ok", claim)
+        fault = "It gave another answer."
+    except (StoreError, Conflict) as raised:
+        error, fault = raised, str(raised) or "It reported a conflict."
+    return Finding(name, "fail" if vital else "warn", f"expected that {claim}. {fault}", fix).quoting(error)
+
+
+async def _charges(store: Store, dimensions: int) -> Finding:
+    try:
+        write, recall = await charges.measure(store, dimensions)
+    except (StoreError, Conflict) as error:
+        return Finding("charges", "skip", f"they could not be measured. {error}").quoting(error)
+    detail = f"{write:.1f} request units to store a turn with its vector, {recall:.1f} to recall among {charges.ITEMS}"
+    return Finding("charges", "ok", detail)
 
 
 async def _blobs(store: Store) -> Finding:

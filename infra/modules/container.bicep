@@ -32,7 +32,12 @@ resource container 'Microsoft.DocumentDB/databaseAccounts/sqlDatabases/container
           { path: '/priority/?' }
           { path: '/at/?' }
         ]
-        excludedPaths: [{ path: '/*' }]
+        excludedPaths: [{ path: '/*' }, { path: '/embedding/*' }]
+        compositeIndexes: [
+          [{ path: '/pk', order: 'ascending' }, { path: '/seq', order: 'ascending' }]
+          [{ path: '/pk', order: 'ascending' }, { path: '/priority', order: 'ascending' }]
+          [{ path: '/pk', order: 'ascending' }, { path: '/at', order: 'ascending' }]
+        ]
         vectorIndexes: [{ path: '/embedding', type: 'quantizedFlat' }]
         fullTextIndexes: [{ path: '/terms' }]
       }

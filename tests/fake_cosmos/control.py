@@ -9,7 +9,7 @@ POST /_control            a JSON object, applied in order, with any of:
 
 from .wire import Refusal, Reply
 
-SWITCHES = ("stale_reads", "short_pages", "full_text", "partition_delete")
+SWITCHES = ("stale_reads", "short_pages", "full_text", "batch_conditions", "partition_delete")
 
 
 def answer(cosmos, request, query):

@@ -131,6 +131,10 @@ class ItemRequest:
             raise Refusal("A batch takes 1 to 100 operations.")
         transaction, results, steps = Transaction(self.container, self.key, self.lsn), [], []
         for index, operation in enumerate(operations):
+            if not self.settings.batch_conditions:
+                operation.pop("ifMatch", None)
+                if operation.get("operationType") == "Patch":
+                    operation["resourceBody"].pop("condition", None)
             try:
                 reply = transaction.apply(operation)
             except Refusal as refusal:

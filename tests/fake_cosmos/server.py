@@ -5,6 +5,7 @@ import base64
 import ssl
 import threading
 import time
+import uuid
 from collections import Counter
 from concurrent.futures import Future
 
@@ -33,6 +34,7 @@ class FakeCosmos:
             token they miss the partition's last write. Writes always see, and return the token of, the latest state.
         short_pages: Queries answer in short and empty pages, starting with an empty one.
         full_text: When false, the full-text functions are refused with 400, as by an emulator.
+        batch_conditions: When false, a batch ignores its etags and patch conditions, as an emulator has.
         partition_delete: Whether the account has the capability to delete by partition key.
     """
 
@@ -46,6 +48,7 @@ class FakeCosmos:
         self.stale_reads = False
         self.short_pages = False
         self.full_text = True
+        self.batch_conditions = True
         self.partition_delete = False
         self._account = Account(self)
         self._faults = []
@@ -172,7 +175,7 @@ class FakeCosmos:
 
 
 def _response(reply):
-    headers = reply.headers | {"x-ms-request-charge": f"{reply.charge:.2f}"}
+    headers = reply.headers | {"x-ms-request-charge": f"{reply.charge:.2f}", "x-ms-activity-id": str(uuid.uuid4())}
     body = None if reply.body is None else dumps(reply.body).encode()
     return web.Response(status=reply.status, body=body, headers=headers, content_type="application/json")
 

@@ -40,3 +40,5 @@ def _show(finding: Finding) -> None:
     say(f"{finding.result.replace('fail', 'FAIL'):<6}{finding.check:<17}{finding.detail}")
     if finding.fix:
         say(f"{'':<23}{finding.fix}")
+    if finding.service_said:
+        say(f"{'':<23}The service said: {finding.service_said}")

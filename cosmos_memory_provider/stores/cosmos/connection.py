@@ -1,6 +1,7 @@
 """The SDK's client, with what it leaves to us: deadlines, session tokens after a batch, and some retries."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -9,15 +10,18 @@ from azure.core.credentials import TokenCredential
 from azure.core.credentials_async import AsyncTokenCredential
 from azure.core.exceptions import AzureError, ClientAuthenticationError
 from azure.cosmos import PartitionKey
-from azure.cosmos.aio import ContainerProxy, CosmosClient
+from azure.cosmos.aio import ContainerProxy, CosmosClient, DatabaseProxy
 from azure.cosmos.exceptions import CosmosBatchOperationError, CosmosResourceExistsError, CosmosResourceNotFoundError
 
 from ..._util import retry, telemetry
 from ..._util.lru import Lru
-from ...errors import ConfigurationError, StoreError, describe, http_status
+from ...errors import ConfigurationError, StoreError, causes, describe, http_status
 from ..protocol import Conflict, Partition, Write
 from . import container, documents
 from .queries import Query
+from .refusals import Refusals, is_refusal
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Credential = str | TokenCredential | AsyncTokenCredential
@@ -26,6 +30,7 @@ REQUEST_SECONDS = 15.0
 SIGN_IN_SECONDS = 60.0
 _ATTEMPTS = 5
 _REPLICA_BEHIND = 1002
+_PARTITION_FULL = 1014
 _ADVICE = {
     401: "Check the key or credential.",
     403: "Give this identity the Cosmos DB Built-in Data Contributor role, and check the account's firewall.",
@@ -38,6 +43,8 @@ class Connection:
 
     def __init__(self, client: CosmosClient, proxy: ContainerProxy, properties: Mapping[str, Any]) -> None:
         self.properties = properties
+        self.refusals = Refusals()
+        self._indexed_sorts = container.indexed_sorts(properties)
         self._client, self._container = client, proxy
         self._closed = False
         # The SDK does not track the session token of a batch, so without these we could miss our own writes.
@@ -85,20 +92,45 @@ class Connection:
                 self._note(partition, error.headers)
                 return None
 
-        return await _send(request)
+        return await self._in_session(partition, request)
 
     async def query(self, query: Query, partition: Partition) -> list[dict[str, Any]]:
+        """Run a query within one partition. A sort uses its composite index, if the container has that."""
+        name = f"indexed {query.sorted_by}"
+        if query.sorted_by not in self._indexed_sorts or self.refusals.is_paused(name):
+            return await self._rows(query.text, query, partition)
+        try:
+            rows = await self._rows(query.indexed_text, query, partition)
+        except StoreError as error:
+            if not is_refusal(error):
+                raise
+            # The policy lists a new index before it is built. If this fails too, the sort was not the cause.
+            rows = await self._rows(query.text, query, partition)
+            self.refusals.refused(name, error)
+        else:
+            self.refusals.accepted(name)
+        return rows
+
+    async def _rows(self, text: str, query: Query, partition: Partition) -> list[dict[str, Any]]:
         scope: dict[str, Any] = (
             {"partition_key": partition.key} if query.partition else {"full_text_score_scope": "Local"}
         )
 
         async def request() -> list[dict[str, Any]]:
             rows = self._container.query_items(
-                query.text, parameters=query.parameters, max_item_count=1000, **scope, **self._session(partition)
+                text, parameters=query.parameters, max_item_count=1000, **scope, **self._session(partition)
             )
             return [row async for row in rows]
 
-        return await _send(request)
+        return await self._in_session(partition, request)
+
+    async def _in_session(self, partition: Partition, request: Callable[[], Awaitable[T]]) -> T:
+        try:
+            return await _send(request)
+        except StoreError as error:
+            if substatus(error) == _REPLICA_BEHIND:  # no replica will reach a token of a container that was replaced
+                self._tokens.pop(partition.key, None)
+            raise
 
     async def across_partitions(self, query: Query) -> AsyncIterator[dict[str, Any]]:
         """Yield the rows of a query across partitions. Each page is a request with a deadline of its own."""
@@ -179,31 +211,40 @@ async def _send(request: Callable[[], Awaitable[T]], seconds: float = REQUEST_SE
     except ClientAuthenticationError as error:
         raise StoreError("Could not sign in to Cosmos DB. Run `az login`, or pass a credential.") from error
     except AzureError as error:
-        raise StoreError(
-            f"Cosmos DB failed: {describe(error)}. {_ADVICE.get(http_status(error) or 0, '')}".strip()
-        ) from error
+        advice = _ADVICE.get(http_status(error) or 0, "")
+        if substatus(error) == _PARTITION_FULL:
+            advice = "One user's memory has reached 20 GB. Erase some of it, and give each person a user id."
+        raise StoreError(f"Cosmos DB failed: {_identify(error)}. {advice}".strip()) from error
+
+
+def substatus(error: BaseException) -> int | None:
+    return next(filter(None, (getattr(cause, "sub_status", None) for cause in causes(error))), None)
+
+
+def _identify(error: AzureError) -> str:
+    """Name an error as Azure's support would want it. Its message is left out, as it may quote a user."""
+    if not (status := http_status(error)):
+        return describe(error)
+    details = {
+        "HTTP": status,
+        "code": getattr(getattr(error, "error", None), "code", None),
+        "substatus": substatus(error),
+        "activity id": (getattr(error, "headers", None) or {}).get("x-ms-activity-id"),
+    }
+    return ", ".join(f"{name} {value}" for name, value in details.items() if value)
 
 
 def _ours_to_retry(error: AzureError) -> bool:
     status = http_status(error)
     throttled_in_batch = status == 429 and isinstance(error, CosmosBatchOperationError)
-    return status == 449 or throttled_in_batch or getattr(error, "sub_status", None) == _REPLICA_BEHIND
+    return status == 449 or throttled_in_batch or substatus(error) == _REPLICA_BEHIND
 
 
-async def _create(client: CosmosClient, database: str, definition: Mapping[str, Any]) -> None:
-    # Another process may be creating either at the same moment.
+async def _create(client: CosmosClient, database: str, wanted: Mapping[str, Any]) -> None:
     try:
-        with suppress(CosmosResourceExistsError):
+        with suppress(CosmosResourceExistsError):  # another process may be creating it at the same moment
             await client.create_database_if_not_exists(database)
-        with suppress(CosmosResourceExistsError):
-            await client.get_database_client(database).create_container(
-                definition["id"],
-                PartitionKey(definition["partitionKey"]["paths"][0]),
-                default_ttl=definition["defaultTtl"],
-                indexing_policy=definition["indexingPolicy"],
-                vector_embedding_policy=definition["vectorEmbeddingPolicy"],
-                full_text_policy=definition["fullTextPolicy"],
-            )
+        await _create_container(client.get_database_client(database), wanted)
     except AzureError as error:
         fix = {
             400: "the account refused its policies. Enable the capability EnableNoSQLVectorSearch.",
@@ -211,4 +252,31 @@ async def _create(client: CosmosClient, database: str, definition: Mapping[str, 
         }.get(http_status(error) or 0)
         if fix is None:
             raise
-        raise ConfigurationError(f"The container {database}/{definition['id']} is missing, and {fix}") from error
+        missing = f"The container {database}/{wanted['id']} is missing"
+        raise ConfigurationError(f"{missing}, and {fix} ({_identify(error)})") from error
+
+
+async def _create_container(database: DatabaseProxy, wanted: Mapping[str, Any]) -> None:
+    # `wanted` is tried twice, so that one passing fault does not leave a container without its indexes for good.
+    choices = [wanted, wanted, *container.plainer(wanted)]
+    for definition in choices:
+        try:
+            await database.create_container(
+                definition["id"],
+                PartitionKey(definition["partitionKey"]["paths"][0]),
+                default_ttl=definition["defaultTtl"],
+                indexing_policy=definition["indexingPolicy"],
+                vector_embedding_policy=definition["vectorEmbeddingPolicy"],
+                full_text_policy=definition["fullTextPolicy"],
+            )
+        except CosmosResourceExistsError:
+            return
+        except AzureError as error:
+            if not is_refusal(error) or definition is choices[-1]:
+                raise
+        else:
+            if definition is not wanted:
+                logger.warning(
+                    "Cosmos DB refused some indexes, so the container lacks them. Run `cosmos-memory doctor`."
+                )
+            return

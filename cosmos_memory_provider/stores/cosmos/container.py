@@ -6,6 +6,7 @@ from typing import Any
 from ...errors import ConfigurationError
 
 _INDEXED = ("pk", "namespace", "type", "state", "tag", "seq", "priority", "at")
+SORTED = ("seq", "priority", "at")
 
 
 def definition(name: str, dimensions: int) -> dict[str, Any]:
@@ -24,12 +25,34 @@ def definition(name: str, dimensions: int) -> dict[str, Any]:
             "indexingMode": "consistent",
             "automatic": True,
             "includedPaths": [{"path": f"/{field}/?"} for field in _INDEXED],
-            # The root covers /embedding, as the service asks. Some emulators refuse any other wildcard here.
-            "excludedPaths": [{"path": "/*"}],
+            "excludedPaths": [{"path": "/*"}, {"path": "/embedding/*"}],
+            # An index is shared by all the users of a physical partition. These keep a sort to one user's items.
+            "compositeIndexes": [
+                [{"path": "/pk", "order": "ascending"}, {"path": f"/{field}", "order": "ascending"}] for field in SORTED
+            ],
             "vectorIndexes": [{"path": "/embedding", "type": "quantizedFlat"}],
             "fullTextIndexes": [{"path": "/terms"}],
         },
     }
+
+
+def plainer(wanted: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Return `wanted` without its full-text index, then without all that an emulator has been seen to refuse."""
+    indexing = wanted["indexingPolicy"]
+    bare = {"includedPaths": indexing["includedPaths"], "excludedPaths": [{"path": "/*"}]}
+    return [
+        {**wanted, "indexingPolicy": {name: value for name, value in indexing.items() if name != "fullTextIndexes"}},
+        {**wanted, "indexingPolicy": bare, "fullTextPolicy": None},
+    ]
+
+
+def indexed_sorts(properties: Mapping[str, Any]) -> set[str]:
+    """Return the fields that have a composite index with the partition key. A container of format 1 has none."""
+    indexes = [
+        [(part["path"].replace('"', ""), part.get("order", "ascending").lower()) for part in index]
+        for index in properties.get("indexingPolicy", {}).get("compositeIndexes") or ()
+    ]
+    return {field for field in SORTED if [("/pk", "ascending"), (f"/{field}", "ascending")] in indexes}
 
 
 def vector_size(properties: Mapping[str, Any]) -> int:

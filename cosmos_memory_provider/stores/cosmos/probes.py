@@ -31,8 +31,8 @@ from . import queries
 from .connection import Connection
 from .container import vector_size
 
-_TYPE = "probe"
-_LIFETIME = 600.0  # seconds until the test items expire, in case the process dies before it removes them
+TYPE = "probe"
+LIFETIME = 600.0  # seconds until the test items expire, in case the process dies before it removes them
 _FULL_TEXT = "Enable the capability EnableNoSQLFullTextSearch, and deploy the container from infra/main.bicep."
 _SLOWER = f"Recall still works, but misses some keyword matches. {_FULL_TEXT}"
 _UNSAFE = "Two processes could lose or repeat each other's changes. Emulators have this fault: use an account."
@@ -57,7 +57,7 @@ class Probes:
     def __init__(self, connection: Connection) -> None:
         self._connection, self._size = connection, vector_size(connection.properties)
         self._partition = Partition.of("store", "", f"probe {secrets.token_hex()}")
-        self._where = Where([_TYPE])
+        self._where = Where([TYPE])
         self._probe = Probe(self._where, self._vector(0.0))
         # Stored in an order that no query should answer in. "name" is a stop word of the service's analyser.
         self._items = [
@@ -179,13 +179,13 @@ class Probes:
     def _item(self, id: str, place: int, words: str, angle: float | None) -> Item:
         return Item(
             id,
-            _TYPE,
+            TYPE,
             {"version": 1},
             tag=self._partition.key,
             seq=str(place),
             at=float(place),
             terms=" ".join(index_terms(words)),
-            expires=time.time() + _LIFETIME,
+            expires=time.time() + LIFETIME,
             vector=None if angle is None else self._vector(angle),
         )
 

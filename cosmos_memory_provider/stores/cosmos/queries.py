@@ -18,6 +18,8 @@ class Query:
         self.partition = partition
         self.parameters: list[dict[str, Any]] = []
         self.text = ""
+        self.sorted_by = ""
+        self.indexed_text = ""  # the same sort, spelled for a composite index with the partition key
         self.uses_full_text = False
         self._conditions: list[str] = []
         if partition:
@@ -54,6 +56,13 @@ class Query:
         self.text += f" ORDER BY {order}" if order else ""
         return self
 
+    def sort(self, field: str, *, top: int, descending: bool) -> Self:
+        """Select the first `top` items in the order of `field`."""
+        direction = "DESC" if descending else "ASC"
+        self.sorted_by = field
+        self.indexed_text = self.select(_ITEM, top=top, order=f"c.pk {direction}, c.{field} {direction}").text
+        return self.select(_ITEM, top=top, order=f"c.{field} {direction}")
+
 
 def read(partition: Partition, ids: Sequence[str]) -> Query:
     return Query(partition, Where()).where("ARRAY_CONTAINS({}, c.id)", list(ids)).select(_ITEM)
@@ -63,7 +72,11 @@ def scan(partition: Partition, where: Where, limit: int, by: SortKey, descending
     query = Query(partition, where).where(f"c.{by} > {{}}", "" if descending or after is None else after)
     if descending and after is not None:
         query.where(f"c.{by} < {{}}", after)
-    return query.select(_ITEM, top=limit, order=f"c.{by} {'DESC' if descending else 'ASC'}")
+    return query.sort(by, top=limit, descending=descending)
+
+
+def unsorted(partition: Partition, where: Where, limit: int) -> Query:
+    return Query(partition, where).select(_ITEM, top=limit)
 
 
 def find(namespace: str | None, where: Where) -> Query:
@@ -110,6 +123,6 @@ def _searching(partition: Partition, probe: Probe) -> Query:
 
 def _best(query: Query, probe: Probe, top: int, order: str = _DISTANCE) -> Query:
     if probe.vector is None:
-        return query.select(_ITEM, top=top, order="c.at DESC")
+        return query.sort("at", top=top, descending=True)
     query.parameters.append({"name": "@vector", "value": numbers(probe.vector)})
     return query.select(f"{_ITEM}, {_DISTANCE} AS similarity", top=top, order=order)

@@ -3,21 +3,21 @@
 import asyncio
 import base64
 import binascii
-import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any, Literal
 
 from ..._util import checks, tasks
-from ...errors import StoreError, http_status
+from ..._util.lru import Lru
+from ...errors import StoreError
 from ..protocol import Candidates, Entry, Item, Partition, Probe, SortKey, Where, Write
 from . import queries
 from .blobs import BlobContainer
 from .connection import Connection, Credential
 from .container import vector_size
 from .documents import to_item
-
-logger = logging.getLogger(__name__)
+from .refusals import is_refusal
 
 CANDIDATES = 40  # rows that a query takes beyond those asked for; each costs request units
 
@@ -58,7 +58,7 @@ class CosmosStore:
         self._connection: Connection | None = None
         self._opening = tasks.PerLoop(asyncio.Lock)
         self._users = 0
-        self._rejected: set[str] = set()
+        self._large_scans: Lru[tuple[object, ...], bool] = Lru(50_000)
 
     async def open(self, dimensions: Callable[[], Awaitable[int]]) -> int | None:
         async with self._opening():
@@ -97,20 +97,33 @@ class CosmosStore:
         descending: bool = False,
         after: str | None = None,
     ) -> list[Item]:
-        rows = await self._first_accepted(
-            partition,
-            filtered_scan=lambda: queries.scan(partition, where, limit, by, descending, after),
-            scan=lambda: queries.scan(partition, replace(where, terms=()), limit, by, descending, after),
-        )
-        return [to_item(row) for row in rows]
+        async def fetch(build: Callable[..., queries.Query], *arguments: Any) -> list[Item]:
+            rows = await self._first_accepted(
+                partition,
+                filtered_scan=lambda: build(partition, where, *arguments),
+                scan=lambda: build(partition, replace(where, terms=()), *arguments),
+            )
+            return [to_item(row) for row in rows or ()]
+
+        if after is not None:
+            return await fetch(queries.scan, limit, by, descending, after)
+        # A sort can cost the service far more than its rows, and most sets are small enough to sort here.
+        kind = (partition.key, *where.types, *where.states, where.tag, bool(where.terms), limit)
+        if not self._large_scans.get(kind) and len(items := await fetch(queries.unsorted, limit + 1)) <= limit:
+            return sorted((item for item in items if getattr(item, by)), key=attrgetter(by), reverse=descending)
+        items = await fetch(queries.scan, limit, by, descending, None)
+        self._large_scans[kind] = len(items) == limit
+        return items
 
     async def search(self, partition: Partition, probe: Probe) -> Candidates:
         answers = await asyncio.gather(*self._searches(partition, probe), return_exceptions=True)
         failures = [answer for answer in answers if isinstance(answer, BaseException)]
-        if failures and (len(failures) == len(answers) or not all(isinstance(f, StoreError) for f in failures)):
+        answered = any(isinstance(answer, list) for answer in answers)
+        if failures and not (answered and all(isinstance(failure, StoreError) for failure in failures)):
             raise failures[0]
         if failures:
-            self._say_once("search", f"One of recall's queries failed, so it used the others. {failures[0]}")
+            message = f"One of recall's queries failed, so it used the others. {failures[0]}"
+            self._open.refusals.warn_once("search", message)
         rows = {row["id"]: row for answer in answers if isinstance(answer, list) for row in answer}
         similarity = {id: row["similarity"] for id, row in rows.items() if row.get("similarity") is not None}
         return Candidates([to_item(row) for row in rows.values()], similarity)
@@ -131,7 +144,7 @@ class CosmosStore:
             raise StoreError("The store was closed while it was in use.")
         return self._connection
 
-    def _searches(self, partition: Partition, probe: Probe) -> list[Awaitable[list[dict[str, Any]]]]:
+    def _searches(self, partition: Partition, probe: Probe) -> list[Awaitable[list[dict[str, Any]] | None]]:
         """Plan at most three queries to send at once. Each has fallbacks, in case the service rejects it."""
 
         def asking(build: Callable[..., queries.Query], top: int, **changes: Any) -> Callable[[], queries.Query]:
@@ -165,26 +178,25 @@ class CosmosStore:
 
     async def _first_accepted(
         self, partition: Partition, **choices: Callable[[], queries.Query]
-    ) -> list[dict[str, Any]]:
-        """Run the first of `choices` that the service accepts. An account or emulator may lack full-text search."""
+    ) -> list[dict[str, Any]] | None:
+        """Run the first of `choices` that the service accepts, if any. It may lack full-text search."""
+        refusals = self._open.refusals
         for name, build in choices.items():
             query = build()
-            if query.uses_full_text and name in self._rejected:
+            if not query.uses_full_text:
+                return await self._open.query(query, partition)
+            if refusals.is_paused(name):
                 continue
             try:
-                return await self._open.query(query, partition)
+                rows = await self._open.query(query, partition)
             except StoreError as error:
-                if not query.uses_full_text or http_status(error) != 400:
+                if not is_refusal(error):
                     raise
-                self._say_once(
-                    name, f"Cosmos DB rejected the {name} query, so we do without it. Run `cosmos-memory doctor`."
-                )
-        return []
-
-    def _say_once(self, name: str, message: str) -> None:
-        if name not in self._rejected:
-            self._rejected.add(name)
-            logger.warning(message)
+                refusals.refused(name, error)
+            else:
+                refusals.accepted(name)
+                return rows
+        return None
 
 
 def _check_credential(credential: object) -> None:
