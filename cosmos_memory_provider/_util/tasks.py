@@ -1,8 +1,11 @@
-"""Background tasks that belong to no run."""
+"""Background tasks that belong to no run, and the loops and threads that they run on."""
 
 import asyncio
 import contextvars
+import os
+import threading
 from collections.abc import Callable, Coroutine, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
@@ -22,6 +25,38 @@ class PerLoop(Generic[T]):
         if (loop := asyncio.get_running_loop()) not in self._made:
             self._made = {each: own for each, own in self._made.items() if not each.is_closed()} | {loop: self._make()}
         return self._made[loop]
+
+
+class LoopOwner:
+    """Remembers which event loop uses an object whose tasks and connections cannot serve two at once."""
+
+    def __init__(self) -> None:
+        self._owner: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
+        self._lock = threading.Lock()
+
+    def claim(self) -> bool:
+        """Make the running loop the owner. Returns False if the owner is another thread's loop, and still open."""
+        with self._lock:
+            if self._owner and self._owner[1] is not threading.current_thread() and not self._owner[0].is_closed():
+                return False
+            self._owner = asyncio.get_running_loop(), threading.current_thread()
+            return True
+
+    def release(self) -> None:
+        self._owner = None
+
+
+class WorkerThread:
+    """Runs functions in order on one thread. A forked process inherits no threads, so it starts its own."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._by_process: dict[int, ThreadPoolExecutor] = {}
+
+    async def run(self, work: Callable[[], T]) -> T:
+        if (process := os.getpid()) not in self._by_process:
+            self._by_process.setdefault(process, ThreadPoolExecutor(1, thread_name_prefix=self._name))
+        return await asyncio.wrap_future(self._by_process[process].submit(work))
 
 
 def spawn(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:

@@ -49,6 +49,7 @@ class Background:
         self._swept = False
 
     def start(self) -> None:
+        self._db.check_thread()
         if self._learns and (self._sweeping is None or self._sweeping.done()):
             self._sweeping = tasks.spawn(self._sweep_periodically())
 
@@ -98,6 +99,7 @@ class Background:
         return True
 
     async def close(self) -> None:
+        self._db.check_thread()
         try:
             # Queued writes would die with the process, so they are waited for. Stored work needs only one try.
             with suppress(MemoryProviderError):
@@ -111,13 +113,15 @@ class Background:
     async def _do(self, work: Work) -> None:
         if work.agent:
             await self._guideline_learners[work.agent].run(work.partition)
-        elif self._learns:
+            return
+        if self._learns:
             await Learner(self.transactions, self._extractor, work.partition).run()
-            await self._db.tidy()
-            await reindex(self.transactions, work.partition)
         else:
             await self.transactions.finish_cleanup(work.partition)
+        if self._db.awaits_tidy(work.partition):  # other users' work neither waits for a wipe nor fails with it
             await self._db.tidy()
+        if self._learns:
+            await reindex(self.transactions, work.partition)
 
     def _doable(self, found: Iterable[Work]) -> set[Work]:
         return {work for work in found if not work.agent or work.agent in self._guideline_learners}

@@ -17,12 +17,14 @@ T = TypeVar("T")
 Writing = Callable[[], Awaitable[object]]
 
 MOST_QUEUED = 1000
+_PROBED = Partition.of("store", "", "")
 
 
 class Outbox:
     """Bounds what a hook waits for by `Policy.timeout`.
 
     Once the store has let a deadline pass, hooks stop waiting for it until a probe in the background is answered.
+    Reads and writes are probed apart: while SQLite is locked, runs still recall, and their writes are queued.
     """
 
     def __init__(self, transactions: Transactions) -> None:
@@ -32,6 +34,7 @@ class Outbox:
         self._overdue: set[asyncio.Task[None]] = set()
         self._retrying: asyncio.Task[None] | None = None
         self._probing: asyncio.Task[None] | None = None
+        self._reads_are_down = False
         self._retry_now = tasks.PerLoop(asyncio.Event)
         telemetry.watch("queued_writes", self, len)
 
@@ -44,13 +47,14 @@ class Outbox:
 
     async def read(self, work: Callable[[], Awaitable[T]]) -> T:
         """Return the result of `work`, or raise `StoreError` at the deadline."""
-        if self._is_down:
+        if self._is_down and self._reads_are_down:
             raise StoreError("The store has not answered since it last ran out of time.")
         try:
             async with asyncio.timeout(self._transactions.policy.timeout):
                 return await work()
         except TimeoutError:
             self._went_down()
+            self._reads_are_down = True
             raise StoreError(
                 f"The store did not answer within {self._transactions.policy.timeout:g} seconds."
             ) from None
@@ -119,13 +123,16 @@ class Outbox:
 
     def _went_down(self) -> None:
         if not self._is_down:
+            self._reads_are_down = False
             self._probing = tasks.spawn(self._probe())
 
     async def _probe(self) -> None:
         async for _ in retry.attempts(most=1):
             try:
                 async with asyncio.timeout(self._transactions.policy.timeout):
-                    await self._transactions.head(Partition.of("store", "", ""))
+                    await self._transactions.head(_PROBED)
+                    self._reads_are_down = False
+                    await self._transactions.catch_up(_PROBED)  # waits like any write, and stores nothing
             except ConfigurationError:
                 return  # let the next run raise this to its caller
             except (TimeoutError, MemoryProviderError):

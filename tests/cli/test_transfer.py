@@ -135,7 +135,7 @@ async def test_a_file_of_another_kind_is_named_for_what_it_is(cli, source):
 async def test_an_import_that_was_cut_short_carries_on(cli, cosmos, monkeypatch):
     monkeypatch.setenv("COSMOS_KEY", KEY)
     content = "\n".join(map(memory, range(120))).encode()
-    cosmos.fail(403, times=None, on="batch", after=2)
+    cosmos.fail(403, times=None, on="batch", after=3)
     assert "Run the same command again" in (await cli("import", "-", "--store", cosmos.url, piped=content)).err
     cosmos.heal()
     assert 0 < json.loads((await cli("import", "-", "--store", cosmos.url, "--json", piped=content)).out)["added"] < 120

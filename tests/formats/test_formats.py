@@ -21,23 +21,28 @@ def read(path):
     return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
 
 
-@pytest.fixture
-async def restored(specimen, backend, open_bank):
-    """A bank that does not learn, on the specimen's store."""
+async def restore(specimen, backend, open_bank, variant=""):
     if backend.name == "sqlite":
         backend.path.parent.mkdir()
-        shutil.copy(specimen / "sqlite.bin", backend.path)
+        shutil.copy(specimen / f"sqlite{variant}.bin", backend.path)
     else:
         async with open_bank(worker=False), CosmosClient(backend.cosmos.url, KEY) as client:
             container = client.get_database_client(backend.database).get_container_client("memory")
-            for document in read(specimen / "cosmos.jsonl"):
+            for document in read(specimen / f"cosmos{variant}.jsonl"):
                 await container.upsert_item(document)
+
+
+@pytest.fixture
+async def restored(specimen, backend, open_bank):
+    """A bank that does not learn, on the specimen's store."""
+    await restore(specimen, backend, open_bank)
     return open_bank(worker=False)
 
 
 async def test_every_record_is_there(restored, specimen, backend):
     then, now = read(specimen / f"{backend.name}-export.jsonl"), [each async for each in restored.export("ines")]
 
+    then = [each | {"format": FORMAT} for each in then]
     assert [{field: new[field] for field in old} for old, new in zip(then, now, strict=True)] == then
     assert await restored.users() == ["ines", "zoe"]
     assert await supports(Playbook(restored, "host")) == {ADVICE: 2}

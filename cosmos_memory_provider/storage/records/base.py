@@ -13,7 +13,7 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, Field
 from ...models import AuditEvent
 from ...stores.protocol import Item, Vector, digest
 
-FORMAT = 1
+FORMAT = 2
 ALWAYS = datetime(1970, 1, 1, tzinfo=UTC)
 
 Moment = Annotated[AwareDatetime, AfterValidator(lambda moment: moment.astimezone(UTC))]

@@ -9,8 +9,9 @@ from pathlib import Path
 from ...errors import ConfigurationError
 
 APPLICATION_ID = 0x434D454D  # "CMEM"
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 BUSY_SECONDS = 5.0
+SLOWEST_REWRITE = 4_000_000  # bytes a second
 
 _TABLES = (
     # `removals` rises when a vector is deleted, so that other processes' caches notice.
@@ -31,6 +32,7 @@ _TABLES = (
     "CREATE INDEX vectors_by_partition ON vectors (partition, number, item)",
     "CREATE VIRTUAL TABLE keywords USING fts5 (terms, content='', tokenize='ascii')",
     # One row for each deletion whose remains may still be in the keyword index or the write-ahead log.
+    # Its number is negated once the file is rewritten, and only the log is left to empty.
     "CREATE TABLE shreds (number INTEGER PRIMARY KEY AUTOINCREMENT)",
     f"PRAGMA application_id = {APPLICATION_ID}",
     f"PRAGMA user_version = {SCHEMA_VERSION}",
@@ -63,6 +65,8 @@ def connect(path: Path, *, create: bool) -> sqlite3.Connection:
 
 @contextmanager
 def transaction(db: sqlite3.Connection, *, write: bool = False) -> Iterator[None]:
+    if write:
+        wait_for_locks(db, patience(db))
     db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
     try:
         yield
@@ -70,6 +74,26 @@ def transaction(db: sqlite3.Connection, *, write: bool = False) -> Iterator[None
     except BaseException:
         db.rollback()
         raise
+
+
+def size(db: sqlite3.Connection) -> int:
+    """The size of the store in bytes."""
+    return int(db.execute("PRAGMA page_count").fetchone()[0] * db.execute("PRAGMA page_size").fetchone()[0])
+
+
+def patience(db: sqlite3.Connection) -> float:
+    """Seconds to wait for another program, which may be rewriting or copying the whole file."""
+    return BUSY_SECONDS + size(db) / SLOWEST_REWRITE
+
+
+def wait_for_locks(db: sqlite3.Connection, seconds: float) -> None:
+    db.execute(f"PRAGMA busy_timeout = {seconds * 1000:.0f}")
+
+
+def raise_version(db: sqlite3.Connection, version: int) -> None:
+    """Keep the file's header in step with the format that the `about` item states."""
+    if version > db.execute("PRAGMA user_version").fetchone()[0]:
+        db.execute(f"PRAGMA user_version = {version:d}")
 
 
 def _is_blank(db: sqlite3.Connection, path: Path) -> bool:

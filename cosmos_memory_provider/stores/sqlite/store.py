@@ -1,40 +1,42 @@
 """`SqliteStore`: the store protocol on two threads, so that no disk work runs on the event loop."""
 
-import asyncio
 import os
 import sqlite3
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
-from ...errors import StoreError
+from ..._util import checks
 from ..protocol import Candidates, Entry, Item, Partition, Probe, SortKey, Where, Write
 from . import reads, schema, search
 from . import writes as writing
+from .connection import ConnectionThread
 from .vectors import VectorCache
-
-T = TypeVar("T")
+from .wiping import Wiper
 
 
 class SqliteStore:
     """Memory in one file, which several processes on one machine can share.
 
-    The file and its folder are made on first use, unless `create` is False.
+    Args:
+        create: Whether to make the file and its folder on first use.
+        defer_wipe: A deletion rewrites the file, so that no trace is left when it returns. True leaves that rewrite
+            to the next sweep or deletion by a store without this setting, such as a nightly job's.
     """
 
     blobs = None
 
-    def __init__(self, path: str | os.PathLike[str], *, create: bool = True) -> None:
+    def __init__(self, path: str | os.PathLike[str], *, create: bool = True, defer_wipe: bool = False) -> None:
         if not isinstance(path, str | os.PathLike):
             raise TypeError(f"path must be the path of a SQLite file, not {type(path).__name__}")
         if os.fspath(path) in ("", ":memory:"):
             raise ValueError("path must name a file; for a throwaway store, use one in a temporary folder")
         if "://" in os.fspath(path):
             raise ValueError("path must name a file; for Cosmos DB, use CosmosStore(endpoint, credential=...)")
+        checks.instance("defer_wipe", defer_wipe, bool, "True or False")
         self.path = Path(path).expanduser().absolute()
         # Reads have a thread of their own so that they never queue behind a write that waits for a lock.
-        self._reader, self._writer = _ConnectionThread(self.path, create), _ConnectionThread(self.path, create)
+        self._reader, self._writer = ConnectionThread(self.path, create), ConnectionThread(self.path, create)
+        self._wiper = None if defer_wipe else Wiper(self._writer, self.path)
         self._vectors = VectorCache()
         self._users = 0
 
@@ -80,31 +82,6 @@ class SqliteStore:
             yield entry
 
     async def tidy(self, namespace: str | None, now: float) -> None:
-        await self._writer.run(lambda db: writing.tidy(db, namespace, now))
-
-
-class _ConnectionThread:
-    """One connection, and the one thread that uses it."""
-
-    def __init__(self, path: Path, create: bool) -> None:
-        self._path, self._create = path, create
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="cosmos-memory-sqlite")
-        self._db: sqlite3.Connection | None = None
-
-    async def run(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        try:
-            return await asyncio.wrap_future(self._thread.submit(lambda: work(self._connect())))
-        except (sqlite3.Error, OSError) as error:
-            raise StoreError(f"SQLite could not use {self._path}: {error}") from error
-
-    async def close(self) -> None:
-        await asyncio.wrap_future(self._thread.submit(self._disconnect))
-
-    def _connect(self) -> sqlite3.Connection:
-        self._db = self._db or schema.connect(self._path, create=self._create)
-        return self._db
-
-    def _disconnect(self) -> None:
-        if self._db:
-            self._db.close()
-            self._db = None
+        await self._writer.run(lambda db: writing.remove_expired(db, namespace, now))
+        if self._wiper:
+            await self._wiper.wipe()

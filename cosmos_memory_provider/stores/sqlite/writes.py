@@ -2,13 +2,11 @@
 
 import json
 import sqlite3
-import time
 from collections.abc import Mapping, Sequence
 
-from ...errors import StoreError
 from ..protocol import Amend, Conflict, Create, Delete, Item, Partition, Put, Require, Write
 from .reads import partition_number, tokens
-from .schema import BUSY_SECONDS, transaction
+from .schema import raise_version, transaction
 
 _UPSERT = """
 INSERT INTO items (partition, id, type, state, tag, seq, priority, at, expires, terms, body)
@@ -34,34 +32,11 @@ def commit(db: sqlite3.Connection, partition: Partition, writes: Sequence[Write]
             db.execute("INSERT INTO shreds DEFAULT VALUES")
 
 
-def tidy(db: sqlite3.Connection, namespace: str | None, now: float) -> None:
+def remove_expired(db: sqlite3.Connection, namespace: str | None, now: float) -> None:
     while db.execute(_EXPIRED, (now, namespace)).fetchall():
         with transaction(db, write=True):
             for partition, id in db.execute(_EXPIRED, (now, namespace)).fetchall():
                 _Row(db, partition, id).delete()
-    (last,) = db.execute("SELECT max(number) FROM shreds").fetchone()
-    if last is None:
-        return
-    _wipe(db)
-    db.execute("DELETE FROM shreds WHERE number <= ?", (last,))
-
-
-def _wipe(db: sqlite3.Connection) -> None:
-    """Remove the deleted text that `secure_delete` misses.
-
-    It can remain in the keyword index, in the old page of a row that moved, and in the write-ahead log.
-    """
-    db.execute("INSERT INTO keywords (keywords) VALUES ('optimize')")
-    db.execute("PRAGMA temp_store = FILE")  # or the whole store would be copied into memory
-    try:
-        db.execute("VACUUM")
-    finally:
-        db.execute("PRAGMA temp_store = MEMORY")
-    deadline = time.monotonic() + BUSY_SECONDS
-    while db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:  # it does not wait for another checkpoint
-        if time.monotonic() > deadline:
-            raise StoreError("Deleted text is still in the SQLite log, which another program holds open. Sweep again.")
-        time.sleep(0.01)
 
 
 def _apply(row: "_Row", write: Write) -> None:
@@ -97,6 +72,8 @@ class _Row:
         fields = (item.type, item.state, item.tag, item.seq, item.priority, item.at, item.expires, item.terms, body)
         [(self.number,)] = self._db.execute(_UPSERT, (self._partition, item.id, *fields)).fetchall()
         self._index(item.terms)
+        if item.type == "about":
+            raise_version(self._db, item.body["format"])
         if with_vector and item.vector is not None:
             self._db.execute(
                 "INSERT OR REPLACE INTO vectors (item, partition, vector) VALUES (?, ?, ?)",
