@@ -1,6 +1,12 @@
 """The errors that callers can catch."""
 
+import json
+import re
 from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+_CODE = re.compile(r"[A-Za-z][A-Za-z0-9_.]{1,63}")
 
 
 class MemoryProviderError(Exception):
@@ -25,17 +31,45 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
         if error is None:
             return
         yield error
-        error = error.__cause__
+        # The framework's Mistral client raises while it handles the SDK's error, and names no cause.
+        from_framework = type(error).__module__ == "agent_framework.exceptions"
+        error = error.__cause__ or (error.__context__ if from_framework else None)
 
 
 def http_status(error: BaseException) -> int | None:
-    statuses = (getattr(cause, "status_code", None) for cause in causes(error))
-    return next((status for status in statuses if isinstance(status, int)), None)
+    statuses = _fields(error, "status_code", "code", "response.ResponseMetadata.HTTPStatusCode")
+    return next((status for status in statuses if isinstance(status, int) and 100 <= status < 600), None)
+
+
+def error_code(error: BaseException) -> str | None:
+    """The service's name for the fault, such as "content_filter". Anything but one identifier is left out."""
+    codes = _fields(error, "error_code", "code", "error.code", "response.Error.Code", "status", "type", "body.type")
+    return next((code for code in codes if isinstance(code, str) and _CODE.fullmatch(code)), None)
+
+
+def complaint(error: BaseException) -> str:
+    """All that `error` says, in lower case, to search. It may quote a user, so never show or store it."""
+    return " ".join(map(str, causes(error))).lower()
 
 
 def describe(error: BaseException) -> str:
     """`error` in a few words that are safe to log. Only our own messages are kept: others may quote a user."""
     if isinstance(error, MemoryProviderError):
         return str(error)
-    status = http_status(error)
-    return type(error).__name__ + (f" (HTTP {status})" if status else "")
+    if not (status := http_status(error)):
+        return type(error).__name__
+    code = error_code(error)
+    return f"{type(error).__name__} (HTTP {status}{f', {code}' if code else ''})"
+
+
+def _fields(error: BaseException, *paths: str) -> Iterator[Any]:
+    """What `error` and its causes hold at each of `paths`. Every SDK has its own place for a status and a code."""
+    for cause in causes(error):
+        for path in paths:
+            value: Any = cause
+            for name in path.split("."):
+                if isinstance(value, str):  # a response's body
+                    with suppress(ValueError):
+                        value = json.loads(value)
+                value = value.get(name) if isinstance(value, dict) else getattr(value, name, None)
+            yield value

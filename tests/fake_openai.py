@@ -109,6 +109,7 @@ class FakeOpenAI:
         models: If set, any other model or deployment is 404.
         secrets: If set, any other key or token is 401.
         delay: Seconds that each request waits before it is served.
+        refuse: A function of the `Request` that returns None, or the (status, code, message) to refuse it with.
     """
 
     def __init__(self, *replies, port=0, tls=False):
@@ -117,6 +118,7 @@ class FakeOpenAI:
         self.reply, self.extraction = "OK.", extract_first_person
         self.dimensions, self.delay = 1536, 0.0
         self.models = self.secrets = None
+        self.refuse = lambda request: None
         self._faults, self._numbers = [], itertools.count(1)
 
     @property
@@ -195,6 +197,8 @@ class FakeOpenAI:
             return web.Response()
         if fault not in (None, "hang"):
             return _error(*_ERRORS.get(fault, (fault, str(fault), "An injected fault.")))
+        if refusal := self.refuse(request):
+            return _error(*refusal)
         if route[1] and "api-version" not in request.query:
             return _error(404, "404", "A deployment's path needs an api-version.")
         return self._embeddings(request) if kind == "embeddings" else self._chat(request)

@@ -1,12 +1,49 @@
 """Asking any of the framework's embedding clients for vectors."""
 
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from agent_framework import GeneratedEmbeddings, SupportsGetEmbeddings
+
+from ..errors import complaint, http_status
+from .dialect import package_of
+
+# Bedrock's client sends each text at once from a thread of its own, over ten connections.
+_MOST_TEXTS = {"gemini": 100, "bedrock": 10}
+# Gemini's client needs a task. One vector is compared with queries and with other memories, so it is a symmetric one.
+_OPTIONS = {"gemini": {"task_type": "SEMANTIC_SIMILARITY"}}
+_NAMES_SIZE = re.compile(r"batch|too many|too large|at most|\bmax|\blimit")
+
+_batch_sizes: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
 
 
 async def get_embeddings(
     embedder: SupportsGetEmbeddings[Any, Any, Any], texts: Sequence[str], options: Mapping[str, Any] | None = None
 ) -> GeneratedEmbeddings[Any, Any]:
-    return await (embedder.get_embeddings(texts, options=options) if options else embedder.get_embeddings(texts))
+    """Embed `texts` in order. A batch that is refused as too large is halved, and the size that works is kept."""
+    package = package_of(embedder)
+    options = {**_OPTIONS.get(package, {}), **(options or {})}
+    size = _MOST_TEXTS.get(package, 2048)
+    with suppress(TypeError):  # it cannot be a weak key
+        size = _batch_sizes.get(embedder, size)
+    embeddings, tokens, done = [], 0, 0
+    while batch := texts[done : done + size]:
+        try:
+            answer = await embedder.get_embeddings(batch, **({"options": options} if options else {}))
+        except Exception as error:
+            status = http_status(error)
+            if len(batch) == 1 or not (
+                status == 413 or (status in (400, 422) and _NAMES_SIZE.search(complaint(error)))
+            ):
+                raise
+            size = (len(batch) + 1) // 2
+            continue
+        embeddings += list(answer)
+        tokens += (getattr(answer, "usage", None) or {}).get("input_token_count") or 0
+        done += len(batch)
+    with suppress(TypeError):
+        _batch_sizes[embedder] = min(size, _batch_sizes.get(embedder, size))
+    return GeneratedEmbeddings(embeddings, usage={"input_token_count": tokens})

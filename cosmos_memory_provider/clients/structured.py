@@ -1,25 +1,40 @@
 """Asking a chat model for a JSON object, and reading it out of an untidy answer."""
 
 import json
+import logging
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
-from agent_framework import ChatOptions, ChatResponse, Message, SupportsChatGetResponse
-from agent_framework.exceptions import ChatClientContentFilterException
+from agent_framework import ChatResponse, Message, SupportsChatGetResponse
+from agent_framework.exceptions import ChatClientContentFilterException, ChatClientInvalidRequestException
 
 from .._util import telemetry
-from ..errors import causes, http_status
+from ..errors import ConfigurationError, MemoryProviderError, causes, complaint, describe, error_code, http_status
+from .dialect import Dialect, shape_in_words
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 ATTEMPTS = 3
-_MAX_TOKENS = 4096
 _MOST_STARTS = 50
 _OBJECT_START = re.compile(r'\{\s*+"')
 _THINKING = re.compile(r"\A\s*+<think>.*?(?:</think>|\Z)", re.DOTALL)
 _REMINDER = "Answer with one complete JSON object of the required shape. Keep it short and repeat nothing."
+_FILTER_CODES = ("content_filter", "content_policy_violation", "ResponsibleAIPolicyViolation", "invalid_prompt")
+_LENGTH_CODES = ("context_length_exceeded", "string_above_max_length", "exceed_context_size_error")
+# Anthropic, Bedrock, Gemini, Mistral and most local servers have no code for these, only words.
+_FILTERED_OR_TOO_LONG = re.compile(
+    r"content (?:filtering|management) policy|(?:prompt|input) (?:is )?too long|maximum context length"
+    r"|exceeds? (?:the )?(?:available )?context|input token count.{0,30} exceeds|too many input tokens"
+)
+_CLIENT_FAULTS = (ChatClientInvalidRequestException, TypeError, ValueError, LookupError, AttributeError)
+
+_dialects: WeakKeyDictionary[Any, Dialect] = WeakKeyDictionary()
 
 
 def strict_object(**properties: Mapping[str, Any]) -> dict[str, Any]:
@@ -37,17 +52,18 @@ async def ask_for_json(
 ) -> T:
     """Ask the model, and return `read` of its answer, which may be fenced or wrapped in prose.
 
-    `read` raises `ValueError` for an object of the wrong shape. The client's own errors pass through.
+    `read` raises `ValueError` for an object of the wrong shape. The client's own errors pass through if they are
+    about this input (see `is_refusal`), the network, a quota, a key or a deployment.
 
     Raises:
         ValueError: The model refused, or gave no usable answer in `ATTEMPTS` calls. The error quotes nothing.
+        ConfigurationError: The client or its service takes no form of the request, and does not blame the input.
     """
-    # Given a model class in place of a schema, a client parses the answer itself and raises with the text in hand.
-    response_format = {"type": "json_schema", "json_schema": {"name": name, "strict": True, "schema": schema}}
-    max_tokens, asked = _MAX_TOKENS, list(messages)
+    dialect, asked = Dialect.of(client), list(messages)
+    with suppress(TypeError):  # it cannot be a weak key
+        dialect = _dialects.get(client, dialect)
     for _ in range(ATTEMPTS):
-        options: ChatOptions[Any] = {"response_format": response_format, "store": False, "max_tokens": max_tokens}
-        response = await client.get_response(asked, options=options)
+        response, dialect = await _send(client, dialect, asked, name, schema)
         _count(response)
         if _refused(response):
             raise ValueError("the model or its content filter refused to answer")
@@ -56,17 +72,80 @@ async def ask_for_json(
                 return read(value)
         cut_off, empty = response.finish_reason == "length", not response.text.strip()
         fault = "cut off" if cut_off else "empty" if empty else "not JSON of the required shape"
-        if cut_off and empty:  # a reasoning model spent the whole allowance on thinking
-            max_tokens *= 2
-        asked = [*messages[:-1], Message(messages[-1].role, [f"{messages[-1].text}\n\n{_REMINDER}"])]
+        if cut_off and empty and dialect.max_tokens:  # a reasoning model spent the whole allowance on thinking
+            dialect = replace(dialect, max_tokens=2 * dialect.max_tokens)
+        # Some servers take a schema and ignore it.
+        reminder = f"{_REMINDER} {shape_in_words(schema)}" if dialect.format == "schema" else _REMINDER
+        asked = [*messages[:-1], Message(messages[-1].role, [f"{messages[-1].text}\n\n{reminder}"])]
     raise ValueError(f"the model gave no usable answer in {ATTEMPTS} attempts: the last was {fault}")
 
 
 def is_refusal(error: Exception) -> bool:
-    """Whether the service or the model will never answer this request, so that asking again would not help."""
-    filtered = any(isinstance(cause, ChatClientContentFilterException) for cause in causes(error))
+    """Whether the fault is shown to be the input's: it was filtered, is too long, or got no usable answer."""
+    if isinstance(error, MemoryProviderError):
+        return False
+    if any(isinstance(cause, ChatClientContentFilterException) for cause in causes(error)):
+        return True
     status = http_status(error)
-    return filtered or status in (400, 413, 422) or (status is None and isinstance(error, ValueError))
+    if status in (400, 422):
+        return error_code(error) in _FILTER_CODES + _LENGTH_CODES or bool(
+            _FILTERED_OR_TOO_LONG.search(complaint(error))
+        )
+    return status == 413 or (status is None and isinstance(error, ValueError))
+
+
+async def _send(
+    client: SupportsChatGetResponse[Any],
+    first: Dialect,
+    messages: Sequence[Message],
+    name: str,
+    schema: Mapping[str, Any],
+) -> tuple[ChatResponse[Any], Dialect]:
+    """Send the request, in plainer forms while it is rejected. Only a form that gets an answer is remembered."""
+    dialect = first
+    guesses: list[Dialect] | None = None
+    while True:
+        options: Any = dialect.options(name, schema)
+        try:
+            response = await client.get_response(dialect.messages(messages, schema), options=options)
+            break
+        except Exception as error:
+            if plainer := _adapted(dialect, error):
+                dialect, guesses = plainer, None
+                continue
+            if not _rejected(error):
+                raise
+            if guesses is None:  # on a guess, never let a service keep the conversation
+                guesses = dialect.guesses(keep_store=getattr(client, "STORES_BY_DEFAULT", False))
+            if not guesses:
+                raise ConfigurationError(
+                    f"The chat model refuses even a plain request: {describe(error)}. Check the client's model name,"
+                    " endpoint and API version, the tenant of its key or token, and the account's credit."
+                ) from error
+            dialect = guesses.pop(0)
+    if dialect != first:
+        logger.info("%s refused a request, and is now asked with %s.", type(client).__name__, dialect)
+        with suppress(TypeError):
+            _dialects[client] = dialect
+    return response, dialect
+
+
+def _adapted(dialect: Dialect, error: Exception) -> Dialect | None:
+    """`dialect` without what `error` complains of, if that is anything of ours."""
+    if _rejected(error) or http_status(error) in (500, 501):  # some local servers answer a bad option with these
+        return dialect.without_named(complaint(error))
+    # In a small context, the room kept for the answer makes every input too long.
+    return dialect.with_fewer_tokens(complaint(error)) if is_refusal(error) else None
+
+
+def _rejected(error: Exception) -> bool:
+    """Whether the client or its service would not take the request, without blaming the input."""
+    if status := http_status(error):
+        return status in (400, 422) and not is_refusal(error)
+    if any(isinstance(cause, (ChatClientContentFilterException, MemoryProviderError)) for cause in causes(error)):
+        return False
+    old_boto = type(error).__name__ == "ParamValidationError"  # it checks a request against the API that it knows
+    return old_boto or isinstance(error, _CLIENT_FAULTS) or isinstance(error.__cause__, _CLIENT_FAULTS)
 
 
 def _count(response: ChatResponse[Any]) -> None:

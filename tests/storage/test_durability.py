@@ -16,10 +16,10 @@ on_cosmos = pytest.mark.parametrize("backend", ["cosmos"], indirect=True)
 BEES = Proposal("Keeps bees", quote="I keep bees")
 
 
-def http_error(status):
+def http_error(status, code=None):
     """As the framework wraps an error of the OpenAI SDK."""
     cause = Exception("The service quotes the user here: confidential")
-    cause.status_code = status
+    cause.status_code, cause.code = status, code
     error = ChatClientException(str(cause))
     error.__cause__ = cause
     return error
@@ -161,7 +161,7 @@ async def test_a_models_outage_sets_nothing_aside(open_bank, caplog, error):
     assert await texts(bank) == ["Keeps bees"]
 
 
-@pytest.mark.parametrize("error", [http_error(400), ValueError("confidential")])
+@pytest.mark.parametrize("error", [http_error(400, "content_filter"), ValueError("confidential")])
 async def test_a_turn_that_the_model_refuses_is_set_aside_and_can_be_retried(open_bank, error):
     extractor = Squeamish(error)
     bank = open_bank(extractor=extractor)
