@@ -1,7 +1,7 @@
 # The Cosmos DB emulator, for the tests. It checks no key, so it listens on this machine only. See docs/testing.md.
 services:
   cosmos:
-    image: mcr.microsoft.com/cosmosdb/linux/azure-cosmos-emulator:vnext-latest
+    image: mcr.microsoft.com/cosmosdb/linux/azure-cosmos-emulator:vnext-EN20261123
     environment:
       PROTOCOL: http
       ENABLE_EXPLORER: "false"

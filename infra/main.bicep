@@ -7,6 +7,13 @@ targetScope = 'subscription'
 param environmentName string
 
 @description('A region that offers both models.')
+// azd lists only the regions with this much quota. Metadata cannot name a parameter, so these repeat the defaults.
+@metadata({
+  azd: {
+    type: 'location'
+    usageName: ['OpenAI.GlobalStandard.gpt-5-mini,100', 'OpenAI.GlobalStandard.text-embedding-3-small,100']
+  }
+})
 param location string
 
 @description('The object id of a developer or a pipeline that gets the same access as an app. Empty for none.')
@@ -15,9 +22,9 @@ param principalId string = ''
 @allowed(['User', 'Group', 'ServicePrincipal'])
 param principalType string = 'User'
 
-@description('It must support structured output.')
-param chatModel string = 'gpt-5.4-mini'
-param chatModelVersion string = '2026-03-17'
+@description('It must support structured output. The default is one that the lowest quota tier has.')
+param chatModel string = 'gpt-5-mini'
+param chatModelVersion string = '2025-08-07'
 
 @description('In thousands of tokens a minute.')
 @minValue(1)

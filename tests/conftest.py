@@ -12,7 +12,7 @@ from cosmos_memory_provider import CosmosStore, MemoryBank, SqliteStore
 
 from .fake_cosmos import KEY, FakeCosmos
 from .fakes import Clock, WordEmbedder
-from .real_cosmos import TARGETS, RealBackend
+from .real_cosmos import SUITES, TARGETS, RealBackend
 
 _REAL_SERVICES = ("COSMOS_", "FOUNDRY_", "AZURE_", "OPENAI_", "AI_FOUNDRY_", "CHAT_MODEL", "EMBEDDING_", "BLOB_")
 
@@ -70,7 +70,16 @@ def cosmos():
         yield double
 
 
-@pytest.fixture(params=["sqlite", "cosmos"])
+def pytest_collection_modifyitems(items):
+    """Only `SUITES` run on the emulator or a live account."""
+
+    def is_real(item):
+        return hasattr(item, "callspec") and item.callspec.params.get("backend") in TARGETS
+
+    items[:] = [item for item in items if item.nodeid.startswith(SUITES) or not is_real(item)]
+
+
+@pytest.fixture(params=["sqlite", "cosmos", *(name for name, variable in TARGETS.items() if os.environ.get(variable))])
 def backend(request, tmp_path):
     """Both stores. `@pytest.mark.parametrize("backend", ["cosmos"], indirect=True)` picks one."""
     if request.param in TARGETS:

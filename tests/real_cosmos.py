@@ -16,6 +16,8 @@ REAL = [
     pytest.param(name, marks=pytest.mark.skipif(not os.environ.get(variable), reason=f"{variable} is not set"))
     for name, variable in TARGETS.items()
 ]
+# The other tests look inside a store, or inject faults, which only the double allows.
+SUITES = ("tests/stores/test_contract.py", "tests/agents/test_provider.py", "tests/infra/test_real_check.py")
 # Not a setting: the tests write malformed items, which must never land beside anyone's memory.
 CONTAINER = "contract-tests"
 DIMENSIONS = 64

@@ -18,10 +18,16 @@ from azure.cosmos.exceptions import CosmosBatchOperationError, CosmosHttpRespons
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.fake_cosmos import KEY, FakeCosmos
+from tests.fake_cosmos import KEY, FakeCosmos, sql_log
 from tests.fake_cosmos.policy import DEFAULT_INDEXING, Policy
 from tests.fake_cosmos.query import Query
 from tests.fake_cosmos.wire import Refusal
+
+
+@pytest.fixture(autouse=True)
+def _no_sql_log(monkeypatch):
+    """The SQL here is not the library's, and some of it is wrong on purpose."""
+    monkeypatch.delenv(sql_log.VARIABLE, raising=False)
 
 
 def policies(dimensions=2, index="quantizedFlat", language="en-US"):

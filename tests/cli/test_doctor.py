@@ -1,6 +1,7 @@
 """`doctor` passes a sound deployment, and names the fix for each way of breaking one."""
 
 import json
+import re
 
 import azure.identity.aio
 import pytest
@@ -77,6 +78,27 @@ async def test_a_refusal_by_cosmos(sound, troubles, status, on, check, advice):
     sound.cosmos.fail(status, times=None, on=on)
     found = await troubles()
     assert list(found) == [check] and advice in found[check]
+
+
+async def test_it_prints_the_services_whole_message(sound, cli):
+    sound.cosmos.full_text = False
+    assert "The service said: (BadRequest) SC2005: The full-text functions" in (await cli("doctor")).out
+
+
+async def test_it_prints_what_the_service_charged(sound, cli):
+    out = (await cli("doctor")).out
+    write, recall = map(float, re.search(r"([\d.]+) request units to store .*, ([\d.]+) to recall", out).groups())
+    *_, stored, first, second, third, _ = (request for request in sound.cosmos.requests if request.kind != "meta")
+    assert write == pytest.approx(stored.charge / len(stored.body), abs=0.06)
+    assert recall == pytest.approx(first.charge + second.charge + third.charge, abs=0.06)
+
+
+async def test_a_container_of_format_1_passes_with_a_warning(empty, troubles):
+    body = definition("memory", 512)
+    del body["indexingPolicy"]["compositeIndexes"], body["indexingPolicy"]["excludedPaths"][1]
+    await empty.deploy(body)
+    found = await troubles()
+    assert list(found) == ["sorting"] and found["sorting"].startswith("warn")
 
 
 async def test_a_container_with_other_policies(empty, troubles):

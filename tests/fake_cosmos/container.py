@@ -4,7 +4,7 @@ import base64
 import uuid
 from collections import deque
 
-from . import charges
+from . import charges, sql_log
 from .compiler import Compiler
 from .items import Item, check_id, patched
 from .policy import DEFAULT_INDEXING, Policy
@@ -142,7 +142,8 @@ class Transaction:
         if type(patch) is not dict:
             raise Refusal("A patch must be an object.")
         if condition := patch.get("condition"):
-            select = parse(f"SELECT * {condition}")
+            sql_log.note(text := f"SELECT * {condition}")
+            select = parse(text)
             if not select.where or select.order or select.rank or select.limit:
                 raise Refusal("A patch condition has the form FROM c WHERE ...")
             if Compiler(select.alias, {}, self.container.policy).compile(select.where)(old) is not True:

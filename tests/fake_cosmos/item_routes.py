@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from azure.cosmos import PartitionKey
 
-from . import charges, planning
+from . import charges, planning, sql_log
 from .container import Transaction
 from .items import MAX_BYTES
 from .paging import page_size
@@ -154,6 +154,7 @@ class ItemRequest:
         return Reply(200, results, sum(result["requestCharge"] for result in results))
 
     def _compile(self, body):
+        sql_log.note(body.get("query"))
         return Query(body, self.container.policy, self.settings.full_text)
 
     def _query(self):

@@ -61,6 +61,16 @@ def test_one_parameter_sizes_the_container_and_the_embeddings(main):
     assert "'EMBEDDING_DIMENSIONS', string(parameters('embeddingDimensions'))" in json.dumps(main["outputs"])
 
 
+def test_azd_offers_only_regions_with_quota_for_both_default_models(main):
+    default = {name: each.get("defaultValue") for name, each in main["parameters"].items()}
+    needed = [
+        f"OpenAI.{default['modelSku']}.{default[f'{use}Model']},{default[f'{use}Capacity']}"
+        for use in ("chat", "embedding")
+    ]
+
+    assert main["parameters"]["location"]["metadata"]["azd"] == {"type": "location", "usageName": needed}
+
+
 def test_the_other_containers_have_the_names_that_the_code_uses(main):
     tests = module(main, "test-container")
 

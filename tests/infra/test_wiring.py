@@ -12,11 +12,10 @@ from azure.cosmos import CosmosClient, PartitionKey
 from cosmos_memory_provider.stores.cosmos.container import definition
 
 from ..fake_cosmos import KEY, FakeCosmos
-from ..real_cosmos import CONTAINER, DIMENSIONS, TARGETS
+from ..real_cosmos import CONTAINER, DIMENSIONS, SUITES, TARGETS
 from .tools import ROOT, program, run
 
 WORKFLOW = ROOT / ".github" / "workflows" / "emulator.yml"
-SUITES = ("tests/stores/test_contract.py", "tests/infra/test_real_check.py")
 
 
 def outcomes(selection, **variables):
@@ -29,13 +28,15 @@ def outcomes(selection, **variables):
     return {outcome: int(count) for count, outcome in counts}, done.stdout
 
 
-def test_an_emulator_with_a_known_gap_passes_and_the_live_account_is_skipped_with_the_reason(cosmos):
-    cosmos.full_text = False
+def test_an_emulator_with_known_gaps_passes_and_the_live_account_is_skipped_with_the_reason(cosmos):
+    cosmos.batch_conditions = False
+    cosmos.fail(400, times=None, on=lambda request: b"fullTextIndexes" in request.raw)
+    cosmos.fail(500, times=None, on=lambda request: b"FullTextContains" in request.raw)
 
     counts, report = outcomes("emulator or live", COSMOS_TEST_EMULATOR=cosmos.url)
 
     assert set(counts) == {"passed", "xfailed", "xpassed", "skipped"}, report
-    assert counts["skipped"] == counts["passed"] + counts["xfailed"] + counts["xpassed"]
+    assert counts["passed"] > counts["skipped"]  # the provider's tests ran too
     assert "may lack full-text search" in report
     assert "COSMOS_TEST_ENDPOINT is not set" in report
     assert [each["id"] for each in cosmos.documents("ai_memory", CONTAINER)] == ["about"]
@@ -69,7 +70,7 @@ def test_a_keyless_account_is_reached_as_whoever_signed_in_to_az(tmp_path):
         cosmos.requests.clear()
 
         counts, report = outcomes(
-            "live and (every_case or comes_back)",
+            "live and (every_case or (comes_back and test_contract))",
             COSMOS_TEST_ENDPOINT=cosmos.url,
             COSMOS_TEST_DATABASE="other",
             PATH=f"{tmp_path}{os.pathsep}{os.environ['PATH']}",
@@ -87,10 +88,11 @@ def test_the_workflows_lint():
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_the_workflow_runs_both_suites_on_the_port_that_compose_opens():
+def test_the_workflow_runs_every_suite_on_the_port_that_compose_opens():
     [job] = yaml.safe_load(WORKFLOW.read_text())["jobs"].values()
     [step] = [each for each in job["steps"] if "pytest" in each.get("run", "")]
     emulator = yaml.safe_load((ROOT / "compose.yaml").read_text())["services"]["cosmos"]
 
+    assert re.search(r":vnext-EN\d{8}$", emulator["image"])
     assert set(SUITES) <= set(step["run"].split())
     assert f"{step['env'][TARGETS['emulator']].removeprefix('http://')}:8081" in emulator["ports"]

@@ -1,12 +1,21 @@
 """What only Cosmos DB can get wrong."""
 
 import logging
+import re
+import time
+from contextlib import suppress
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
+from azure.cosmos.aio import CosmosClient
 
 from cosmos_memory_provider import ConfigurationError, CosmosStore, MemoryBank, Policy, StoreError, Turn
+from cosmos_memory_provider.stores.cosmos import refusals
+from cosmos_memory_provider.stores.cosmos.container import definition
+from cosmos_memory_provider.stores.protocol import Item, Partition, Put, Where
 
+from ..azure_account import Account
 from ..fake_cosmos import KEY
 from ..fakes import WordEmbedder
 from ..talk import agent_on, say, session_of, texts
@@ -154,3 +163,101 @@ def test_cosmos_db_needs_an_embedder_and_a_real_key(backend):
         MemoryBank(backend.store())
     with pytest.raises(ValueError, match="credential"):
         CosmosStore(backend.cosmos.url, credential=f"AccountKey={KEY};")
+
+
+def queries(cosmos, part=""):
+    return [r.body["query"] for r in cosmos.requests if r.kind == "query" and part in r.body["query"]]
+
+
+async def test_a_reply_waits_for_no_sorted_scan(open_bank, cosmos):
+    await say(open_bank(), "I keep bees.")
+    app = open_bank(worker=False)
+    await app.record("ines", "t2", [Turn("user", "The bees swarmed.")])
+    agent, client = agent_on(app)
+    cosmos.requests.clear()
+
+    await agent.run("What about my bees?", session=session_of("ines"))
+
+    assert "I keep bees" in client.block and "swarmed" in client.block
+    assert queries(cosmos, "ORDER BY c.") == []
+
+
+@pytest.mark.parametrize("container", ["indexed", "format 1", "still indexing"])
+async def test_a_large_set_is_sorted_by_the_service_with_the_index_that_it_has(backend, cosmos, container):
+    body = definition("memory", 64)
+    if container == "format 1":
+        del body["indexingPolicy"]["compositeIndexes"]
+    elif container == "still indexing":
+        cosmos.fail(400, times=None, on=lambda request: b"ORDER BY c.pk" in request.raw)
+    await Account(cosmos, None, []).deploy(body, backend.database)
+    store, partition = backend.store(create=False), Partition.of("user", "", "ines")
+    await store.open(None)
+    await store.commit(partition, [Put(Item(id, "turn", {}, seq=id)) for id in "cadb"], now=time.time())
+
+    async def newest(limit):
+        cosmos.requests.clear()
+        items = await store.scan(partition, Where(), limit=limit, descending=True)
+        return "".join(item.id for item in items), [text.partition("ORDER BY ")[2] for text in queries(cosmos)]
+
+    answers = [await newest(limit) for limit in (4, 3, 3, 3)]
+    await store.close()
+
+    order = "c.pk DESC, c.seq DESC" if container == "indexed" else "c.seq DESC"
+    assert answers[0] == ("dcba", [""])
+    assert [found for found, _ in answers[1:]] == ["dcb"] * 3
+    assert answers[-1][1] == [order]  # by now it knows that the set is large, and what is refused
+
+
+async def test_a_refused_query_is_paused_only_if_that_repeats_and_only_for_a_while(bank, cosmos, monkeypatch):
+    await say(bank, "I keep bees.")
+
+    async def asks_for_keywords():
+        cosmos.requests.clear()
+        assert await bank.search("ines", "bees")
+        return any("VectorDistance" in text for text in queries(cosmos, "FullText"))
+
+    def refuse(times):
+        cosmos.fail(400, times=times, on=lambda r: b"FullText" in r.raw and b"VectorDistance" in r.raw)
+
+    refuse(1)
+    assert [await asks_for_keywords() for _ in range(2)] == [True, True]
+    refuse(2)
+    assert [await asks_for_keywords() for _ in range(3)] == [True, True, False]
+    monkeypatch.setattr(refusals, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 61))
+    assert await asks_for_keywords()
+
+
+async def test_a_service_that_fails_every_search_is_not_taken_for_an_empty_memory(open_bank, backend, cosmos):
+    await say(open_bank(), "I keep bees.")
+    cosmos.fail(500, times=None, on=lambda request: b"ORDER BY" in request.raw)
+
+    with pytest.raises(StoreError, match="HTTP 500"):
+        await open_bank(worker=False).search("ines", "bees swarm", mode="keyword")
+
+
+async def test_a_bank_recovers_when_its_container_is_made_anew(open_bank, backend, cosmos):
+    bank = open_bank()
+    for text in ("I keep bees.", "I own a canoe."):
+        await say(bank, text)
+    async with CosmosClient(cosmos.url, KEY) as client:
+        await client.delete_database(backend.database)
+    await open_bank().remember("ines", "I live in Turku.")
+
+    with suppress(StoreError):
+        await texts(bank)
+
+    assert await texts(bank) == ["I live in Turku."]
+
+
+@pytest.mark.parametrize(("substatus", "advice"), [(5301, "Data Contributor"), (1014, "20 GB")])
+async def test_an_error_names_its_code_substatus_and_activity_but_not_its_message(open_bank, cosmos, substatus, advice):
+    bank = open_bank(worker=False)
+    await bank.users()
+    cosmos.fail(403, substatus=substatus, times=None, on="batch")
+
+    with pytest.raises(StoreError) as raised:
+        await bank.remember("ines", "I keep bees.")
+
+    said = str(raised.value)
+    assert re.search(rf"HTTP 403, code Forbidden, substatus {substatus}, activity id [-0-9a-f]{{36}}", said)
+    assert advice in said and "injected" not in said

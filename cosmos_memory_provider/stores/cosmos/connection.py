@@ -9,9 +9,15 @@ from typing import Any, TypeVar
 from azure.core.credentials import TokenCredential
 from azure.core.credentials_async import AsyncTokenCredential
 from azure.core.exceptions import AzureError, ClientAuthenticationError
+from azure.core.pipeline import PipelineResponse
 from azure.cosmos import PartitionKey
 from azure.cosmos.aio import ContainerProxy, CosmosClient, DatabaseProxy
-from azure.cosmos.exceptions import CosmosBatchOperationError, CosmosResourceExistsError, CosmosResourceNotFoundError
+from azure.cosmos.exceptions import (
+    CosmosBatchOperationError,
+    CosmosHttpResponseError,
+    CosmosResourceExistsError,
+    CosmosResourceNotFoundError,
+)
 
 from ..._util import retry, telemetry
 from ..._util.lru import Lru
@@ -115,6 +121,8 @@ class Connection:
         scope: dict[str, Any] = (
             {"partition_key": partition.key} if query.partition else {"full_text_score_scope": "Local"}
         )
+        if query.uses_full_text or text == query.indexed_text:
+            scope["raw_response_hook"] = _fail_at_once
 
         async def request() -> list[dict[str, Any]]:
             rows = self._container.query_items(
@@ -130,6 +138,8 @@ class Connection:
         except StoreError as error:
             if substatus(error) == _REPLICA_BEHIND:  # no replica will reach a token of a container that was replaced
                 self._tokens.pop(partition.key, None)
+                # Take the replica's own token, or the SDK would send the old one that it keeps too.
+                self._note(partition, getattr(error.__cause__, "headers", None))
             raise
 
     async def across_partitions(self, query: Query) -> AsyncIterator[dict[str, Any]]:
@@ -211,10 +221,22 @@ async def _send(request: Callable[[], Awaitable[T]], seconds: float = REQUEST_SE
     except ClientAuthenticationError as error:
         raise StoreError("Could not sign in to Cosmos DB. Run `az login`, or pass a credential.") from error
     except AzureError as error:
-        advice = _ADVICE.get(http_status(error) or 0, "")
-        if substatus(error) == _PARTITION_FULL:
-            advice = "One user's memory has reached 20 GB. Erase some of it, and give each person a user id."
-        raise StoreError(f"Cosmos DB failed: {_identify(error)}. {advice}".strip()) from error
+        raise _failure(error) from error
+
+
+def _fail_at_once(answer: PipelineResponse[Any, Any]) -> None:
+    """For a query that has a fallback. The SDK would repeat a 500 for longer than a reply can wait."""
+    response = answer.http_response
+    if response.status_code == 500:
+        error = CosmosHttpResponseError(message=response.text(), response=response)  # type: ignore[no-untyped-call]
+        raise _failure(error) from error
+
+
+def _failure(error: AzureError) -> StoreError:
+    advice = _ADVICE.get(http_status(error) or 0, "")
+    if substatus(error) == _PARTITION_FULL:
+        advice = "One user's memory has reached 20 GB. Erase some of it, and give each person a user id."
+    return StoreError(f"Cosmos DB failed: {_identify(error)}. {advice}".strip())
 
 
 def substatus(error: BaseException) -> int | None:

@@ -1,0 +1,31 @@
+"""The step of CI that passes our SQL through an independent parser sees what we send, and can fail."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from ..fake_cosmos import sql_log
+from ..talk import handed, say
+from .tools import program, run
+
+
+def parse(log):
+    modules = Path(program("cosmosdb-server")).parent.parent
+    return run(program("node"), "tests/infra/parse_sql.js", log, NODE_PATH=str(modules))
+
+
+@pytest.mark.parametrize("backend", ["cosmos"], indirect=True)
+async def test_it_accepts_what_an_exchange_sends_and_refuses_bad_sql(bank, tmp_path, monkeypatch):
+    log = tmp_path / "sql.jsonl"
+    monkeypatch.setenv(sql_log.VARIABLE, str(log))
+    await say(bank, "I live in Ghent.")
+    await say(bank, "I live in Turku.")
+    await handed(bank, "Is Turku cold?")
+
+    sent = log.read_text()
+    assert all(part in sent for part in ("VectorDistance", "FullTextContainsAny", "ORDER BY c.pk", "c.body.version"))
+    assert (done := parse(log)).returncode == 0, done.stderr
+
+    log.write_text(sent + json.dumps("SELECT c.id FROM c WHERE ORDER BY c.seq"))
+    assert (done := parse(log)).returncode == 1 and "1 refused" in done.stdout
