@@ -9,6 +9,7 @@ import sqlite3
 import tempfile
 import time
 from contextlib import closing, suppress
+from logging.handlers import BufferingHandler
 from pathlib import Path
 
 from agent_framework import Agent
@@ -79,11 +80,12 @@ async def bystanders(path, timeout):
             return False
 
         agent = Agent(ScriptedClient(), context_providers=[CosmosMemoryContextProvider(bank=bank, user_id="omar")])
-        runs, stored = await asyncio.gather(repeat(lambda: timed(agent.run("Hello."))), repeat(record))
+        logging.getLogger("cosmos_memory_provider.storage.outbox").addHandler(log := BufferingHandler(10_000))
+        runs, stored = await asyncio.gather(repeat(lambda: agent.run("Hello.")), repeat(record))
         await forgetting
     return {
         "runs": len(runs),
-        "runs_that_waited_out_the_timeout": sum(seconds >= timeout for seconds in runs),
+        "runs_that_waited_out_the_timeout": sum("in time" in each.getMessage() for each in log.buffer),
         "failed_records": stored.count(False),
     }
 
@@ -110,18 +112,19 @@ async def measure(path, turns, timeout):
         await bank.load(past(memories=0, turns=turns))
     bare = sorted(bare_rewrite(path) for _ in range(3))[1]
     results = {"file_mb": round(path.stat().st_size / 1e6), "bare_rewrite_seconds": round(bare, 2)}
+    results |= {"bystanders": await bystanders(path, timeout)}  # first, as a deferred deletion leaves a rewrite to do
     for name, count, options in (("one", 1, {}), ("twelve", USERS, {}), ("one_deferred", 1, {"defer_wipe": True})):
         seconds, made = await deletions(SqliteStore(path, **options), count)
         results[name] = {"time": round(seconds / bare, 2), "rewrites": made}
-    return results | {"bystanders": await bystanders(path, timeout), "backup": await during_a_backup(path)}
+    return results | {"backup": await during_a_backup(path)}
 
 
 def main():
     options = parser(__doc__)
-    options.add_argument("--turns", type=int, default=3000, help="in the smaller file")
-    options.add_argument("--timeout", type=float, default=0.3, help="Policy.timeout; below a large rewrite's time")
+    options.add_argument("--turns", type=int, default=2000, help="in the smaller file")
+    options.add_argument("--timeout", type=float, default=0.2, help="Policy.timeout; below a large rewrite's time")
     args = options.parse_args()
-    logging.disable(logging.WARNING)
+    logging.getLogger().addHandler(logging.NullHandler())
     results = {}
     for times in (1, 10):
         with tempfile.TemporaryDirectory() as folder:

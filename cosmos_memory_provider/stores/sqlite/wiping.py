@@ -73,6 +73,7 @@ class Wiper:
             db.execute("PRAGMA temp_store = MEMORY")
         self._failures = 0
         db.execute("UPDATE shreds SET number = -number WHERE number BETWEEN 1 AND ?", (covered,))
+        _empty_log(db)  # now if it can be, so that waiting writes are held up once and not twice
 
     async def _attempts(self) -> AsyncIterator[None]:
         deadline = time.monotonic() + await self._writer.run(schema.patience)
