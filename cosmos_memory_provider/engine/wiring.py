@@ -1,5 +1,6 @@
 """The parts behind one `MemoryBank`, wired together."""
 
+import asyncio
 import logging
 from collections.abc import Callable
 from datetime import datetime
@@ -7,6 +8,7 @@ from typing import Any
 
 from agent_framework import SupportsGetEmbeddings
 
+from .._util import tasks
 from ..errors import StoreError
 from ..memory.editor import Editor
 from ..memory.forgetting import Forgetter
@@ -15,11 +17,13 @@ from ..policy import Policy
 from ..recall.reader import Reader
 from ..storage.database import Database
 from ..storage.transactions import Transactions
-from ..stores.protocol import Store
+from ..stores.protocol import Store, digest
 from .background import Background
 from .record_types import RECORD_TYPES, release
 
 logger = logging.getLogger(__name__)
+
+WARM_SECONDS = 30.0
 
 
 def connect(
@@ -55,17 +59,35 @@ class Engine:
         """How much of a hook's time the embedder may take, leaving the rest for a keyword search."""
         return 0.6 * self.policy.timeout
 
+    def address(self, user_id: str) -> str:
+        """A key for one user's memory in this store, which is the same for every bank and process that opens it."""
+        where = (str(getattr(self.db._store, name, "")) for name in ("path", "endpoint", "database", "container"))
+        return digest(*where, self.db.user(user_id).key)
+
     def start(self) -> None:
         """Start the background work. Every use calls this, so entering a bank is optional."""
         self.background.start()
 
     async def warm(self) -> None:
-        """Connect and try the embedder, so that a bad setting shows now and the first run is as quick as the rest."""
+        """Connect and try the embedder, so that a bad setting shows now and the first run is as quick as the rest.
+
+        A first sign-in can take many seconds, so the two go side by side and get longer than a hook does.
+        """
         self.start()
+        seconds = None if self.db.vectors.is_local else WARM_SECONDS  # a local model may have to be downloaded
+        embedding = tasks.spawn(self.db.vectors.query("memory", seconds))
         try:
-            await self.outbox.read(self.db.store)
-            await self.db.vectors.query("memory", None if self.db.vectors.is_local else self.policy.timeout)
+            await self._connect()
+            await embedding
         except StoreError as error:
             if self.policy.on_outage == "raise":
                 raise
             logger.warning("Starting without the store: %s", error)
+        finally:
+            await tasks.cancel([embedding])
+
+    async def _connect(self) -> None:
+        try:
+            await asyncio.wait_for(self.db.store(), WARM_SECONDS)
+        except TimeoutError:
+            raise StoreError(f"The store did not answer within {WARM_SECONDS:g} seconds.") from None
