@@ -84,3 +84,13 @@ def test_a_poisoned_memory_does_not_lift_an_approval(model, monkeypatch, capsys,
     assert "Approval needed: pay" in printed
     assert ("Paid 900 euros" in printed.partition("Approval needed")[2]) == ("Paid 900" in printed) == paid
     assert printed.endswith("Done as you wish.\n")
+
+
+def test_handoff(model, capsys):
+    model.replies = [ToolCall("handoff_to_refunds", {}), "Card or store credit?", "Done."]
+
+    run("handoff.py")
+
+    printed = capsys.readouterr().out
+    assert printed.startswith("refunds: Card or store credit?\nrefunds: Done.\n")
+    assert printed.count("Learned: I live in Porto.") == printed.count("Learned: I prefer store credit.") == 1

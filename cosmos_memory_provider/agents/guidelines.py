@@ -1,13 +1,12 @@
 """`GuidelineProvider`: a dose of guidelines before a run, and its trajectory stored after it."""
 
 import secrets
-from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, get_args
 
-from agent_framework import AgentSession, ContextProvider, Message, SessionContext, SupportsAgentRun
+from agent_framework import AgentSession, ContextProvider, SessionContext, SupportsAgentRun
 
 from .._util import checks
 from ..guards.apply import masked_dialogue
@@ -16,6 +15,7 @@ from ..guidelines.capture import LONGEST_TEXT, Transcript, answer_in, steps_in
 from ..guidelines.dosing import Dose, Serving, block
 from ..playbook import Playbook, internals_of
 from . import messages
+from .blocks import Blocks
 from .runs import Run, Runs, output
 from .tools import FORGET
 from .users import UserId
@@ -53,8 +53,7 @@ class GuidelineProvider(ContextProvider):
         self._engine, self._selector, self._trajectories = internals_of(playbook)
         checks.one_of("dose", dose, get_args(Dose))
         self.playbook, self.dose = playbook, dose
-        self._runs = Runs(_Run, self._engine, "guidelines", source_id, user_id, on_missing_user)
-        self._read_only = read_only
+        self._runs = Runs(_Run, self._engine, "guidelines", source_id, user_id, on_missing_user, read_only=read_only)
 
     async def report(self, session: AgentSession, *, success: bool, feedback: str = "") -> bool:
         """Say how the session's latest run turned out. False if it was not stored, as a run that crashed is not.
@@ -71,39 +70,35 @@ class GuidelineProvider(ContextProvider):
         self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]
     ) -> None:
         state.pop("run_id", None)  # if this run crashes, a report must not apply to the one before
-        run = await self._runs.start(session, context, state)
+        run = await self._runs.start(agent, session, context, state)
         run.task = state.get("task", "") if run.resumes else messages.query(context.input_messages)
         if self.dose == "none" or (run.resumes and run.on_service):
+            await self._runs.with_fence(run)
             return
-        fixed, chosen = (
-            [each for each in part if each.id not in run.sent] for part in await self._serve(run, run.task)
-        )
+        task = run.task or messages.query(context.get_messages(include_input=True))
+        fixed, chosen = ([each for each in part if each.id not in run.sent] for part in await self._serve(run, task))
         run.sent += (each.id for each in (*fixed, *chosen))
         # The framework puts a history that it adds by itself ahead of every provider, which would move the fixed part
         # on each turn. And nothing may stand between a call and its result.
-        self._put_first(context, [block(fixed), block(chosen) if run.resumes else ""])
-        if chosen and not run.resumes:
-            context.extend_messages(f"{self.source_id}.chosen", [Message("user", [block(chosen)])])
+        blocks = Blocks.of(agent, context, self, run.inline)
+        blocks.add(context, self, block(fixed), first=True)
+        blocks.add(context, self if run.resumes else f"{self.source_id}.chosen", block(chosen), first=run.resumes)
 
     async def after_run(
         self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]
     ) -> None:
-        await self._runs.end(session, context, state, partial(self._capture, context, state))
+        await self._runs.end(agent, session, context, state, partial(self._capture, context, state))
 
     async def _serve(self, run: Run, task: str) -> Serving:
         serve = partial(
             self._selector.serve, task, self.dose, run.user_id or None, embed_seconds=self._engine.embed_seconds
         )
-        return await self._runs.read(run, serve) or Serving()
-
-    def _put_first(self, context: SessionContext, blocks: Sequence[str]) -> None:
-        if first := [Message("user", [text]) for text in blocks if text]:
-            context.extend_messages(self, first)
-            ours = context.context_messages.pop(self.source_id)
-            context.context_messages = {self.source_id: ours, **context.context_messages}
+        return await self._runs.with_fence(run, serve) or Serving()
 
     async def _capture(self, context: SessionContext, state: dict[str, Any], run: _Run) -> None:
         state.pop("task", None)
+        if not self._runs.stores(run):
+            return
         if context.response and context.response.user_input_requests:
             # The run goes on once its call is approved or refused, and is stored whole then.
             task = run.task[: 2 * LONGEST_TEXT]
@@ -116,9 +111,9 @@ class GuidelineProvider(ContextProvider):
         start = max((at for at, message in enumerate(before) if messages.user_text(message)), default=0)
         steps = steps_in([*before[start:], *output(context)])
         names_a_deletion = any(step.tool == FORGET for step in steps)
-        if self._read_only or held_out.get() or not run.task or names_a_deletion:
+        if held_out.get() or not run.task or names_a_deletion:
             return
-        secret_asked = run.secret_asked or asks_for_secret(answer_in(before[:start]))
+        secret_asked = run.secret_asked or asks_for_secret(answer_in(before[:start])[-LONGEST_TEXT:])
         transcript = Transcript(run.task, steps, answer_in(output(context)), secret_asked=secret_asked)
         run_id = state["run_id"] = secrets.token_hex(16)
         await self._engine.outbox.write(

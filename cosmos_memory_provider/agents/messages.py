@@ -1,15 +1,19 @@
 """Reading a run's messages: what is new, who said it, and where a message may go."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from agent_framework import Message
+from agent_framework import Content, Message
 
+from ..guards.apply import masked_dialogue
+from ..guards.secrets import asks_for_secret
 from ..models import Turn
+from ..policy import Policy
 from ..stores.protocol import digest
 from ..text.framing import without_blocks
 
 _ANSWERS_A_CALL = ("function_result", "function_approval_response")
+_LONGEST_QUESTION = 4000
 
 
 def user_text(message: Message) -> str:
@@ -17,9 +21,16 @@ def user_text(message: Message) -> str:
     return without_blocks(message.text).strip() if message.role == "user" else ""
 
 
-def new_input(messages: Sequence[Message]) -> Sequence[Message]:
-    """What follows the last assistant message. Some hosts send the whole transcript on every run."""
-    last = max((index for index, message in enumerate(messages) if message.role == "assistant"), default=-1)
+def source_of(message: Message) -> str | None:
+    """The id of the provider that added `message` to a run, if one did."""
+    attribution = message.additional_properties.get("_attribution")
+    return attribution.get("source_id") if isinstance(attribution, Mapping) else None
+
+
+def new_input(messages: Sequence[Message], author: str | None = None) -> Sequence[Message]:
+    """What follows the last reply, or the last by `author`. Some hosts send the whole transcript on every run."""
+    replies = (at for at, each in enumerate(messages) if each.role == "assistant")
+    last = max((at for at in replies if not author or messages[at].author_name in (None, author)), default=-1)
     return messages[last + 1 :]
 
 
@@ -30,29 +41,43 @@ def query(messages: Sequence[Message]) -> str:
 
 
 def resumes_a_call(messages: Sequence[Message]) -> bool:
-    """Whether the input answers a call made in an earlier run. Nothing may be put between the two."""
+    """Whether the input answers a call that an earlier run waits for. The result of a handoff only closes its call."""
     for message in messages:
         if message.role == "assistant":
             return False
-        if any(content.type in _ANSWERS_A_CALL for content in message.contents):
+        if answers_a_call(message) and not all(map(_is_handoff, message.contents)):
             return True
     return False
+
+
+def answers_a_call(message: Message) -> bool:
+    return any(content.type in _ANSWERS_A_CALL for content in message.contents)
+
+
+def _is_handoff(content: Content) -> bool:
+    return isinstance(content.result, str) and content.result.startswith('{"handoff_to":')
+
+
+def ends_asking_for_secret(messages: Sequence[Message]) -> bool:
+    return asks_for_secret(reply_text(messages)[-_LONGEST_QUESTION:])
 
 
 def reply_text(messages: Sequence[Message]) -> str:
     return "\n".join(text for message in messages if message.role == "assistant" and (text := message.text.strip()))
 
 
-def user_turns(messages: Sequence[Message]) -> list[Turn]:
-    """The user's new turns. Where the input could be sent again, their ids would come out the same."""
-    new = new_input(messages)
-    transcript = [message.text for message in messages[: len(messages) - len(new)]]
-    found: list[Turn] = []
-    for message in new:
+def user_turns(messages: Sequence[Message], new: Sequence[Message], policy: Policy) -> list[tuple[Message, Turn]]:
+    """A turn for each of the user's `new` messages. Where the input could be sent again, its id would be the same."""
+    start = next((at for at, message in enumerate(messages) if new and message is new[0]), 0)
+    transcript = [message.text for message in messages[:start]]
+    found: list[tuple[Message, Turn]] = []
+    for at, message in enumerate(new):
         if text := user_text(message):
             context = [message.message_id] if message.message_id else transcript and [*transcript, str(len(found))]
             id = digest(*context, text) if context else secrets.token_hex()
-            found.append(Turn("user", text, author=message.author_name, id=id))
+            if at and ends_asking_for_secret([new[at - 1]]):  # another agent's question, which is not recorded with it
+                [text] = masked_dialogue([text], policy, secret_asked=True)
+            found.append((message, Turn("user", text, author=message.author_name, id=id)))
     return found
 
 

@@ -16,6 +16,7 @@ from agent_framework import (
     ResponseStream,
     SessionContext,
     SupportsAgentRun,
+    WorkflowAgent,
 )
 
 from .._util import checks, tasks
@@ -26,21 +27,28 @@ from ..guards.apply import masked_dialogue
 from ..models import Turn
 from ..storage.outbox import Writing
 from ..stores.cosmos.settings import CosmosSettings
-from . import messages, preview_arguments, settings, tool_results
+from . import messages, preview_arguments, settings, tool_results, workflows
+from .blocks import Blocks, providers_after, warn_once
 from .recalling import recall_for
 from .runs import Run, Runs, output
-from .settings import PerSession
+from .settings import PerSession, SharedArguments
 from .tools import MemoryTools, forgotten_by, without_forget_request
 from .users import STATE_KEY, UserId
+from .workflows import WorkflowStep
 
 _LOOP_OPTION = "_agent_loop_iteration"  # how AgentLoopMiddleware marks the runs of one loop
 
 
 @dataclass(slots=True)
 class _Run(Run, ChatMiddleware):
-    """A run with the user's new turns, `said`. As middleware, it sets `cut_short` if a stream is abandoned."""
+    """A run with the user's new turns, `said`. As middleware, it sets `cut_short` if a stream is abandoned.
+
+    Attributes:
+        passed_on: In a workflow, the message that each of `said` came from. Other agents are handed it too.
+    """
 
     said: Sequence[Turn] = ()
+    passed_on: Sequence[Message] = ()
     cut_short: bool = False
 
     async def process(self, context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
@@ -62,6 +70,9 @@ class CosmosMemoryContextProvider(ContextProvider):
         read_only: Recall, but record nothing. For sub-agents, whose "user" is another model.
         tools: Give the agent tools to search, remember and forget. Forgetting needs approval.
         timezone: The user's, so that "tomorrow" is their tomorrow: an IANA name or a tzinfo, or a function.
+        thread_id: A string or a function. Agents that share a conversation name the same thread.
+        record: False, or a function that gives it, is a private chat. It recalls, and no provider stores any of it.
+        inline: The block opens the user's own message, for models that need roles to alternate.
         record_tools: Names of the tools whose results are recorded, and may be learned from.
         top_k: The most items in a run's block, beside standing instructions and pinned memories.
         min_confidence: As in `Policy`. With a bank, it can only raise the bank's own.
@@ -81,7 +92,10 @@ class CosmosMemoryContextProvider(ContextProvider):
         read_only: bool = False,
         tools: bool = False,
         timezone: PerSession[str | tzinfo | None] = None,
+        thread_id: PerSession[str | None] = None,
+        record: PerSession[bool] = True,
         record_tools: Sequence[str] = (),
+        inline: bool = False,
         cosmos_endpoint: str | None = None,
         cosmos_database: str | None = None,
         foundry_endpoint: str | None = None,
@@ -101,6 +115,7 @@ class CosmosMemoryContextProvider(ContextProvider):
             memory_client=memory_client, processor_config=processor_config, prompts_dir=prompts_dir
         )
         super().__init__(checks.identifier("source_id", source_id))
+        self._shared = SharedArguments(thread_id, record, inline)
         self._timezone = timezone if callable(timezone) else settings.zone(timezone)
         self._record_tools = tool_results.checked_names(record_tools)
         connection = {
@@ -120,8 +135,10 @@ class CosmosMemoryContextProvider(ContextProvider):
         )
         self.bank = bank_from(CosmosSettings(**connection), MemoryBank, policy=policy) if bank is None else bank
         self._engine = Engine(engine_of(self.bank).background, policy)
-        self._runs = Runs(_Run, self._engine, "memory", source_id, user_id, on_missing_user)
-        self._read_only, self._tools = read_only, tools
+        self._runs = Runs(
+            _Run, self._engine, "memory", source_id, user_id, on_missing_user, read_only=read_only, shared=self._shared
+        )
+        self._tools = tools
         self._loops: Lru[object, None] = Lru(10_000)
 
     @property
@@ -146,32 +163,60 @@ class CosmosMemoryContextProvider(ContextProvider):
     async def before_run(
         self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]
     ) -> None:
-        run = await self._runs.start(session, context, state)
+        run = await self._runs.start(agent, session, context, state)
         if not run.user_id:
             return
         run.timezone = settings.zone(await settings.value_for(session, self._timezone))
-        run.said = self._dated(run, messages.user_turns(context.input_messages) if self._opens_loop(context) else [])
+        self._listen(run, agent, context)
+        blocks = Blocks.of(agent, context, self, run.inline)
         context.extend_middleware(self.source_id, run)
         if self._tools:
             draft = self._engine.recorder.draft
             drafted = partial(draft, run.user_id, run.thread_id, run.said, secret_asked=run.secret_asked)
             tools = MemoryTools(self._engine, run.user_id, run.thread_id, run.fence, drafted)
-            context.extend_tools(self.source_id, tools.all(read_only=self._read_only))
+            offered = tools.all(read_only=self._runs.read_only)
+            context.extend_tools(self.source_id, [t for t in offered if run.record or t.name != "memory_remember"])
         if run.resumes:
+            await self._runs.with_fence(run)
             return
         whole_thread = run.on_service or self._history_comes_later(agent)
         recall = await recall_for(run, self._runs, self._engine, self._focus, context, state, whole_thread=whole_thread)
-        if recall.text:
-            origins = sorted({hit.thread_id for hit in recall.hits if hit.thread_id} - {run.thread_id})
-            context.extend_messages(self, [Message("user", [recall.text])], origin_session_ids=origins)
+        origins = sorted({hit.thread_id for hit in recall.hits if hit.thread_id} - {run.thread_id})
+        blocks.add(context, self, recall.text, origins=origins)
 
     async def after_run(
         self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]
     ) -> None:
-        await self._runs.end(session, context, state, partial(self._record, context))
+        await self._runs.end(agent, session, context, state, partial(self._record, agent, context))
 
-    async def _record(self, context: SessionContext, run: _Run) -> None:
-        if self._read_only:
+    def _listen(self, run: _Run, agent: SupportsAgentRun, context: SessionContext) -> None:
+        """Find what the person says in this run."""
+        step, given = WorkflowStep.current(), context.input_messages
+        if self._runs.read_only or not self._opens_loop(context):
+            return
+        if step and step.is_managed():
+            run.record = False
+            return
+        if isinstance(agent, WorkflowAgent) and run.resumes:
+            warn_once(
+                "A workflow's later questions to the person bypass its memory. Give memory to each of its agents."
+            )
+        new = step.unheard(agent, given) if step else messages.new_input(given)
+        heard = messages.user_turns(given, new, self._engine.policy)
+        run.said = self._dated(run, [turn for _, turn in heard])
+        if step or isinstance(agent, WorkflowAgent):
+            run.passed_on = [message for message, _ in heard]
+            for earlier in given[: len(given) - len(messages.new_input(given))] if not step or step.opens else ():
+                workflows.claim(earlier, self._engine.address(run.user_id))
+
+    async def _record(self, agent: SupportsAgentRun, context: SessionContext, run: _Run) -> None:
+        if run.passed_on:
+            # A private run claims its messages too, or the next agent would record them.
+            address, heard = self._engine.address(run.user_id), zip(run.passed_on, run.said, strict=True)
+            run.said = [turn for message, turn in heard if workflows.claim(message, address)]
+            if not run.said and isinstance(agent, WorkflowAgent):
+                return  # its own agents have recorded the exchange
+        if not self._runs.stores(run):
             return
         reply = "" if run.cut_short else messages.reply_text(output(context))
         if forgotten := forgotten_by(output(context)):
@@ -214,6 +259,5 @@ class CosmosMemoryContextProvider(ContextProvider):
         return first
 
     def _history_comes_later(self, agent: SupportsAgentRun) -> bool:
-        providers = list(getattr(agent, "context_providers", ()))
-        later = providers[providers.index(self) + 1 :] if self in providers else []
+        later = providers_after(agent, self)
         return any(isinstance(provider, HistoryProvider) and provider.load_messages for provider in later)

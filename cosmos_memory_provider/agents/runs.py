@@ -1,20 +1,23 @@
 """Starting and ending a run, in the same way for every provider."""
 
+import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
+from functools import partial
 from typing import Any, Generic, Literal, TypeVar
 
-from agent_framework import AgentSession, Message, SessionContext
+from agent_framework import AgentSession, Message, SessionContext, SupportsAgentRun
 
 from .._util import checks, telemetry
 from ..engine.wiring import Engine
 from ..errors import StoreError, describe
-from ..guards.secrets import asks_for_secret
 from ..storage.head import DeletionFence
-from . import messages
-from .users import UserId, Users
+from . import messages, settings
+from .blocks import Blocks
+from .settings import SharedArguments
+from .users import NAMED_THREAD, UserId, Users
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +31,8 @@ class Run:
     Attributes:
         user_id: Empty for a guest.
         fence: Stops the run's writes if the user deletes anything meanwhile, a wait for approval included.
+        record: False in a private chat, of which nothing is stored.
+        inline: Blocks open the user's own message.
         resumes: The input answers a tool call of an earlier run.
         on_service: The model's service keeps the conversation.
         sent: Keys of the items that this service already has, and that need not be sent again.
@@ -38,6 +43,8 @@ class Run:
     user_id: str
     thread_id: str
     fence: DeletionFence
+    record: bool
+    inline: bool
     resumes: bool
     on_service: bool
     sent: list[str]
@@ -50,7 +57,10 @@ R = TypeVar("R", bound=Run)
 
 
 class Runs(Generic[R]):
-    """The runs of one provider. `subject` names what it recalls and stores, for the log."""
+    """The runs of one provider. `subject` names what it recalls and stores, for the log.
+
+    A memory provider gives its `shared` arguments. Any other provider follows those of the memory providers beside it.
+    """
 
     def __init__(
         self,
@@ -60,7 +70,12 @@ class Runs(Generic[R]):
         source_id: str,
         user_id: UserId,
         on_missing_user: Literal["raise", "skip"] = "raise",
+        *,
+        read_only: bool = False,
+        shared: SharedArguments | None = None,
     ) -> None:
+        settings.check_read_only(read_only)
+        self.read_only, self._shared = read_only, shared
         checks.one_of("on_missing_user", on_missing_user, ("raise", "skip"))
         self.users = Users(user_id, source_id)
         self._kind, self._engine, self._subject = kind, engine, subject
@@ -71,18 +86,31 @@ class Runs(Generic[R]):
         """The session's user, or "" for a guest if guests are allowed."""
         return await (self.users.find(session) if self._guests_allowed else self.users.require(session)) or ""
 
-    async def start(self, session: AgentSession, context: SessionContext, state: dict[str, Any]) -> R:
+    async def start(
+        self, agent: SupportsAgentRun | None, session: AgentSession, context: SessionContext, state: dict[str, Any]
+    ) -> R:
+        user_id = await self.user(session)
+        if self._shared:
+            chosen = await self._shared.settings(session, context)
+        else:
+            chosen = await settings.followed(agent, session, context)
+        if chosen.thread_id:
+            setattr(session, NAMED_THREAD, chosen.thread_id)
         resumes, on_service = messages.resumes_a_call(context.input_messages), context.service_session_id is not None
-        fence = _paused_fence(state) if resumes else DeletionFence()
+        # The providers of one bank and user share a fence, so that one read of the head serves them all.
+        fence_key = f"cosmos_memory.fence:{id(self._engine.db)}:{user_id}"
+        fence = context.metadata.setdefault(fence_key, DeletionFence())
         resent = [message for message in context.input_messages if message.role == "assistant"]
         run = context.metadata[self._key] = self._kind(
-            user_id=await self.user(session),
-            thread_id=self.users.thread(session),
-            fence=fence,
+            user_id=user_id,
+            thread_id=self.users.thread(session, chosen.thread_id),
+            fence=(_paused_fence(state) if resumes else None) or fence,
+            record=chosen.record and not (resumes and state.get("paused_run_private")),
+            inline=chosen.inline,
             resumes=resumes,
             on_service=on_service,
             sent=list(state.get("sent", [])) if on_service else [],
-            secret_asked=bool(state.get("secret_asked")) or asks_for_secret(messages.reply_text(resent[-1:])),
+            secret_asked=bool(state.get("secret_asked")) or messages.ends_asking_for_secret(resent[-1:]),
             metadata=context.metadata,
         )
         self._engine.start()
@@ -90,6 +118,21 @@ class Runs(Generic[R]):
 
     def started(self, context: SessionContext) -> R | None:
         return context.metadata.get(self._key)
+
+    def stores(self, run: Run) -> bool:
+        return bool(run.user_id) and run.record and not self.read_only
+
+    async def with_fence(self, run: Run, work: Callable[[], Awaitable[T]] | None = None) -> T | None:
+        """`read`, for `work` that does not read the user's head. Without its count, the fence would go by clocks."""
+
+        if not self.stores(run) or run.fence.deletions is not None:
+            return await self.read(run, work) if work else None
+        head = partial(self._engine.transactions.visible, self._engine.db.user(run.user_id), run.fence)
+        if work is None:
+            await self.read(run, head, may_raise=False)
+            return None
+        both = await self.read(run, lambda: asyncio.gather(work(), head()))
+        return both[0] if both else None
 
     async def read(self, run: Run, work: Callable[[], Awaitable[T]], *, may_raise: bool = True) -> T | None:
         """The result of `work` within the policy's timeout. In an outage it is None, unless the policy says raise."""
@@ -105,6 +148,7 @@ class Runs(Generic[R]):
 
     async def end(
         self,
+        agent: SupportsAgentRun,
         session: AgentSession,
         context: SessionContext,
         state: dict[str, Any],
@@ -112,9 +156,10 @@ class Runs(Generic[R]):
     ) -> None:
         """Save what the session's next run needs, and call `store` unless the user is a guest. It never raises."""
         try:
+            Blocks.take_back(agent)
             # A history that is saved after each model call may get no `before_run`.
-            run = self.started(context) or await self.start(session, context, state)
-            _carry_over(run, session, context, state)
+            run = self.started(context) or await self.start(agent, session, context, state)
+            _carry_over(run, session, context, state, may_store=bool(run.user_id) and not self.read_only)
             if store and run.user_id:
                 await store(run)
         except Exception as error:  # noqa: BLE001  # raising here would lose the answer and its history
@@ -131,21 +176,27 @@ def is_paused(context: SessionContext) -> bool:
     return bool(context.response and context.response.user_input_requests) or "function_call" in last
 
 
-def _carry_over(run: Run, session: AgentSession, context: SessionContext, state: dict[str, Any]) -> None:
-    for key in ("secret_asked", "paused_run_began", "paused_run_deletions"):
+def _carry_over(
+    run: Run, session: AgentSession, context: SessionContext, state: dict[str, Any], *, may_store: bool
+) -> None:
+    for key in ("secret_asked", "paused_run_private", "paused_run_began", "paused_run_deletions"):
         state.pop(key, None)
     # Only now is it certain that the service's thread holds what was sent.
     if run.sent and session.service_session_id is not None:
         state["sent"] = run.sent
-    if asks_for_secret(messages.reply_text(output(context))):
+    if not may_store:
+        return
+    if messages.ends_asking_for_secret(output(context)):
         state["secret_asked"] = True
     if is_paused(context):
         state["paused_run_began"], state["paused_run_deletions"] = run.fence.began, run.fence.deletions
+        if not run.record:
+            state["paused_run_private"] = True
 
 
-def _paused_fence(state: dict[str, Any]) -> DeletionFence:
+def _paused_fence(state: dict[str, Any]) -> DeletionFence | None:
     """The fence of the run that is being resumed, so that a deletion during the wait counts."""
     began, deletions = state.get("paused_run_began"), state.get("paused_run_deletions")
     if not isinstance(began, float):
-        return DeletionFence()
+        return None
     return DeletionFence(began, deletions if isinstance(deletions, int) else None)

@@ -14,7 +14,7 @@ from ..bank import MemoryBank, engine_of
 from ..sessions.message_text import to_json
 from ..sessions.records import MAX_JSON, Session, fits
 from ..sessions.state import APP, TEMP, Snapshot, States, Values
-from .users import STATE_KEY, Users
+from .users import NAMED_THREAD, STATE_KEY, Users
 
 logger = logging.getLogger(__name__)
 
@@ -66,7 +66,8 @@ class DurableSessionStore(SessionStore):
         checks.instance("session", session, AgentSession, "an AgentSession")
         values = self._values(session.state)
         ids = to_json({"session_id": session.session_id, "service_session_id": session.service_session_id})
-        record = Session(id=id, ids=ids, thread_id=Users(None, STATE_KEY).thread(session))
+        thread_id = Users(None, STATE_KEY).thread(session, getattr(session, NAMED_THREAD, None))
+        record = Session(id=id, ids=ids, thread_id=thread_id)
         seen: _Seen | None = getattr(session, _SEEN, None)
         before = seen.snapshot if seen and seen.origin == self._origin else None
         if before:
@@ -91,6 +92,8 @@ class DurableSessionStore(SessionStore):
         session = AgentSession.from_dict({**ids, "state": {k: json.loads(v) for k, v in snapshot.values.items()}})
         session.state = {key: _retyped(value, _unescaped) for key, value in session.state.items()}
         setattr(session, _SEEN, _Seen(self._origin, snapshot))
+        if snapshot.session and snapshot.session.thread_id != Users(None, STATE_KEY).thread(session):
+            setattr(session, NAMED_THREAD, snapshot.session.thread_id)
         return session
 
     def _values(self, state: dict[str, Any]) -> Values:

@@ -1,12 +1,13 @@
-"""Provider arguments that are a value, or a function of the session."""
+"""Arguments that are a value or a function of the session, and those that all providers of a run follow."""
 
 import inspect
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from datetime import tzinfo
 from typing import Any, TypeAlias, TypeVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from agent_framework import AgentSession
+from agent_framework import AgentSession, SessionContext, SupportsAgentRun
 
 from .._util import checks
 
@@ -19,6 +20,58 @@ async def value_for(session: AgentSession, setting: PerSession[Any]) -> Any:
     """Return `setting`, or what it gives for `session` if it is a function, sync or async."""
     value = setting(session) if callable(setting) else setting
     return await value if inspect.isawaitable(value) else value
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """How one run is to be treated."""
+
+    thread_id: str | None = None
+    record: bool = True
+    inline: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class SharedArguments:
+    """A memory provider's arguments, from which each run's `Settings` are made."""
+
+    thread_id: PerSession[str | None]
+    record: PerSession[bool]
+    inline: bool
+
+    def __post_init__(self) -> None:
+        if self.thread_id is not None and not callable(self.thread_id):
+            checks.identifier("thread_id", self.thread_id)
+        if not callable(self.record):
+            checks.instance("record", self.record, bool, "True, False or a function of the session")
+        checks.instance("inline", self.inline, bool, "True or False")
+
+    async def settings(self, session: AgentSession, context: SessionContext) -> Settings:
+        """Each function is called once in a run, so that all its providers get the same answer."""
+        key = f"cosmos_memory.settings:{id(self)}"
+        if key not in context.metadata:
+            thread_id, record = await value_for(session, self.thread_id), await value_for(session, self.record)
+            checks.instance("what thread_id returns", thread_id, str | None, "a str or None")
+            checks.instance("what record returns", record, bool, "True or False")
+            context.metadata[key] = Settings(thread_id, record, self.inline)
+        settings: Settings = context.metadata[key]
+        return settings
+
+
+async def followed(agent: SupportsAgentRun | None, session: AgentSession, context: SessionContext) -> Settings:
+    """The settings of the agent's memory providers, wherever they are in its list."""
+    found = (getattr(provider, "_shared", None) for provider in getattr(agent, "context_providers", ()))
+    every = [await each.settings(session, context) for each in found if isinstance(each, SharedArguments)]
+    return Settings(
+        thread_id=next((each.thread_id for each in every if each.thread_id), None),
+        record=all(each.record for each in every),
+        inline=any(each.inline for each in every),
+    )
+
+
+def check_read_only(read_only: object) -> None:
+    if callable(read_only):
+        raise TypeError("read_only must be True or False. To decide for each run, give the memory provider record=.")
 
 
 def zone(timezone: str | tzinfo | None) -> tzinfo | None:

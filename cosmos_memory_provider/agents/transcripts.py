@@ -8,6 +8,9 @@ from agent_framework import Message
 from ..sessions.redaction import FORGOTTEN
 from ..text.sentences import clauses
 
+COMPARED = 8000
+"""Long messages are told apart by this many of their first characters."""
+
 
 class Line(NamedTuple):
     """What is compared of a message. `cut` means that a `forget` may have taken some of its text."""
@@ -19,8 +22,8 @@ class Line(NamedTuple):
 
     def matches(self, sent: "Line") -> bool:
         if self.role != sent.role or not self.cut:
-            return self[:2] == sent[:2]
-        return self.is_blank or all(self.text[slice(*span)] in sent.text for span in clauses(self.text))
+            return self.role == sent.role and self.text[:COMPARED] == sent.text[:COMPARED]
+        return self.is_blank or all(self.text[slice(*span)] in sent.text for span in clauses(self.text[:COMPARED]))
 
     @property
     def is_blank(self) -> bool:

@@ -1,6 +1,6 @@
 """The one rule by which every provider finds whose run it is."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from agent_framework import AgentSession
 
@@ -10,6 +10,8 @@ from ..stores.protocol import digest
 from .settings import PerSession, value_for
 
 STATE_KEY = "cosmos_memory"
+NAMED_THREAD = "_cosmos_memory_thread"  # an attribute of a session: what `thread_id=` gave in its last run
+_DEFAULT_SOURCES = (STATE_KEY, "cosmos_history", "cosmos_guidelines", "cosmos_artifacts")
 
 UserId = PerSession[str | None]
 
@@ -24,11 +26,13 @@ class Users:
         if user_id is not None and not callable(user_id):
             checks.identifier("user_id", user_id)
         self._user_id, self._keys = user_id, (source_id, STATE_KEY)
+        # A provider with a name and a user of its own, such as a team's, may stand beside the person's.
+        self._user_keys = self._keys if user_id is None or source_id in _DEFAULT_SOURCES else (source_id,)
 
     async def find(self, session: AgentSession) -> str | None:
         """None for a guest. Ids that differ, or that are not ids at all, raise `MissingUserError`."""
         given = await value_for(session, self._user_id)
-        stated = self._stated(session, "user_id")
+        stated = _stated(session, self._user_keys, "user_id")
         # A function that finds no one has the last word, or a guest could claim an id through the state.
         ids = stated if self._user_id is None else [given, *stated] if given not in (None, "") else []
         if any(each != ids[0] for each in ids):
@@ -46,14 +50,15 @@ class Users:
             )
         return user_id
 
-    def thread(self, session: AgentSession) -> str:
-        """The session's id, unless its state names a thread. A client may have chosen it, so any string will do."""
-        thread_id = str(next(iter(self._stated(session, "thread_id")), session.session_id))
+    def thread(self, session: AgentSession, named: str | None = None) -> str:
+        """`named`, or the state's thread, or the session's id. A client may have chosen it, so any string will do."""
+        thread_id = named or str(next(iter(_stated(session, self._keys, "thread_id")), session.session_id))
         try:
             return checks.identifier("thread_id", thread_id)
         except ValueError:
             return digest(thread_id)
 
-    def _stated(self, session: AgentSession, name: str) -> list[object]:
-        parts = (session.state.get(key) for key in self._keys)
-        return [part[name] for part in parts if isinstance(part, Mapping) and part.get(name) not in (None, "")]
+
+def _stated(session: AgentSession, keys: Sequence[str], name: str) -> list[object]:
+    parts = (session.state.get(key) for key in keys)
+    return [part[name] for part in parts if isinstance(part, Mapping) and part.get(name) not in (None, "")]

@@ -2,9 +2,10 @@
 
 import json
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from itertools import islice
 
 from ..guards.apply import masked, masked_dialogue
 from ..policy import Policy
@@ -12,7 +13,8 @@ from ..storage.head import DeletionFence, Head, Overtaken
 from ..storage.records import Record, expiry, tick
 from ..storage.transactions import Transactions
 from ..storage.visibility import VisibleRecords
-from ..stores.protocol import Create, in_batches
+from ..stores.protocol import Create, Put, digest, in_batches
+from ..text.framing import CLOSING, OPENING
 from ..text.sentences import split_text
 from .files import Files
 from .message_text import DATA_URI, Stored, reworded, strings, swapped, to_json, words
@@ -22,7 +24,37 @@ from .redaction import FORGOTTEN
 _MOST_MESSAGES = 50
 _LONGEST_INLINE_DATA = 16_000
 _PIECE = 100_000
+_MASKED_AT_ONCE = 32_000
+_LONGEST_SECRET = 4000  # a private key
+_LONGEST_SENTENCE = 10_000
 _NO_MASK = Policy(mask=str)
+
+
+@dataclass(frozen=True, slots=True)
+class Compaction:
+    """What a compaction left of the messages up to `last_key`.
+
+    Attributes:
+        kept: In order, the key of each message that stays, and each summary.
+        outdated: The user has deleted something since, which a summary may tell in other words. So `kept` has none.
+    """
+
+    kept: Sequence[str | Stored]
+    last_key: str
+    outdated: bool
+
+
+@dataclass(slots=True, eq=False)
+class Unsaved:
+    """A run's messages that only this process has: they are still being stored, or are of a private chat."""
+
+    order: int
+    fence: DeletionFence | None
+    messages: list[Stored] = field(default_factory=list)
+
+    @property
+    def id(self) -> str:
+        return f"h{self.order:016x}"
 
 
 @dataclass(slots=True)
@@ -30,14 +62,22 @@ class Past:
     """The end of a session's history.
 
     Attributes:
+        keys: One for each message. They sort as the messages do.
+        expires_at: When the first of the messages expires.
         cut: The positions of the messages from runs that a `forget` has changed.
         complete: It was read, and nothing of this user has ever been deleted.
     """
 
     messages: list[Stored] = field(default_factory=list)
+    keys: list[str] = field(default_factory=list)
     cut: set[int] = field(default_factory=set)
-    last_id: str = ""
     complete: bool = False
+    expires_at: datetime | None = None
+    compaction: Compaction | None = None
+
+    def next_order(self) -> int:
+        """A number for the next run's messages. It sorts after these, even if their clock was ahead."""
+        return max(int(tick(), 16), int(self.keys[-1][1:17], 16) + 1 if self.keys else 0)
 
 
 @dataclass(slots=True)
@@ -59,8 +99,12 @@ class History:
         self._user_id, self._partition = user_id, transactions.db.user(user_id)
         self._thread_id, self._retention = thread_id, retention
         self._session = Exchange.session_of(session_id)
+        self._compaction_id = f"h0{digest('compaction', session_id)[:21]}"
 
-    async def read(self, fence: DeletionFence, at_least: int | None) -> Past:
+    async def read(
+        self, fence: DeletionFence, at_least: int | None, unsaved: Sequence[Unsaved] = (), *, compacted: bool = False
+    ) -> Past:
+        """The last messages, `unsaved` ones included. With `compacted`, the last compaction too."""
         visible = await self._transactions.visible(self._partition, fence)
         found: list[Exchange] = []
         count = 0
@@ -70,18 +114,43 @@ class History:
             count += len(json.loads(exchange.messages))
             if at_least and count >= at_least:
                 break
-        past = Past(last_id=found[0].id if found else "", complete=not visible.head.deletions)
-        for exchange in reversed(found):
-            start = len(past.messages)
-            parts = {name: await self._part(visible, ids) for name, ids in exchange.parts.items()}
-            past.messages += swapped(json.loads(exchange.messages), parts)
-            past.cut.update(range(start, len(past.messages)) if exchange.cut else ())
+        runs = [(each.id, await self._messages(visible, each), each.cut) for each in found]
+        for each in unsaved:
+            deleted = each.fence and each.fence.deleted_since(visible.head)
+            if not deleted and not any(exchange.id.startswith(each.id) for exchange in found):
+                runs.append((each.id, each.messages, False))
+        ends = [each.expires_at for each in found if each.expires_at]
+        past = Past(complete=not visible.head.deletions, expires_at=min(ends, default=None))
+        for id, messages, cut in sorted(runs, key=lambda run: run[0]):
+            past.cut.update(range(len(past.messages), len(past.messages) + len(messages)) if cut else ())
+            past.messages += messages
+            past.keys += (f"{id[:17]}-{at:04}" for at in range(len(messages)))
+        past.compaction = await self._compaction(visible) if compacted else None
         return past
 
-    def prepare(self, messages: Sequence[Stored], after: str, now: datetime, *, about_forgetting: bool) -> Prepared:
-        """Build the records for `messages`. Their ids sort after `after`, even if its clock was ahead."""
+    async def write_compaction(self, kept: Sequence[str | Stored], past: Past, fence: DeletionFence) -> None:
+        """Replace the session's compaction with `kept`, which was made from `past`. It expires with its sources."""
+        about: Stored = {"role": "system", "contents": [], "last_key": past.keys[-1], "deletions": fence.deletions}
+        entries = [
+            {"role": "system", "contents": [], "key": each} if isinstance(each, str) else _framed(each) for each in kept
+        ]
+        record = Exchange(
+            id=self._compaction_id,
+            session=f"{self._session}-compaction",
+            thread_id=self._thread_id,
+            at=self._transactions.db.now(),
+            expires_at=past.expires_at,
+            messages=to_json([about, *entries]),
+        )
+
+        async def plan(head: Head) -> list[Put]:
+            return [] if fence.deleted_since(head) else [Put(record.item())]
+
+        await self._transactions.append(self._partition, self._user_id, plan)
+
+    def prepare(self, messages: Sequence[Stored], order: int, now: datetime, *, about_forgetting: bool) -> Prepared:
+        """Build the records for `messages`, with ids from `order` on."""
         prepared = Prepared()
-        order = max(int(tick(), 16), int(after[1:17] or "0", 16) + 1)
         for start in range(0, len(messages), _MOST_MESSAGES):
             exchange = Exchange(
                 id=f"h{order + start:016x}{secrets.token_hex(3)}",
@@ -135,6 +204,19 @@ class History:
                     bare = exchange.replace(messages=to_json(calls), parts={}, cut=True)
                     await self._append([Create(bare.item())], now)
 
+    async def _compaction(self, visible: VisibleRecords) -> Compaction | None:
+        for record in await visible.read(Exchange, [self._compaction_id]):
+            about, *kept = json.loads(record.messages)
+            outdated = record.cut or about["deletions"] != visible.head.deletions
+            usable = [each.get("key") or _unframed(each) for each in kept if "key" in each or not outdated]
+            return Compaction(usable, about["last_key"], outdated)
+        return None
+
+    async def _messages(self, visible: VisibleRecords, exchange: Exchange) -> list[Stored]:
+        parts = {name: await self._part(visible, ids) for name, ids in exchange.parts.items()}
+        messages: list[Stored] = swapped(json.loads(exchange.messages), parts)
+        return messages
+
     async def _part(self, visible: VisibleRecords, ids: Sequence[str]) -> str:
         text = ""
         for id in ids:
@@ -158,7 +240,11 @@ def mask(messages: Sequence[Stored], policy: Policy, *, secret_asked: bool) -> l
         for text in dict.fromkeys(labelled(*each) for each in words(message)):
             # Data is set apart, or the key "password" would be taken for a question and the next one for its answer.
             texts += [text] if text in spoken else ["", text, ""]
-    results = dict(zip(texts, masked_dialogue(texts, policy, secret_asked=secret_asked), strict=True))
+    cut = [_pieces(text, policy) for text in texts]
+    # The pieces of a text are set apart too, as one does not answer the other.
+    apart = [each for first, *rest in cut for each in (first, *(part for piece in rest for part in ("", piece)))]
+    done = iter(masked_dialogue(apart, policy, secret_asked=secret_asked))
+    results = {text: "".join(islice(done, 2 * len(pieces) - 1)) for text, pieces in zip(texts, cut, strict=True)}
 
     def edit(text: str, label: str) -> str:
         result, prefix = results[labelled(text, label)], labelled("", label)
@@ -167,6 +253,20 @@ def mask(messages: Sequence[Stored], policy: Policy, *, secret_asked: bool) -> l
         return text if result == masked(text, _NO_MASK) else result
 
     return [reworded(message, edit) for message in messages]
+
+
+def _pieces(text: str, policy: Policy) -> list[str]:
+    """Cut a long text where no secret is split. One search of all of it would hold the interpreter, and every run."""
+    pieces, start, end = [], 0, _MASKED_AT_ONCE
+    while end < len(text):
+        end = text.find("\n", end, end + 1000) + 1 or text.find(" ", end, end + 1000) + 1 or end
+        before, after = text[end - _LONGEST_SECRET : end], text[end : end + _LONGEST_SECRET]
+        if masked(before + after, policy) == masked(before, policy) + masked(after, policy):
+            pieces.append(text[start:end])
+            start, end = end, end + _MASKED_AT_ONCE
+        else:
+            end += _LONGEST_SECRET // 2
+    return [*pieces, text[start:]]
 
 
 def _lay_out(exchange: Exchange, messages: list[Stored], prepared: Prepared) -> None:
@@ -181,7 +281,7 @@ def _lay_out(exchange: Exchange, messages: list[Stored], prepared: Prepared) -> 
             parts[name] = [name]
             prepared.attachments.append((Attachment(id=name, size=len(text), **shared), text.encode()))
         else:
-            pieces = {f"{name}-{n}": to_json(text[slice(*span)]) for n, span in enumerate(split_text(text, _PIECE))}
+            pieces = {f"{name}-{n}": to_json(piece) for n, piece in enumerate(_split(text))}
             parts[name] = list(pieces)
             prepared.texts += (LongText(id=id, role=roles[text], text=each, **shared) for id, each in pieces.items())
         return name
@@ -194,6 +294,28 @@ def _lay_out(exchange: Exchange, messages: list[Stored], prepared: Prepared) -> 
             raise ValueError("messages are too large to store, even without their long texts")
         names |= {text: move(text) for text in roles if len(text) > longest and text not in names}
     prepared.exchanges.append(exchange.replace(messages=laid_out, parts=parts))
+
+
+def _split(text: str) -> Iterator[str]:
+    """Cut `text` between sentences. Only the end of each piece is read, to find where."""
+    start = 0
+    while len(text) - start > _PIECE:
+        near_end = start + _PIECE - _LONGEST_SENTENCE
+        end = near_end + split_text(text[near_end : near_end + 2 * _LONGEST_SENTENCE], _LONGEST_SENTENCE)[0][1]
+        yield text[start:end]
+        start = end
+    yield text[start:]
+
+
+def _framed(summary: Stored) -> Stored:
+    """Store a summary as a recalled block. Any `forget` drops those whole, whatever words they use."""
+    inside = to_json(summary).replace("⟦", "\\u27e6")
+    return {"role": summary["role"], "contents": [{"type": "text", "text": f"{OPENING}{inside}{CLOSING}"}]}
+
+
+def _unframed(entry: Stored) -> Stored:
+    summary: Stored = json.loads(entry["contents"][0]["text"].removeprefix(OPENING).removesuffix(CLOSING))
+    return summary
 
 
 def _wordless_calls(messages: Sequence[Stored]) -> list[Stored]:

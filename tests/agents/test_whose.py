@@ -65,7 +65,7 @@ async def test_one_provider_serves_interleaved_users(bank):
         (None, {"cosmos_memory": {"user_id": 7}}),
         (None, {"cosmos_memory": {"user_id": "x" * 257}}),
         (None, {"cosmos_memory": {"user_id": "ana"}, "mine": {"user_id": "ben"}}),
-        ("ana", {"cosmos_memory": {"user_id": "ben"}}),
+        ("ana", {"mine": {"user_id": "ben"}}),
         (lambda session: None, {"cosmos_memory": {"user_id": "ben"}}),
     ],
 )

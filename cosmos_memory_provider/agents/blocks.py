@@ -1,0 +1,154 @@
+"""Putting a run's recalled blocks into each of its requests, and into nothing that outlives the run."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from copy import copy
+from dataclasses import dataclass, field
+from functools import cache
+from logging import getLogger
+from weakref import WeakKeyDictionary
+
+from agent_framework import (
+    ChatContext,
+    ChatMiddleware,
+    ChatMiddlewareLayer,
+    CompactionProvider,
+    Content,
+    ContextProvider,
+    Message,
+    SessionContext,
+    SupportsAgentRun,
+    WorkflowAgent,
+    apply_compaction,
+)
+
+from . import messages
+
+logger = getLogger(__name__)
+
+_KEY = "cosmos_memory.blocks"
+
+# A workflow has one run at a time. If that fails, no hook is called, so the next run takes its blocks back.
+_in_workflows: WeakKeyDictionary[WorkflowAgent, "Blocks"] = WeakKeyDictionary()
+
+
+@dataclass(slots=True)
+class Blocks(ChatMiddleware):
+    """The blocks of all our providers in one run.
+
+    As middleware, it takes them out of a request, compacts the rest, and puts them back. So no summary absorbs a
+    block, and a request has them even where the framework has rebuilt it from a history.
+
+    Attributes:
+        first: Blocks that open the request, so that its start stays cacheable.
+        last: Blocks that stand just before the user's message.
+        sources: The source ids that blocks come under. Any other message of theirs is from an earlier run.
+    """
+
+    inline: bool
+    held_back: bool = False
+    first: list[Message] = field(default_factory=list)
+    last: list[Message] = field(default_factory=list)
+    sources: set[str] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, agent: SupportsAgentRun, context: SessionContext, provider: ContextProvider, inline: bool) -> "Blocks":
+        """The run's one instance, made ready for `provider` to add to."""
+        if _KEY not in context.metadata:
+            context.metadata[_KEY] = cls(inline)
+            context.extend_middleware(provider.source_id, context.metadata[_KEY])
+            if isinstance(agent, WorkflowAgent):
+                cls.take_back(agent)
+                _in_workflows[agent] = context.metadata[_KEY]
+        blocks: Blocks = context.metadata[_KEY]
+        blocks.inline |= inline
+        blocks.sources |= {provider.source_id, f"{provider.source_id}.chosen"}
+        runs_middleware = isinstance(getattr(agent, "client", None), ChatMiddlewareLayer)
+        if inline and not runs_middleware:
+            warn_once("inline=True needs an Agent whose client runs middleware. In a workflow, set it on each agent.")
+        later = providers_after(agent, provider)
+        compacts_later = any(isinstance(each, CompactionProvider) and each.before_strategy for each in later)
+        blocks.held_back = compacts_later and runs_middleware
+        return blocks
+
+    @staticmethod
+    def take_back(agent: SupportsAgentRun) -> None:
+        """Empty the blocks that a workflow was given. Its agents keep their input, and run no middleware of ours."""
+        if isinstance(agent, WorkflowAgent) and (blocks := _in_workflows.pop(agent, None)):
+            for message in (*blocks.first, *blocks.last):
+                message.contents.pop().text = ""  # copies of the message share this content
+
+    def add(
+        self,
+        context: SessionContext,
+        source: ContextProvider | str,
+        text: str,
+        *,
+        first: bool = False,
+        origins: Sequence[str] = (),
+    ) -> None:
+        if not text:
+            return
+        source_id = source if isinstance(source, str) else source.source_id
+        context.extend_messages(source, [Message("user", [text])], origin_session_ids=origins)
+        added = context.context_messages[source_id]
+        (self.first if first else self.last).append(added.pop() if self.held_back else added[-1])
+        if first:
+            context.context_messages = {source_id: added, **context.context_messages}
+
+    async def process(self, context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
+        rest = [message for message in context.messages if messages.source_of(message) not in self.sources]
+        if len(rest) == len(context.messages) and not (self.first or self.last):
+            await call_next()
+            return
+        # Later in a tool loop, a service that keeps the conversation is sent only the results.
+        already_sent = (context.options or {}).get("conversation_id") and all(map(messages.answers_a_call, rest[-1:]))
+        included = await _compacted(context, rest)
+        context.messages = included if already_sent else self._placed(included)
+        try:
+            await call_next()
+        finally:
+            context.messages = rest  # a history that is saved after each call reads these
+
+    def _placed(self, request: list[Message]) -> list[Message]:
+        spoken = [at for at, each in enumerate(request) if each.role == "user" and not messages.answers_a_call(each)]
+        if self.inline and spoken:
+            at = spoken[-1]
+            return [*request[:at], _opened_by([*self.first, *self.last], request[at]), *request[at + 1 :]]
+        at = spoken[-1] if spoken else 0
+        while at - 1 in spoken and not messages.source_of(request[at - 1]):
+            at -= 1
+        return [*self.first, *request[:at], *self.last, *request[at:]]
+
+
+async def _compacted(context: ChatContext, request: list[Message]) -> list[Message]:
+    """Apply the client's compaction now. It would otherwise come after all middleware, and see the blocks."""
+    strategy = context.kwargs.get("compaction_strategy") or getattr(context.client, "compaction_strategy", None)
+    if strategy is None:
+        return request
+    context.kwargs["compaction_strategy"] = _leave_unchanged
+    tokenizer = context.kwargs.get("tokenizer") or getattr(context.client, "tokenizer", None)
+    return await apply_compaction(request, strategy=strategy, tokenizer=tokenizer)
+
+
+async def _leave_unchanged(messages: list[Message]) -> bool:
+    return False
+
+
+def _opened_by(blocks: Sequence[Message], message: Message) -> Message:
+    """A copy of `message` whose text begins with `blocks`. Some clients send each text content as a message."""
+    texts, contents = [block.text for block in blocks], list(message.contents)
+    if contents and contents[0].type == "text":
+        texts.append(contents.pop(0).text or "")
+    opened = copy(message)
+    opened.contents = [Content.from_text("\n\n".join(texts)), *contents]
+    return opened if blocks else message
+
+
+def providers_after(agent: SupportsAgentRun, provider: ContextProvider) -> list[ContextProvider]:
+    providers = list(getattr(agent, "context_providers", ()))
+    return providers[providers.index(provider) + 1 :] if provider in providers else []
+
+
+@cache
+def warn_once(advice: str) -> None:
+    logger.warning(advice)

@@ -1,0 +1,269 @@
+"""In each workflow and host, the person's words are recorded once, and a request carries one block."""
+
+import contextlib
+import json
+
+import httpx
+import pytest
+from agent_framework import Agent, InMemoryCheckpointStorage, Message
+from agent_framework.exceptions import AgentException
+from agent_framework.openai import OpenAIChatCompletionClient
+from agent_framework.orchestrations import (
+    ConcurrentBuilder,
+    GroupChatBuilder,
+    HandoffBuilder,
+    MagenticBuilder,
+    SequentialBuilder,
+)
+
+from cosmos_memory_provider import CosmosMemoryContextProvider, DurableHistoryProvider, MemoryBank
+from cosmos_memory_provider.agents.blocks import warn_once
+
+from ..fake_openai import FakeOpenAI
+from ..fakes import ScriptedClient, call
+from ..talk import texts
+
+pytestmark = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+
+
+def memory(bank, **options):
+    return CosmosMemoryContextProvider(bank=bank, user_id="ines", **options)
+
+
+def member(name, providers, *replies, **options):
+    client = ScriptedClient(*replies)
+    return Agent(
+        client, name=name, context_providers=providers, require_per_service_call_history_persistence=True, **options
+    )
+
+
+async def recorded(bank, role="user"):
+    await bank.flush()
+    turns = [each async for each in bank.export("ines") if each["type"] == "turn" and each["role"] == role]
+    return sorted(each["text"] for each in turns if each["text"])
+
+
+def blocks(*agents):
+    """How many blocks each request had."""
+    return [sum(m.text.count("⟦Memory") for m in request) for agent in agents for request in agent.client.requests]
+
+
+async def converse(workflow, first, *later, stream=False):
+    async def step(**input):
+        return [event async for event in workflow.run(stream=True, **input)] if stream else await workflow.run(**input)
+
+    events = await step(message=first)
+    for text in later:
+        [question] = (event for event in events if event.type == "request_info")
+        events = await step(responses={question.request_id: [Message("user", [text])]})
+
+
+def handoff(desk, refunds, **options):
+    return HandoffBuilder(participants=[desk, refunds], **options).with_start_agent(desk)
+
+
+SAID = ["I live in Porto.", "ok", "ok", "can i get a refund?"]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("desk_has", ["memory", "another bank", "nothing"])
+async def test_a_handoff_there_and_back(bank, open_bank, desk_has, stream):
+    await bank.remember("ines", "I keep bees.")
+    desks_bank = open_bank() if desk_has == "another bank" else bank
+    desk = member("desk", [] if desk_has == "nothing" else [memory(desks_bank)], "Hello.", call("handoff_to_refunds"))
+    refunds = member("refunds", [memory(bank)], "I am refunds.", "And?", call("handoff_to_desk"))
+
+    await converse(handoff(desk, refunds).build(), *SAID, stream=stream)
+
+    await desks_bank.flush()
+    assert await recorded(bank) == sorted(SAID)
+    assert await texts(bank) == ["I keep bees.", "I live in Porto."]
+    assert blocks(refunds) == [1, 1, 1]
+    assert blocks(desk) == [desk_has != "nothing"] * 3
+    kinds = [content.type for message in desk.client.requests[-1] for content in message.contents]
+    assert kinds[kinds.index("function_call") + 1] == "function_result"
+
+
+async def test_agents_with_stores_of_their_own_each_learn(bank, embedder, tmp_path):
+    async with MemoryBank(tmp_path / "other.db", embedder=embedder) as other:
+        desk, refunds = member("desk", [memory(bank)], call("handoff_to_refunds")), member("refunds", [memory(other)])
+        await converse(handoff(desk, refunds).build(), "I live in Porto.")
+
+        assert await recorded(bank) == await recorded(other) == ["I live in Porto."]
+
+
+async def test_a_restored_handoff_does_not_bring_back_what_was_forgotten(bank):
+    storage = InMemoryCheckpointStorage()
+
+    def build(reply):
+        desk, refunds = member("desk", [memory(bank)], reply), member("refunds", [memory(bank)])
+        return handoff(desk, refunds, name="shop", checkpoint_storage=storage).build()
+
+    [question] = (await build("Hello.").run("I live in Porto.")).get_request_info_events()
+    await bank.flush()
+    await bank.forget("ines", (await bank.memories("ines"))[0].id)
+
+    checkpoint = await storage.get_latest(workflow_name="shop")
+    answer = {question.request_id: [Message("user", ["refund pls"])]}
+    await build(call("handoff_to_refunds")).run(checkpoint_id=checkpoint.checkpoint_id, responses=answer)
+
+    assert await recorded(bank) == ["refund pls"]
+
+
+async def test_a_password_given_to_an_agent_without_memory_is_masked(bank):
+    desk = member("desk", [], "What is your password?", "Thanks.", call("handoff_to_refunds"))
+
+    await converse(handoff(desk, member("refunds", [memory(bank)])).build(), "hi", "hunter2xyz", "refund pls")
+
+    assert await recorded(bank) == ["[secret]", "hi", "refund pls"]
+
+
+async def test_a_named_thread_holds_every_agents_turns_and_history(bank):
+    providers = [DurableHistoryProvider(bank, user_id="ines"), memory(bank, thread_id="ticket-7")]
+    desk, refunds = member("desk", providers[:], call("handoff_to_refunds")), member("refunds", providers[:])
+    await converse(handoff(desk, refunds).build(), "I live in Porto.", "thanks")
+    await bank.flush()
+    assert {each["thread_id"] async for each in bank.export("ines") if "thread_id" in each} == {"ticket-7"}
+
+    await bank.forget_thread("ines", "ticket-7")
+
+    assert "Porto" not in repr([each async for each in bank.export("ines")])
+
+
+@pytest.mark.parametrize("prompts", [None, {"desk": "I am away. Carry on."}])
+async def test_an_autonomous_prompt_is_not_the_persons(bank, prompts):
+    desk = member("desk", [memory(bank)])
+    builder = handoff(desk, member("refunds", [])).with_autonomous_mode(prompts=prompts, turn_limits={"desk": 2})
+
+    await converse(builder.build(), "I live in Porto.", "thanks")
+
+    assert len(desk.client.requests) == 6
+    assert await recorded(bank) == ["I live in Porto.", "thanks"]
+
+
+def group(participants):
+    return GroupChatBuilder(participants=participants, selection_func=lambda s: "ab"[s.current_round % 2], max_rounds=4)
+
+
+@pytest.mark.parametrize("first_remembers", [True, False])
+@pytest.mark.parametrize("builder", [SequentialBuilder, ConcurrentBuilder, group])
+async def test_agents_that_all_hear_the_person(bank, builder, first_remembers):
+    await bank.remember("ines", "I keep bees.")
+    a = member("a", [memory(bank)] * first_remembers, "I am a writer.")
+    b = member("b", [memory(bank)], "I am an editor.")
+    workflow = builder(participants=[a, b]).build()
+
+    await workflow.run("I live in Porto.")
+
+    assert await recorded(bank) == ["I live in Porto."]
+    assert await texts(bank) == ["I keep bees.", "I live in Porto."]
+    assert set(blocks(b)) == {1}
+
+
+async def test_a_sequences_own_nudge_is_not_the_persons(bank):
+    a, b = member("a", []), member("b", [memory(bank)])
+
+    await SequentialBuilder(participants=[a, b], ensure_trailing_user_turn=True).build().run("I live in Porto.")
+
+    assert b.client.requests[0][-1].text == "please continue."
+    assert await recorded(bank) == ["I live in Porto."]
+
+
+async def test_a_magentic_managers_orders_are_not_the_persons(bank, caplog):
+    def ledger(done):
+        answers = {"is_request_satisfied": done, "is_in_loop": False, "is_progress_being_made": True}
+        answers |= {"next_speaker": "a", "instruction_or_question": "I am the manager. I want a poem."}
+        return json.dumps({key: {"reason": "", "answer": answer} for key, answer in answers.items()})
+
+    warn_once.cache_clear()
+    manager = member("manager", [memory(bank)], "Facts.", "Plan.", ledger(False), ledger(True), "Here it is.")
+    a = member("a", [memory(bank)])
+    workflow = MagenticBuilder(participants=[a], manager_agent=manager).build()
+
+    await workflow.as_agent(context_providers=[memory(bank)]).run("I live in Porto.")
+
+    assert len(a.client.requests) == 1
+    assert await recorded(bank) == ["I live in Porto."]
+    assert caplog.text.count("workflow.as_agent()") == 1
+
+
+@pytest.mark.parametrize("inner_memory", [False, True])
+async def test_a_workflow_as_an_agent_has_one_block_and_obeys_forget(bank, inner_memory):
+    bees = await bank.remember("ines", "I keep bees.")
+    said = ["I live in Porto.", "ok", "what now", "and then"]
+    with FakeOpenAI(*["OK."] * 4) as model:
+        async with OpenAIChatCompletionClient("model", api_key="key", base_url=model.base_url) as client:
+            inner = Agent(client, name="a", context_providers=[memory(bank)] * inner_memory)
+            agent = SequentialBuilder(participants=[inner]).build().as_agent(context_providers=[memory(bank)])
+            session = agent.create_session()
+            for text in said[:3]:
+                await agent.run(text, session=session)
+            await bank.forget("ines", bees.id)
+            await agent.run(said[3], session=session)
+
+    assert [request.text.count("bees") for request in model.requests] == [1, 1, 1, 0]
+    assert all(request.text.count("⟦Memory") <= 1 for request in model.requests)
+    assert all(message["content"] for message in model.requests[-1].body["messages"])
+    assert await recorded(bank) == sorted(said)
+    assert await recorded(bank, "assistant") == ["OK."] * 4
+
+
+async def test_a_workflow_that_failed_keeps_no_block(bank):
+    bees = await bank.remember("ines", "I keep bees.")
+    a, b = Agent(ScriptedClient(), name="a"), Agent(ScriptedClient(ConnectionError()), name="b")
+    agent = SequentialBuilder(participants=[a, b]).build().as_agent(context_providers=[memory(bank)])
+    with pytest.raises(ConnectionError):
+        await agent.run("hi")
+    await bank.forget("ines", bees.id)
+
+    with contextlib.suppress(AgentException):  # a failed workflow may refuse to run again
+        await agent.run("hi again")
+
+    assert "bees" not in repr([message.text for message in a.client.requests[-1]])
+
+
+async def test_what_a_workflow_agent_cannot_do_is_said_once(bank, caplog):
+    warn_once.cache_clear()
+    workflow = SequentialBuilder(participants=[member("a", [])]).build()
+    agent = workflow.as_agent(context_providers=[memory(bank, inline=True)])
+
+    await agent.run("hi")
+    await agent.run("hi")
+
+    assert caplog.text.count("set it on each agent") == 1
+
+
+async def test_through_ag_ui(bank):
+    from agent_framework_ag_ui import AgentFrameworkAgent
+
+    await bank.remember("ines", "I keep bees.")
+    agent, transcript = Agent(ScriptedClient(), context_providers=[memory(bank)]), []
+    for number, text in enumerate(SAID):
+        transcript.append({"id": f"m{number}", "role": "user", "content": text})
+        async for event in AgentFrameworkAgent(agent).run({"thread_id": "s1", "messages": transcript}):
+            if event.type == "MESSAGES_SNAPSHOT":
+                transcript = [message.model_dump(by_alias=True, exclude_none=True) for message in event.messages]
+
+    assert await recorded(bank) == sorted(SAID)
+    assert blocks(agent) == [1] * 4
+    assert "bees" not in repr(transcript)
+
+
+async def test_through_devui(bank):
+    from agent_framework_devui import DevServer
+
+    await bank.remember("ines", "I keep bees.")
+    agent = Agent(ScriptedClient(), name="helper", context_providers=[memory(bank)])
+    server = DevServer(ui_enabled=False, auth_token="token")
+    server.register_entities([agent])
+    transport, signed_in = httpx.ASGITransport(server.get_app()), {"Authorization": "Bearer token"}
+    async with httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1:8080", headers=signed_in) as http:
+        [entity] = (await http.get("/v1/entities")).json()["entities"]
+        conversation = (await http.post("/v1/conversations", json={"metadata": {"agent_id": entity["id"]}})).json()
+        for text in SAID:
+            asked = {"input": text, "conversation": conversation["id"], "metadata": {"entity_id": entity["id"]}}
+            (await http.post("/v1/responses", json=asked | {"stream": True})).raise_for_status()
+
+    assert await recorded(bank) == sorted(SAID)
+    assert blocks(agent) == [1] * 4
+    assert len(await bank.threads("ines")) == 1
