@@ -83,7 +83,7 @@ async def _ask(client, options, model, instructions, text):
 
 async def _our_blocks(data, options):
     blocks = []
-    async with conversations.open_bank(options.stores[0], options.cache) as bank:
+    async with conversations.open_bank(options.stores[0], conversations.embedder(options)) as bank:
         for conversation in data:
             progress(f"ours: {conversation['id']}")
             await conversations.record(bank, conversation)

@@ -16,6 +16,8 @@ from agent_framework import Embedding, GeneratedEmbeddings
 
 from cosmos_memory_provider import CosmosStore, LocalEmbedder, SqliteStore
 
+from .bert import BertEmbedder
+
 DATA = Path(__file__).parent / "data"
 STORES = ("sqlite", "cosmos")
 
@@ -71,10 +73,10 @@ def empty_store(name):
 
 
 class CachedEmbedder:
-    """The default local model, asked once for each text. With a `path`, its answers last from run to run."""
+    """Asks the default local model, or the named one, once for each text. A `path` keeps that model's answers."""
 
-    def __init__(self, path=None):
-        self._embedder = LocalEmbedder()
+    def __init__(self, path=None, model=None):
+        self._embedder = BertEmbedder(model) if model else LocalEmbedder()
         self.model, self.additional_properties = self._embedder.model, {}
         self._db = sqlite3.connect(path or ":memory:", isolation_level=None, timeout=60)
         self._db.execute("PRAGMA synchronous = OFF")

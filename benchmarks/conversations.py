@@ -30,6 +30,12 @@ def add_data(parser, name):
 def add_options(parser, stores=STORES):
     parser.add_argument("--stores", nargs="+", choices=STORES, default=stores, help="cosmos is the double")
     parser.add_argument("--cache", type=Path, metavar="FILE", help="keep embeddings here, for quicker runs")
+    parser.add_argument("--embedder", metavar="NAME", help="a BERT model on Hugging Face; give it its own --cache")
+    parser.add_argument("--first", type=int, metavar="N", help="measure only the first N users")
+
+
+def embedder(options):
+    return CachedEmbedder(options.cache, options.embedder)
 
 
 def read(options, name):
@@ -43,9 +49,9 @@ def read(options, name):
 
 
 @asynccontextmanager
-async def open_bank(store, cache=None, embedder=None):
+async def open_bank(store, embedder, clock=None):
     with empty_store(store) as opened:
-        async with MemoryBank(opened, embedder=embedder or CachedEmbedder(cache), policy=POLICY) as bank:
+        async with MemoryBank(opened, embedder=embedder, policy=POLICY, clock=clock) as bank:
             yield bank
 
 

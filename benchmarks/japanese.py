@@ -15,9 +15,9 @@ def read():
     return conversation
 
 
-async def run(store, conversation, cache):
+async def run(store, conversation, embedder):
     progress(f"{store}: {conversation['id']}")
-    async with conversations.open_bank(store, cache) as bank:
+    async with conversations.open_bank(store, embedder) as bank:
         await conversations.record(bank, conversation)
         scores = await conversations.measure(bank, conversation)
     kinds = [question["kind"] for question in conversation["questions"]]
@@ -29,7 +29,9 @@ def main():
     conversations.add_options(arguments)
     options = arguments.parse_args()
     conversation = read()
-    results = {store: asyncio.run(run(store, conversation, options.cache)) for store in options.stores}
+    results = {
+        store: asyncio.run(run(store, conversation, conversations.embedder(options))) for store in options.stores
+    }
     report({"questions": len(conversation["questions"])} | results, options.output)
 
 

@@ -11,10 +11,10 @@ from .common import parser, progress, report
 from .peers import mem0
 
 
-def ours(store, data, cache):
+def ours(store, data, options):
     async def measure():
         scores = []
-        async with conversations.open_bank(store, cache) as bank:
+        async with conversations.open_bank(store, conversations.embedder(options)) as bank:
             for conversation in data:
                 progress(f"{store}: {conversation['id']}")
                 await conversations.record(bank, conversation)
@@ -54,12 +54,12 @@ def main():
     options = arguments.parse_args()
     if options.endpoint and not options.model:
         arguments.error("--endpoint needs --model")
-    data = conversations.read(options, "locomo")
+    data = conversations.read(options, "locomo")[: options.first]
     if options.endpoint:
         report(asyncio.run(answers.compare(data, options)), options.output)
         return
     with ProcessPoolExecutor(len(options.stores) + 1) as processes:
-        runs = {store: processes.submit(ours, store, data, options.cache) for store in options.stores}
+        runs = {store: processes.submit(ours, store, data, options) for store in options.stores}
         runs |= {"mem0": processes.submit(theirs, options.mem0, data)} if options.mem0 else {}
         results = {name: run.result() for name, run in runs.items()}
     report({"questions": sum(len(each["questions"]) for each in data)} | results, options.output)

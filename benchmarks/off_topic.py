@@ -10,10 +10,10 @@ from .common import DATA, parser, progress, report
 A_FEW = 5
 
 
-async def run(store, languages, cache):
+async def run(store, languages, embedder):
     questions = json.loads((DATA / "off-topic.json").read_text(encoding="utf-8"))
     results = {}
-    async with conversations.open_bank(store, cache) as bank:
+    async with conversations.open_bank(store, embedder) as bank:
         for language, data in languages.items():
             recalls = []
             for conversation in data:
@@ -34,8 +34,11 @@ def main():
     conversations.add_data(arguments, "locomo")
     conversations.add_options(arguments)
     options = arguments.parse_args()
-    languages = {"english": conversations.read(options, "locomo"), "japanese": [japanese.read()]}
-    report({store: asyncio.run(run(store, languages, options.cache)) for store in options.stores}, options.output)
+    languages = {"english": conversations.read(options, "locomo")[: options.first], "japanese": [japanese.read()]}
+    report(
+        {store: asyncio.run(run(store, languages, conversations.embedder(options))) for store in options.stores},
+        options.output,
+    )
 
 
 if __name__ == "__main__":

@@ -25,9 +25,9 @@ def users(items, distractors):
         yield {"id": f"user-{number}", "messages": messages + stated, "questions": questions}
 
 
-async def run(store, data, cache):
+async def run(store, data, embedder):
     scores = []
-    async with conversations.open_bank(store, cache) as bank:
+    async with conversations.open_bank(store, embedder) as bank:
         for number, user in enumerate(data, 1):
             progress(f"{store}: user {number} of {len(data)}")
             await conversations.record(bank, user)
@@ -42,8 +42,8 @@ def main():
     conversations.add_data(arguments, "locomo")
     conversations.add_options(arguments, stores=["sqlite"])
     options = arguments.parse_args()
-    data = list(users(conversations.read(options, "prefeval"), conversations.read(options, "locomo")))
-    results = {store: asyncio.run(run(store, data, options.cache)) for store in options.stores}
+    data = list(users(conversations.read(options, "prefeval"), conversations.read(options, "locomo")))[: options.first]
+    results = {store: asyncio.run(run(store, data, conversations.embedder(options))) for store in options.stores}
     report({"questions": sum(len(user["questions"]) for user in data)} | results, options.output)
 
 

@@ -184,7 +184,13 @@ def _line(candidate: Candidate) -> str:
     record, text = candidate.record, line(candidate.text)
     if isinstance(record, TurnPart):
         return f"{speaker(record.role, record.author)}: {text}"
-    return f"- {text}" if isinstance(record, MemoryRecord) else f"summary: {text}"
+    return f"- {_attribution(record)}{text}" if isinstance(record, MemoryRecord) else f"summary: {text}"
+
+
+def _attribution(memory: MemoryRecord) -> str:
+    """Say who stated `memory`, unless that is the only user."""
+    name = speaker(memory.source, memory.author)
+    return "" if name == "user" else f"[from {name}] "
 
 
 def _heading(day: date) -> str:

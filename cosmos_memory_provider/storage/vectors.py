@@ -11,13 +11,14 @@ from agent_framework import SupportsGetEmbeddings
 from .._util import tasks, telemetry
 from ..clients.embedding import get_embeddings
 from ..clients.local_embedder import DEFAULT_MODEL, LocalEmbedder
-from ..errors import ConfigurationError, MemoryProviderError, StoreError, describe
+from ..errors import ConfigurationError, MemoryProviderError, StoreError, describe, http_status
 from ..stores.protocol import Vector
 
 logger = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 30.0
 MAX_CHARACTERS = 2000
+_HARMLESS = "memory"  # any embedder that works takes this text
 
 
 class Vectors:
@@ -36,7 +37,7 @@ class Vectors:
 
     async def dimensions(self) -> int:
         try:
-            return len((await self._call(["memory"]))[0][0])
+            return len((await self._call([_HARMLESS]))[0][0])
         except MemoryProviderError:
             raise
         except Exception as error:
@@ -45,12 +46,17 @@ class Vectors:
             ) from error
 
     async def embed(self, texts: Sequence[str]) -> list[Vector] | None:
-        """A vector for each text, or None if the embedder is down."""
-        if not texts:
-            return []
+        """A vector for each text, or None if the embedder is down.
+
+        A text that the embedder rejects gets a random vector, which is near to nothing. So keywords still find it,
+        and it is not sent again.
+        """
+        return await self._unless_down(self._each(texts)) if texts else []
+
+    async def _unless_down(self, embedding: Awaitable[list[Vector]]) -> list[Vector] | None:
         try:
-            vectors, model = await self._call(texts)
-        except ConfigurationError:
+            vectors = await embedding
+        except (ConfigurationError, StoreError):
             raise
         except Exception as error:  # noqa: BLE001  # whatever an embedder raises, keywords still work
             if not self._down:
@@ -58,6 +64,32 @@ class Vectors:
             self._down = True
             return None
         self._down = False
+        return vectors
+
+    async def _each(self, texts: Sequence[str], *, retried: bool = False) -> list[Vector]:
+        try:
+            return await self._checked(texts)
+        except Exception as error:
+            if isinstance(error, OSError | StoreError) or http_status(error) not in (None, 400, 413, 422):
+                raise
+            [harmless] = await self._checked([_HARMLESS])  # if this raises too, the fault is not the texts'
+            if half := len(texts) // 2:
+                return await self._each(texts[:half]) + await self._each(texts[half:])
+            if not retried:
+                return await self._each(texts, retried=True)
+            logger.warning("The embedder rejected a text (%s), so only keywords will find it.", describe(error))
+            noise = np.random.default_rng().standard_normal(len(harmless), np.float32)
+            return [noise / np.linalg.norm(noise)]
+
+    async def _one(self, text: str) -> list[Vector]:
+        try:
+            return await self._checked([text])
+        except ConfigurationError:
+            await self._checked([_HARMLESS])  # a wrong size for one text is no fault of the set-up
+            return []
+
+    async def _checked(self, texts: Sequence[str]) -> list[Vector]:
+        vectors, model = await self._call(texts)
         await self._check(model, len(vectors[0]))
         return vectors
 
@@ -65,7 +97,7 @@ class Vectors:
         """Embed `text`, or return None after `seconds`. While an earlier call is overdue, return None at once."""
         if seconds is not None and self._overdue and not self._overdue.done():
             return None
-        task = tasks.spawn(self.embed([text]))
+        task = tasks.spawn(self._unless_down(self._one(text)))
         if seconds is not None and not (await asyncio.wait([task], timeout=seconds))[0]:
             logger.warning("The embedder took over %.1f seconds, so this recall uses keywords.", seconds)
             self._overdue = task

@@ -1,0 +1,102 @@
+"""Talks with an assistant: is what the user said in passing recalled, and is it still there one vague message later?
+
+With --pad, each reply is lengthened with the most alike replies from the next user's talks.
+"""
+
+import asyncio
+from datetime import datetime, timedelta
+from statistics import mean
+
+from agent_framework import Agent, AgentSession
+
+from cosmos_memory_provider import CosmosMemoryContextProvider
+from tests.fakes import Clock, ScriptedClient
+
+from . import conversations
+from .common import parser, progress, report
+from .peers import mem0
+
+FOLLOW_UP = "Tell me more."
+
+
+def conversation(user, filler, length):
+    """`user` in the shape that `conversations.record` takes, with each reply at least `length` characters long."""
+    spare = [(set(each["text"].split()), each["text"]) for each in filler["messages"] if each["role"] == "assistant"]
+    messages = []
+    for number, message in enumerate(user["messages"]):
+        text = message["text"]
+        if message["role"] == "assistant" and len(text) < length:
+            words = set(text.split())
+            alike = sorted(spare, key=lambda each: len(words & each[0]) / len(words | each[0]))
+            while len(text) < length:
+                text += f"\n\n{alike.pop()[1]}"
+        messages.append(message | {"id": str(number), "speaker": message["role"], "text": text})
+    return user | {"messages": messages}
+
+
+def found(question, block):
+    """The share of the evidence that is in `block`. Two thirds of a sentence will do."""
+
+    def holds(sentence):
+        size = len(sentence) * 2 // 3
+        return any(sentence[start : start + size] in letters for start in range(len(sentence) - size + 1))
+
+    letters = _letters(block)
+    return mean(holds(_letters(sentence)) for sentence in question["evidence"])
+
+
+async def ours(store, data, embedder):
+    scores, clock = [], Clock()
+    async with conversations.open_bank(store, embedder, clock=clock) as bank:
+        for user in data:
+            progress(f"{store}: {user['id']}")
+            clock.now = datetime.fromisoformat(user["messages"][-1]["at"]) + timedelta(days=1)
+            await conversations.record(bank, user)
+            client = ScriptedClient()
+            provider = CosmosMemoryContextProvider(bank=bank, user_id=user["id"], read_only=True)
+            agent = Agent(client, context_providers=[provider])
+            for question in user["questions"]:
+                session = AgentSession()
+                await agent.run(question["question"], session=session)
+                first = client.block
+                await agent.run(FOLLOW_UP, session=session)
+                scores.append({"block": found(question, first), "follow_up": found(question, client.block)})
+    return summary(data, scores)
+
+
+def theirs(environment, data):
+    version, answers = mem0.search(environment, data, mem0.ENOUGH_FOR_A_BLOCK)
+    scores = [
+        {"block": found(question, mem0.block(user, answer["ranked"]))}
+        for user, its_answers in zip(data, answers, strict=True)
+        for question, answer in zip(user["questions"], its_answers, strict=True)
+    ]
+    return {"version": version} | summary(data, scores)
+
+
+def summary(data, scores):
+    kinds = [question["kind"] for user in data for question in user["questions"]]
+    return conversations.percentages(scores) | {"by_kind": conversations.grouped(scores, kinds)}
+
+
+def _letters(text):
+    return "".join(filter(str.isalnum, text.lower()))
+
+
+def main():
+    arguments = parser(__doc__)
+    conversations.add_data(arguments, "chats")
+    conversations.add_options(arguments)
+    mem0.add_option(arguments)
+    arguments.add_argument("--pad", type=int, default=0, metavar="N", help="make each reply N characters or more")
+    options = arguments.parse_args()
+    users = conversations.read(options, "chats")
+    pairs = list(zip(users, [*users[1:], users[0]], strict=True))[: options.first]
+    data = [conversation(user, filler, options.pad) for user, filler in pairs]
+    results = {store: asyncio.run(ours(store, data, conversations.embedder(options))) for store in options.stores}
+    results |= {"mem0": theirs(options.mem0, data)} if options.mem0 else {}
+    report({"questions": sum(len(user["questions"]) for user in data)} | results, options.output)
+
+
+if __name__ == "__main__":
+    main()
