@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from ..policy import Policy
 from ..text.sentences import Span
@@ -37,8 +38,9 @@ class Dialogue:
             return [masked(text, policy) for text in texts]
         results: list[str] = []
         given, lasting = set(self.given), set(self.given)
-        for text in texts:
-            result = masked(secrets.mask_answer(text) if self.secret_asked else text, policy)
+        for before, text in pairwise(["", *texts]):
+            result = secrets.mask_answer(text) if self.secret_asked else text
+            result = secrets.mask_reply(_CONTROLS.sub("", result), before)
             found = set(_WORD.findall(text)) - set(_WORD.findall(result)) if result != text else set()
             # A plain word or number has an ordinary sense too. It is masked again only in this call, and not if it
             # came from a pasted file, where "password: admin" is common.

@@ -39,7 +39,7 @@ CODE_BEFORE = re.compile(
 EVERYDAY_SHAPES = re.compile(
     r"\d+-[a-z]+|\d{4}-\d\d-\d\d|\d+(?:st|nd|rd|th|[ap]m)|[a-z]+-(?:to|of|in|and)-[a-z]+|[\w.+-]{1,64}+@[\w-]++\.[a-z.]+"
     r"|(?i:1password|lastpass|keepass(?:xc)?|icloud|iphone|ipad|github|paypal|linkedin|oauth2?|base64|(?:sha|aes)-?256"
-    r"|argon2(?:id?|d)?|ed25519|(?:office|microsoft|windows|win|ubuntu|python|iphone|route)\d{1,3})"
+    r"|argon2(?:id?|d)?|ed25519|(?:office|outlook|excel|server|android|microsoft|windows|win|ubuntu|python|iphone|route)\d{1,3})"
 )
 
 GRAMMAR = frozenset(_LISTS["grammar"].split())
@@ -47,11 +47,13 @@ TALK = frozenset(_LISTS["talk"].split())
 TALK_ENDINGS = re.compile(r"(?:..[^e]ed|...ing|...ly|[ai]ble|less|ful|ous|ive|ory)$")
 TALK_JA = re.compile(any_of(_LISTS["talk_ja"]))
 OTHER_SENSE = re.compile(
-    r"(?:partition|foreign|cache|sort|row|idempotency|public|publishable|object|issue|s3|host|next|page|continuation"
-    r"|[be]os|pad|design|gpio|led|boarding|bus|day|season|first|second|render|ファイル|外部|主)[ _-]?$",
+    r"(?:(?<![a-z])(?:partition|foreign|cache|sort|row|idempotency|public|publishable|object|issue|s3|host|next|page|continuation"
+    r"|[be]os|pad|design|gpio|led|boarding|bus|day|season|first|second|render)|ファイル|外部|主)[ _-]?$",
     re.IGNORECASE,
 )
 RANDOM = re.compile(r"(?=[a-z+/]{0,40}\d)(?=[\d+/]{0,40}[a-z])[a-z\d+]{16}|(?-i:(?:[A-Z\d]{4,5}-){3})", re.IGNORECASE)
+LIKE_A_PASSWORD = re.compile(r"[A-Za-z]{5,}\d{2,6}[!@#$%^&*?]*|(?=.*[A-Za-z]{2})(?=.*\d)(?=.*\w[!@#$%^&*]).{8,}")
+CARD = re.compile(r"\b(?:card|visa|mastercard|amex)\b|カード|クレカ", re.IGNORECASE)
 CHANGED = re.compile(r"\b(?:chang|set|reset|updat|switch)", re.IGNORECASE)
 
 # "Your password" is asked for; "your password policy" is not.

@@ -12,6 +12,7 @@ from ..text.sentences import Span, sentences
 from . import secret_words as words
 
 MASK = "[secret]"
+_A_MESSAGE = 300  # characters; anything longer is likely to be a document or code
 _PASSES = 4  # masking one secret can bring the next within reach of its label
 
 _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
@@ -33,6 +34,7 @@ _SHAPES = [
         r"\b(?:mysql\w{0,5}\b[^\n]{0,200}? -p|(?:sshpass|docker login|az login)\b[^\n]{0,200}? -p "
         r"|redis-cli\b[^\n]{0,200}? -a )[\"']?([^\s\"']{3,200})",
         r"(?i:auth ?= ?|auth|\.login|credential)\([\"'][^\s\"']{1,100}[\"'], ?[\"']([^\s\"']{3,200})[\"']\)",
+        r"getConnection\([^\n]{1,200}?, ?\"[^\s\"]{1,100}\", ?\"([^\s\"]{3,200})\"\)",
         r"\b(?i:login|creds|credentials)(?::| is| are) [\w.@-]{2,60} ?/ ?(?=\S{0,40}\d)([!-~]{5,60}(?<![.,]))",
         r"\b(?i:session_?id|sessid|session|sid)=([\w%.-]{24,})",
         r"(?i:password|secret|api_?key|token)>([^\s<]{3,200})</",
@@ -98,7 +100,9 @@ def mask(text: str) -> str:
     """`text` with each password, key and card number replaced by `[secret]`. Masking again changes nothing."""
     for _ in range(_PASSES):
         plain, origins = _plain(text)
-        masked = _replace(text, origins, [*_by_shape(plain), *_by_label(plain), *_card_numbers(plain)])
+        masked = _replace(
+            text, origins, [*_by_shape(plain), *_by_label(plain), *_card_numbers(plain), *_unlabelled(plain, plain)]
+        )
         if masked == text:
             break
         text = masked
@@ -134,6 +138,13 @@ def mask_answer(text: str) -> str:
     if bare and not _is_talk(bare[1]) and not re.fullmatch(r"[A-Z][a-z ]+[.,!]", bare[0]):
         spans = [bare.span(1)]
     return _replace(text, origins, spans)
+
+
+def mask_reply(text: str, before: str) -> str:
+    """As `mask`, and also what looks like a secret if the message `before` was about one."""
+    text = mask(text)
+    plain, origins = _plain(text)
+    return _replace(text, origins, list(_unlabelled(plain, _plain(before[: _A_MESSAGE + 1])[0])))
 
 
 def _could_answer(text: str, start: int, end: int) -> bool:
@@ -177,12 +188,35 @@ def _by_label(text: str) -> Iterator[Span]:
     found = (0, 0)
     for label in _labels(text):
         within = found[0] <= label.start() and label.end() < found[1]
-        if within or words.OTHER_SENSE.search(text, max(0, label.start() - 14), label.start()):
+        if within or _has_another_sense(text, label):
             continue
         if span := _value_after(text, label) or _value_before(text, label):
             found = span
             yield span
         yield from _values_near(text, label)
+
+
+def _has_another_sense(text: str, label: re.Match[str]) -> bool:
+    """Whether the word before `label` changes its meaning, as in "partition key". A password is always a password."""
+    qualified = words.OTHER_SENSE.search(text, max(0, label.start() - 14), label.start())
+    return qualified is not None and "word" not in label[0].lower()
+
+
+def _unlabelled(text: str, topic: str) -> Iterator[Span]:
+    """Find what looks like a password or key in a short message, when `topic` is about one: "is Elm#2031 ok?"."""
+    if max(len(text), len(topic)) > _A_MESSAGE:
+        return
+    kinds = {label.lastgroup for label in _labels(topic) if not _has_another_sense(topic, label)}
+    answers_about_a_key = "key" in kinds and topic is not text and topic.rstrip().endswith("?")
+    for near in _NEAR.finditer(f" {text}"):
+        start, end = _trimmed(text, (near.start() - 1, near.end() - 1))
+        value = text[start:end]
+        if words.EVERYDAY_SHAPES.fullmatch(value) or _is_name(value) or words.PLACEHOLDER.match(text, start):
+            continue
+        is_login = re.search(r"(?i)\b(?:user(?:name)?|login|account|ssid|network)(?: is|:)? $", text[:start])
+        is_password = "password" in kinds and words.LIKE_A_PASSWORD.fullmatch(value) and not is_login
+        if is_password or (answers_about_a_key and words.RANDOM.search(value)):
+            yield start, end
 
 
 def _values_near(text: str, label: re.Match[str]) -> Iterator[Span]:
@@ -356,15 +390,17 @@ def _card_numbers(text: str) -> Iterator[Span]:
         if len(run[0]) < 13 or _OTHER_NUMBER.search(text, max(0, run.start() - 40), run.start()):
             continue
         groups = list(re.compile("[0-9]+").finditer(text, *run.span()))
+        named = words.CARD.search(text, max(0, run.start() - 40), run.start()) is not None
         # An expiry date, a security code or another card may follow in the same run of digits.
-        while card := next((groups[:n] for n in range(1, 6) if _is_card([group[0] for group in groups[:n]])), None):
+        while card := next((groups[:n] for n in range(1, 6) if _is_card([g[0] for g in groups[:n]], named)), None):
             yield card[0].start(), card[-1].end()
             del groups[: len(card)]
 
 
-def _is_card(groups: list[str]) -> bool:
+def _is_card(groups: list[str], named: bool) -> bool:
+    """Sixteen digits that are `named` as a card count even with a typo, which would be easy to undo."""
     digits = "".join(groups)
     if not _ISSUED.fullmatch(digits) or any(len(group) < 4 for group in groups[:-1]):
         return False
     luhn = sum(sum(divmod(int(digit) * (1 + place % 2), 10)) for place, digit in enumerate(reversed(digits)))
-    return luhn % 10 == 0
+    return luhn % 10 == 0 or (named and len(digits) == 16)
