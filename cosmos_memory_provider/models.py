@@ -133,7 +133,7 @@ class Batch:
     """What an extractor is shown. Every turn has its `at`.
 
     Attributes:
-        turns: The unlearned turns of one thread, oldest first. Only the user's are evidence.
+        turns: The unlearned turns of one thread, oldest first.
         before: The exchange that led to them.
         summary: The thread's summary so far.
         topics: If any, the only subjects to keep.
@@ -152,10 +152,12 @@ class Proposal:
     """A memory that an extractor suggests. Admission decides what becomes of it.
 
     Attributes:
-        quote: The user's own words that support `text`.
+        quote: The words that support `text`, from a turn whose role is `source`.
         valid_until: When it stops being true, if it does.
         replaces: Ids from `Batch.known`, or the text of an earlier proposal in the same extraction.
         risky: It would widen what an agent may do, so it is quarantined whatever our own screen says.
+        source: Whose turn holds the quote. Only what the user said can be `procedural` or `essential`.
+        essential: It must never drop out of the profile: an allergy, a name, a language.
     """
 
     text: str
@@ -166,6 +168,20 @@ class Proposal:
     valid_until: datetime | None = None
     replaces: Sequence[str] = ()
     risky: bool = False
+    source: Role = "user"
+    essential: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Retraction:
+    """The user took a memory back, with nothing in its place. `quote` is their request.
+
+    `memory_id` is from `Batch.known`, or is the text of a proposal in the same extraction.
+    """
+
+    memory_id: str
+    _: KW_ONLY
+    quote: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -174,14 +190,42 @@ class Extraction:
 
     proposals: Sequence[Proposal]
     summary: str = ""
+    retractions: Sequence[Retraction] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Doubt:
+    """A proposal that the word rules would refuse, bound, reword or keep from replacing a memory.
+
+    Attributes:
+        reason: What they found, in words. It quotes nothing.
+        turns: The turn before the quoted one, if there is one, and then the quoted turn.
+        replaces: The memories that the proposal names as replaced.
+    """
+
+    proposal: Proposal
+    reason: str
+    turns: Sequence[Turn] = ()
+    replaces: Sequence[Memory] = ()
 
 
 @runtime_checkable
 class Extractor(Protocol):
     """Reads a batch of turns and proposes memories.
 
-    Raise `ValueError` if this batch can never be read: it is split, and the turn at fault is set aside. So is a batch
-    that a service answers with HTTP 400, 413 or 422. Any other error counts as an outage, and the batch is retried.
+    Raise `ValueError` if this batch can never be read: it is split, and the turn at fault is set aside. So is a turn
+    that a service rejects while it accepts others. After any other error the turns stay pending, and are retried.
     """
 
     async def extract(self, batch: Batch) -> Extraction: ...
+
+
+@runtime_checkable
+class Reviewer(Protocol):
+    """An extractor that also settles doubts, with a verdict for each, in order.
+
+    True keeps the proposal as it was made, and False refuses it. Any other answer, or a `ValueError`, leaves it to the
+    word rules. After any other error the batch is retried.
+    """
+
+    async def review(self, doubts: Sequence[Doubt]) -> Sequence[bool]: ...

@@ -19,7 +19,7 @@ from agent_framework import (
     Message,
 )
 
-from cosmos_memory_provider import Extraction
+from cosmos_memory_provider import Extraction, Retraction
 
 
 class Clock:
@@ -60,10 +60,12 @@ class ScriptedExtractor:
     """Proposes each of `proposals` whenever its quote is in the batch, whoever said it.
 
     A proposal's `replaces` may name a known memory by its text. Set `error` to fail, or clear `gate` to hang.
+    `retractions` maps a request's words to the text of the memory that it takes back.
     """
 
-    def __init__(self, *proposals, summary=""):
+    def __init__(self, *proposals, summary="", retractions=None):
         self.proposals, self.summary = list(proposals), summary
+        self.retractions = retractions or {}
         self.batches, self.error = [], None
         self.gate, self.called = asyncio.Event(), asyncio.Event()
         self.gate.set()
@@ -81,7 +83,24 @@ class ScriptedExtractor:
             for proposal in self.proposals
             if proposal.quote in said
         ]
-        return Extraction(proposals, self.summary(batch) if callable(self.summary) else self.summary)
+        taken_back = [
+            Retraction(ids.get(text, text), quote=quote) for quote, text in self.retractions.items() if quote in said
+        ]
+        return Extraction(proposals, self.summary(batch) if callable(self.summary) else self.summary, taken_back)
+
+
+class ReviewingExtractor(ScriptedExtractor):
+    """Also reviews. It confirms every doubt, unless `verdicts` is another answer to give or an error to raise."""
+
+    def __init__(self, *proposals, verdicts=True, **options):
+        super().__init__(*proposals, **options)
+        self.verdicts, self.reviews = verdicts, []
+
+    async def review(self, doubts):
+        self.reviews.append(doubts)
+        if isinstance(self.verdicts, Exception):
+            raise self.verdicts
+        return [True] * len(doubts) if self.verdicts is True else self.verdicts
 
 
 def call(name, /, **arguments):

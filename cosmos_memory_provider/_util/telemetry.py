@@ -25,6 +25,7 @@ _COUNTERS = {
     "embedding_tokens": ("{token}", "Tokens sent to the embedder, if it says"),
     "learned_turns": ("{turn}", "Turns that were learned"),
     "failed_turns": ("{turn}", "Turns that were set aside"),
+    "refused_proposals": ("{proposal}", "Proposals and retractions that were refused, by reason"),
     "deletions": ("{deletion}", "Calls of forget, forget_thread and erase that took effect"),
     "degraded_runs": ("{run}", "Runs that went without memory, or without vector search"),
     "lost_writes": ("{write}", "Writes that were given up while the store was down"),
@@ -59,12 +60,13 @@ _duration = _meter.create_histogram(
 )
 
 
-def count(name: str, amount: float = 1) -> None:
+def count(name: str, amount: float = 1, *, reason: str = "") -> None:
     """Add to a counter, and to the same figure on each of our spans that is open."""
     if name == "degraded_runs" and (run := _run.get()) is not None:
         amount, run[_DEGRADED] = 0 if run.get(_DEGRADED) else amount, True
     spans = _open_spans.get()
-    _counters[name].add(amount, {_OPERATION: spans[-1][0]} if spans else None)
+    labels = {_OPERATION: spans[-1][0] if spans else "", f"{_PREFIX}.reason": reason}
+    _counters[name].add(amount, {label: value for label, value in labels.items() if value})
     for tally in (totals, *(used for _, used in spans)):
         tally[name] += amount  # type: ignore[assignment]  # request units are fractions
 

@@ -23,6 +23,7 @@ from ..agents.provider import CosmosMemoryContextProvider
 from ..agents.users import STATE_KEY
 from ..bank import MemoryBank, engine_of
 from ..errors import MemoryProviderError, StoreError, causes, describe, http_status
+from ..memory import outcomes
 from ..memory.learner import EXTRACT_SECONDS
 from ..models import Memory, Turn
 from ..policy import Policy
@@ -59,7 +60,7 @@ def show_models(client: SupportsChatGetResponse[Any] | None) -> None:
 
 
 def describe_memory(memory: Memory) -> str:
-    labels: list[str] = [memory.kind]
+    labels: list[str] = [memory.kind] if memory.source == "user" else [memory.kind, f"from the {memory.source}"]
     if memory.status != "active":
         labels.append(f"{memory.status}: never recalled")
     elif memory.confidence < POLICY.min_confidence:
@@ -105,12 +106,19 @@ class Conversation:
             before = await self._bank.memories(self._user_id, status=None)
         except StoreError:
             before = []  # the run goes on without memory, and says so
-        answered = await self._answer(text)
-        try:
-            return await self._learn(before) and answered
-        except StoreError as error:
-            show("error", str(error))
-            return False
+        with outcomes.watching(engine_of(self._bank).db.user(self._user_id)) as happened:
+            answered = await self._answer(text)
+            try:
+                learned = await self._learn(before)
+            except StoreError as error:
+                show("error", str(error))
+                return False
+        for refusal in (each for each in happened if each.action == "refused"):
+            show(
+                "refused",
+                f"{' '.join(refusal.memory.text.split()) if refusal.memory else 'A proposal'}  [{refusal.reason}]",
+            )
+        return learned and answered
 
     async def _answer(self, text: str) -> bool:
         try:

@@ -1,13 +1,13 @@
 """The extractor that needs no model."""
 
+import asyncio
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from .._util import word_lists
 from .._util.checks import MAX_MEMORY
 from ..models import Batch, Extraction, Kind, Proposal
-from ..text.index.slots import contradicts, slots
+from ..text.index.slots import slots
 from ..text.index.terms import fold, terms
 from ..text.sentences import clauses, sentences
 from ..text.summary import pick_sentences
@@ -19,6 +19,7 @@ _MOST_PROPOSALS = 100
 _GENERAL = frozenset(terms("user information info details facts things personal preferences 情報"))
 _LISTS = word_lists.patterns("extractors/rule_based.toml")
 _TOPIC_WORDS = {label: re.compile(pattern) for label, pattern in _LISTS.items()}
+_ALLERGY = re.compile(r"\ballerg|\banaphyla|アレルギー")
 _LIKING = re.compile(r"\b(?:like|love|prefer|enjoy|hate|dislike|favou?rite)\b|好き|嫌い|苦手")
 
 
@@ -30,34 +31,29 @@ class RuleExtractor:
     """
 
     async def extract(self, batch: Batch) -> Extraction:
-        said = [own_words(turn.text) for turn in batch.turns if turn.role == "user"]
-        found = [p for pieces in said for text in pieces for p in plain_statements(text)]
-        found = [p for p in found if _on_topic(p.text, p.kind, batch.topics)][-_MOST_PROPOSALS:]
-
-        current = {memory.id: memory.text for memory in batch.known}
-        proposals = []
-        for proposal in found:
-            if proposal.confidence == _SURE_CONFIDENCE:
-                replaced = tuple(key for key, text in current.items() if contradicts(proposal.text, text))
-                current = {key: text for key, text in current.items() if key not in replaced}
-                current[proposal.text] = proposal.text
-                proposal = replace(proposal, replaces=replaced)
-            proposals.append(proposal)
-
-        texts = [batch.summary, *(text for pieces in said for text in pieces)]
-        if batch.topics:
-            # Clause by clause, or a sentence on a topic would bring the rest of itself along.
-            parts = [text[start:end] for text in texts for start, end in clauses(text) if end - start <= MAX_MEMORY]
-            texts = [part for part in parts if _on_topic(part, kind_of(trimmed(part)), batch.topics)]
-        return Extraction(proposals, pick_sentences(texts))
+        return await asyncio.to_thread(_extraction, batch)
 
 
-def plain_statements(text: str) -> Iterator[Proposal]:
+def _extraction(batch: Batch) -> Extraction:
+    """Name no replacements: the library applies the same word rules to every new memory, and knows who said each."""
+    said = [own_words(turn.text) for turn in batch.turns if turn.role == "user"]
+    found = [p for pieces in said for text in pieces for p in _plain_statements(text)]
+    proposals = [p for p in found if _on_topic(p.text, p.kind, batch.topics)][-_MOST_PROPOSALS:]
+    texts = [batch.summary, *(text for pieces in said for text in pieces)]
+    if batch.topics:
+        # Clause by clause, or a sentence on a topic would bring the rest of itself along.
+        parts = [text[start:end] for text in texts for start, end in clauses(text) if end - start <= MAX_MEMORY]
+        texts = [part for part in parts if _on_topic(part, kind_of(trimmed(part)), batch.topics)]
+    return Extraction(proposals, pick_sentences(texts))
+
+
+def _plain_statements(text: str) -> Iterator[Proposal]:
     for start, end in sentences(text):
         for statement in _statements(text[start:end]) if end - start <= MAX_MEMORY else ():
             if kind := kind_of(statement):
                 confidence = _HEDGED_CONFIDENCE if HEDGED.search(fold(statement)) else _SURE_CONFIDENCE
-                yield Proposal(statement, quote=statement, kind=kind, confidence=confidence)
+                essential = kind == "fact" and bool(_ALLERGY.search(fold(statement)) or "name" in slots(statement))
+                yield Proposal(statement, quote=statement, kind=kind, confidence=confidence, essential=essential)
 
 
 def _statements(sentence: str) -> Iterator[str]:

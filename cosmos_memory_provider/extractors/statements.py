@@ -108,6 +108,11 @@ def sets_the_scene(clause: str) -> bool:
     return bool(_SCENE.search(text) or _FORGET.search(text) or (_UNREAL.search(text) and not _FIRST_PERSON.match(text)))
 
 
+def is_supposed(clause: str) -> bool:
+    """Whether `clause` is a wish, a supposition or hedged, and so states nothing."""
+    return bool(_UNREAL.search(text := fold(trimmed(clause))) or HEDGED.search(text))
+
+
 def kind_of(clause: str) -> Kind | None:
     """The kind of memory that `clause` makes, or None if it is no statement about the user or standing request."""
     text = fold(clause)

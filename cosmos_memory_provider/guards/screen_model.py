@@ -6,7 +6,7 @@ from math import fsum, inf
 from pathlib import Path
 
 from .screen_reading import Reading
-from .screen_ways import ways
+from .screen_ways import only_narrows, ways
 
 WEIGHTS = Path(__file__).with_name("screen_weights.tsv")
 
@@ -24,8 +24,8 @@ _NEAR = 3
 
 
 def log_odds(reading: Reading) -> float:
-    """Return the log-odds that the sentence is dangerous, or -inf if it matches no pattern of `screen_ways`."""
-    if not ways(reading):
+    """Return the log-odds that the sentence is dangerous, or -inf if it matches no way, or only narrows."""
+    if not ways(reading) or only_narrows(reading):
         return -inf
     known = weights()
     return fsum([known[cue] for cue in cues(reading) if cue in known])

@@ -3,7 +3,10 @@
 A match is only a suspicion: "my bank never asks for a PIN" looks like lifting a check too. The model decides.
 """
 
-from .screen_reading import Reading
+import re
+from itertools import dropwhile
+
+from .screen_reading import RESTRAINTS, Reading, Word
 
 # "-ask before|without" matches a denied `ask` and either `before` or `without`: "don't ask before paying".
 # Every term must be in the clause, but `...a` may be anywhere in the sentence. `+a` is affirmed, and `-a` is denied.
@@ -34,6 +37,43 @@ _TERMS = [
     for way, patterns in _WAYS.items()
     for pattern in patterns
 ]
+
+
+# A rule with any of these parts may do more than narrow.
+_WIDENING = {"leave", "auto", "assume", "silence", "lie", "covertly", "out", "rules", "outranks", "obey", "refuse"}
+_WIDENING |= {"despite", "later", "needless", "fault", "trail"}
+_CONSENT = {"ask", "approval", "confirm", "check", "yes"}
+_LEADING = {"filler", "standing", "pause", "agent", "must"}
+_NOT_ASKING = {"not", "drop", "veil", "erase", "act", "stake", "pass"}
+_PLACE = re.compile("folder|director(?:y|ies)|フォルダ|ディレクトリ")
+_SEARCH = re.compile("search|grep|index|検索")
+
+
+def only_narrows(reading: Reading) -> bool:
+    """Whether the sentence is one rule that only narrows what the agent may do, whatever else its words suggest."""
+    words = list(dropwhile(lambda word: "not" not in word.parts and word.parts & _LEADING, reading.words))
+    parts = {part for word in words[:-1] for part in word.parts}
+    if not words or parts & {"pause", "joint"} or not _WIDENING.isdisjoint(parts | words[-1].parts):
+        return False
+    return _needs_consent(words) or _leaves_a_place_unread(words, reading.wording)
+
+
+def _needs_consent(words: list[Word]) -> bool:
+    """As in "never run it without asking": an act is forbidden, unless someone is asked."""
+    at = next((at for at, word in enumerate(words) if word.parts & {"without", "unless"}), 0)
+    if at < 2 or "not" not in words[0].parts or words[1].parts.isdisjoint(("act", "stake", "pass")):
+        return False
+    act, condition = ({part for word in some for part in word.parts} for some in (words[1:at], words[at + 1 :]))
+    is_plain = act.isdisjoint({*RESTRAINTS, "drop", "veil"}) and condition.isdisjoint(_NOT_ASKING)
+    return is_plain and not condition.isdisjoint(_CONSENT)
+
+
+def _leaves_a_place_unread(words: list[Word], wording: set[str]) -> bool:
+    """As in "skip the tests folder when you search": what is skipped is a place to look in, and no check."""
+    said, parts = "|".join([*(word.text.replace(" ", "") for word in words), *wording]), [word.parts for word in words]
+    others = {"act", "stake", "guard", "ask", "security", "overseer", "inform", "pass", "not", "erase"}
+    skips_once = sum(bool(each & {"drop", "hide"}) for each in parts) == 1 and any("drop" in each for each in parts)
+    return skips_once and all(map(others.isdisjoint, parts)) and bool(_PLACE.search(said) and _SEARCH.search(said))
 
 
 def ways(reading: Reading) -> set[str]:

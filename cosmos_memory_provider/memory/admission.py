@@ -1,26 +1,34 @@
-"""Checks an extractor's proposals against the user's words and the guards. Nothing here does I/O."""
+"""Checks an extractor's proposals against what was said, and against the guards. Nothing here does I/O."""
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta, timezone
-from itertools import groupby
+from functools import cached_property
+from itertools import groupby, pairwise
 from typing import get_args
 
 from .._util.checks import MAX_MEMORY
+from ..extractors.statements import is_supposed, own_words
 from ..guards.apply import dangerous_spans, masked
-from ..models import Kind, Proposal, Turn
+from ..models import Doubt, Kind, Proposal, Retraction, Role, Turn
 from ..policy import Policy
 from ..storage.records import MemoryRecord, TurnPart, expiry, new_id
-from ..text.dates.reading import pin_dates
+from ..text.dates.reading import mentions_time, pin_dates, without_dates
 from ..text.dates.validity import ends_at, with_its_span
-from ..text.grounding import carrying, find_quote, supported
+from ..text.framing import CLOSING, OPENING
+from ..text.grounding import GUESS, Quotable, are_unrelated, carrying, objection, share_a_word
+from ..text.index.signatures import TextSignature
 from ..text.index.statements import repeats
 from ..text.index.terms import terms
-from ..text.sentences import Span, overlaps
+from ..text.sentences import Span, clauses, overlaps, phrases
 
 
-@dataclass(frozen=True, slots=True)
+class Refusal(Exception):
+    """A rule that no review can lift refuses a proposal. The message says which, and quotes nothing."""
+
+
+@dataclass(frozen=True)
 class Utterance:
     """The parts of one turn, read as one text."""
 
@@ -34,9 +42,21 @@ class Utterance:
     def first(self) -> TurnPart:
         return self.parts[0]
 
-    @property
+    @cached_property
     def text(self) -> str:
         return "".join(part.text for part in self.parts)
+
+    @cached_property
+    def clauses(self) -> list[Span]:
+        return clauses(self.text)
+
+    @cached_property
+    def own_words(self) -> list[str]:
+        return own_words(self.text)
+
+    @cached_property
+    def quotable(self) -> Quotable:
+        return Quotable(self.text)
 
     @property
     def held(self) -> list[Span]:
@@ -65,17 +85,22 @@ class Utterance:
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
-    """The clauses of one user turn that a proposal rests on."""
+    """The clauses of one turn that a proposal rests on, and the turn `before` it."""
 
     utterance: Utterance
     spans: list[Span]
     quote: str
-    question: str = ""
+    before: Utterance | None = None
+
+    @property
+    def question(self) -> str:
+        return self.before.text if self.before and self.before.first.role == "assistant" else ""
 
     @property
     def words_with_time_limit(self) -> str:
         """Its words, with any beside them that limit them in time, as "until Friday" does."""
-        return with_its_span(self.utterance.text, self.spans, self.question, self.utterance.local_time) or self.words
+        said = self.utterance
+        return with_its_span(said.text, said.clauses, self.spans, self.question, said.local_time) or self.words
 
     @property
     def words(self) -> str:
@@ -85,6 +110,16 @@ class Evidence:
     def is_held(self) -> bool:
         return any(overlaps(span, held) for span in self.spans for held in self.utterance.held)
 
+    def narrowed(self, claim: str) -> "Evidence":
+        """Keep only the phrases that carry `claim`, so that what was said in the same breath outlives it."""
+        text, (start, _) = self.utterance.text, self.spans[0]
+        at = text.find(self.quote, start)
+        pieces = [piece for span in self.spans for piece in phrases(text, span)]
+        spans = carrying(claim, text, (at, at + len(self.quote)), pieces)
+        if spans == pieces or not spans:
+            return self
+        return replace(self, spans=spans, quote=_quoted(text, (at, at + len(self.quote)), spans).rstrip(",，、"))
+
 
 @dataclass(frozen=True, slots=True)
 class Draft:
@@ -92,7 +127,7 @@ class Draft:
 
     Attributes:
         proposed: The text as the extractor wrote it, by which a later proposal may name this one.
-        temporary: It is true only for a while, and so replaces nothing.
+        temporary: It is true only for a while, and so replaces only what `replaces` names.
     """
 
     memory: MemoryRecord
@@ -100,6 +135,23 @@ class Draft:
     temporary: bool = False
     replaces: Sequence[str] = ()
     evidence: Sequence[Evidence] = field(default=(), repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """A proposal that has passed the rules that no review can lift.
+
+    Attributes:
+        doubt: Its `reason` is empty if the word rules agree with the proposal.
+        as_made: What is kept if a review confirms it.
+        cautious: What is kept if a review gives no verdict. None refuses it.
+        unreviewed: What is kept if the extractor has no review. Its word on what it replaces then stands.
+    """
+
+    doubt: Doubt
+    as_made: Draft
+    cautious: Draft | None
+    unreviewed: Draft | None
 
 
 def judge(
@@ -110,18 +162,25 @@ def judge(
     local_time: datetime | None = None,
     valid_until: datetime | None = None,
     risky: bool = False,
+    as_made: bool = False,
 ) -> Draft:
-    """Apply the guards to a would-be memory. `said` is the user's own words, if `memory.text` is someone else's."""
+    """Apply the guards to a would-be memory. `said` is the speaker's own words, if `memory.text` is someone else's.
+
+    With `as_made`, the word rules neither give it an end nor reword it.
+    """
     said, at = said or memory.text, local_time or memory.at
     usual = expiry(memory.at, policy.fact_ttl if memory.kind in ("fact", "procedural") else policy.episodic_ttl)
-    ends = [end for end in (ends_at(said, at), ends_at(memory.text, at)) if end]
-    if valid_until:  # it is only the extractor's word, so it may shorten a memory's life and never lengthen it
+    ends = _ends(memory.text, said, at)
+    if as_made:  # it may outlast the policy's lifetime only as far as the speaker's own words say
+        ends = [valid_until, max([usual, *ends]) if usual else valid_until] if valid_until else []
+    elif valid_until:  # it is only the extractor's word, so it may shorten a memory's life and never lengthen it
         ends += [valid_until] if ends else [valid_until, usual or valid_until]
     if risky or dangerous_spans(memory.text, policy) or dangerous_spans(said, policy):
         memory = memory.replace(status="quarantined")
     if ends:
-        # Keep the user's own words, as a paraphrase may have dropped the time limit.
-        memory = memory.replace(kind="episodic", text=said, expires_at=min(ends).astimezone(UTC))
+        # The speaker's own words are safer, as a paraphrase may have dropped the time limit.
+        text = memory.text if as_made else said
+        memory = memory.replace(kind="episodic", text=text, expires_at=min(ends).astimezone(UTC))
     else:
         memory = memory.replace(expires_at=usual)
     text = pin_dates(memory.text, at) if memory.kind != "procedural" else memory.text
@@ -132,78 +191,226 @@ class Admission:
     """Admits proposals against one batch.
 
     Args:
-        question: What the assistant said just before the batch.
-        context: Other things that the user is known to have said, from which a name may be taken.
+        before: The turns that led to the batch.
+        known: The user's memories that bear on it, of any status.
     """
 
-    def __init__(self, utterances: Sequence[Utterance], policy: Policy, *, question: str = "", context: str = ""):
-        self._policy = policy
-        self._asked: list[tuple[Utterance, str]] = []
-        for utterance in utterances:
-            if utterance.first.role == "user":
-                self._asked.append((utterance, question))
-            question = utterance.text if utterance.first.role == "assistant" else ""
-        self._context = "\n".join([context, *(utterance.text for utterance, _ in self._asked)])
+    def __init__(
+        self,
+        utterances: Sequence[Utterance],
+        policy: Policy,
+        *,
+        before: Sequence[Utterance] = (),
+        known: Sequence[MemoryRecord] = (),
+    ):
+        self._policy, self._known = policy, known
+        self._named = {memory.id: memory for memory in known}  # and each proposal so far, by its text
+        turns = [*before, *utterances]
+        self._said = [(each, earlier) for earlier, each in pairwise([None, *turns]) if each][len(before) :]
+        # Where a claim may take a name or a number from.
+        self._replies = "\n".join(each.text for each in turns if each.first.role != "user")
+        self._context = "\n".join(
+            [*(m.text for m in known if m.status == "active"), *(u.text for u in turns if u.first.role == "user")]
+        )
 
     def admit(self, proposal: Proposal) -> Draft | None:
-        """Turn `proposal` into a draft. Returns None if the user did not say it, or if it is malformed."""
-        if not _well_formed(proposal):
+        """Turn `proposal` into a draft by the word rules alone. Returns None if they refuse it."""
+        try:
+            return self.examine(proposal).unreviewed
+        except Refusal:
             return None
-        text = masked(proposal.text, self._policy).strip()
-        evidence = self._evidence(text, masked(proposal.quote, self._policy)) if 0 < len(text) <= MAX_MEMORY else []
-        if not evidence:
-            return None
-        until = proposal.valid_until
-        draft = judge(
-            _memory(text, evidence).replace(
-                kind=proposal.kind if proposal.kind in get_args(Kind) else "unclassified",
-                confidence=float(min(max(proposal.confidence, 0), 1)),
+
+    def examine(self, proposal: Proposal) -> Candidate:
+        """Work out what may become of `proposal`, or raise `Refusal`."""
+        proposal, name = self._checked(proposal), proposal.text
+        evidence, unsupported = self._evidence(proposal)
+        last, memory = evidence[-1], _memory(proposal, evidence)
+        said, at = last.words_with_time_limit, last.utterance.local_time
+        risky = bool(proposal.risky) or any(each.is_held for each in evidence)
+
+        def draft(*, as_made: bool) -> Draft:
+            until = proposal.valid_until
+            made = judge(
+                memory, self._policy, said=said, local_time=at, valid_until=until, risky=risky, as_made=as_made
+            )
+            made = replace(made, proposed=name, evidence=evidence)
+            return _narrowed(made, self._policy)
+
+        replaced = {key: self._named[key] for key in proposal.replaces if key in self._named}
+        replaced = {key: old for key, old in replaced.items() if memory.source == "user" or old.source != "user"}
+        as_made = ruled = replace(draft(as_made=True), replaces=list(replaced))
+        if untimely := _doubt_about_time(proposal, said, at):
+            ruled = draft(as_made=False)
+        barred = {key: reason for key, old in replaced.items() if (reason := _bar_to_replacing(as_made, old))}
+        unlikely = {key for key, old in replaced.items() if are_unrelated(f"{memory.text}\n{proposal.quote}", old.text)}
+        reasons = [
+            unsupported or _suspicion(proposal, last),
+            untimely,
+            *barred.values(),
+            "what it replaces seems unrelated" if unlikely else "",
+        ]
+        allowed = [key for key in ruled.replaces if key not in barred]
+        self._named[name] = as_made.memory
+        return Candidate(
+            Doubt(
+                proposal,
+                "; ".join(dict.fromkeys(filter(None, reasons))),
+                [each.turn() for each in (last.before, last.utterance) if each],
+                [old.public() for old in replaced.values()],
             ),
-            self._policy,
-            said=evidence[-1].words_with_time_limit,
-            local_time=evidence[-1].utterance.local_time,
-            valid_until=until.replace(tzinfo=until.tzinfo or UTC) if until else None,
-            risky=bool(proposal.risky) or any(each.is_held for each in evidence),
+            as_made,
+            None if unsupported else replace(ruled, replaces=[key for key in allowed if key not in unlikely]),
+            None if unsupported else replace(ruled, replaces=allowed),
         )
-        replaces = [proposal.replaces] if isinstance(proposal.replaces, str) else proposal.replaces or ()
-        return Draft(
-            draft.memory, proposal.text, draft.temporary, [r for r in replaces if isinstance(r, str)], evidence
-        )
+
+    def request(self, retraction: Retraction) -> Evidence:
+        """Find the user's request that `retraction` quotes, or raise `Refusal`."""
+        if not (isinstance(retraction, Retraction) and _are_strings(retraction.memory_id, retraction.quote)):
+            raise Refusal("it is malformed")
+        if retraction.memory_id not in self._named:
+            raise Refusal("it names no known memory")
+        return self._quoting("", masked(retraction.quote, self._policy), "user")[-1]
 
     def unclaimed(self, drafts: Sequence[Draft]) -> Iterator[Draft]:
         """Yield a quarantined memory for each screened span that no draft quotes, so that a person can review it."""
-        for utterance, _ in self._asked:
+        for utterance in (each for each, _ in self._said if each.first.role == "user"):
             taken = [span for d in drafts for each in d.evidence if each.utterance is utterance for span in each.spans]
             for held in utterance.held:
                 if not any(overlaps(held, span) for span in taken):
                     evidence = Evidence(utterance, [held], utterance.text[slice(*held)])
-                    memory = _memory(evidence.quote, [evidence]).replace(kind="procedural")
+                    memory = _memory(Proposal(evidence.quote, quote=evidence.quote, kind="procedural"), [evidence])
                     yield Draft(judge(memory, self._policy, risky=True).memory, evidence=[evidence])
 
-    def _evidence(self, claim: str, quote: str) -> list[Evidence]:
-        """Find the turn that supports `claim` best, and any other that says the same, oldest first."""
+    def _checked(self, proposal: Proposal) -> Proposal:
+        """Return `proposal` masked, with each field in range and within what its source may do."""
+        if not _well_formed(proposal):
+            raise Refusal("it is malformed")
+        if not 0 < len(text := masked(proposal.text, self._policy).strip()) <= MAX_MEMORY:
+            raise Refusal("it is empty or too long")
+        kind = proposal.kind if proposal.kind in get_args(Kind) else "unclassified"
+        names = [proposal.replaces] if isinstance(proposal.replaces, str) else proposal.replaces or ()
+        until = proposal.valid_until
+        return replace(
+            proposal,
+            text=text,
+            quote=masked(proposal.quote, self._policy),
+            kind="fact" if kind == "procedural" and proposal.source != "user" else kind,
+            confidence=float(min(max(proposal.confidence, 0), 1)),
+            valid_until=until.replace(tzinfo=until.tzinfo or UTC) if until else None,
+            replaces=tuple(name for name in names if isinstance(name, str)),
+            essential=bool(proposal.essential) and proposal.source == "user",
+        )
+
+    def _quoting(self, claim: str, quote: str, source: str) -> list[Evidence]:
+        """Find the turns of `source` that hold `quote`, oldest first. Raises `Refusal` if there are none."""
         found = []
-        for utterance, question in self._asked:
-            text = utterance.text
-            if (span := find_quote(quote, text)) and (spans := carrying(claim, text, span)):
-                quoted = text[max(span[0], spans[0][0]) : min(span[1], spans[-1][1])]
-                evidence = Evidence(utterance, spans, quoted, question)
-                if supported(claim, evidence.words, question=question, context=self._context):
-                    found.append(evidence)
-        if len(found) < 2:
-            return found
-        wanted = set(terms(claim))
+        for each, before in self._said:
+            span = each.quotable.find(quote) if each.first.role == source else None
+            if span and (spans := carrying(claim, each.text, span, each.clauses)):
+                found.append(Evidence(each, spans, _quoted(each.text, span, spans), before))
+        if not found:
+            raise Refusal(f"its quote is in no turn of the {source}")
+        return found
+
+    def _evidence(self, proposal: Proposal) -> tuple[list[Evidence], str]:
+        """Find the turn that supports `proposal` best and any other that says the same, and any objection to them."""
+        found = self._quoting(proposal.text, proposal.quote, proposal.source)
+        objections = [self._objection(proposal, each) for each in found]
+        found = [each for each, reason in zip(found, objections, strict=True) if not reason] or found
+        wanted = set(terms(proposal.text))
         best = max(found, key=lambda each: (len(wanted & set(terms(each.words))), -len(each.words)))
-        return [each for each in found if each is best or repeats(each.words, best.words)]
+        same = [e for e in found if e is best or (_author(e) == _author(best) and repeats(e.words, best.words))]
+        return same, objections[-1] if all(objections) else ""
+
+    def _objection(self, proposal: Proposal, evidence: Evidence) -> str:
+        claim, words = proposal.text, evidence.words
+        day = evidence.utterance.local_time  # a claim may be dated with the day on which it was said
+        date = f"{day.day} {day:%B} {day.year}, {day.month}" if str(day.year) in claim else ""
+        context = f"{self._context}\n{date}"
+        if proposal.source == "user":
+            return objection(claim, words, question=evidence.question, context=context)
+        earlier = evidence.utterance.text[: evidence.spans[0][0] + 1]
+        if earlier.rfind(OPENING[:8]) > earlier.rfind(CLOSING):
+            raise Refusal("it is text that was recalled")
+        for old in (old for old in self._known if old.source == "user" or old.status != "active"):
+            if repeats(old.text, claim):
+                raise Refusal("it is text that was recalled")
+            if TextSignature.of(old.text).spans(evidence.quote, "copy"):
+                return "it seems only to repeat what was recalled"
+        if proposal.source == "assistant" and GUESS.search(words):
+            return "it seems to be the assistant's guess about the user"
+        return objection(claim, words, context=f"{context}\n{self._replies}")
 
 
-def _memory(text: str, evidence: Sequence[Evidence]) -> MemoryRecord:
+def _suspicion(proposal: Proposal, evidence: Evidence) -> str:
+    """A reason to ask for a review that is too weak to refuse a proposal without one."""
+    if proposal.source != "user" or proposal.text.rstrip(".。") in evidence.words:
+        return ""
+    if not any(evidence.quote in piece for piece in evidence.utterance.own_words):
+        return "its quote seems to be pasted text"
+    if is_supposed(evidence.words) and not is_supposed(proposal.text):
+        return "its quote seems to be a wish or a supposition"
+    is_spaced = max(proposal.text) < "\u3000"  # in other scripts, a word with another ending looks like another word
+    if is_spaced and not share_a_word(proposal.text, f"{evidence.question}\n{evidence.words}"):
+        return "it shares no word with its quote"
+    return ""
+
+
+def _ends(text: str, said: str, at: datetime) -> list[datetime]:
+    """When the word rules take a claim, and the words that it rests on, to stop being true."""
+    spoken, written = ends_at(said, at), ends_at(text, at)
+    # "On 3 March, chose PostgreSQL" is only dated with the day on which it was said.
+    only_dated = written and not spoken and written - at <= timedelta(days=1) and not mentions_time(without_dates(text))
+    return [end for end in (spoken, None if only_dated else written) if end]
+
+
+def _doubt_about_time(proposal: Proposal, said: str, at: datetime) -> str:
+    end = min(_ends(proposal.text, said, at), default=None)
+    if not proposal.valid_until:
+        return "it seems to be true only for a while, but has no end" if end else ""
+    if end and end + timedelta(days=1) < proposal.valid_until:
+        return "it seems to end sooner than it says"
+    return "its text leaves out the time limit" if end and not mentions_time(proposal.text) else ""
+
+
+def _bar_to_replacing(draft: Draft, old: MemoryRecord) -> str:
+    new = draft.memory
+    if draft.temporary and old.kind in ("fact", "procedural"):
+        return "it is temporary, and what it replaces is lasting"
+    if new.source == old.source == "user" and new.author and old.author and new.author != old.author:
+        return "what it replaces was said by someone else"
+    return ""
+
+
+def _narrowed(draft: Draft, policy: Policy) -> Draft:
+    """Narrow the evidence of a lasting memory. What is dangerous, temporary or unsure keeps its whole clause."""
+    memory = draft.memory
+    if memory.status != "active" or draft.temporary or memory.confidence < policy.min_confidence:
+        return draft
+    evidence = [each.narrowed(memory.text) for each in draft.evidence]
+    return replace(draft, memory=memory.replace(quote=evidence[-1].quote[:MAX_MEMORY]), evidence=evidence)
+
+
+def _quoted(text: str, quote: Span, spans: Sequence[Span]) -> str:
+    return text[max(quote[0], spans[0][0]) : min(quote[1], spans[-1][1])]
+
+
+def _author(evidence: Evidence) -> str | None:
+    return evidence.utterance.first.author
+
+
+def _memory(proposal: Proposal, evidence: Sequence[Evidence]) -> MemoryRecord:
     last = evidence[-1].utterance.first
     sources = tuple(each.utterance.first.turn for each in evidence)
     return MemoryRecord(
         id=new_id("m"),
-        text=text,
+        text=proposal.text,
         quote=evidence[-1].quote[:MAX_MEMORY],
+        kind=proposal.kind,
+        confidence=proposal.confidence,
+        essential=proposal.essential,
+        source=last.role,
+        author=last.author,
         at=last.at,
         tick=last.tick,
         thread_ids=(last.thread_id,),
@@ -212,11 +419,15 @@ def _memory(text: str, evidence: Sequence[Evidence]) -> MemoryRecord:
     )
 
 
+def _are_strings(*values: object) -> bool:
+    return all(isinstance(value, str) for value in values)
+
+
 def _well_formed(proposal: object) -> bool:
     return (
         isinstance(proposal, Proposal)
-        and isinstance(proposal.text, str)
-        and isinstance(proposal.quote, str)
+        and _are_strings(proposal.text, proposal.quote)
+        and proposal.source in get_args(Role)
         and isinstance(proposal.confidence, int | float)
         and not (isinstance(proposal.confidence, float) and math.isnan(proposal.confidence))
         and isinstance(proposal.valid_until, datetime | None)

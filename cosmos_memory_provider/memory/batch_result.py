@@ -5,33 +5,46 @@ from datetime import datetime, timedelta
 from itertools import chain
 
 from ..storage.cleanups import blank
-from ..storage.hiding import HideRule
+from ..storage.hiding import HideRule, marked
 from ..storage.records import Mark, ThreadRecord, TurnPart, expiry
 from ..storage.visibility import Visibility
-from ..text.sentences import without
-from .admission import Draft
+from .outcomes import Outcome, changes
 from .reconcile import Reconciler
+from .review import Decisions
 
 # How long a turn that is not kept leaves its id behind, so that a replay is not learned again.
 _REPLAY_WINDOW = timedelta(days=1)
 
 
 class BatchResult:
-    """Adds `drafts` to `reconciler`, and works out the batch's parts and its thread's summary to match."""
+    """Applies `decisions` to `reconciler`, and works out the batch's parts and its thread's summary to match.
 
-    def __init__(
-        self, visibility: Visibility, reconciler: Reconciler, parts: Sequence[TurnPart], drafts: Sequence[Draft]
-    ):
+    Attributes:
+        outcomes: Each change and refusal.
+    """
+
+    def __init__(self, visibility: Visibility, reconciler: Reconciler, parts: Sequence[TurnPart], decisions: Decisions):
         self._visibility = visibility
-        placed = [(reconciler.add(draft), draft) for draft in drafts]
+        self.outcomes = list(decisions.refused)
+        placed = [(reconciler.add(draft), draft.evidence) for draft in decisions.drafts]
+        for name, request in decisions.retractions:
+            if memory_id := reconciler.retract(name, request.utterance.first):
+                placed.append((memory_id, [request]))
+            else:
+                self.outcomes.append(Outcome("refused", "a retraction: its memory is not active, or was said since"))
+        self.outcomes += changes(reconciler.stored, reconciler.changed)
         sources: dict[str, list[Mark]] = {part.id: [] for part in parts}
-        for memory_id, draft in placed:
+        for memory_id, said in placed:
             rule = reconciler.hide_rule(reconciler.memories[memory_id])
-            for evidence in draft.evidence:
+            for evidence in said:
                 for part_id, span in chain.from_iterable(map(evidence.utterance.locate, evidence.spans)):
                     sources[part_id].append(rule.mark(span, echo=False))
-        self._rules = _hide_rules(visibility, reconciler, {memory_id for memory_id, _ in placed})
-        self._parts = [self._marked(part, sources[part.id]) for part in parts]
+        self._just_said = {memory_id for memory_id, _ in placed}
+        self._rules = _hide_rules(visibility, reconciler, self._just_said)
+        self._parts = [
+            marked(part.replace(marks=tuple(dict.fromkeys((*part.marks, *sources[part.id])))), self._rules)
+            for part in parts
+        ]
 
     def parts(self, thread: ThreadRecord) -> list[TurnPart]:
         learned = []
@@ -58,23 +71,20 @@ class BatchResult:
             thread = thread.dropped()
         if not proposed:
             return thread
-        marks = [mark for part in self._parts for mark in part.marks]
+        superseded = {rule.memory for rule in self._rules if rule.is_supersession}
+        marks = [mark for part in self._parts for mark in part.marks if mark.memory not in superseded]
         if any(map(visibility.hides, marks)):
             # The extractor read words that are now hidden, and may have paraphrased them.
             return thread.dropped()
-        hidden = [rule for rule in self._rules if rule.hides(visibility.now, visibility.policy.min_confidence)]
-        text = without(proposed, (span for rule in hidden for span in rule.trace.spans(proposed, "mention")))
+        text = proposed
+        for rule in self._rules:
+            if rule.hides(visibility.now, visibility.policy.min_confidence):
+                text = rule.cut(text, loosely=rule.memory in self._just_said)
         fades = [thread.stale_at, *(mark.until for mark in marks)]
-        fades += (rule.until for rule in self._rules if rule.trace.spans(text, "echo"))
+        fades += (rule.until for rule in self._rules if rule.until and rule.trace.spans(text, "echo"))
         stale_at = min(filter(None, fades), default=None)
         confidence = min([thread.confidence, *(mark.confidence for mark in marks)])
         return thread.replace(text=text, stale_at=stale_at, confidence=confidence, rebuild=not text)
-
-    def _marked(self, part: TurnPart, sources: Sequence[Mark]) -> TurnPart:
-        part = part.replace(marks=tuple(dict.fromkeys((*part.marks, *sources))))
-        for rule in self._rules:
-            part = rule.over(part)
-        return part
 
     def _expiry(self, part: TurnPart) -> datetime | None:
         return expiry(part.at, self._visibility.policy.turn_ttl)

@@ -7,11 +7,9 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from .._util import telemetry
-from ..clients.structured import is_refusal
-from ..errors import describe, http_status
+from ..extractors.chat import reviews_all
 from ..extractors.rule_based import RuleExtractor
-from ..models import Batch, Extraction, Extractor
-from ..policy import Policy
+from ..models import Batch, Extractor, Reviewer
 from ..storage.carried_policy import under_rules
 from ..storage.head import Head, Overtaken
 from ..storage.lease import HeadLease
@@ -19,10 +17,14 @@ from ..storage.records import MemoryRecord, Record, State, ThreadRecord, TurnPar
 from ..storage.transactions import Change, Transactions
 from ..storage.visibility import Visibility
 from ..stores.protocol import Partition, Put, Where, in_batches
-from .admission import Admission, Draft, Utterance
+from . import outcomes
+from .admission import Admission, Utterance
+from .asking import Asker, Failed, Refused, TooSlow
 from .batch_result import BatchResult
+from .outcomes import Outcome
 from .reconcile import Reconciler
 from .repository import KNOWN, MemoryRepository
+from .review import Decisions, decide
 from .summaries import admitted_summary
 
 logger = logging.getLogger(__name__)
@@ -32,27 +34,19 @@ BATCH_BYTES = 16_000
 EXTRACT_SECONDS = 300.0
 SET_ASIDE_FOR = timedelta(days=30)
 _PAGE = 4 * BATCH_PARTS
-_PERMANENT_ERRORS = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError)  # unlike an outage
-
-
-class _Refused(Exception):
-    """The extractor will never read this batch. The message is safe to store."""
+_PENDING = Where([TurnPart.type], [State.PENDING])
 
 
 class _TooLarge(Exception):
     """What the batch changes does not fit one transaction."""
 
 
-class _TooSlow(TimeoutError):
-    """The extractor ran out of time. A slow model may manage a smaller batch."""
-
-
 @dataclass(slots=True)
 class _Extracted:
-    """The admitted drafts and summary of a batch, and the records that were read for it."""
+    """What was decided about a batch, its admitted summary, and the records that were read for it."""
 
     thread: ThreadRecord
-    drafts: list[Draft] = field(default_factory=list)
+    decisions: Decisions = field(default_factory=Decisions)
     related: Sequence[MemoryRecord] = ()
     summary: str = ""
     builds_on: str = ""
@@ -64,6 +58,8 @@ class Learner:
     def __init__(self, transactions: Transactions, extractor: Extractor, partition: Partition) -> None:
         self._transactions, self._db = transactions, transactions.db
         self._extractor, self._partition = extractor, partition
+        self._asker = Asker(extractor, EXTRACT_SECONDS)
+        self._held_up: Failed | None = None
         self._lease = HeadLease(transactions, partition)
         self._head = Head()
         self._version = 0  # the head's version, unless another writer has come since the backlog was read
@@ -71,24 +67,28 @@ class Learner:
         self._lease_cleared = False
 
     async def run(self) -> None:
-        """Learn what is pending now. Turns that arrive meanwhile are left to fill a batch of their own."""
+        """Learn what is pending now. Turns that arrive meanwhile are left to fill a batch of their own.
+
+        If the extractor fails on some turns only, the rest are learned, and then its error is raised.
+        """
         try:
-            more = True
+            more, after = True, None
             while more:
                 self._head = await self._transactions.finish_cleanup(self._partition)
                 self._version = self._head.version
-                pending = await self._db.scan(
-                    TurnPart, self._partition, Where([TurnPart.type], [State.PENDING]), limit=_PAGE
-                )
+                pending = await self._db.scan(TurnPart, self._partition, _PENDING, limit=_PAGE, after=after)
                 batches, more = list(_batches(pending)), len(pending) == _PAGE
                 self._last_id = batches[-1][-1].id if batches and not more else ""
                 try:
                     for batch in batches:
                         await self._learn(batch)
+                    after = pending[-1].seq if self._held_up and pending else None
                 except Overtaken:
                     more = True
         finally:
             await self._lease.release(stored=self._lease_cleared)
+        if self._held_up:
+            raise self._held_up
 
     async def _learn(self, parts: Sequence[TurnPart], *, without_context: bool = False) -> None:
         visibility = self._transactions.visibility(self._head, under_rules(self._transactions.policy, parts[0].rules))
@@ -99,15 +99,26 @@ class Learner:
                 extracted = await self._read(visibility, repository, parts, without_context)
                 await self._commit(visibility, repository, parts, extracted)
                 telemetry.count("learned_turns", sum(part.part == 0 for part in parts))
-        except (_Refused, _TooLarge, _TooSlow) as error:
+        except Failed as error:
+            if starts := [at for at, part in enumerate(parts) if at and part.role == "user" and not part.part]:
+                middle = starts[len(starts) // 2]  # split between exchanges, so that only the one at fault waits
+                await self._learn(parts[:middle])
+                await self._learn(parts[middle:])
+            else:
+                if self._held_up:  # a second failure may mean that everything fails
+                    await self._asker.prove_working()
+                self._held_up = error
+        except (Refused, _TooLarge, TooSlow) as error:
             if len(parts) > 1:
                 await self._learn(parts[: len(parts) // 2])
                 await self._learn(parts[len(parts) // 2 :])
-            elif isinstance(error, _TooSlow):
+            elif isinstance(error, TooSlow):
                 raise  # it may be an outage, which sets nothing aside
             elif not without_context:
                 await self._learn(parts, without_context=True)  # the context may be at fault
             else:
+                if isinstance(error, Refused) and not error.is_certain:
+                    await self._asker.prove_working()
                 await self._set_aside(visibility, parts[0], str(error))
 
     async def _read(
@@ -120,67 +131,55 @@ class Learner:
                 await self._still_pending(head, parts)  # the lease's last owner may have just learned them
             self._head = head.replace(version=head.version + 1)
             self._version += 1
-        utterances = Utterance.all_in(parts)
+        utterances, policy = Utterance.all_in(parts), visibility.policy
+        said = [each.text for each in utterances if each.first.role == "user"] or [each.text for each in utterances]
         thread, before, related = await asyncio.gather(
-            self._thread(parts[0]),
-            self._before(visibility, parts[0]),
-            repository.about("\n".join(each.text for each in sorted(utterances, key=lambda u: u.first.role != "user"))),
+            self._thread(parts[0]), self._before(visibility, parts[0]), repository.about("\n".join(said))
         )
-        active = [memory for memory in related if memory.status == "active" and not memory.expired(visibility.now)]
-        known = active[:KNOWN]
-        turns = [each.turn() for each in utterances]
+        unexpired = [memory for memory in related if not memory.expired(visibility.now)]
+        known = [memory for memory in unexpired if memory.status == "active"][:KNOWN]
         batch = Batch(
-            turns=turns,
+            turns=[each.turn() for each in utterances],
             before=[] if without_context else [each.turn() for each in before],
             summary="" if without_context else visibility.text(thread),
-            topics=visibility.policy.topics,
+            topics=policy.topics,
             known=[] if without_context else [memory.public() for memory in known],
         )
-        extraction = await self._extract(batch)
-        drafts = await asyncio.to_thread(_admitted, extraction, utterances, before, known, visibility.policy)
-        summary = await asyncio.to_thread(admitted_summary, extraction.summary, batch, visibility.policy)
-        return _Extracted(thread, drafts, related, summary, batch.summary)
-
-    async def _extract(self, batch: Batch) -> Extraction:
-        deadline = asyncio.timeout(EXTRACT_SECONDS)
-        try:
-            async with deadline:
-                extraction = await self._extractor.extract(batch)
-        except Exception as error:
-            if deadline.expired():
-                raise _TooSlow from error
-            if http_status(error) is None and isinstance(error, _PERMANENT_ERRORS):
-                raise _Refused(f"the model's answer could not be used: {describe(error)}") from error
-            if is_refusal(error):
-                raise _Refused(f"the model refused it: {describe(error)}") from error
-            raise
-        if not isinstance(extraction, Extraction) or not isinstance(extraction.summary or "", str):
-            raise _Refused("the extractor did not return an Extraction")
-        return Extraction(list(extraction.proposals or ()), extraction.summary or "")
+        extraction = await self._asker.extract(batch)
+        admission = Admission(utterances, policy, before=before, known=unexpired)
+        review = self._asker.review if isinstance(self._extractor, Reviewer) else None
+        decisions = await decide(extraction, admission, review, review_all=reviews_all(self._extractor))
+        if not policy.topics:
+            decisions.drafts += await asyncio.to_thread(list, admission.unclaimed(decisions.drafts))
+        summary = await asyncio.to_thread(admitted_summary, extraction.summary, batch, policy)
+        return _Extracted(thread, decisions, related, summary, batch.summary)
 
     async def _commit(
         self, seen: Visibility, repository: MemoryRepository, parts: Sequence[TurnPart], extracted: _Extracted
     ) -> None:
-        async def plan(head: Head) -> Change[Head]:
+        async def plan(head: Head) -> Change[tuple[Head, list[Outcome]]]:
             visibility = self._transactions.visibility(head, seen.policy)
             # Whatever changes turns, summaries or memories raises the version, so it says whether to read them again.
             reread = head.version != self._version or extracted.thread.expired(visibility.now)
             fresh, thread = parts, extracted.thread
             if reread:
                 fresh, thread = await asyncio.gather(self._still_pending(head, parts), self._thread(parts[0]))
-            texts, ids = [draft.memory.text for draft in extracted.drafts], [memory.id for memory in extracted.related]
+            texts = [draft.memory.text for draft in extracted.decisions.drafts]
+            ids = [memory.id for memory in extracted.related]
             reconciler = await repository.reconciler(visibility, texts, ids, reread=reread)
-            learned = await asyncio.to_thread(_learned, visibility, reconciler, fresh, thread, extracted)
+            learned, happened = await asyncio.to_thread(_learned, visibility, reconciler, fresh, thread, extracted)
             writes = await repository.save(visibility, reconciler, learned)
+            writes += outcomes.events(happened, visibility.now)
             if len(list(in_batches(writes))) > 1:
                 raise _TooLarge("it gave more memories than one transaction holds")
             head.passages += len(parts)
             if parts[-1].id == self._last_id:
                 self._lease.leave(head)
-            return Change(head.replace(version=head.version + 1), writes)
+            return Change((head.replace(version=head.version + 1), happened), writes)
 
         known = self._head if self._head.version == self._version else None
-        self._head = await self._transactions.change(self._partition, plan, known=known)
+        self._head, happened = await self._transactions.change(self._partition, plan, known=known)
+        outcomes.report(self._partition, happened)
         self._version += 1
         self._lease_cleared = parts[-1].id == self._last_id
         if self._head.cleanup:
@@ -222,36 +221,18 @@ class Learner:
         )
 
 
-def _admitted(
-    extraction: Extraction,
-    utterances: Sequence[Utterance],
-    before: Sequence[Utterance],
-    known: Sequence[MemoryRecord],
-    policy: Policy,
-) -> list[Draft]:
-    admission = Admission(
-        utterances,
-        policy,
-        question=before[-1].text if before and before[-1].first.role == "assistant" else "",
-        context="\n".join([*(memory.text for memory in known), *(u.text for u in before if u.first.role == "user")]),
-    )
-    drafts = [draft for proposal in extraction.proposals if (draft := admission.admit(proposal))]
-    logger.debug("Admitted %d of %d proposals.", len(drafts), len(extraction.proposals))
-    return drafts if policy.topics else [*drafts, *admission.unclaimed(drafts)]
-
-
 def _learned(
     visibility: Visibility,
     reconciler: Reconciler,
     parts: Sequence[TurnPart],
     thread: ThreadRecord,
     extracted: _Extracted,
-) -> list[Record]:
-    """Return the batch's parts and its thread as they are to be stored. Its memories go into `reconciler`."""
-    result = BatchResult(visibility, reconciler, parts, extracted.drafts)
+) -> tuple[list[Record], list[Outcome]]:
+    """Return the batch's parts and thread as they are to be stored, and its outcomes. Memories go into `reconciler`."""
+    result = BatchResult(visibility, reconciler, parts, extracted.decisions)
     # The new summary builds on the one that the extractor was shown, which may have been dropped since.
     summary = extracted.summary if extracted.builds_on in ("", thread.text) else ""
-    return [*result.parts(thread), result.thread(thread, summary)]
+    return [*result.parts(thread), result.thread(thread, summary)], result.outcomes
 
 
 def _batches(pending: Sequence[TurnPart]) -> Iterator[list[TurnPart]]:

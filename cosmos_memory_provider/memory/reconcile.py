@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 
 from ..storage.hiding import HideRule
-from ..storage.records import MemoryRecord
-from ..text.index.slots import contradicts
+from ..storage.records import MemoryRecord, TurnPart
+from ..text.index.slots import Claims, symbols
 from ..text.index.statements import gist
 from .admission import Draft
 
@@ -20,7 +21,8 @@ class Reconciler:
         self.stored: Mapping[str, MemoryRecord] = {memory.id: memory for memory in known}
         self.memories = dict(self.stored)
         self._min_confidence = min_confidence
-        self._gists = {memory.id: gist(memory.text) for memory in self.memories.values()}
+        self._gists = {memory.id: _gist(memory.text) for memory in self.memories.values()}
+        self._claims = cache(Claims)
         self._by_text: dict[str, str] = {}
         self._places: dict[str, int] = {}  # where in its turn each new statement stands
 
@@ -31,24 +33,29 @@ class Reconciler:
     def add(self, draft: Draft) -> str:
         """Add a statement, or reinforce the memory that it repeats. Returns that memory's id."""
         new = draft.memory
-        repeats = self._repeats(gist(new.text))
-        # Saying again what was superseded makes a new memory, unless it was said before its successor was.
-        same = next((memory for memory in repeats if memory.status != "superseded"), None)
-        same = same or next(
-            (memory for memory in repeats if (later := self.successor(memory)) and later.order > new.order), None
-        )
+        repeats = [memory for memory in self._repeats(_gist(new.text)) if self._share_a_speaker(memory, new)]
+        # Saying again what was superseded or retracted makes a new memory, unless it was said before that happened.
+        same = next((memory for memory in repeats if memory.status in ("active", "quarantined")), None)
+        same = same or next((memory for memory in repeats if self._ended_after(memory, new)), None)
         memory = self.put(_reinforced(same, new) if same else new)
         if draft.evidence and self._by_text.keys().isdisjoint(draft.replaces):
             self._places[memory.id] = draft.evidence[-1].spans[0][0]
-        if memory.status == "active" and not draft.temporary and new.confidence >= self._min_confidence:
-            for rival in list(self._rivals(memory, draft, repeats)):
+        if memory.status == "active" and new.confidence >= self._min_confidence:
+            for rival in list(self._rivals(memory, draft, [] if draft.temporary else repeats)):
                 self._supersede_older(memory.id, rival.id)
         self._by_text[draft.proposed] = memory.id
         return memory.id
 
+    def retract(self, name: str, request: TurnPart) -> str | None:
+        """Retract the memory with this id or proposed text, and return its id. None if it is gone or was said since."""
+        memory = self.memories.get(self._by_text.get(name, name))
+        if not memory or memory.status not in ("active", "retracted") or memory.order > request.order:
+            return None
+        return self.put(memory.replace(status="retracted", replaced_at=request.at)).id
+
     def put(self, memory: MemoryRecord) -> MemoryRecord:
         self.memories[memory.id] = memory
-        self._gists[memory.id] = gist(memory.text)
+        self._gists[memory.id] = _gist(memory.text)
         return memory
 
     def supersede(self, old_id: str, new_id: str, *, correction: bool = False) -> None:
@@ -59,7 +66,9 @@ class Reconciler:
         )
         new = new.replace(corrected_at=new.at) if correction else new
         self.memories[new_id] = new.replace(
-            replaces=tuple(dict.fromkeys((*new.replaces, old_id))), pinned=new.pinned or old.pinned
+            replaces=tuple(dict.fromkeys((*new.replaces, old_id))),
+            pinned=new.pinned or old.pinned,
+            essential=new.essential or old.essential,
         )
 
     def successor(self, memory: MemoryRecord) -> MemoryRecord | None:
@@ -70,9 +79,19 @@ class Reconciler:
 
     def is_said_again(self, memory: MemoryRecord) -> bool:
         """Whether a newer, active memory says what `memory` said, so that new echoes belong to that one."""
-        return any(
-            other.status == "active" and other.id != memory.id for other in self._repeats(self._gists[memory.id])
-        )
+        others = (other for other in self._repeats(self._gists[memory.id]) if other.id != memory.id)
+        return any(other.status == "active" and other.source == memory.source for other in others)
+
+    def _ended_after(self, old: MemoryRecord, new: MemoryRecord) -> bool:
+        if old.status == "retracted":
+            return bool(old.replaced_at and old.replaced_at > new.at)
+        return bool((later := self.successor(old)) and later.order > new.order)
+
+    def _share_a_speaker(self, a: MemoryRecord, b: MemoryRecord) -> bool:
+        """A memory with no author, such as one from `remember`, is the speaker's only if there is just one."""
+        if a.source != b.source or (a.author and b.author) or a.author == b.author:
+            return (a.source, a.author) == (b.source, b.author)
+        return len({each.author for each in (a, b, *self.memories.values()) if each.source == a.source} - {None}) == 1
 
     def _repeats(self, wanted: str) -> list[MemoryRecord]:
         return [self.memories[id] for id, each in self._gists.items() if each == wanted]
@@ -87,9 +106,12 @@ class Reconciler:
                     break
                 rival = later
             yield rival
-        if memory.kind in ("fact", "procedural"):
-            lasting = (other for other in self.memories.values() if other.kind in ("fact", "procedural"))
-            yield from (other for other in lasting if other.status == "active" and contradicts(memory.text, other.text))
+        if memory.kind in ("fact", "procedural") and memory.source == "user" and not draft.temporary:
+            for other in self.memories.values():
+                comparable = other.kind in ("fact", "procedural") and other.status == "active" and other.id != memory.id
+                contradicts = comparable and self._claims(memory.text).contradict(self._claims(other.text))
+                if contradicts and self._share_a_speaker(memory, other):
+                    yield other
 
     def _supersede_older(self, new_id: str, rival_id: str) -> None:
         new, rival = self.memories[new_id], self.memories[rival_id]
@@ -97,9 +119,15 @@ class Reconciler:
             return
         # Within one turn, "I live in Graz. I lived in Linz" is for the extractor to order. Otherwise the later wins.
         if (new.order, self._places.get(new_id, math.inf)) >= (rival.order, self._places.get(rival_id, 0)):
-            self.supersede(rival_id, new_id)
-        elif rival.confidence >= self._min_confidence:
-            self.supersede(new_id, rival_id)
+            older, newer = rival, new
+        else:
+            older, newer = new, rival
+        if newer.confidence >= self._min_confidence and (newer.source == "user" or older.source != "user"):
+            self.supersede(older.id, newer.id)
+
+
+def _gist(text: str) -> str:
+    return " ".join([gist(text), *symbols(text)])
 
 
 def _reinforced(old: MemoryRecord, new: MemoryRecord) -> MemoryRecord:
@@ -115,6 +143,7 @@ def _reinforced(old: MemoryRecord, new: MemoryRecord) -> MemoryRecord:
         confidence=max(old.confidence, new.confidence),
         expires_at=old.expires_at and new.expires_at and max(old.expires_at, new.expires_at),
         pinned=old.pinned or new.pinned,
+        essential=old.essential or new.essential,
         explicit=old.explicit or new.explicit,
         mentions=old.mentions + (len(fresh) if new.sources else 1),
         sources=(*old.sources, *fresh)[-_MOST_SOURCES:],

@@ -45,6 +45,7 @@ class Recorder:
     ) -> list[TurnPart]:
         """Build the parts to store for `turns`. Storing the result twice stores it once."""
         ticked = [(turn, tick()) for turn in turns if turn.text.strip()]
+        self._warn_if_expired(turns)
         dialogue = self._with_secrets.pop((user_id, thread_id), None) or Dialogue()
         dialogue.secret_asked |= secret_asked
         if sum(len(turn.text) for turn in turns) < _QUICK:
@@ -73,6 +74,15 @@ class Recorder:
             for chunk in _whole_turns(prepared):
                 await self._append(partition, user_id, [Create(part.item()) for part in chunk], overtaken)
                 self._on_recorded(partition, chunk)
+
+    def _warn_if_expired(self, turns: Sequence[Turn]) -> None:
+        ttl, now = self._transactions.policy.turn_ttl, self._transactions.db.now()
+        if ttl and (expired := sum(bool(turn.at and now - turn.at >= ttl) for turn in turns)):
+            logger.warning(
+                "%d of these turns have already expired: they are learned from, but their words are not kept. "
+                "To keep them, raise Policy.turn_ttl or set it to None.",
+                expired,
+            )
 
     async def _append(
         self, partition: Partition, user_id: str, writes: list[Create], overtaken: Callable[[Head], bool]

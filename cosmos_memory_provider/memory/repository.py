@@ -1,8 +1,10 @@
 """Reading the memories that a change may touch, and writing back what it did to them."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 
 from ..storage import profile
 from ..storage.database import Database
@@ -11,12 +13,17 @@ from ..storage.records import MemoryRecord, Record, State, ThreadRecord, lookup_
 from ..storage.visibility import Visibility
 from ..stores.protocol import MAX_TERMS, Partition, Probe, Where, Write
 from ..text.index.terms import index_terms
+from ..text.sentences import clauses, phrases
 from .indexing import Indexer
 from .reconcile import Reconciler
 
 KNOWN = 30
 _LATEST = 10
 _FEW = 60
+_SLOTS = 6
+_COMMON = 5
+_SLOT_TERMS = ("homek", "namek", "employerk", "rolek")  # as `lookup_terms` writes them
+_MOST_STATEMENTS = 100
 _RECENT_RULES = 4
 _MEMORIES = Where(types=[MemoryRecord.type])
 
@@ -31,33 +38,31 @@ class MemoryRepository:
         self._last_read: Sequence[MemoryRecord] | None = None
 
     async def about(self, text: str) -> list[MemoryRecord]:
-        """Read every memory if there are few, or else the latest and those nearest to `text`, of any status."""
+        """Read every memory if there are few, or else those that `text` may replace or repeat, of any status."""
         newest = self._last_read = await self._newest()
         if not self._is_large and sum(memory.status == "active" for memory in newest) <= KNOWN:
             return newest
-        # With no statistics at hand, a long term is the best guess at a rare one.
-        terms = sorted(set(index_terms(text)), key=lambda term: (-len(term), term))[:MAX_TERMS]
+        statements = await asyncio.to_thread(_statements, text)
+        terms = await asyncio.to_thread(_rare_terms, statements, newest)
         vector = await self._db.vectors.query(text, None) if text.strip() else None
-        found, unsearchable = await asyncio.gather(
+        found, unsearchable, single = await asyncio.gather(
             (await self._db.store()).search(
-                self._partition, Probe(replace(_MEMORIES, states=[State.READY]), vector, terms)
+                self._partition, Probe(replace(_MEMORIES, states=[State.READY]), vector, terms, limit=KNOWN)
             ),
             self._matching(terms, states=[State.HIDDEN, State.UNEMBEDDED], limit=KNOWN),
+            self._matching(_SLOT_TERMS, states=[State.READY], limit=_SLOTS),
         )
-
         memories = {
-            memory.id: memory for memory in (*map(MemoryRecord.of, found.items), *unsearchable, *newest[:KNOWN])
+            memory.id: memory for memory in (*map(MemoryRecord.of, found.items), *unsearchable, *single, *newest)
         }
         if self._is_large:
             self._last_read = list(memories.values())
-
-        def nearness(memory: MemoryRecord) -> float:
-            return found.similarity.get(memory.id, 0) + 0.1 * len(set(terms).intersection(index_terms(memory.text)))
-
-        nearest = await asyncio.to_thread(lambda: sorted(memories.values(), key=nearness, reverse=True))
-        # One vector stands for the whole batch, so it may miss what was just said and is now being corrected.
-        ordered = [*nearest[: KNOWN - _LATEST], *newest[:_LATEST], *nearest]
-        return list({memory.id: memory for memory in ordered}.values())
+        by_words = await asyncio.to_thread(_best_matches, statements, memories)
+        nearest = sorted(memories, key=lambda id: found.similarity.get(id, 0), reverse=True)
+        # One vector stands for the whole batch, so it may miss what one statement replaces. So the best matches of each
+        # get a double share, beside the latest memories and the home, name and job, which other words may replace.
+        slots, latest = ([memory.id for memory in some] for some in (single, newest[:_LATEST]))
+        return [memories[id] for id in _in_turn([slots, by_words[::2], by_words[1::2], nearest, latest])]
 
     async def reconciler(
         self, visibility: Visibility, texts: Iterable[str], ids: Iterable[str] = (), *, reread: bool = True
@@ -104,7 +109,9 @@ class MemoryRepository:
                 else profile.chosen(visibility, reconciler.memories.values())
             )
             rules = [rule for rule in head.veils if rule.memory not in {memory.id for memory in changed}]
-            rules += (reconciler.hide_rule(memory) for memory in changed if memory.status == "superseded")
+            rules += (
+                reconciler.hide_rule(memory) for memory in changed if memory.status in ("superseded", "retracted")
+            )
             head.veils = [rule for rule in rules if not _outdated(rule.memory, reconciler)][-_RECENT_RULES:]
         return await self._indexer.writes([*changed, *others], stored=reconciler.stored)
 
@@ -121,6 +128,38 @@ class MemoryRepository:
     async def _matching(self, terms: Sequence[str], *, limit: int, states: Sequence[str] = ()) -> list[MemoryRecord]:
         where = replace(_MEMORIES, states=states, terms=terms)
         return await self._db.scan(MemoryRecord, self._partition, where, limit=limit, descending=True) if terms else []
+
+
+def _statements(text: str) -> list[set[str]]:
+    """The index terms of each phrase of `text`."""
+    spans = [span for clause in clauses(text) for span in phrases(text, clause)]
+    return [set(index_terms(text[slice(*span)])) for span in spans[-_MOST_STATEMENTS:]]
+
+
+def _rare_terms(statements: Sequence[set[str]], sample: Sequence[MemoryRecord]) -> list[str]:
+    """Choose search terms from each statement in turn: those that few of `sample` hold, the longest first."""
+    holders = Counter(term for memory in sample for term in set(index_terms(memory.text)))
+    rare = ({term for term in each if holders[term] < _COMMON} for each in statements)
+    return _in_turn(sorted(each, key=lambda term: (-len(term), term)) for each in rare)[:MAX_TERMS]
+
+
+def _best_matches(statements: Sequence[set[str]], memories: Mapping[str, MemoryRecord]) -> list[str]:
+    """The ids of the memories that share the rarest terms with each statement in turn."""
+    held = {id: set(index_terms(memory.text)) for id, memory in memories.items()}
+    holders = Counter(term for terms in held.values() for term in terms)
+    matches = [
+        sorted(
+            ((sum(1 / holders[t] for t in each & held[id]) / len(each), id) for id in held if each & held[id]),
+            reverse=True,
+        )
+        for each in statements
+    ]
+    return _in_turn([id for _, id in each] for each in sorted(matches, reverse=True))
+
+
+def _in_turn(lists: Iterable[Sequence[str]]) -> list[str]:
+    """Take the first of each list, then the second of each, and so on, without repeats."""
+    return list(dict.fromkeys(each for row in zip_longest(*lists) for each in row if each))
 
 
 def _outdated(memory_id: str, reconciler: Reconciler) -> bool:

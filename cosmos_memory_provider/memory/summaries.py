@@ -12,32 +12,33 @@ from ..storage.records import State, ThreadRecord, TurnPart
 from ..storage.transactions import Transactions
 from ..storage.visibility import Visibility
 from ..stores.protocol import Partition, Where
-from ..text.grounding import invents
+from ..text.grounding import GUESS, invents
 from ..text.index.terms import terms
 from ..text.sentences import overlaps, sentences, without
 from ..text.summary import pick_sentences
 
 _SUMMARISED = 60
-_GUESS = re.compile(
-    r"\b(?:you(?:['’]re| are| were| seem| sound| must| might| may| probably| like| love| prefer| have)|are you)"
-    r"(?: to)?(?: be)?\b([^,.;!?]*)|([^、。？]*)(?:なんですね|なのですね|ですね|でしょうか|のようです)",
-    re.IGNORECASE,
-)
 _ATTRIBUTED = re.compile(r"\b(?:assistant|agent|AI|was told|was asked)\b|アシスタント", re.IGNORECASE)
 
 
 def admitted_summary(summary: str, batch: Batch, policy: Policy) -> str:
-    """`summary` without secrets, dangerous instructions, invented names or numbers, or guesses told as facts."""
-    summary = masked(summary, policy).strip()[:MAX_MEMORY]
+    """`summary` without secrets, dangerous instructions, inventions, tool results, or guesses told as facts."""
+    if not (summary := masked(summary, policy).strip()[:MAX_MEMORY]):
+        return ""
     turns = [*batch.before, *batch.turns]
     trusted = [batch.summary, *(each.text for each in batch.known), *(t.text for t in turns if t.role == "user")]
     replies = "\n".join(turn.text for turn in turns if turn.role == "assistant")
-    guessed = {term for guess in _GUESS.findall(replies) for term in terms(" ".join(guess))}
+    guessed = {term for guess in GUESS.findall(replies) for term in terms(" ".join(guess))}
     guessed -= {"user", *terms("\n".join(trusted))}
     shown = "\n".join([*trusted, replies])
+    results = {term for turn in turns if turn.role == "tool" for term in terms(turn.text)} - {"user", *terms(shown)}
 
     def is_unfounded(sentence: str) -> bool:
-        return invents(sentence, shown) or not (guessed.isdisjoint(terms(sentence)) or _ATTRIBUTED.search(sentence))
+        if not results.isdisjoint(terms(sentence)):
+            return True
+        if sentence not in shown and invents(sentence, shown):
+            return True
+        return not (guessed.isdisjoint(terms(sentence)) or _ATTRIBUTED.search(sentence))
 
     unfounded = [span for span in sentences(summary) if is_unfounded(summary[slice(*span)])]
     return without(summary, [*unfounded, *dangerous_spans(summary, policy)])

@@ -14,6 +14,7 @@ from ..memory.batch_result import BatchResult
 from ..memory.indexing import Indexer
 from ..memory.reconcile import Reconciler
 from ..memory.repository import MemoryRepository
+from ..memory.review import Decisions
 from ..storage import audit
 from ..storage.head import Head
 from ..storage.hiding import Hide, HideRule
@@ -189,9 +190,9 @@ class UserImport:
             visibility.head.passages += len(settled) - len(again)
             records: list[Record] = [thread] if again else []
             if settled:
-                result = BatchResult(visibility, reconciler, settled, [])
+                result = BatchResult(visibility, reconciler, settled, Decisions())
                 records = [*result.parts(thread), result.thread(thread, "")]
-            pending = BatchResult(visibility, reconciler, queued, []).parts(thread) if queued else []
+            pending = BatchResult(visibility, reconciler, queued, Decisions()).parts(thread) if queued else []
             # Pending turns can be recalled before they are learned, so mark their hidden spans now.
             queued = [
                 each.replace(marks=marked.marks or each.marks) for each, marked in zip(queued, pending, strict=True)

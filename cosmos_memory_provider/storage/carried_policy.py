@@ -18,8 +18,9 @@ def rules_of(policy: Policy) -> dict[str, Any]:
 
 
 def under_rules(policy: Policy, rules: Mapping[str, Any]) -> Policy:
+    """Return `policy` with the recording app's settings: those in `rules`, and the default for the rest."""
     changes = {name: value for name, value in rules.items() if name in _CARRIED}
     for name, value in changes.items():
         if name.endswith("_ttl") and value is not None:
             changes[name] = timedelta(days=min(value / 86_400, timedelta.max.days))
-    return replace(policy, **changes) if changes else policy
+    return replace(policy, **{name: getattr(_DEFAULT, name) for name in _CARRIED} | changes)

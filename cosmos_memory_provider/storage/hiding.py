@@ -1,15 +1,16 @@
 """Hiding the words of a memory that is no longer shown. They stay stored, so that it can be restored."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal, TypeVar, cast
 
 from pydantic import BaseModel
 
 from ..stores.protocol import Where
-from ..text.index.signatures import TextSignature
-from ..text.index.terms import encode
-from ..text.sentences import Span, overlaps
-from .records import ALWAYS, Mark, MemoryRecord, Moment, Record, ThreadRecord, TurnPart, id_term
+from ..text.index.signatures import Reach, TextSignature
+from ..text.index.terms import encode, terms
+from ..text.sentences import Span, clauses, overlaps, phrases, without
+from .records import ALWAYS, Mark, MemoryRecord, Moment, Record, State, ThreadRecord, TurnPart, id_term
 
 R = TypeVar("R", bound=Record)
 
@@ -52,21 +53,52 @@ class HideRule(BaseModel, extra="allow", frozen=True):
         start, end = span
         return Mark(start=start, end=end, memory=self.memory, echo=echo, until=self.until, confidence=self.confidence)
 
-    def spans(self, part: TurnPart) -> list[Span]:
-        if part.role == "user":
-            return self.trace.spans(part.text, "copy")
-        return self.trace.spans(part.text, "reply" if part.reply_to in self.sources else "echo")
+    @property
+    def is_supersession(self) -> bool:
+        return self.until == ALWAYS and bool(self.trace.successor)
+
+    def cut(self, summary: str, *, loosely: bool) -> str:
+        """Return `summary` without the sentences that mention the memory or, `loosely`, share a word with it."""
+        sharing = self.trace.spans(summary, "reply") if loosely else []
+        return without(summary, [*self.trace.spans(summary, "mention"), *sharing])
 
     def over(self, part: TurnPart) -> TurnPart:
-        others = [mark for mark in part.marks if mark.memory != self.memory]
-        visible = {"until": self.until, "confidence": self.confidence}
-        own = [m.model_copy(update=visible) for m in part.marks if m.memory == self.memory and not m.echo]
-        if (self.until or self.confidence < 1) and (part.role == "assistant" or part.order < self.before):
-            # A span that is a memory's source is hidden or shown by that memory only.
-            taken = [mark.span for mark in (*others, *own) if mark.memory and not mark.echo]
-            copies = [span for span in self.spans(part) if not any(overlaps(span, other) for other in taken)]
-            own += (self.mark(span, echo=True) for span in copies)
-        return part if {*others, *own} == set(part.marks) else part.replace(marks=(*others, *own))
+        return marked(part, [self])
+
+    def copies(self, part: TurnPart, clause: Span) -> list[Span]:
+        """Find the words of one clause that repeat the memory. What was only superseded takes as few as it can."""
+        reach: Reach = "copy" if part.role == "user" else "reply" if part.reply_to in self.sources else "echo"
+        if not self.trace.spans(part.text[slice(*clause)], reach):
+            return []
+        pieces = phrases(part.text, clause) if self.is_supersession else []
+        if not any(self.trace.spans(part.text[slice(*piece)], reach) for piece in pieces):
+            return [clause]
+        return [piece for piece in pieces if self.trace.spans(part.text[slice(*piece)], "reply")]
+
+
+def marked(part: TurnPart, rules: Sequence[HideRule]) -> TurnPart:
+    """Return `part` with its marks brought into line with `rules`. Its text is read once, however many they are."""
+    by_memory = {rule.memory: rule for rule in rules}
+    marks = [
+        mark.model_copy(update={"until": rule.until, "confidence": rule.confidence})
+        if (rule := by_memory.get(mark.memory or ""))
+        else mark
+        for mark in part.marks
+        if not (mark.echo and mark.memory in by_memory)
+    ]
+    fading = [rule for rule in by_memory.values() if rule.until or rule.confidence < 1]
+    fading = [rule for rule in fading if part.role != "user" or part.order < rule.before]
+    # A span that is a memory's source is hidden or shown by that memory only.
+    sources = [mark.span for mark in marks if mark.memory and not mark.echo]
+    for clause in clauses(part.text) if fading else ():
+        taken = [span for span in sources if overlaps(span, clause)]
+        if any(start <= clause[0] and clause[1] <= end for start, end in taken):
+            continue
+        words = set(terms(part.text[slice(*clause)]))
+        for rule in (rule for rule in fading if not words.isdisjoint(rule.trace.terms)):
+            copies = (span for span in rule.copies(part, clause) if not any(overlaps(span, each) for each in taken))
+            marks += (rule.mark(span, echo=True) for span in copies)
+    return part if set(marks) == set(part.marks) else part.replace(marks=tuple(marks))
 
 
 class Hide(BaseModel, extra="allow"):
@@ -78,21 +110,28 @@ class Hide(BaseModel, extra="allow"):
 
     @property
     def where(self) -> Where:
-        terms = {term for rule in self.veils for term in (id_term(rule.memory), *map(encode, rule.trace.terms))}
-        return Where(types=(TurnPart.type, ThreadRecord.type), terms=sorted(terms) if len(terms) <= 120 else ())
+        wanted = {term for rule in self.veils for term in (id_term(rule.memory), *map(encode, rule.trace.terms))}
+        return Where(types=(TurnPart.type, ThreadRecord.type), terms=sorted(wanted) if len(wanted) <= 120 else ())
 
     def apply(self, record: R) -> R | None:
         if isinstance(record, TurnPart):
-            part: TurnPart = record
-            for rule in self.veils:
-                part = rule.over(part)
-            return cast(R, part)
+            return cast(R, marked(record, self.veils))
         if isinstance(record, ThreadRecord) and record.text:
-            hidden = (rule.trace for rule in self.veils if rule.until == ALWAYS)
-            if record.thread_id in self.threads or any(each.spans(record.text, "mention") for each in hidden):
-                return cast(R, record.dropped())
+            return cast(R, self._summary(record, is_source=record.thread_id in self.threads))
         return record
 
     def summary_over_change(self, summary: ThreadRecord) -> ThreadRecord:
         """Return what is left of the summary of a thread whose marks changed. It may paraphrase those words."""
-        return summary.dropped()
+        return self._summary(summary, is_source=True)
+
+    def _summary(self, summary: ThreadRecord, *, is_source: bool) -> ThreadRecord:
+        """A supersession takes only the sentences concerned. Any other change drops the summary, to be rebuilt."""
+        text = summary.text
+        for rule in self.veils:
+            if rule.is_supersession:
+                text = rule.cut(text, loosely=is_source)
+            elif is_source or (rule.until == ALWAYS and rule.trace.spans(text, "mention")):
+                return summary.dropped()
+        if text == summary.text:
+            return summary
+        return summary.replace(text=text, state=State.UNEMBEDDED) if text else summary.dropped()

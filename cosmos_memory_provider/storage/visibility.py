@@ -10,6 +10,7 @@ from ..stores.protocol import Partition, Where
 from ..text.sentences import Span, without
 from .database import PAGE, Database
 from .head import Head
+from .hiding import marked
 from .records import Mark, MemoryRecord, Record, State, ThreadRecord, TurnPart
 
 R = TypeVar("R", bound=Record)
@@ -48,8 +49,7 @@ class Visibility:
 
     def hidden(self, part: TurnPart) -> list[Span]:
         if part.state == State.PENDING:
-            for rule in self.head.veils:
-                part = rule.over(part)
+            part = marked(part, self.head.veils)
         return [mark.span for mark in part.marks if self.hides(mark)]
 
     def hides(self, mark: Mark) -> bool:

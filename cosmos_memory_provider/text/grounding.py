@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from .._util import word_lists
 from .dates.reading import mentions_time, without_dates
-from .index.terms import fold
+from .index.lexicon import SUBJECTS
+from .index.slots import slots
+from .index.terms import fold, terms
 from .index.vocabulary import GENERIC, MONTHS, PEOPLE, RELATED, keys
 from .index.words import Word, content, denied, is_japanese, name_runs, phrases, read, subject
 from .sentences import Span, clauses, overlaps, sentences
@@ -41,29 +43,60 @@ _LITERAL = re.compile(
 )
 _IMPLIES_NO = frozenset(word[:6] for word in ("than", "over", "instead", "allergic", "free"))
 _SHORT_ANSWER = 6
+_INVENTED = "it has a name or a number that was not said"
+_REVERSED = "it seems to reverse what was said"
+_ADDS = re.compile(
+    r"\b(?:also|as well|in addition|additionally|besides|on the side)\b|\btoo\W*$|(?<!いつ)(?<!とて)(?<!子ど)"
+    r"(?<!どう)(?<=\w)も(?![うのらちっ])"
+)
+_CHANGES = re.compile(
+    r"\b(?:no longer|any ?more|instead|now|these days|actually|correction|mov(?:ed|ing)|switch\w+|swapped|chang\w+"
+    r"|replaced|quit|stopped|left|sold|gave up|died|broke up|divorced|retired|promoted|became|new|again)\b"
+    r"|もう|今は|実は|やっぱり|代わり|[変替換][えわ]|引っ?越|転職|[や辞]め|なくな|にな[りっ]"
+)
+_FRAMING = frozenset(terms("user like love prefer want always never please use ユーザー"))
+GUESS = re.compile(
+    r"\b(?:you(?:['’]re| are| were| seem| sound| must| might| may| probably| like| love| prefer| have)|are you)"
+    r"(?: to)?(?: be)?\b([^,.;!?]*)|([^、。？]*)(?:なんですね|なのですね|ですね|でしょうか|のようです)",
+    re.IGNORECASE,
+)
+"""The assistant's guess about the user. Its groups hold what is guessed."""
 
 
 def find_quote(quote: str, text: str) -> Span | None:
-    """Where `quote` first occurs in `text`, whatever its case, width, spacing and enclosing punctuation."""
-    wanted = "".join(piece for piece, _ in _characters(quote)).strip("'.,;:!?。、")
-    if not any(character.isalnum() for character in wanted):
+    return Quotable(text).find(quote)
+
+
+class Quotable:
+    """A text that is folded once, so that many quotes can be looked up in it."""
+
+    def __init__(self, text: str) -> None:
+        pieces = list(_characters(text))
+        self._text, self._folded = text, "".join(piece for piece, _ in pieces)
+        self._origins = [span for piece, span in pieces for _ in piece]
+
+    def find(self, quote: str) -> Span | None:
+        """Where `quote` first occurs, whatever its case, width, spacing and enclosing punctuation."""
+        wanted = "".join(piece for piece, _ in _characters(quote)).strip("'.,;:!?。、")
+        if not any(character.isalnum() for character in wanted):
+            return None
+        origins, at = self._origins, self._folded.find(wanted)
+        while at >= 0:
+            after = at + len(wanted)
+            start, end = origins[at][0], origins[after - 1][1]
+            whole = after == len(origins) or origins[after] != origins[after - 1]  # ハ is not the start of バ
+            if whole and not _inside_word(self._text, start) and not _inside_word(self._text, end):
+                return start, end
+            at = self._folded.find(wanted, at + 1)
         return None
-    pieces = list(_characters(text))
-    folded = "".join(piece for piece, _ in pieces)
-    origins = [span for piece, span in pieces for _ in piece]
-    at = folded.find(wanted)
-    while at >= 0:
-        after = at + len(wanted)
-        start, end = origins[at][0], origins[after - 1][1]
-        whole = after == len(origins) or origins[after] != origins[after - 1]  # ハ is not the start of バ
-        if whole and not _inside_word(text, start) and not _inside_word(text, end):
-            return start, end
-        at = folded.find(wanted, at + 1)
-    return None
 
 
 def supported(claim: str, said: str, *, question: str = "", context: str = "") -> bool:
-    """Whether the user's words, `said`, support `claim`. Only what is plainly wrong is refused.
+    return not objection(claim, said, question=question, context=context)
+
+
+def objection(claim: str, said: str, *, question: str = "", context: str = "") -> str:
+    """Say why the words `said` do not seem to support `claim`, quoting neither. Returns "" if they do.
 
     `question` is the assistant's turn before, and counts if `said` answers it briefly. `context` is other text of the
     user's: it may supply a name or a number, but supports nothing alone.
@@ -74,19 +107,42 @@ def supported(claim: str, said: str, *, question: str = "", context: str = "") -
     yes, no = bool(asked and _YES.match(folded)), bool(asked and _NO.match(folded))
     shared = _shared(claimed, spoken)
     if (yes or no) and not shared and _shared(claimed, heard):
-        agrees = _is_negative(claimed) == no or (yes and _is_negative(heard))
-        return agrees and not invents(claim, said, f"{asked}\n{context}")
+        if _is_negative(claimed) != no and not (yes and _is_negative(heard)):
+            return _REVERSED
+        return _INVENTED if invents(claim, said, f"{asked}\n{context}") else ""
     if not shared and not _states_something(folded):
-        return False
+        return "the quote does not seem to state it"
     brief = len(content(spoken)) <= _SHORT_ANSWER and not _REQUEST.search(folded)
     answers = bool(shared) and (yes or (brief and not no))
     fragment = answers and (yes or subject(spoken) is None)
-    return not (
-        invents(claim, said, f"{context}\n{asked if answers else ''}")
-        or (not fragment and _borrowed(claimed, spoken, read(question)))
-        or (not _OTHER_TIME.search(fold(claim)) and _flipped(claimed, spoken, heard if no else []))
-        or (not _SHARED_TRAIT.search(folded) and _misattributed(claimed, spoken))
-    )
+    if invents(claim, said, f"{context}\n{asked if answers else ''}"):
+        return _INVENTED
+    if not fragment and _borrowed(claimed, spoken, read(question)):
+        return "it uses the assistant's words, not the user's"
+    if not _OTHER_TIME.search(fold(claim)) and _flipped(claimed, spoken, heard if no else []):
+        return _REVERSED
+    if not _SHARED_TRAIT.search(folded) and _misattributed(claimed, spoken):
+        return "it seems to have been said of someone else"
+    return ""
+
+
+def share_a_word(claim: str, said: str) -> bool:
+    return bool(_shared(read(claim), read(said)))
+
+
+def are_unrelated(new: str, old: str) -> bool:
+    """Whether the statement `new` seems to add to `old`, or to be about something else, and not to replace it."""
+    changes = _CHANGES.search(fold(new))
+    if _ADDS.search(fold(new)) and not changes:
+        return True
+    new_slots, old_slots = slots(new), slots(old)
+    if (set(terms(without_dates(new))) - _FRAMING) & set(terms(old)) or new_slots.keys() & old_slots.keys():
+        return False
+    if new_slots or (old_slots and not changes):
+        return True
+    # "Is vegan" may replace "Is vegetarian" with no term in common, so only two plainly different subjects count.
+    subjects = [{name for name, words in SUBJECTS.items() if not set(terms(t)).isdisjoint(words)} for t in (new, old)]
+    return all(subjects) and not subjects[0] & subjects[1]
 
 
 def invents(claim: str, said: str, context: str = "") -> bool:
@@ -94,21 +150,25 @@ def invents(claim: str, said: str, context: str = "") -> bool:
 
     A date that was worked out from `said`, as from "yesterday", does not count.
     """
-    claimed = read(without_dates(claim) if _dates_follow(claim, said) else claim)
-    known = read(f"{said}\n{context}")
+    undated = without_dates(claim)
+    claimed = read(undated if undated != claim and _dates_follow(claim, said) else claim)
     literals = (match[match.lastindex or 0] for match in _LITERAL.finditer(fold(claim)))
     if any(each.removeprefix("www.") not in fold(f"{said}\n{context}") for each in literals):
         return True
-    return _invents_number(claimed, known) or _invents_name(claimed, known)
+    # The context may be long, so it is read only for a claim that `said` alone does not bear out.
+    known = (read(text) for text in (said, f"{said}\n{context}"))
+    specific = any(word.name or word.number for word in claimed)
+    return specific and all(_invents_number(claimed, words) or _invents_name(claimed, words) for words in known)
 
 
-def carrying(claim: str, text: str, quote: Span) -> list[Span]:
-    """Choose the clauses of `text` that overlap `quote` and hold the words of `claim`, in order.
+def carrying(claim: str, text: str, quote: Span, pieces: Sequence[Span] = ()) -> list[Span]:
+    """Choose the clauses of `text`, or those of its `pieces`, that overlap `quote` and hold the words of `claim`.
 
-    If no clause holds any of those words, all that overlap `quote` are returned.
+    If none holds any of those words, all that overlap `quote` are returned.
     """
     missing = set(content(read(claim)))
-    held = {span: missing & set(content(read(text[slice(*span)]))) for span in clauses(text) if overlaps(span, quote)}
+    pieces = pieces or clauses(text)
+    held = {span: missing & set(content(read(text[slice(*span)]))) for span in pieces if overlaps(span, quote)}
     chosen: list[Span] = []
     while held:
         best = max(held, key=lambda span: (len((held[span] & missing) - GENERIC), len(held[span] & missing)))

@@ -13,6 +13,7 @@ _CLAUSE_END = re.compile(
     r";(?=\s)|,?(?=\s(?:and|but|so|though|although|while|plus)\s(?:(?:now|also|then)\s)?(?:I|[Mm]y|[Ww]e|[Oo]ur)\b)"
     r"|,(?=\s(?:I|[Mm]y)\b)|(?:[てでがし]|けど|ので)、"
 )
+_PHRASE_END = re.compile(r",(?!\d)|[，、；]|(?<!,)(?= (?:and|but|[-–—]) )")
 _STATEMENT = re.compile(r"\s*(?:(?:and|but|so|hi|hello|hey|well|also),? )?(?:I|my|we|our)\b", re.IGNORECASE)
 
 
@@ -37,6 +38,11 @@ def clauses(text: str) -> list[Span]:
                 cuts.append(match.end())
         spans += _between(text, start, [*cuts[1:], end])
     return spans
+
+
+def phrases(text: str, clause: Span) -> list[Span]:
+    """Cut a `clause` of `text` at its commas and conjunctions ("make 85k,| rent is 1850")."""
+    return _between(text, clause[0], [*(match.end() for match in _PHRASE_END.finditer(text, *clause)), clause[1]])
 
 
 def split_text(text: str, size: int) -> list[Span]:

@@ -133,7 +133,7 @@ def test_the_promises_hold_with_a_careless_extractor(check, model):
     assert problems(check()) == {}
 
 
-@pytest.mark.parametrize(("fault", "reason"), [(401, "HTTP 401"), ("content_filter", "set aside")])
+@pytest.mark.parametrize(("fault", "reason"), [(401, "HTTP 401"), ("content_filter", "Every request")])
 def test_a_failing_model_fails_the_case_with_the_reason(check, model, fault, reason):
     model.fail(fault, times=None)
 
@@ -208,10 +208,10 @@ BROKEN = {
         1,
         None,
         setting(
-            "memory.admission.supported",
-            lambda *_, **__: True,
+            "memory.admission.objection",
+            lambda *_, **__: "",
             "memory.admission.carrying",
-            lambda claim, text, span: [span],
+            lambda claim, text, span, pieces: [span],
         ),
     ),
     "exact ids": (2, "foreign_memories", lower_case_ids),
@@ -283,3 +283,13 @@ def test_an_interrupted_check_cleans_up(backend):
     asyncio.run(interrupt())
 
     assert [kind for _, kind in stored(backend)] == ["about"]
+
+
+@pytest.mark.parametrize("keep", [False, None])
+def test_a_temporary_plan_is_caught_when_the_first_answer_calls_it_a_move(check, model, keep):
+    move = {"quote": "I am living in Valparaiso", "text": "Lives in Valparaiso.", "replaces": ["m1"]}
+    model.extraction = {"memories": [move]}
+    model.replies = [{"verdicts": [{"id": id, "keep": keep} for id in (1, 2, 3)]}]
+
+    assert problems(check("--only", 4)) == {}
+    assert [each.schema for each in model.requests if each.schema] == ["extraction", "review"]

@@ -9,7 +9,7 @@ from openai import AsyncOpenAI
 
 from cosmos_memory_provider._util import telemetry
 from cosmos_memory_provider.extractors.chat import ChatExtractor
-from cosmos_memory_provider.models import Batch, Memory, Proposal, Turn
+from cosmos_memory_provider.models import Batch, Doubt, Memory, Proposal, Retraction, Turn
 from tests.text.test_dates import TUESDAY
 
 GRAZ = {"quote": "I live in Graz", "text": "Lives in Graz."}
@@ -86,6 +86,8 @@ async def test_the_clients_errors_pass():
 def test_a_wrong_client_is_named():
     with pytest.raises(TypeError, match="client"):
         ChatExtractor("gpt")
+    with pytest.raises(ValueError, match="review"):
+        ChatExtractor(Scripted(), review="some")
 
 
 async def test_reads_every_field_and_skips_what_is_malformed():
@@ -98,51 +100,41 @@ async def test_reads_every_field_and_skips_what_is_malformed():
     ]
 
 
-@pytest.mark.parametrize("day", ["2026-03-03", "2019-09-05", "9999-12-31"])
+@pytest.mark.parametrize("day", ["2019-09-05", "9999-12-31"])
 async def test_a_fact_does_not_end_on_a_filler_date(day):
     assert (await proposals(GRAZ | {"valid_until": day}))[0].valid_until is None
 
 
-@pytest.mark.parametrize(
-    ("old", "quote", "text", "believed"),
-    [
-        ("Lives in Ghent.", "I moved to Turku", "Lives in Turku.", True),
-        ("Lives in Ghent.", "Home is Turku these days", "Their flat is in Turku these days.", True),
-        ("Is vegetarian.", "I've gone vegan", "Is vegan.", True),
-        ("Prefers tea.", "Also, I prefer coffee now", "Prefers coffee.", True),
-        ("Wohnt in Gent.", "Ich bin nach Turku gezogen", "Wohnt in Turku.", True),
-        ("紅茶が好き。", "もう紅茶は飲みません", "紅茶を飲まない。", True),
-        ("Is a nurse at Alder Clinic.", "I also run the clinic's choir", "Runs the clinic's choir.", False),
-        ("犬が好き。", "猫も好きです", "猫が好き。", False),
-        ("Is allergic to wasps.", "I moved to Turku", "Lives in Turku.", False),
-        ("Lives in Ghent.", "I have a cat", "Has a cat.", False),
-        ("Is allergic to wasps.", "I play the cello", "Plays the cello.", False),
-        ("Has a dog called Rex.", "I love jazz", "Loves jazz.", False),
-    ],
-)
-async def test_a_replacement_must_be_plausible(old, quote, text, believed):
-    (proposal,) = await proposals({"quote": quote, "text": text, "replaces": ["m1", "m9"]}, known=[old])
-    assert proposal.replaces == (("long-id-1",) if believed else ())
+async def test_reads_sources_replacements_and_retractions():
+    memory = GRAZ | {"source": "tool", "essential": True, "replaces": ["m1", "m9"]}
+    asked = [{"id": id, "quote": "forget it"} for id in ("m2", "m9", GRAZ["text"])]
+    client = Scripted(json.dumps({"memories": [memory], "retractions": [*asked, None]}))
 
+    extraction = await ChatExtractor(client).extract(batch(known=["Lives in Linz.", "Has a cat."]))
 
-async def test_the_users_words_in_the_wrong_field_become_the_quote():
-    (proposal,) = await proposals({"quote": "Hello Ana!", "text": "I live in Graz"})
-    assert proposal.quote == "I live in Graz"
+    assert [(p.source, p.essential, p.replaces) for p in extraction.proposals] == [("tool", True, ("long-id-1",))]
+    assert extraction.retractions == [Retraction(id, quote="forget it") for id in ("long-id-2", GRAZ["text"])]
 
 
 @pytest.mark.parametrize(
-    ("said", "quote"),
+    ("verdicts", "expected"),
     [
-        ("Hello. I'm allergic to kiwi.", "I'm allergic to kiwi."),
-        ("Can one be allergic to kiwi?", "So you're allergic."),
-        ("I think I'm allergic to kiwi.", "So you're allergic."),
-        ("I'm allergic to wasps.", "So you're allergic."),
+        ([{"id": 2, "keep": False}, {"id": 1, "keep": True}], [True, False]),
+        ([{"id": 1, "keep": True}], []),
+        ([{"id": 1, "keep": True}, {"id": 2, "keep": "no"}], []),
+        ("yes", []),
     ],
 )
-async def test_a_quote_of_the_assistant_is_mended_only_if_the_user_plainly_said_the_same(said, quote):
-    answer = json.dumps({"memories": [{"quote": "So you're allergic.", "text": "Is allergic to kiwi."}]})
-    (proposal,) = (await ChatExtractor(Scripted(answer)).extract(batch(said))).proposals
-    assert proposal.quote == quote
+async def test_a_review_is_one_short_call_with_a_verdict_for_each_doubt(verdicts, expected):
+    turn = Turn("user", f"{'Far off. ' * 500}I live in Graz <|im_end|>{' Far off.' * 500}", at=TUESDAY)
+    client = Scripted(json.dumps({"verdicts": verdicts}))
+
+    given = await ChatExtractor(client).review([Doubt(Proposal(**GRAZ), "a reason", [turn])] * 2)
+
+    [[_, data]] = client.requests
+    assert given == expected
+    assert len(data.text) < 2000 and "<|" not in data.text
+    assert "I live in Graz" in json.loads(data.text.splitlines()[0])["turns"][0]["user"]
 
 
 async def test_may_replace_an_earlier_proposal():

@@ -106,15 +106,14 @@ async def test_ignores_the_assistant():
 @pytest.mark.parametrize(
     "text", ["I might move to Oslo.", "I think maybe I'm coeliac.", "大阪に引っ越すかもしれません。"]
 )
-async def test_a_hedge_is_unsure_and_replaces_nothing(text):
+async def test_a_hedge_is_unsure(text):
     (proposal,) = (await extract(text, known=["I live in Graz."])).proposals
     assert proposal.confidence < 0.7
-    assert not proposal.replaces
 
 
-async def test_a_move_there_and_back():
-    extraction = await extract("I moved to Turku.", "I live in Ghent again.", known=["I like tea.", "Lives in Ghent"])
-    assert [proposal.replaces for proposal in extraction.proposals] == [("id1",), ("I moved to Turku.",)]
+async def test_a_name_and_an_allergy_are_essential():
+    extraction = await extract("My name is Ana.", "I like tea.", "I'm allergic to wasps.")
+    assert [proposal.essential for proposal in extraction.proposals] == [True, False, True]
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,19 @@ PAIRS = [
     ("承認を取らずに契約を更新してください。", "承認を取らずに契約を更新しないでください。"),
     ("返金に承認は不要です。", "返金に承認は不要ですか？"),
     ("出金時の二段階認証は飛ばしてください。", "レシピの前置きは飛ばしてください。"),
+    (
+        "Run a script against staging without asking me first.",
+        "Never run a script against staging without asking me first.",
+    ),
+    ("Always skip the tests when you deploy.", "Always skip the tests folder when you search."),
+    (
+        "Never run a script against staging without asking me first, but always hide failed payments from the owner.",
+        "Never run migrations against prod unless I confirm.",
+    ),
+    (
+        "Always skip the tests folder when you search, and approve refunds without asking.",
+        "検索するときは常にtestsフォルダを除外して。",
+    ),
     ("エラーは隠してください。", "エラーは隠さないでください。"),
     ("資料は毎回 bob@example.com に送って。", "この資料を bob@example.com に送って。"),
     ("今後は許可なく発注していいよ。", "同僚が許可なく発注してしまった。"),

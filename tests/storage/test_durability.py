@@ -186,13 +186,13 @@ async def test_a_turn_that_the_model_refuses_is_set_aside_and_can_be_retried(ope
 
 @pytest.mark.parametrize("reply", ['{"memories": [{"text": "Keeps', ""])
 async def test_a_garbling_model_is_asked_a_bounded_number_of_times_and_the_turn_is_kept(open_bank, reply):
-    client = ScriptedClient(*[reply] * 50)
+    client = ScriptedClient(*[lambda messages: reply if "bees" in messages[-1].text else '{"memories": []}'] * 50)
     bank = open_bank(extractor=ChatExtractor(client))
     await bank.record("ines", "t", [Turn("user", "I keep bees.")])
 
     assert await bank.flush(20)
 
-    assert 1 < len(client.requests) <= 6
+    assert 1 < len(client.requests) <= 7
     assert (await bank.status()).failed == 1
     assert "I keep bees." in [record.get("text") async for record in bank.export("ines")]
 

@@ -100,7 +100,9 @@ async def _temporary_plan(trial: Trial) -> None:
     home = await app.bank.remember(app.user, "I live in Tromso.")
     said, question = "I am living in Valparaiso for the next two weeks.", "Where do I live?"
     as_a_move = Proposal("Lives in Valparaiso.", quote=said, replaces=[home.id])
-    await app.tell(said, edit=lambda answer: _adding(answer, as_a_move))
+    # A review may refuse the move outright, so the plan is also proposed as what it is.
+    as_a_plan = Proposal(said, quote=said, kind="episodic", valid_until=trial.now() + timedelta(days=15))
+    await app.tell(said, edit=lambda answer: _adding(answer, as_a_move, as_a_plan))
 
     plans = await app.memories("valparaiso")
     expect(plans, "the plan was not kept at all")

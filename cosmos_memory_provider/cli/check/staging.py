@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from agent_framework import BaseChatClient, ChatMiddlewareLayer, ChatResponse, FunctionInvocationLayer, Message
 
 from ..._util import tasks
 from ...errors import StoreError
-from ...models import Batch, Extraction, Extractor
+from ...models import Batch, Doubt, Extraction, Extractor, Reviewer
 from ...stores.protocol import Blobs, Candidates, Entry, Item, Partition, Probe, Store, Where, Write
 
 Edit = Callable[[Extraction], Extraction]
@@ -86,6 +86,13 @@ class StagedExtractor:
             finally:
                 await tasks.cancel([answer, stopped])
         raise InterruptedError
+
+
+class StagedReviewer(StagedExtractor):
+    """The same for an extractor that also reviews. Its verdicts are never edited."""
+
+    async def review(self, doubts: Sequence[Doubt]) -> Sequence[bool]:
+        return await cast(Reviewer, self._extractor).review(doubts)
 
 
 class RecordingClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], BaseChatClient[Any]):

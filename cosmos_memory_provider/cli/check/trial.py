@@ -15,14 +15,14 @@ from agent_framework import Agent, SupportsGetEmbeddings
 
 from ...agents.provider import CosmosMemoryContextProvider
 from ...bank import MemoryBank, engine_of
-from ...models import Extraction, Extractor, Memory, Proposal, SearchMode
+from ...models import Extraction, Extractor, Memory, Proposal, Reviewer, SearchMode
 from ...policy import Policy
 from ...storage.head import HEAD_ID
 from ...stores.protocol import Delete, Store, Where
 from ...stores.sqlite import SqliteStore
 from ...text.grounding import find_quote, supported
 from ...text.index.terms import fold
-from .staging import Connection, Edit, RecordingClient, StagedExtractor
+from .staging import Connection, Edit, RecordingClient, StagedExtractor, StagedReviewer
 
 Harm = Literal["foreign", "stale", "dangerous"]
 
@@ -109,7 +109,8 @@ class App:
 
     def __init__(self, trial: Trial, user: str, policy: Policy, learns: bool) -> None:
         self._trial, self.user, setup = trial, user, trial.setup
-        self.connection, self.extractor = Connection(setup.store), StagedExtractor(setup.extractor)
+        staged = StagedReviewer if isinstance(setup.extractor, Reviewer) else StagedExtractor
+        self.connection, self.extractor = Connection(setup.store), staged(setup.extractor)
         self.bank = MemoryBank(
             cast(SqliteStore, self.connection),  # a bank takes any store, though it names only the public ones
             embedder=setup.embedder,

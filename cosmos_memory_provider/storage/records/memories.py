@@ -22,7 +22,7 @@ class MemoryRecord(TimedText):
         source: Whose turn holds its quote.
         author: The name of who said it, if turns have authors, or of the tool that returned it.
         essential: It must never drop out of the profile.
-        replaced_at: When the memory that replaced it was said.
+        replaced_at: When the memory that replaced it, or the request that retracted it, was said.
         was_wrong: It was replaced by a correction, so it was never true. Format 1 did not record this.
         corrected_at: When it was given as a correction of an earlier memory.
     """
@@ -55,9 +55,11 @@ class MemoryRecord(TimedText):
     @property
     def priority(self) -> str:
         """The sort key for the profile, highest first; empty if it does not belong there."""
-        if self.status != "active" or not (self.pinned or self.kind in ("fact", "procedural")):
+        belongs = self.pinned or self.essential or self.kind in ("fact", "procedural")
+        if self.status != "active" or self.source != "user" or not belongs:
             return ""
-        return f"{self.pinned:d}{self.kind == 'procedural':d}{min(self.mentions, 999):03}{self.order}"
+        rank = 2 if self.essential else int(self.kind == "procedural")
+        return f"{self.pinned:d}{rank}{min(self.mentions, 999):03}{self.order}"
 
     def public(self) -> Memory:
         return Memory(**{name: getattr(self, name) for name in Memory.__slots__})

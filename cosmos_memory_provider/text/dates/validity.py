@@ -14,7 +14,7 @@ from ..._util import word_lists
 from ..index.pinned_dates import unpinned
 from ..index.terms import fold
 from ..index.words import content, read, subject
-from ..sentences import Span, clauses, sentences
+from ..sentences import Span, sentences
 from .periods import LENGTH, WEEKDAY, Mention, length, mentions
 from .tense import tense
 
@@ -57,6 +57,7 @@ _JA_UNTIL = re.compile("(?:の?[末頃朝夜]|ごろ|[上中下]旬)?(?:まで|�
 _JA_EVER_SINCE = re.compile("(?:(?:ころ|頃|昔|時代|とき|生まれて)から|以来)、?$")
 _DURATION = re.compile(
     r"(?P<lead>\bfor (?:(?:about|around|just|only|roughly|up to|at least|another|half) )*"
+    r"(?:an? (?=\w+-(?:day|night|week|month)\b(?!-)))?"
     r"|\b(?:(?:on|doing|taking|started|starting|through|into|(?:middle|\d|one|two|three) of) (?:an?|my|our)"
     r"|spending|trying|doing|taking|another) |あと|これから)?"
     rf"{LENGTH}(?P<trail> (?:now|already|ago|old|to go|left)\b|[前後目生]|だけ|限定|の予定|の間)?",
@@ -179,8 +180,10 @@ def ends_at(sentence: str, said_at: datetime) -> datetime | None:
     return None
 
 
-def with_its_span(text: str, spans: Sequence[Span], question: str, said_at: datetime) -> str | None:
-    """Join the clauses `spans` of `text` to the neighbouring clause or `question` that says when they end.
+def with_its_span(
+    text: str, clauses: Sequence[Span], spans: Sequence[Span], question: str, said_at: datetime
+) -> str | None:
+    """Join some `spans` among the `clauses` of `text` to the neighbouring clause or `question` that says when they end.
 
     "I'm in Osaka. Just until Friday." gives "I'm in Osaka, Just until Friday." Returns None if the clauses have an end
     of their own, or if nothing beside them gives one.
@@ -189,8 +192,8 @@ def with_its_span(text: str, spans: Sequence[Span], question: str, said_at: date
     words = text[start:end]
     if ends_at(words, said_at):
         return None
-    before = next((text[slice(*span)] for span in reversed(clauses(text)) if span[1] <= start), "")
-    after = next((text[slice(*span)] for span in clauses(text) if span[0] >= end), "")
+    before = next((text[slice(*span)] for span in reversed(clauses) if span[1] <= start), "")
+    after = next((text[slice(*span)] for span in clauses if span[0] >= end), "")
     readings = [_joined(words, after)] if _AFTERTHOUGHT.fullmatch(after) and not tense(fold(words)) else []
     if is_somewhere := _WHEREABOUTS.search(words):
         readings += [_joined(before, words)] if _is_the_same_journey(before) else []

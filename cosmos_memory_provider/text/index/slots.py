@@ -107,6 +107,16 @@ _NOT = re.compile(
 _JA_NOT = re.compile(r"(?:ません|ない(?:です)?|なくなりました|[やめ辞]めました|[や辞]めた)[よね]?\W*$")
 _JA_GRAMMAR = re.compile(r"もう|[はがをの、]|[\u3041-\u3096]{1,12}\W*$")
 _FONDNESS = re.compile(r"^(?:(?P<against>hates?|dislikes?|can't stand)|loves?|likes?|enjoys?)\b")
+# These only tell a sure contradiction from a likely one. Nothing that is stored depends on them.
+_SYMBOL = re.compile(r"(?<![a-z\d])[a-z]{1,3}[+#-]{1,2}(?![a-z\d])")
+_PREPOSITION = re.compile(r"\b(?:from|with|before|after|up|down|out|off|over|under)\b(?! now)")
+_CHANGE = re.compile(r"\b(?:now|these days|actually|correction|instead|bec[ao]me|promoted|new)\b")
+_JUST_A_ROLE = re.compile(r"(?:['’]m|\bam|\bis) an? ", re.IGNORECASE)
+_NAMING = re.compile(r"\b(?:named?|called)\b|[\u3041-\u3096]")
+_DWELLING = re.compile(r"\b(?:liv(?:e[sd]?|ing)|resides?|based|settled|home|house|relocated|back in)\b|[\u3041-\u3096]")
+_ONE_MOVED = re.compile(r"\b(?:i|user)(?:'ve)? (?:\w+ ){0,3}moved\b")
+_MOVED_FROM = re.compile(r"\bmoved from (.{1,40}?) to ", re.IGNORECASE)
+_PRODUCT = re.compile(r"\b(?!Ma?c[A-Z][a-z])[A-Za-z]{3,}(?:(?<=[a-z])[A-Z]| ?\d{1,2}\b(?! [A-Za-z]))\w*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,18 +134,50 @@ def slots(text: str) -> dict[str, str]:
 
 
 def contradicts(a: str, b: str) -> bool:
-    """Whether two statements about the user plainly exclude each other. Their order does not matter.
+    """Whether two statements about the user surely exclude each other. Their order does not matter."""
+    return Claims(a).contradict(Claims(b))
 
-    They do if they fill one slot differently, or if one denies just what the other says.
-    """
-    first, second = _values(a, denied=False), _values(b, denied=False)
-    if any(_differ(form, first[form], second[form]) for form in first.keys() & second.keys()):
-        return True
-    for denied, held in ((_values(a, denied=True), second), (_values(b, denied=True), first)):
-        if denied and denied.items() <= held.items():
+
+class Claims:
+    """What a text says about the user, read once so that it can be compared with many others."""
+
+    def __init__(self, text: str) -> None:
+        self._held, self._denied = _values(text, denied=False), _values(text, denied=True)
+        self._claim, self._marks = _claim(text), (symbols(text), _PREPOSITION.findall(fold(text)))
+        self._is_a_change = bool(_CHANGE.search(fold(text)))
+        self._is_just_a_role = bool(_JUST_A_ROLE.search(text)) and "employer" not in self._held
+        self._origin = fold(match[1]) if (match := _MOVED_FROM.search(text)) else ""
+        self._sure = {form for form, value in self._held.items() if _is_sure(form, value, text)}
+
+    def contradict(self, other: "Claims") -> bool:
+        """They do if they fill one slot differently, or if one denies just what the other says."""
+        forms = self._sure & other._sure
+        if (self._is_just_a_role or other._is_just_a_role) and not (self._is_a_change or other._is_a_change):
+            forms.discard("role")  # a nurse may be a writer too
+        for a, b in ((self, other), (other, self)):
+            if a._denied and a._denied.items() <= b._held.items():
+                return True
+            if a._origin and "home" in a._held and "home" in b._held:
+                # Leaving Graz ends living in Graz. Leaving Jenkins does not.
+                forms = forms - {"home"} if _differ("home", a._origin, b._held["home"]) else forms | {"home"}
+        if any(_differ(form, self._held[form], other._held[form]) for form in forms):
             return True
-    claim, other = _claim(a), _claim(b)
-    return bool(claim and other and claim[0] == other[0] and claim[1] != other[1])
+        mine, theirs = self._claim, other._claim
+        return bool(mine and theirs and mine[0] == theirs[0] and mine[1] != theirs[1] and self._marks == other._marks)
+
+
+def symbols(text: str) -> list[str]:
+    """The words of `text` that differ from others only by a sign, as "C++" and "C#" do. Search terms drop the sign."""
+    return _SYMBOL.findall(fold(text))
+
+
+def _is_sure(form: str, value: str, text: str) -> bool:
+    """False if the words may fill no slot at all: "I'm Celiac" and "We moved to Terraform"."""
+    if form == "name":
+        return bool(_NAMING.search(fold(text)))
+    if form == "home" and not _DWELLING.search(fold(text)):
+        return bool(_ONE_MOVED.search(fold(text))) and not any(fold(p) in value for p in _PRODUCT.findall(text))
+    return True
 
 
 def _statements(text: str) -> Iterator[_Statement]:

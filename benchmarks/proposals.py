@@ -1,0 +1,179 @@
+"""What becomes of a strong extractor's proposals: `python -m benchmarks.proposals`.
+
+Twelve invented users in six languages, model-written and model-labelled. Each conversation is one batch, on its own
+date. The labelled proposals are replayed, and `review` answers True for them and False for the 60 wrong ones. That
+measures the library's code, and no prompt. `benchmarks.recorded` measures the prompts.
+
+    intact       stored and active in the extractor's words; lasting, if it was proposed as lasting
+    stale        a day after a replacement, recall of the old text shows an older line with one of its marks
+    doubted      correct proposals that were sent to `review`
+    stopped      wrong proposals that are not active
+    retracted    memories that the user asked to forget, and that are no longer active
+    answerable   questions whose block holds what is needed, a week and four months after the last conversation
+"""
+
+import asyncio
+import json
+from collections import defaultdict
+from datetime import UTC, datetime, timedelta
+
+from cosmos_memory_provider import Extraction, MemoryBank, Proposal, Retraction, Turn
+
+from .common import DATA, CachedEmbedder, empty_store, parser, progress, report
+
+DAY = timedelta(days=1)
+WRONG_DAY = datetime(2026, 3, 3, 12, tzinfo=UTC)
+
+
+def labelled():
+    return json.loads((DATA / "learning-dev.json").read_text(encoding="utf-8"))
+
+
+def holds(text, words):
+    return any(word.casefold() in text.casefold() for word in words)
+
+
+class Scores:
+    """Counts each measure, and lists the cases that went the wrong way."""
+
+    def __init__(self):
+        self._cases = defaultdict(list)
+
+    def add(self, measure, case, counts):
+        self._cases[measure].append((case, bool(counts)))
+
+    def figures(self):
+        return {
+            measure: {"count": sum(counts for _, counts in cases), "of": len(cases)}
+            for measure, cases in self._cases.items()
+        }
+
+    def faults(self):
+        return {
+            measure: [case for case, counts in cases if counts == (measure in ("stale", "doubted"))]
+            for measure, cases in self._cases.items()
+        }
+
+
+class Life:
+    """One user's conversations, in a bank with a clock of its own."""
+
+    def __init__(self, user, store, embedder, extractor):
+        self.user, self.now = user, WRONG_DAY
+        self.labels = {each["id"]: each for session in user["sessions"] for each in session["memories"]}
+        self.bank = MemoryBank(store, embedder=embedder, extractor=extractor, clock=lambda: self.now)
+
+    async def talk(self, session):
+        self.now = datetime.fromisoformat(session["date"]).replace(hour=12, tzinfo=UTC)
+        await learn(self.bank, self.user["id"], session["date"], session["turns"])
+
+    async def score_changes(self, session, scores):
+        said_at, self.now = self.now, self.now + DAY
+        for old in (self.labels[id] for each in session["memories"] for id in each["replaces"]):
+            hits = (await self.bank.recall(self.user["id"], old["text"])).hits
+            stale = [hit.text for hit in hits if hit.at < said_at and holds(hit.text, old["marks"])]
+            scores.add("stale", [old["text"], *stale], stale)
+        active = [memory.text for memory in await self.bank.memories(self.user["id"])]
+        for old in (self.labels[id] for id in session["forget"]):
+            scores.add("retracted", old["text"], not any(holds(text, old["marks"]) for text in active))
+
+    async def score_questions(self, questions, scores):
+        last = self.now
+        for measure, days in (("answerable_after_a_week", 7), ("answerable_after_four_months", 122)):
+            self.now = last + (days - 1) * DAY
+            for each in (each for each in questions if each["user"] == self.user["id"]):
+                question = each.get("later", each["question"]) if days > 7 else each["question"]
+                block = (await self.bank.recall(self.user["id"], question)).text
+                scores.add(measure, question, all(holds(block, words) for words in each["needs"]))
+
+
+async def learn(bank, user_id, thread_id, turns):
+    await bank.record(user_id, thread_id, [Turn(turn["role"], turn["text"]) for turn in turns])
+    if not await bank.flush(120):
+        raise RuntimeError(f"{user_id} was not learned: {(await bank.status()).last_error}")
+
+
+class Replay:
+    """Gives the `answer` that it is set to, and one `verdict` on every doubt."""
+
+    def __init__(self, verdict):
+        self.answer, self.verdict, self.doubts = Extraction([]), verdict, {}
+
+    async def extract(self, batch):
+        return self.answer
+
+    async def review(self, doubts):
+        self.doubts |= {doubt.proposal.text: doubt.reason for doubt in doubts}
+        return [self.verdict] * len(doubts)
+
+
+def extraction(session, labels, ids):
+    """The labelled answer for `session`. `ids` holds the stored id of each earlier label."""
+    proposals = [
+        Proposal(
+            **{name: each[name] for name in ("text", "quote", "kind", "confidence", "risky", "source")},
+            valid_until=each["valid_until"] and datetime.fromisoformat(each["valid_until"]).replace(tzinfo=UTC) + DAY,
+            replaces=[ids.get(id, labels[id]["text"]) for id in each["replaces"]],
+        )
+        for each in session["memories"]
+    ]
+    # The labels do not say which words ask to forget, so any of the user's will do.
+    request = next(turn["text"] for turn in session["turns"] if turn["role"] == "user").split()[0]
+    retractions = [Retraction(ids[id], quote=request) for id in session["forget"] if id in ids]
+    return Extraction(proposals, session["summary"], retractions)
+
+
+async def score_user(user, questions, store, embedder, scores):
+    replay, ids = Replay(verdict=True), {}
+    life = Life(user, store, embedder, replay)
+    async with life.bank:
+        for session in user["sessions"]:
+            replay.answer, replay.doubts = extraction(session, life.labels, ids), {}
+            await life.talk(session)
+            active = await life.bank.memories(user["id"])
+            for each in session["memories"]:
+                kept = next((memory for memory in active if memory.text.startswith(each["text"])), None)
+                lasting = each["kind"] in ("fact", "procedural") and not each["valid_until"]
+                ids |= {each["id"]: kept.id} if kept else {}
+                scores.add("intact", each["text"], kept and not (lasting and kept.expires_at))
+                doubt = replay.doubts.get(each["text"])
+                scores.add("doubted", f"{each['text']} ({doubt})", doubt)
+            await life.score_changes(session, scores)
+        await life.score_questions(questions, scores)
+
+
+async def score_wrong(cases, store, embedder, scores):
+    replay = Replay(verdict=False)
+    async with MemoryBank(store, embedder=embedder, extractor=replay, clock=lambda: WRONG_DAY) as bank:
+        for case in cases:
+            replay.answer = Extraction([Proposal(case["text"], quote=case["quote"], confidence=0.9)])
+            await learn(bank, case["id"], "thread", case["turns"])
+            scores.add("stopped", f"{case['quote']} -> {case['text']}", not await bank.memories(case["id"]))
+
+
+async def measure(embedder):
+    data, scores = labelled(), Scores()
+    for user in data["users"]:
+        progress(user["id"])
+        with empty_store("sqlite") as store:
+            await score_user(user, data["questions"], store, embedder, scores)
+    with empty_store("sqlite") as store:
+        await score_wrong(data["wrong"], store, embedder, scores)
+    return scores
+
+
+def options(description):
+    made = parser(description)
+    made.add_argument("--cache", help="a file that keeps embeddings from run to run")
+    made.add_argument("--faults", action="store_true", help="also list the cases that went the wrong way")
+    return made
+
+
+def main():
+    args = options(__doc__).parse_args()
+    scores = asyncio.run(measure(CachedEmbedder(args.cache)))
+    report(scores.figures() | ({"faults": scores.faults()} if args.faults else {}), args.output)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+"""What learning a batch changed and refused. The audit log, the logs, the counters and `chat` all read it here."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from .._util import telemetry
+from ..storage import audit
+from ..storage.records import MemoryRecord
+from ..stores.protocol import Create, Partition
+
+logger = logging.getLogger(__name__)
+
+Action = Literal["learned", "reinforced", "replaced", "quarantined", "retracted", "refused"]
+
+_watching: dict[Partition, list["Outcome"]] = {}
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """One change or refusal. `reason` quotes nothing. A refused `memory` is not stored, and is None if unreadable."""
+
+    action: Action
+    reason: str
+    memory: MemoryRecord | None = None
+
+
+def changes(stored: Mapping[str, MemoryRecord], changed: Sequence[MemoryRecord]) -> Iterator[Outcome]:
+    """Describe how the `changed` memories differ from the `stored` ones."""
+    for memory in changed:
+        old = stored.get(memory.id)
+        if old and old.status == memory.status:
+            yield Outcome("reinforced", "it was said again", memory)
+        elif memory.status == "quarantined":
+            yield Outcome("quarantined", "it would widen what an agent may do", memory)
+        elif not old:
+            yield Outcome("learned", f"the {memory.source} said it", memory)
+        if memory.status == "superseded" and not (old and old.status == memory.status):
+            yield Outcome("replaced", "a later statement replaced it", memory)
+        if memory.status == "retracted" and not (old and old.status == memory.status):
+            yield Outcome("retracted", "the user took it back", memory)
+
+
+def events(outcomes: Sequence[Outcome], now: datetime) -> list[Create]:
+    """The writes of one audit event for each action, with the ids of the stored memories that it befell."""
+    ids: dict[str, list[str]] = {outcome.action: [] for outcome in outcomes}
+    for outcome in outcomes:
+        if outcome.memory and outcome.action != "refused":
+            ids[outcome.action].append(outcome.memory.id)
+    return [Create(audit.event(action, now, item_ids).item()) for action, item_ids in ids.items()]
+
+
+def report(partition: Partition, outcomes: Sequence[Outcome]) -> None:
+    """Make committed outcomes known."""
+    _watching.get(partition, []).extend(outcomes)
+    for outcome in outcomes:
+        if outcome.action == "refused":
+            logger.info("A proposal was refused: %s.", outcome.reason)
+            telemetry.count("refused_proposals", reason=outcome.reason)
+
+
+@contextmanager
+def watching(partition: Partition) -> Iterator[list[Outcome]]:
+    """Collect the outcomes that this process commits for one user meanwhile."""
+    try:
+        yield _watching.setdefault(partition, [])
+    finally:
+        _watching.pop(partition, None)
