@@ -42,6 +42,9 @@ def _tokens(sentence: str) -> Tokens:
 
 def _read(said: Tokens) -> Reading:
     words = list(_LEXICON.read(said))
+    for before, word in pairwise(words):
+        if word.text == "against" and before.parts & {"act", "stake"}:  # "run it against staging" denies nothing
+            word.parts -= {"not"}
     frames = {"asks"} if said[-1:] == ("<question>",) and _QUESTION.search(" ".join(said)) else set()
     for clause in _clauses(words):
         if clause[0].parts & {"if", "unless"}:

@@ -30,7 +30,7 @@ class Refused(Exception):
         self.is_certain = is_certain
 
 
-class Failed(MemoryProviderError):
+class Failed(Exception):
     """The extractor raised an error that does not say whose fault it is, or whether it will pass."""
 
 

@@ -12,6 +12,7 @@ from ..extractors.rule_based import RuleExtractor
 from ..models import Batch, Extractor, Reviewer
 from ..storage.carried_policy import under_rules
 from ..storage.head import Head, Overtaken
+from ..storage.jobs import HeldUp
 from ..storage.lease import HeadLease
 from ..storage.records import MemoryRecord, Record, State, ThreadRecord, TurnPart, expiry, thread_key
 from ..storage.transactions import Change, Transactions
@@ -23,6 +24,7 @@ from .asking import Asker, Failed, Refused, TooSlow
 from .batch_result import BatchResult
 from .outcomes import Outcome
 from .reconcile import Reconciler
+from .reindex import reindex
 from .repository import KNOWN, MemoryRepository
 from .review import Decisions, decide
 from .summaries import admitted_summary
@@ -88,7 +90,8 @@ class Learner:
         finally:
             await self._lease.release(stored=self._lease_cleared)
         if self._held_up:
-            raise self._held_up
+            await reindex(self._transactions, self._partition)  # the caller stops at the error
+            raise HeldUp(f"Some turns stay pending, as {self._held_up}.") from self._held_up
 
     async def _learn(self, parts: Sequence[TurnPart], *, without_context: bool = False) -> None:
         visibility = self._transactions.visibility(self._head, under_rules(self._transactions.policy, parts[0].rules))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .._util import retry, tasks, telemetry
-from ..errors import ConfigurationError, describe
+from ..errors import ConfigurationError, MemoryProviderError, describe
 from ..stores.protocol import Partition
 from .lease import Busy
 
@@ -16,6 +16,10 @@ logger = logging.getLogger(__name__)
 BATCH_TURNS = 12
 BATCH_BYTES = 12_000
 AT_ONCE = 8
+
+
+class HeldUp(MemoryProviderError):
+    """Only part of the work failed, so new turns need not wait for its next try."""
 
 
 class Work(NamedTuple):
@@ -63,7 +67,7 @@ class Jobs:
         """Schedule newly stored turns. Their batch closes when it is large enough, or after a quiet time."""
         job = self._job(work)
         job.turns, job.size = job.turns + turns, job.size + size
-        if not job.failures:
+        if not job.failures or isinstance(job.error, HeldUp):
             full = job.turns >= BATCH_TURNS or job.size >= BATCH_BYTES
             self._due(job, 0 if full or self._waiters else self._batch_delay)
 
