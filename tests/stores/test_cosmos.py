@@ -134,7 +134,7 @@ async def test_each_write_survives_a_passing_fault_and_lands_once(bank, cosmos, 
 
     assert await texts(bank, status=None) == []
     assert [thread.turns for thread in await bank.threads("ines")] == [3]
-    assert [event.action for event in await bank.audit("ines")] == ["correct", "forget"]
+    assert [event.action for event in await bank.audit("ines")] == ["learned", "correct", "forget"]
 
 
 async def test_a_lagging_replica_is_not_taken_for_an_empty_memory(bank, cosmos):
