@@ -1,4 +1,4 @@
-"""SQLite as it grows: one user's turns, and then the number of users.
+"""SQLite as it grows: one user's turns, the number of users, and the size of a deletion.
 
 The talk is made up, from words as unevenly common as those of real text, and a stand-in does the embedding, so
 the times leave out a model's. Each size is copied aside and the copies are timed in turns, so that a busy machine
@@ -26,6 +26,7 @@ WORDS = [f"word{rank}" for rank in range(20_000)]
 # Zipf's law, less the head that stop words would make up.
 ODDS = list(accumulate(1 / (rank + 10) for rank in range(len(WORDS))))
 START = datetime(2024, 1, 1, tzinfo=UTC)
+SIZES = {"turns": [10_000, 100_000], "users": [100, 10_000], "deletions": [1, 10]}
 THREAD = 24
 TIMINGS = 100
 TIMED_USER = "user-0"
@@ -126,6 +127,55 @@ async def visit_everyone(path, users):
     return peaks
 
 
+async def deletions(folder, scales):
+    """Forget one long turn, and a thread of many memories, at each multiple of the usual size."""
+    results = {"long_turn": {}, "thread": {}}
+    for scale in scales:
+        chance = random.Random(3)
+        async with open_bank(folder / f"turn-{scale}.db", LOADING) as bank:
+            await bank.load(memories(chance, 50, "other"))
+            await add_turns(bank, chance, 0, 200)
+            pasted = " ".join(f"I like {talk(chance, 3)}." for _ in range(100 * scale))[: 3200 * scale]
+            await bank.load(as_parts(pasted))
+            await bank.flush(PATIENCE)
+            results["long_turn"][f"{len(pasted)} characters"] = await watched(bank.forget(TIMED_USER, "tlong-0"))
+        async with open_bank(folder / f"thread-{scale}.db", LOADING) as bank:
+            await bank.load(memories(chance, 500 * scale, "big"))
+            await add_turns(bank, chance, 0, 200)
+            await bank.flush(PATIENCE)
+            results["thread"][f"{500 * scale} memories"] = await watched(bank.forget_thread(TIMED_USER, "big"))
+    for sizes in results.values():
+        first, *_, last = [*sizes.values()] * 2
+        sizes["cpu_ratio"] = round(last["cpu_ms"] / first["cpu_ms"], 1)
+    return results
+
+
+def exported(type, id, **fields):
+    return {"format": 1, "user_id": TIMED_USER, "type": type, "id": id, "at": START.isoformat(), **fields}
+
+
+def memories(chance, count, thread):
+    for number in range(count):
+        text = f"I keep {talk(chance, 4)}."
+        yield exported("memory", f"m{number:06}", text=text, quote=text, thread_ids=[thread], sources=[f"t{number}"])
+
+
+def as_parts(text):
+    for part, at in enumerate(range(0, len(text), 1000)):
+        fields = {"thread_id": "long", "turn": "tlong", "part": part, "role": "user"}
+        yield exported("turn", f"tlong-{part}", text=text[at : at + 1000], **fields)
+
+
+async def watched(deletion):
+    """A deletion's processor time, and the most of it that the event loop's thread spent without a pause."""
+    task, longest = asyncio.create_task(timed(deletion)), 0
+    while not task.done():
+        began = time.thread_time()
+        await asyncio.sleep(0.001)
+        longest = max(longest, time.thread_time() - began)
+    return {"cpu_ms": round(1000 * task.result()[1]), "longest_hold_of_the_loop_ms": round(1000 * longest)}
+
+
 async def timed(work):
     began, cpu = time.perf_counter(), time.process_time()
     await work
@@ -139,6 +189,8 @@ def peak_megabytes():
 
 
 async def run(folder, what, sizes):
+    if what == "deletions":
+        return await deletions(folder, sizes)
     paths = await grow(folder, sizes, add_turns if what == "turns" else add_users)
     results = {what: await measure(paths)}
     if what == "users":
@@ -148,11 +200,11 @@ async def run(folder, what, sizes):
 
 def main():
     arguments = parser(__doc__)
-    arguments.add_argument("what", choices=("turns", "users"))
-    arguments.add_argument("--sizes", nargs="+", type=int, help="by default 10000 100000 turns, or 100 10000 users")
+    arguments.add_argument("what", choices=SIZES)
+    arguments.add_argument("--sizes", nargs="+", type=int, help=f"by default {SIZES}")
     arguments.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the files here, to time them again")
     options = arguments.parse_args()
-    sizes = sorted(set(options.sizes or ([10_000, 100_000] if options.what == "turns" else [100, 10_000])))
+    sizes = sorted(set(options.sizes or SIZES[options.what]))
     with tempfile.TemporaryDirectory() as temporary:
         folder = options.keep or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)

@@ -142,7 +142,7 @@ class MemoryBank:
         ).public()
 
     async def correct(self, user_id: str, memory_id: str, text: str) -> Memory:
-        """Supersede a memory with `text`. If the guards quarantine `text`, the old memory stays as it was."""
+        """Supersede a memory with `text`. If the guards quarantine `text`, the old one stays until it is released."""
         editor = self._use(user_id=user_id, memory_id=memory_id).editor
         return (await editor.correct(user_id, memory_id, checks.memory_text("text", text))).public()
 
@@ -158,6 +158,11 @@ class MemoryBank:
     async def forget(self, user_id: str, item_id: str) -> bool:
         """Remove a memory or hit, its earlier versions, and the words that carried it. False if there was none."""
         return await self._use(user_id=user_id, item_id=item_id).forgetter.forget(user_id, item_id)
+
+    async def mentions(self, user_id: str, item_id: str) -> list[Hit]:
+        """What shares an item's distinctive words and would survive `forget`, hidden or not. Ask before forgetting."""
+        forgetter = self._use(user_id=user_id, item_id=item_id).forgetter
+        return await forgetter.mentions(user_id, await forgetter.preview(user_id, item_id))
 
     async def forget_thread(self, user_id: str, thread_id: str) -> None:
         """Remove a thread, and the memories that rest on it alone."""

@@ -10,7 +10,7 @@ from agent_framework import FunctionTool, Message, tool
 
 from ..engine.wiring import Engine
 from ..memory.admission import Admission, Draft, Utterance
-from ..models import Proposal, Turn
+from ..models import Hit, Proposal, Turn
 from ..storage.head import DeletionFence, Overtaken
 from ..storage.records import Record, TurnPart, thread_key
 from ..stores.protocol import Where
@@ -22,6 +22,8 @@ from ..text.sentences import clauses, sentences, without
 FORGET = "memory_forget"
 _RECENT_PARTS = 6
 _MOST_HITS = 8
+_FORGOTTEN = "Forgotten. Do not repeat what it said."
+_MENTIONED = "Other items share its words and were kept ({} in all). Ask the user whether to forget these too."
 _ASKS_TO_FORGET = re.compile(
     r"\b(?:forget(?:ting)?|(?:delet|remov|eras|wip)(?:e|ing)|drop|scrap|clear)\b|忘れて|消[しす去]|削除", re.IGNORECASE
 )
@@ -53,13 +55,7 @@ class MemoryTools:
         hits = await engine.outbox.read(
             lambda: engine.reader.search(self._user_id, query, "hybrid", _MOST_HITS, embed_seconds=engine.embed_seconds)
         )
-        lines, room = [], engine.policy.budget - len(OPENING) - len(CLOSING) - 1
-        for hit in hits:
-            text = f"id {hit.id} ({hit.kind}, {hit.at.date()}): {line(hit.text)}"
-            if len(text) < room:
-                lines.append(text)
-                room -= len(text) + 1
-        return "\n".join([OPENING, *lines, CLOSING]) if lines else "Nothing was found."
+        return self._listed(hits) or "Nothing was found."
 
     async def remember(
         self,
@@ -81,11 +77,25 @@ class MemoryTools:
         """Delete one remembered item, and every copy of it, when the user asks you to forget something."""
         partition = self._engine.db.user(self._user_id)
         await self._engine.outbox.read(lambda: self._engine.transactions.head(partition))  # fail fast in an outage
+        forgetter, item_id = self._engine.forgetter, item_id.strip()
+        left = await forgetter.mentions(self._user_id, await forgetter.preview(self._user_id, item_id), for_model=True)
         # Once begun it should finish, even if the run is cancelled.
-        if not await asyncio.shield(self._engine.forgetter.forget(self._user_id, item_id.strip())):
+        if not await asyncio.shield(forgetter.forget(self._user_id, item_id)):
             return "There is no such item. Find its id with memory_search."
         self._fence = DeletionFence()
-        return "Forgotten. Do not repeat what it said."
+        if not left:
+            return _FORGOTTEN
+        return f"{_FORGOTTEN} {_MENTIONED.format(len(left))}\n{self._listed(left[:_MOST_HITS])}"
+
+    def _listed(self, hits: Sequence[Hit]) -> str:
+        """Frame as many of `hits` as fit the budget, each with its id."""
+        lines, room = [], self._engine.policy.budget - len(OPENING) - len(CLOSING) - 1
+        for hit in hits:
+            text = f"id {hit.id} ({hit.kind}, {hit.at.date()}): {line(hit.text)}"
+            if len(text) < room:
+                lines.append(text)
+                room -= len(text) + 1
+        return "\n".join([OPENING, *lines, CLOSING]) if lines else ""
 
     async def _keep(self, text: str, kind: _Kind, new: Sequence[TurnPart]) -> str:
         if (draft := self._admitted(text, kind, await self._recent_turns(new))) is None:

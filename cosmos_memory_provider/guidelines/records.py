@@ -50,9 +50,19 @@ class Trajectory(ThreadScoped):
             yield from (step.arguments, step.result, step.error)
 
     def after(self, forget: Forget) -> Self | None:
-        """Delete it whole if it repeats forgotten words. Tool data has no sentences to cut at."""
-        echoes = any(forget.spans(text, "echo") for text in self.texts())
-        return None if self.id in forget.ids or echoes else super().after(forget)
+        """Delete it whole if it holds forgotten words. Tool data has no sentences to cut at."""
+        if self.id in forget.ids or forget.takes_thread(self.thread_id):
+            return None
+        context = forget.context(self.thread_id, [self.task])
+        data = [text for step in self.steps for text in (step.arguments, step.result, step.error)]
+        # A step's JSON may have been shortened, so its values are found by their quotation marks.
+        values = [value for text in (*data, self.error) for value in (text, *text.split('"')[1::2])]
+        holds = (
+            forget.said(self.task, self.thread_id, "user")
+            or any(forget.said(text, self.thread_id, "assistant", context) for text in (self.answer, self.feedback))
+            or any(forget.said(text, self.thread_id, "data", context) for text in values)
+        )
+        return None if holds else self
 
     def _indexed(self) -> dict[str, Any]:
         return {"tag": agent_key(self.agent_id), "at": self.at.timestamp()}

@@ -1,6 +1,7 @@
 """Changes that a person or a tool makes to memories directly. They pass the same guards as what is learned."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from ..storage.records import ALWAYS, MemoryRecord, State, TurnPart, new_id
 from ..storage.transactions import Change, Transactions
 from ..stores.protocol import Create, Partition, Put, Where
 from ..text.dates.validity import ends_at
+from ..text.index.slots import slots
 from .admission import Draft, judge
 from .reconcile import Reconciler
 from .repository import MemoryRepository
@@ -46,10 +48,16 @@ class Editor:
                 raise ValueError("memory_id names a quarantined memory: forget it, and remember the new text")
             bounded = old.kind == "episodic" and ends_at(old.text, old.at)
             draft = self._draft(text, "fact" if bounded else old.kind, 1.0, old.pinned, not_before=old.at)
-            new_id = reconciler.add(draft)
-            if new_id == old.id:  # the same statement, better put
-                reconciler.put(reconciler.memories[new_id].replace(text=draft.memory.text, state=State.UNEMBEDDED))
-            elif draft.memory.status == "active":
+            # "I'm in Kyoto" corrects the place of a trip, and not its dates. "I live in Kyoto" is no trip.
+            if bounded and not draft.temporary and not slots(draft.memory.text):
+                memory = draft.memory.replace(kind=old.kind, expires_at=old.expires_at)
+                draft = replace(draft, memory=memory, temporary=True)
+            new = reconciler.memories[new_id := reconciler.add(draft)]
+            if new_id == old.id:  # the same statement, better put: it still rests on where it was said
+                reconciler.put(new.replace(text=draft.memory.text, state=State.UNEMBEDDED, explicit=old.explicit))
+            elif new.status == "quarantined":  # it takes the old one's place if it is released
+                reconciler.put(new.replace(replaces=tuple(dict.fromkeys((*new.replaces, old.id)))))
+            else:
                 reconciler.supersede(old.id, new_id, correction=True)
             return new_id
 
@@ -60,12 +68,21 @@ class Editor:
             memory = _existing(reconciler, memory_id)
             if successor := reconciler.successor(memory):
                 reconciler.put(successor.replace(replaces=tuple(id for id in successor.replaces if id != memory.id)))
-            released = memory.released or memory.status == "quarantined"
+            if held := memory.status == "quarantined":
+                corrected = [reconciler.memories[id] for id in memory.replaces if id in reconciler.memories]
+                earlier = tuple(each.id for each in corrected if each.replaced_by == memory.id)
+                reconciler.put(memory.replace(replaces=earlier))
+                for old in (each for each in corrected if each.status == "active"):
+                    reconciler.supersede(old.id, memory.id, correction=True)
+            memory = reconciler.memories[memory_id].replace(released=memory.released or held)
             return reconciler.put(
-                memory.replace(status="active", replaced_by=None, replaced_at=None, was_wrong=None, released=released)
+                memory.replace(status="active", replaced_by=None, replaced_at=None, was_wrong=None)
             ).id
 
-        return await self._edit(user_id, "restore", edit, ids=[memory_id])
+        db = self._transactions.db
+        await self._transactions.catch_up(db.user(user_id))
+        replaced = [id for each in await db.read(MemoryRecord, db.user(user_id), [memory_id]) for id in each.replaces]
+        return await self._edit(user_id, "restore", edit, ids=[memory_id, *replaced])
 
     async def pin(self, user_id: str, memory_id: str, pinned: bool) -> MemoryRecord:
         return await self._edit(

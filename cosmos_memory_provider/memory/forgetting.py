@@ -1,27 +1,23 @@
-"""Deciding what a deletion reaches. The decision goes into the head in one write; the clean-up follows it."""
+"""Deleting. A decision goes into the head in one write; the clean-up follows it."""
 
+import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 from .._util import telemetry
+from ..models import Hit
 from ..storage import audit
-from ..storage.cleanups import Erase, Forget, Redaction, fingerprint
+from ..storage.cleaning import pages
+from ..storage.cleanups import Erase, Forget
 from ..storage.head import Head
-from ..storage.records import MemoryRecord, Record, ThreadRecord, TurnPart, id_term, thread_key
+from ..storage.records import MemoryRecord, Record, ThreadRecord, TurnPart
 from ..storage.transactions import Change, Transactions
+from ..storage.visibility import Visibility
 from ..stores.protocol import Create, Partition, Where
-from ..text.index.signatures import TextSignature
-from ..text.index.statements import gist
-from ..text.index.terms import terms
-from ..text.sentences import clauses, overlaps, without
+from .provenance import Decision, Provenance
 
 _MOST_AUDITED = 200
-
-
-class _Decision(NamedTuple):
-    cleanup: Forget
-    item_ids: Sequence[str]
 
 
 class Forgetter:
@@ -32,33 +28,34 @@ class Forgetter:
 
     async def forget(self, user_id: str, item_id: str) -> bool:
         partition = self._db.user(user_id)
-
-        async def decide() -> _Decision | None:
-            match await self._db.read(Record, partition, [item_id]):
-                case [MemoryRecord() as memory]:
-                    return _with_versions_and_copies(await self._memories(partition), {memory.id})
-                case [TurnPart() as part] if part.text:
-                    return await self._turn(partition, part)
-                case [ThreadRecord() as summary] if summary.text:
-                    return _Decision(Forget(ids=frozenset([summary.id])), [summary.id])
-            return None
-
-        return await self._delete(partition, "forget", decide)
+        return await self._delete(partition, "forget", partial(Provenance(self._db, partition).item, item_id))
 
     async def forget_thread(self, user_id: str, thread_id: str) -> None:
         partition = self._db.user(user_id)
+        await self._delete(partition, "forget_thread", partial(Provenance(self._db, partition).thread, thread_id))
 
-        async def decide() -> _Decision:
-            memories = await self._memories(partition)
-            alone = [
-                memory for memory in memories.values() if memory.thread_ids == (thread_id,) and not memory.explicit
-            ]
-            ids = [memory.id for memory in alone]
-            cleanup = Forget(ids=frozenset(ids), thread=thread_id, carried=_redactions(alone, memories))
-            cleanup.earlier = _earlier(alone)
-            return _Decision(cleanup, [thread_key(thread_id), *ids])
+    async def preview(self, user_id: str, item_id: str) -> Decision | None:
+        """What `forget` would take now, or None if there is no such item."""
+        return await (await self._provenance(user_id)).item(item_id)
 
-        await self._delete(partition, "forget_thread", decide)
+    async def preview_thread(self, user_id: str, thread_id: str) -> Decision:
+        """What `forget_thread` would take now."""
+        return await (await self._provenance(user_id)).thread(thread_id)
+
+    async def mentions(self, user_id: str, decision: Decision | None, *, for_model: bool = False) -> list[Hit]:
+        """The items that would stay, and still share the deleted words: memories first, then the newest."""
+        if decision is None:
+            return []
+        partition, hits = self._db.user(user_id), []
+        visibility = self._transactions.visibility(await self._transactions.head(partition))
+
+        def found(records: list[Record]) -> list[Hit]:
+            return [hit for each in records if (hit := _mention(each, decision.cleanup, visibility, for_model))]
+
+        where = Where([MemoryRecord.type, TurnPart.type, ThreadRecord.type])
+        async for page in pages(self._db.walk(Record, partition, where)):
+            hits += await asyncio.to_thread(found, page)
+        return sorted(hits, key=lambda hit: (hit.kind not in ("turn", "summary"), hit.at), reverse=True)
 
     async def erase(self, user_id: str) -> None:
         async def plan(head: Head) -> Change[None]:
@@ -75,15 +72,13 @@ class Forgetter:
             await self._finish(partition)
 
     async def _delete(
-        self, partition: Partition, action: str, decide: Callable[[], Awaitable[_Decision | None]]
+        self, partition: Partition, action: str, decide: Callable[[], Awaitable[Decision | None]]
     ) -> bool:
         async def plan(head: Head) -> Change[bool]:
             if (decision := await decide()) is None:
                 return Change(False, None)
             _count_deletion(head)
             head.cleanup = decision.cleanup
-            if decision.cleanup.thread is None:
-                decision.cleanup.verbatim |= await self._marked_clauses(partition, decision.cleanup.ids)
             event = audit.event(action, self._db.now(), decision.item_ids[:_MOST_AUDITED])
             return Change(True, [Create(event.item())] if head.user_id else [])
 
@@ -102,81 +97,27 @@ class Forgetter:
         finally:
             self._on_work(partition)  # to embed what was cut, or to take over from a clean-up that failed
 
-    async def _memories(self, partition: Partition) -> dict[str, MemoryRecord]:
-        return {
-            memory.id: memory
-            async for memory in self._db.walk(MemoryRecord, partition, Where(types=[MemoryRecord.type]))
-        }
-
-    async def _marked_clauses(self, partition: Partition, ids: frozenset[str]) -> set[str]:
-        """Return the fingerprints of the clauses that are marked as stating the memories `ids`."""
-        where = Where(types=[TurnPart.type], terms=sorted(map(id_term, ids)))
-        return {
-            fingerprint(part.thread_id, part.role, part.text[slice(*span)])
-            async for part in self._db.walk(TurnPart, partition, where)
-            for mark in part.marks
-            if mark.memory in ids
-            for span in clauses(part.text)
-            if overlaps(span, mark.span)
-        }
-
-    async def _turn(self, partition: Partition, named: TurnPart) -> _Decision:
-        where = Where(types=[TurnPart.type], tag=thread_key(named.thread_id))
-        parts = [each async for each in self._db.walk(TurnPart, partition, where) if each.turn == named.turn]
-        memories = await self._memories(partition)
-        derived = {mark.memory for part in parts for mark in part.marks if mark.memory in memories and not mark.echo}
-        derived |= {memory.id for memory in memories.values() if named.turn in memory.sources}
-        said = [part.text[slice(*span)] for part in parts for span in clauses(part.text)]
-        # An assistant's words are no evidence about the user, so they take nothing else with them.
-        statements = [text for text in said if terms(text)] if named.role == "user" else []
-        words = [Redaction(trace=TextSignature.of(text), sources=(named.turn,)) for text in statements]
-        cleanup, ids = _with_versions_and_copies(memories, set(filter(None, derived)), words, earlier=False)
-        cleanup.ids |= {named.turn}
-        cleanup.verbatim = frozenset(fingerprint(named.thread_id, named.role, text) for text in said)
-        return _Decision(cleanup, [named.id, *ids])
+    async def _provenance(self, user_id: str) -> Provenance:
+        partition = self._db.user(user_id)
+        await self._transactions.catch_up(partition)
+        await self._transactions.finish_cleanup(partition, only_deletions=True)
+        return Provenance(self._db, partition)
 
 
-def _with_versions_and_copies(
-    memories: dict[str, MemoryRecord], ids: set[str], words: Sequence[Redaction] = (), *, earlier: bool = True
-) -> _Decision:
-    """Forget the memories `ids` with their earlier versions, and any other memory that is only a copy of one."""
-    deleted = [memories[id] for id in ids]
-    for memory in deleted if earlier else ():
-        deleted += (memories[id] for id in memory.replaces if id in memories and memories[id] not in deleted)
-    cleanup = Forget(carried=[*words, *_redactions(deleted, memories)])
-    others = memories.keys() - {memory.id for memory in deleted}
-    deleted += (
-        memories[id] for id in others if not without(memories[id].text, cleanup.spans(memories[id].text, "copy"))
-    )
-    cleanup.ids = frozenset(memory.id for memory in deleted)
-    cleanup.earlier = _earlier(deleted)
-    cleanup.threads = sorted({id for memory in deleted for id in memory.thread_ids})
-    return _Decision(cleanup, [memory.id for memory in deleted])
-
-
-def _redactions(deleted: Iterable[MemoryRecord], memories: dict[str, MemoryRecord]) -> list[Redaction]:
-    """Return a redaction for each of `deleted`, except an inactive one whose statement an active memory repeats."""
-    gone = {memory.id: memory for memory in deleted}
-    any_inactive = any(memory.status != "active" for memory in gone.values())
-    live = {
-        gist(memory.text)
-        for memory in memories.values()
-        if any_inactive and memory.status == "active" and memory.id not in gone
-    }
-    redacted = (memory for memory in gone.values() if memory.status == "active" or gist(memory.text) not in live)
-    return [Redaction(trace=TextSignature.of(memory.text, memory.quote), sources=memory.sources) for memory in redacted]
-
-
-def _earlier(deleted: Iterable[MemoryRecord]) -> dict[str, list[str]]:
-    """For each of `deleted` that replaced anything, the nearest earlier versions that stay."""
-    replaced = {memory.id: memory.replaces for memory in deleted}
-    staying = {}
-    for id, older in replaced.items():
-        reached = list(older)
-        for each in reached:
-            reached += (further for further in replaced.get(each, ()) if further not in reached)
-        staying[id] = [each for each in reached if each not in replaced]
-    return {id: older for id, older in staying.items() if older}
+def _mention(record: Record, cleanup: Forget, visibility: Visibility, for_model: bool) -> Hit | None:
+    current = visibility.current(record)
+    left = current and cleanup.apply(current)
+    if not isinstance(left, MemoryRecord | TurnPart | ThreadRecord):
+        return None
+    if for_model and not (isinstance(left, MemoryRecord) or (left.search_text and visibility.has_excerpts)):
+        return None
+    text = visibility.text(left) if for_model else left.text.strip()
+    if not cleanup.matcher.mentioned(text):
+        return None
+    hit = partial(Hit, id=left.id, text=text, score=1.0, at=left.at, why="shares its words")
+    if isinstance(left, MemoryRecord):
+        return hit(kind=left.kind, thread_id=left.thread_ids[-1] if left.thread_ids else None)
+    return hit(kind="turn" if isinstance(left, TurnPart) else "summary", thread_id=left.thread_id)
 
 
 def _count_deletion(head: Head) -> None:

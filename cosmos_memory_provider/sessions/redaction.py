@@ -5,10 +5,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 
-from ..storage.cleanups import Forget, Redaction, fingerprint
+from ..storage.cleanups import Forget
 from ..text.framing import without_blocks
-from ..text.index.signatures import Reach
-from ..text.sentences import Span, clauses
+from ..text.restatements import Context, Voice
+from ..text.sentences import Span
 from .message_text import Stored, reworded, words
 
 FORGOTTEN = "[forgotten]"
@@ -26,16 +26,30 @@ class Redactor:
     def messages(self, messages: list[Stored], *, about_forgetting: bool) -> list[Stored]:
         """Redact one run's messages. A reply to the deleted words, or a request to forget, is matched more loosely."""
         said = [text for message in messages if message["role"] == "user" for text, _ in words(message)]
-        answered = [each for each in self.forget.carried if any(each.trace.spans(text, "copy") for text in said)]
+        asking = Context(self.thread_id, lambda _: about_forgetting)
+        replying = asking if about_forgetting else self.forget.context(self.thread_id, said)
         left = []
         for message in messages:
-            loose = self.forget.carried if about_forgetting else answered if message["role"] == "assistant" else []
-            left.append(reworded(message, partial(self.text, role=message["role"], loose=loose)))
+            spoken = [each.get("text") for each in message["contents"]]
+            context = asking if message["role"] == "user" else replying
+            left.append(reworded(message, partial(self.text, role=message["role"], context=context, spoken=spoken)))
         return messages if left == messages else [_without_encrypted_reasoning(message) for message in left]
 
-    def text(self, text: str, label: str = "", *, role: str, loose: Collection[Redaction] = ()) -> str:
+    def text(
+        self,
+        text: str,
+        label: str = "",
+        *,
+        role: str,
+        context: Context | None = None,
+        spoken: Collection[str] | None = None,
+    ) -> str:
+        """Redact one text of a message. `spoken` has those of its texts that are not a tool's data."""
+        is_data = role == "tool" or (spoken is not None and text not in spoken)
+        voice: Voice = "user" if role == "user" else "data" if is_data else "assistant"
+
         def spans(text: str) -> list[Span]:
-            return self._spans(text, role, loose)
+            return self.forget.said(text, self.thread_id, voice, context or Context(self.thread_id))
 
         # Drop search results whole: they may quote deleted words from any thread, and can be fetched again.
         left = without_blocks(text)
@@ -46,17 +60,6 @@ class Redactor:
         if _ESCAPE.search(left) and spans(_ESCAPE.sub(lambda match: chr(int(match[1], 16)), left)):
             left = ""
         return text if left == text else left.strip() or FORGOTTEN
-
-    def _spans(self, text: str, role: str, loose: Collection[Redaction]) -> list[Span]:
-        forget = self.forget
-        if role == "user" and forget.thread is not None:
-            return []
-        reach: Reach = "copy" if role == "user" else "echo"
-        spans = [
-            span for each in forget.carried for span in each.trace.spans(text, "reply" if each in loose else reach)
-        ]
-        candidates = clauses(text) if forget.verbatim else []
-        return spans + [s for s in candidates if fingerprint(self.thread_id, role, text[slice(*s)]) in forget.verbatim]
 
 
 def _cut(text: str, spans: list[Span]) -> str:

@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
-from ..stores.protocol import Amend, Delete, Partition, Put, Write, in_batches
-from .cleanups import Cleanup, Erase
+from ..stores.protocol import Amend, Delete, Partition, Put, Where, Write, in_batches
+from .cleanups import Cleanup, Erase, Forget, R
 from .database import PAGE, Database
 from .head import Head
 from .hiding import Hide
-from .records import Record, State, ThreadRecord, TurnPart, thread_key
+from .records import MemoryRecord, Record, State, ThreadRecord, TurnPart, thread_key
+from .redactions import next_step
 
 
 async def batches(
@@ -31,24 +32,42 @@ async def batches(
         yield batch
 
 
+async def pages(records: AsyncIterator[R]) -> AsyncIterator[list[R]]:
+    """Group `records`, so that each group can be handed to a thread."""
+    page = []
+    async for record in records:
+        page.append(record)
+        if len(page) == PAGE:
+            yield page
+            page = []
+    yield page
+
+
+async def memories(db: Database, partition: Partition) -> dict[str, MemoryRecord]:
+    return {memory.id: memory async for memory in db.walk(MemoryRecord, partition, Where([MemoryRecord.type]))}
+
+
+async def following(db: Database, partition: Partition, cleanup: Cleanup) -> Forget | None:
+    """The next step of a clean-up whose batches are all committed, if it has one."""
+    if isinstance(cleanup, Forget) and cleanup.more:
+        return await asyncio.to_thread(next_step, cleanup, await memories(db, partition))
+    return None
+
+
 async def _affected(
     db: Database, partition: Partition, cleanup: Cleanup
 ) -> AsyncIterator[tuple[Record, Record | None]]:
     """Yield each record that `cleanup` changes, and what it becomes. Matching text is slow, so it runs in a thread."""
 
+    apply = cleanup.apply_step if isinstance(cleanup, Forget) else cleanup.apply
+
     def changes(records: Sequence[Record]) -> list[tuple[Record, Record | None]]:
-        results = ((record, cleanup.apply(record)) for record in records if not isinstance(record, Head))
+        results = ((record, apply(record)) for record in records if not isinstance(record, Head))
         return [(record, result) for record, result in results if result != record]
 
-    page: list[Record] = []
-    async for record in db.walk(Record, partition, cleanup.where):
-        page.append(record)
-        if len(page) == PAGE:
-            for change in await asyncio.to_thread(changes, page):
-                yield change
-            page = []
-    for change in await asyncio.to_thread(changes, page):
-        yield change
+    async for page in pages(db.walk(Record, partition, cleanup.where)):
+        for change in await asyncio.to_thread(changes, page):
+            yield change
 
 
 async def _with_summaries(

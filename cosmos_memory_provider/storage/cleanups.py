@@ -4,57 +4,70 @@ Each is a pure, idempotent function from a record to what it should become (`Non
 user's head, reads apply it to whatever they fetch; `Transactions` applies it to what is stored.
 """
 
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Literal, Self, TypeVar, cast
 
-from pydantic import BaseModel
+from pydantic import BaseModel, PrivateAttr
 
 from ..stores.protocol import Where, digest
-from ..text.index.signatures import TextSignature
-from ..text.sentences import Span, without
+from ..text.restatements import ELSEWHERE, Context, Matcher, Redaction, Voice
+from ..text.sentences import Span, clauses, overlaps, without
 from .hiding import Hide
 from .records import MemoryRecord, Record, State, ThreadRecord, TurnPart, UnknownRecord
 
 R = TypeVar("R", bound=Record)
 
 
-class Redaction(BaseModel, extra="allow", frozen=True):
-    """Finds a statement in turns by its signature, `trace`. Replies to the `sources` turns are matched more loosely."""
-
-    trace: TextSignature
-    sources: tuple[str, ...] = ()
-
-    def spans(self, part: TurnPart) -> list[Span]:
-        if part.role == "user":
-            return self.trace.spans(part.text, "copy")
-        return self.trace.spans(part.text, "reply" if part.reply_to in self.sources else "echo")
-
-
 class Forget(BaseModel, extra="allow"):
-    """Deletes items, and cuts their words out of every other record.
+    """Deletes items, and cuts their words out of other records.
 
     Attributes:
         ids: Memories and summaries to delete, and turns (by `TurnPart.turn`) to blank.
-        thread: A thread to delete whole. What the user said in other threads is then left alone.
+        thread: A thread to delete, with the memories that rest on it alone. What the user said elsewhere stays.
+        verbatim: The `fingerprint` of each deleted clause. History has no turn ids or marks to find it by.
+        answered: Other turns in which the user restated it. Their replies are treated like those to its sources.
+        asked: Turns that stay although they mention it, and so explain the mentions in their replies.
+        earlier_questions: The `fingerprint` of what the assistant said about it before the user did.
+        unquoted: Memories that stay, but rest on words that go.
+        step: The memories that the fields below are about. Format 1 had one step, for all of `ids`.
+        more: Another step follows. Until then its memories stay stored, but no read returns them.
         threads: Threads whose summaries may repeat what is deleted.
         carried: The statements to cut out of other records.
         earlier: What the deleted memories had replaced. Their successors inherit it, for a later `forget`.
-        verbatim: The `fingerprint` of each deleted clause. History has no turn ids or marks to find it by.
+        later: What had replaced them.
     """
 
     action: Literal["forget"] = "forget"
     ids: frozenset[str] = frozenset()
     thread: str | None = None
+    verbatim: frozenset[str] = frozenset()
+    answered: frozenset[str] = frozenset()
+    asked: frozenset[str] = frozenset()
+    earlier_questions: frozenset[str] = frozenset()
+    unquoted: frozenset[str] = frozenset()
+    step: frozenset[str] = frozenset()
+    more: bool = False
     threads: list[str] = []
     carried: list[Redaction] = []
     earlier: dict[str, list[str]] = {}
-    verbatim: frozenset[str] = frozenset()
+    later: dict[str, str] = {}
+    _matcher: Matcher | None = PrivateAttr(None)
 
     @property
     def where(self) -> Where:
         return Where()  # everything is read: a deletion does not depend on an index
 
+    @property
+    def matcher(self) -> Matcher:
+        self._matcher = self._matcher or Matcher(self.carried)
+        return self._matcher
+
     def apply(self, record: R) -> R | None:
+        return None if isinstance(record, MemoryRecord) and self.takes(record) else self.apply_step(record)
+
+    def apply_step(self, record: R) -> R | None:
+        """As `apply`, but leave the memories that a later step needs."""
         left: Record | None
         match record:
             case TurnPart():
@@ -71,41 +84,92 @@ class Forget(BaseModel, extra="allow"):
                 left = record
         return cast(R | None, left.without_unknown_fields() if left and left != record else left)
 
+    def takes(self, memory: MemoryRecord) -> bool:
+        return memory.id in self.ids or (memory.thread_ids == (self.thread,) and not memory.explicit)
+
     def takes_thread(self, thread_id: str | None) -> bool:
         return self.thread is not None and self.thread == thread_id
 
-    def spans(self, text: str, reach: Literal["copy", "echo", "reply"]) -> list[Span]:
-        return [span for each in self.carried for span in each.trace.spans(text, reach)]
+    def spans(self, part: TurnPart) -> list[Span]:
+        """The words of `part` that go: the clauses that the deleted memories came from, and restatements."""
+        if part.thread_id == self.thread or part.turn in self.ids:
+            return [(0, len(part.text))]
+        marks = [mark for mark in part.marks if mark.memory in self.ids or mark.memory in self.step]
+        sources = [mark.span for mark in marks if not mark.echo]
+        if part.role == "user" and self.thread is not None:
+            return sources
+
+        def answers(redaction: Redaction) -> bool:
+            return part.role != "user" and (part.reply_to in redaction.sources or part.reply_to in self.answered)
+
+        context = Context(part.thread_id, answers, part.reply_to in self.asked)
+        found = self._restatements(part.text, part.thread_id, part.role, context)
+        if not sources:
+            return found
+        # A mark may be a few words. The rest of its clause goes too, except for the words of a memory that stays.
+        others = [mark.span for mark in part.marks if mark.memory and not mark.echo and mark not in marks]
+        kept = [span for span in others if not any(overlaps(span, source) for source in sources)]
+        found += (span for span in clauses(part.text) if any(overlaps(span, source) for source in sources))
+        return [*sources, *(piece for span in found for piece in _outside(span, kept))]
+
+    def said(self, text: str, thread_id: str | None, voice: Voice, context: Context = ELSEWHERE) -> list[Span]:
+        """The words that go from a text that has no marks, such as a message of history."""
+        if voice == "user" and self.thread is not None:
+            return []
+        return self._restatements(text, thread_id, voice, context) + self._verbatim(text, thread_id, voice)
+
+    def context(self, thread_id: str | None, said: Sequence[str]) -> Context:
+        """The context of the replies to what the user `said`."""
+        restated = {id(each) for text in said for each in self.matcher.restated(text)} if self.thread is None else set()
+        source = any(self._verbatim(text, thread_id, "user") for text in said)
+        left = (without(text, self.said(text, thread_id, "user")) for text in said)
+        return Context(
+            thread_id,
+            lambda each: id(each) in restated or (source and thread_id in each.threads),
+            prompted=any(map(self.matcher.mentioned, left)),
+        )
+
+    def _restatements(self, text: str, thread_id: str | None, voice: Voice, context: Context) -> list[Span]:
+        spans, spared = self.matcher.spans(text, voice, context), self.earlier_questions
+        return [span for span in spans if fingerprint(thread_id or "", voice, text[slice(*span)]) not in spared]
+
+    def _verbatim(self, text: str, thread_id: str | None, voice: Voice) -> list[Span]:
+        spans = clauses(text) if self.verbatim else []
+        role = "tool" if voice == "data" else voice
+        return [span for span in spans if fingerprint(thread_id or "", role, text[slice(*span)]) in self.verbatim]
 
     def _part(self, part: TurnPart) -> TurnPart | None:
         if part.thread_id == self.thread:
             return None
         if part.turn in self.ids:
             return blank(part)
-        spans = [mark.span for mark in part.marks if mark.memory in self.ids]
-        if part.role == "assistant" or self.thread is None:
-            spans += (span for each in self.carried for span in each.spans(part))
-        return _cut(part, spans) if spans else part
+        return _cut(part, spans) if (spans := self.spans(part)) else part
 
     def _memory(self, memory: MemoryRecord) -> MemoryRecord | None:
-        if memory.id in self.ids:
+        gone = self.step or self.ids
+        if memory.id in gone:
             return None
-        kept = (self.earlier.get(id, []) if id in self.ids else [id] for id in memory.replaces)
+        kept = (self.earlier.get(id, []) if id in gone else [id] for id in memory.replaces)
         memory = memory.replace(replaces=tuple(dict.fromkeys(chain.from_iterable(kept))))
+        if memory.replaced_by in gone:
+            memory = memory.replace(replaced_by=self.later.get(memory.replaced_by))
+        if self.takes(memory):
+            return memory
         if self.thread is not None:
             quote = "" if memory.thread_ids[:1] == (self.thread,) else memory.quote
             return memory.replace(quote=quote, thread_ids=tuple(id for id in memory.thread_ids if id != self.thread))
-        memory = memory.replace(quote=without(memory.quote, self.spans(memory.quote, "copy")))
-        if (text := without(memory.text, self.spans(memory.text, "copy"))) == memory.text:
-            return memory
-        return memory.replace(text=text, state=_without_vector(memory.state)) if text else None
+        return (
+            memory.replace(quote="")
+            if memory.id in self.unquoted or self.matcher.spans(memory.quote, "user")
+            else memory
+        )
 
     def _summary(self, summary: ThreadRecord) -> ThreadRecord | None:
         if summary.thread_id == self.thread:
             return None
         if summary.id in self.ids:
             return summary.replace(text="", stale_at=None, rebuild=False, state=State.RESTING)
-        stale = summary.text and (summary.thread_id in self.threads or self.spans(summary.text, "echo"))
+        stale = summary.text and (summary.thread_id in self.threads or self.matcher.spans(summary.text, "summary"))
         return summary.dropped() if stale else summary
 
 
@@ -158,5 +222,12 @@ def _cut(part: TurnPart, spans: list[Span]) -> TurnPart:
     return part.with_text(text, kept)
 
 
-def _without_vector(state: State) -> State:
-    return State.UNEMBEDDED if state == State.READY else state
+def _outside(span: Span, kept: Sequence[Span]) -> Iterator[Span]:
+    """Yield the pieces of `span` that none of `kept` covers."""
+    start, end = span
+    for other in sorted(other for other in kept if overlaps(span, other)):
+        if start < other[0]:
+            yield start, other[0]
+        start = max(start, other[1])
+    if start < end:
+        yield start, end

@@ -180,6 +180,8 @@ class Transactions:
                 break
             try:
                 head = await self._clean(partition, head)
+                while head.cleanup:  # a large deletion has several steps
+                    head = await self._clean(partition, head)
             except Conflict:
                 head = await self.head(partition)
         return head
@@ -200,7 +202,7 @@ class Transactions:
         shred = not isinstance(head.cleanup, Hide)
         async for writes in cleaning.batches(self.db, partition, head.cleanup, partial(self._release, self, partition)):
             await self.db.commit(partition, [Require(HEAD_ID, {"version": head.version}), *writes], shred=shred)
-        head = head.replace(cleanup=None)
+        head = head.replace(cleanup=await cleaning.following(self.db, partition, head.cleanup))
         if shred:
             head.profile = await profile.compute(self.db, partition, self.visibility(head))
         await self.db.commit(partition, [head.next_version()], shred=shred)

@@ -153,6 +153,18 @@ async def test_forget_takes_a_search_hit(cli, bank, backend):
     assert "xenon" not in backend.dump()
 
 
+async def test_forget_shows_what_goes_and_what_stays_before_it_asks(cli, bank):
+    old = await bank.remember("ines", "My doctor is Ann Roe.")
+    doctor = await bank.correct("ines", old.id, "My doctor is Paul Smith.")
+    debt = await bank.remember("ines", "I owe Paul Smith 200 euros.")
+
+    asked = await cli("forget", doctor.id, "--user", "ines", typed="n\n")
+
+    shown = ["go with it", old.id, "stay unless", f"{debt.id}  {debt.text}", "[y/N]"]
+    assert sorted(shown, key=asked.err.index) == shown
+    assert await texts(bank) == [doctor.text, debt.text]
+
+
 async def test_quarantine_is_reported_and_can_be_lifted(cli, bank):
     memory = await bank.remember("ines", "I like tea.")
     assert (await cli("correct", memory.id, DANGEROUS, "--user", "ines")).status == 1

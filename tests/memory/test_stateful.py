@@ -4,10 +4,20 @@ import random
 from dataclasses import dataclass, field
 
 import pytest
+from agent_framework import Agent, Message, tool
 
-from cosmos_memory_provider import Policy, Turn
+from cosmos_memory_provider import (
+    CosmosMemoryContextProvider,
+    DurableHistoryProvider,
+    GuidelineProvider,
+    Playbook,
+    Policy,
+    Proposal,
+    Turn,
+)
 
-from ..talk import by_any_route
+from ..fakes import ScriptedClient, ScriptedExtractor, call
+from ..talk import by_any_route, session_of
 
 USERS = ["kai", "Kai", "kai#1"]
 STEPS = 60
@@ -131,3 +141,97 @@ async def test_no_leak_no_resurrection_and_no_loss(seed, open_bank, backend, clo
         await world.check(user)
     for user, life in world.lives.items():
         await world.learn(user, life)
+
+
+# Statements that share words, names and patterns: what the user says, and how the assistant says it back.
+ALIKE = [
+    ("I like C++.", "So you like C++."),
+    ("I like C#.", "So you like C#."),
+    ("I like tea.", "So you like tea."),
+    ("I like green tea from Uji.", "So you like green tea from Uji."),
+    ("My doctor is Paul Smith.", "So your doctor is Paul Smith."),
+    ("I owe Paul Smith 200 euros.", "So you owe Paul Smith 200 euros."),
+    ("My daughter has asthma.", "So your daughter has asthma."),
+    ("My daughter plays the cello.", "So your daughter plays the cello."),
+    ("I use Python.", "So you use Python."),
+    ("I teach Python at Alder College.", "So you teach Python at Alder College."),
+]
+# Exchanges that share their words too, and from which nothing is learned.
+ASIDES = [
+    ("My daughter.", "Good choice."),
+    ("How do I isolate packages?", "Run `python -m venv .venv` first."),
+    ("Translate: tea, doctor, cello, asthma, euros", "Here they come."),
+    ("Who makes striped shirts?", "Paul Smith is a British designer."),
+]
+
+
+@tool(approval_mode="always_require")
+def note(text: str) -> str:
+    """Take a note."""
+    return "Done."
+
+
+class Talker:
+    """One user with every provider. Each exchange has a thread of its own, and stays whole until it is deleted."""
+
+    def __init__(self, seed, bank):
+        self.random, self.bank = random.Random(seed), bank
+        self.unsaid = self.random.sample(ALIKE + ASIDES, len(ALIKE + ASIDES))
+        self.kept, self.deleted, self.waiting = {}, [], []
+
+    async def talk(self):
+        said, reply = exchange = self.unsaid.pop()
+        thread, pauses = f"t{len(self.unsaid)}", self.random.random() < 0.4
+        providers = [
+            DurableHistoryProvider(self.bank),
+            CosmosMemoryContextProvider(bank=self.bank),
+            GuidelineProvider(Playbook(self.bank, "clerk")),
+        ]
+        client = ScriptedClient(*[call("note", text=said)] * pauses, reply)
+        agent, session = Agent(client, tools=[note], context_providers=providers), session_of("kai", thread)
+        requests = (await agent.run(said, session=session)).user_input_requests
+        self.kept[thread] = [said] if requests else list(exchange)
+        self.waiting += [(agent, session, request) for request in requests]
+
+    async def approve(self):
+        while self.waiting:
+            agent, session, request = self.waiting.pop()
+            await agent.run(Message("user", [request.to_function_approval_response(True)]), session=session)
+
+    async def delete(self):
+        if not self.kept:
+            return
+        thread = self.random.choice(sorted(self.kept))
+        said = self.kept.pop(thread)[0]
+        items = [each["id"] for each in await self.records() if each.get("text") == said and each["type"] != "summary"]
+        item = self.random.choice([None, *items])
+        assert await (self.bank.forget("kai", item) if item else self.bank.forget_thread("kai", thread)) is not False
+        self.deleted += [said, dict(ALIKE).get(said, said)]
+
+    async def records(self):
+        assert await self.bank.flush(20)
+        return [each async for each in self.bank.export("kai")]
+
+    async def check(self):
+        records = await self.records()
+        assert [text for text in self.deleted if text in str(records)] == []
+        facts = {exchange[0] for exchange in self.kept.values()} & dict(ALIKE).keys()
+        assert {each.text for each in await self.bank.memories("kai") if each.quote} == facts
+        for thread, exchange in self.kept.items():
+            for type in ("turn", "history", "trajectory")[: 1 + len(exchange)]:
+                held = str([each for each in records if (each["type"], each.get("thread_id")) == (type, thread)])
+                assert [text for text in exchange if text not in held] == [], type
+
+
+@pytest.mark.parametrize("seed", [5])
+async def test_everything_that_was_not_deleted_is_still_there(seed, open_bank):
+    extractor = ScriptedExtractor(*(Proposal(said, quote=said) for said, _ in ALIKE))
+    talker = Talker(seed, open_bank(extractor=extractor))
+
+    while talker.unsaid:
+        await talker.talk()
+        if len(talker.unsaid) < 8:
+            await talker.random.choice([talker.delete, talker.delete, talker.approve])()
+            await talker.check()
+    await talker.approve()
+    await talker.check()

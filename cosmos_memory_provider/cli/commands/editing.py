@@ -6,8 +6,10 @@ import time
 from collections.abc import Coroutine
 from typing import Any, TypeVar, get_args
 
-from ...bank import MemoryBank
+from ..._util.strings import shortened
+from ...bank import MemoryBank, engine_of
 from ...console import lookup
+from ...memory.provenance import Decision
 from ...models import Kind, Memory
 from ...policy import Policy
 from ..arguments import Commands, command
@@ -16,6 +18,7 @@ from ..output import Progress, complain, confirm, print_json, print_result, say
 
 T = TypeVar("T")
 
+_MOST_SHOWN = 20
 _HELD = "It would widen what an agent may do, so it is not recalled. `cosmos-memory restore` releases it."
 
 
@@ -89,8 +92,10 @@ async def erase(args: argparse.Namespace) -> None:
 
 
 async def _forget_item(bank: MemoryBank, args: argparse.Namespace) -> None:
-    memory = await lookup.find(bank, args.user, args.id)
-    what = f'"{memory.text}" and its earlier versions' if memory else args.id
+    decision = await _with_progress("Looking", engine_of(bank).forgetter.preview(args.user, args.id))
+    await _show(bank, args, decision)
+    named = [memory.text for memory in decision.memories if memory.id == args.id] if decision else []
+    what = f'"{named[0]}" and its earlier versions' if named else args.id
     confirm(f"Forget {what}? This cannot be undone.", yes=args.yes)
     if not await _with_progress("Forgetting", bank.forget(args.user, args.id)):
         raise ValueError(f"{args.user} has no item {args.id}. Take an id from `cosmos-memory list` or `search`.")
@@ -99,8 +104,27 @@ async def _forget_item(bank: MemoryBank, args: argparse.Namespace) -> None:
 async def _forget_thread(bank: MemoryBank, args: argparse.Namespace) -> None:
     if all(thread.id != args.thread for thread in await bank.threads(args.user)):
         complain(f"{args.user} has no recorded turns in a thread {args.thread}. Ids are exact: check the spelling.")
+    await _show(
+        bank, args, await _with_progress("Looking", engine_of(bank).forgetter.preview_thread(args.user, args.thread))
+    )
     confirm(f"Forget thread {args.thread} and the memories that rest on it alone? This cannot be undone.", yes=args.yes)
     await _with_progress("Forgetting", bank.forget_thread(args.user, args.thread))
+
+
+async def _show(bank: MemoryBank, args: argparse.Namespace, decision: Decision | None) -> None:
+    """List the other memories that go, and the mentions that stay."""
+    going = [memory for memory in decision.memories if memory.id != args.id] if decision else []
+    staying = await _with_progress("Looking", engine_of(bank).forgetter.mentions(args.user, decision))
+    for heading, items in (
+        ("These go with it:", going),
+        ("These share its words, and stay unless you forget them too:", staying),
+    ):
+        if items:
+            complain(heading)
+        for item in items[:_MOST_SHOWN]:
+            complain(f"  {item.id}  {shortened(' '.join(item.text.split()), 200)}")
+        if items[_MOST_SHOWN:]:
+            complain(f"  and {len(items) - _MOST_SHOWN} more")
 
 
 async def _existing(bank: MemoryBank, args: argparse.Namespace) -> Memory:

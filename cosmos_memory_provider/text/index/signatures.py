@@ -61,10 +61,10 @@ class TextSignature:
         kept = set(_values(unless))
         return cls(
             terms=_search_terms([*words, *source], f"{text}\n{quote}", set(content(read(unless)))),
-            statements=tuple(dict.fromkeys(_Statement.of(part).dump() for part in said if content(part)))[:_MOST_PARTS],
+            statements=tuple(dict.fromkeys(Statement.of(part).dump() for part in said if content(part)))[:_MOST_PARTS],
             values=tuple(dict.fromkeys(value for value in _values(text) if value not in kept)),
             names=tuple(dict.fromkeys(" ".join(run) for run in name_runs(words))),
-            successor=(_Statement.of(read(unless)).dump(),) if unless else (),
+            successor=(Statement.of(read(unless)).dump(),) if unless else (),
         )
 
     def spans(self, text: str, reach: Reach) -> list[Span]:
@@ -77,12 +77,12 @@ class TextSignature:
         """
         if set(self.terms).isdisjoint(terms(text)):
             return []
-        finder = _Finder(self)
+        finder = Finder(self)
         return [(start, end) for start, end in clauses(text) if finder.finds(text[start:end], reach)]
 
 
 @dataclass(frozen=True)
-class _Statement:
+class Statement:
     negative: bool
     about: str  # empty for the user
     keys: tuple[str, ...]
@@ -100,7 +100,7 @@ class _Statement:
         return " ".join([f"{'-' if self.negative else '+'}{self.about}", *self.keys])
 
 
-class _Clause:
+class Clause:
     def __init__(self, text: str) -> None:
         self.words = read(text)
         self.phrases = phrases(self.words)
@@ -144,13 +144,13 @@ class _Clause:
         return any(a.text in ("your", "'s", "their") and b.key in keys for a, b in pairwise(self.words))
 
 
-class _Finder:
+class Finder:
     """Tests clauses against one signature, which it parses only once."""
 
     def __init__(self, signature: TextSignature) -> None:
         self.values = signature.values
-        self.statements = [_Statement.load(statement) for statement in signature.statements]
-        self.successor = _Statement.load(signature.successor[0]) if signature.successor else None
+        self.statements = [Statement.load(statement) for statement in signature.statements]
+        self.successor = Statement.load(signature.successor[0]) if signature.successor else None
         self.known = {key for statement in self.statements for key in statement.keys}
         specific = set(self.statements[0].keys) - GENERIC if self.statements else set()
         newer = set(self.successor.keys) if self.successor else set()
@@ -160,24 +160,24 @@ class _Finder:
         self.names = [name.split() for name in signature.names]
 
     def finds(self, text: str, reach: Reach) -> bool:
-        clause = _Clause(text)
+        clause = Clause(text)
         if self._holds_value(text):
             return True
         if self._states_successor(clause):
-            return reach == "mention" and not self.reversed and self._echoes(clause)
-        if any(self._copies(clause, statement) for statement in self.statements):
+            return reach == "mention" and not self.reversed and self.echoes(clause)
+        if any(self.copies(clause, statement) for statement in self.statements):
             return True
         if reach == "reply" and clause.held(self.known - GENERIC - self.excused):
             return True
-        return reach != "copy" and self._echoes(clause)
+        return reach != "copy" and self.echoes(clause)
 
     def _holds_value(self, text: str) -> bool:
         if not self.values:
             return False
-        spelled, numbers = f" {_spelled(text)} ", set(_identifiers(plain(text)))
+        spelled, numbers = f" {in_words(text)} ", set(identifiers(plain(text)))
         return any(value in numbers or f" {value} " in spelled for value in self.values)
 
-    def _states_successor(self, clause: _Clause) -> bool:
+    def _states_successor(self, clause: Clause) -> bool:
         """Whether the clause states what replaced the memory, and not the memory itself."""
         if not self.successor or not self.statements:
             return False
@@ -187,11 +187,11 @@ class _Finder:
         new = set(self.successor.keys) - self.known - GENERIC
         return bool(new) and clause.held(new) == new
 
-    def _copies(self, clause: _Clause, statement: _Statement) -> bool:
+    def copies(self, clause: Clause, statement: Statement) -> bool:
         """Whether the clause says what `statement` says, about the same person."""
         wanted = set(statement.keys)
         held = clause.held(wanted)
-        if held == wanted and _Statement.of(clause.words) == statement:
+        if held == wanted and Statement.of(clause.words) == statement:
             return True
         if not held or clause.denies(held) != statement.negative or clause.rearranges(statement.keys):
             return False
@@ -214,7 +214,7 @@ class _Finder:
         most = len(part) > max(1, len(rest)) and bool(part & self.own)
         return most and statement is self.statements[0] and set(clause.keys) - _IMPLICIT <= self.known
 
-    def _echoes(self, clause: _Clause) -> bool:
+    def echoes(self, clause: Clause) -> bool:
         """Whether the clause mentions enough of the memory's names, numbers or rarer words to give it away."""
         held = clause.held(self.own)
         for statement in self.statements:
@@ -234,7 +234,7 @@ class _Finder:
         held -= {key for run in name_runs(clause.words) if not self.known.issuperset(run) for key in run} & longer
         if any(set(name) <= held and (len(name) > 1 or name[0] not in COMMON) for name in self.names):
             return True
-        marks = {key for key in self.own if _distinctive(key)}
+        marks = {key for key in self.own if distinctive(key)}
         certain = {key for key in marks if key[0].isdigit() or key in longer}
         return bool(held & certain) or len(held & marks) >= (1 if len(marks - certain) <= _FEW_MARKS else 2)
 
@@ -248,7 +248,7 @@ def _statements(text: str) -> Iterator[list[Word]]:
             yield words
 
 
-def _distinctive(key: str) -> bool:
+def distinctive(key: str) -> bool:
     if key[0].isdigit():
         return len(key) > 2 and not re.fullmatch(r"20[2-9]\d|100", key)
     return key not in COMMON and (len(key) > 2 or is_japanese(key))
@@ -256,13 +256,13 @@ def _distinctive(key: str) -> bool:
 
 def _values(text: str) -> Iterator[str]:
     text = plain(text)
-    yield from (_spelled(match[match.lastindex or 0]) for match in _VALUE.finditer(text))
-    yield from _identifiers(text)
-    if not content(read(text)) and len(whole := _spelled(text)) > 5:
+    yield from (in_words(match[match.lastindex or 0]) for match in _VALUE.finditer(text))
+    yield from identifiers(text)
+    if not content(read(text)) and len(whole := in_words(text)) > 5:
         yield whole  # with no word to go by, as in a sentence all in hiragana
 
 
-def _identifiers(text: str) -> Iterator[str]:
+def identifiers(text: str) -> Iterator[str]:
     """Yield each long number. A phone number is cut to its last nine digits, to match with any country code."""
     for match in _DIGITS.finditer(text):
         digits = re.sub(r"\D", "", match[0])
@@ -270,7 +270,7 @@ def _identifiers(text: str) -> Iterator[str]:
             yield digits[-9:] if 10 <= len(digits) <= 12 else digits
 
 
-def _spelled(text: str) -> str:
+def in_words(text: str) -> str:
     return " ".join(word.text for word in read(text) if word.text[0].isalnum())
 
 
