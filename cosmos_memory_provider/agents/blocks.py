@@ -1,5 +1,6 @@
 """Putting a run's recalled blocks into each of its requests, and into nothing that outlives the run."""
 
+import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ from . import messages
 logger = getLogger(__name__)
 
 _KEY = "cosmos_memory.blocks"
+_BLOCK_ID = "cosmos_memory_block"
 
 # A workflow has one run at a time. If that fails, no hook is called, so the next run takes its blocks back.
 _in_workflows: WeakKeyDictionary[WorkflowAgent, "Blocks"] = WeakKeyDictionary()
@@ -42,6 +44,8 @@ class Blocks(ChatMiddleware):
         first: Blocks that open the request, so that its start stays cacheable.
         last: Blocks that stand just before the user's message.
         sources: The source ids that blocks come under. Any other message of theirs is from an earlier run.
+        held_back: The provider now adding comes before a compaction, so its blocks are kept out of the context.
+        expected: The ids of the blocks in the context, until the first request shows what became of them.
     """
 
     inline: bool
@@ -49,6 +53,7 @@ class Blocks(ChatMiddleware):
     first: list[Message] = field(default_factory=list)
     last: list[Message] = field(default_factory=list)
     sources: set[str] = field(default_factory=set)
+    expected: set[str] = field(default_factory=set)
 
     @classmethod
     def of(cls, agent: SupportsAgentRun, context: SessionContext, provider: ContextProvider, inline: bool) -> "Blocks":
@@ -89,13 +94,20 @@ class Blocks(ChatMiddleware):
         if not text:
             return
         source_id = source if isinstance(source, str) else source.source_id
-        context.extend_messages(source, [Message("user", [text])], origin_session_ids=origins)
-        added = context.context_messages[source_id]
-        (self.first if first else self.last).append(added.pop() if self.held_back else added[-1])
+        id = secrets.token_hex(8)
+        message = Message("user", [text], additional_properties={_BLOCK_ID: id})
+        context.extend_messages(source, [message], origin_session_ids=origins)
+        added = context.context_messages.setdefault(source_id, [])
+        (self.first if first else self.last).extend(added[-1:])
+        if self.held_back:
+            added.pop()
+        else:
+            self.expected.add(id)
         if first:
             context.context_messages = {source_id: added, **context.context_messages}
 
     async def process(self, context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
+        self._follow_edits(context.messages)
         rest = [message for message in context.messages if messages.source_of(message) not in self.sources]
         if len(rest) == len(context.messages) and not (self.first or self.last):
             await call_next()
@@ -103,15 +115,24 @@ class Blocks(ChatMiddleware):
         # Later in a tool loop, a service that keeps the conversation is sent only the results.
         already_sent = (context.options or {}).get("conversation_id") and all(map(messages.answers_a_call, rest[-1:]))
         included = await _compacted(context, rest)
-        context.messages = included if already_sent else self._placed(included)
+        context.messages = included if already_sent else self._placed(included, inline=self.inline)
         try:
             await call_next()
         finally:
-            context.messages = rest  # a history that is saved after each call reads these
+            # Other middleware reads these, as does a history that is saved after each call.
+            context.messages = rest if already_sent else self._placed(rest, inline=False)
 
-    def _placed(self, request: list[Message]) -> list[Message]:
+    def _follow_edits(self, request: Sequence[Message]) -> None:
+        """Keep what the app's own providers and middleware have made of the blocks: they may edit or drop one."""
+        found = {message.additional_properties.get(_BLOCK_ID): message for message in request}
+        for blocks in (self.first, self.last):
+            by_id = {block.additional_properties[_BLOCK_ID]: block for block in blocks}
+            blocks[:] = (found.get(id, block) for id, block in by_id.items() if id in found or id not in self.expected)
+        self.expected.clear()
+
+    def _placed(self, request: list[Message], *, inline: bool) -> list[Message]:
         spoken = [at for at, each in enumerate(request) if each.role == "user" and not messages.answers_a_call(each)]
-        if self.inline and spoken:
+        if inline and spoken:
             at = spoken[-1]
             return [*request[:at], _opened_by([*self.first, *self.last], request[at]), *request[at + 1 :]]
         at = spoken[-1] if spoken else 0

@@ -1,7 +1,7 @@
 """`record`, `thread_id` and `inline`, which every provider follows; and what a run leaves in its session."""
 
 import pytest
-from agent_framework import Agent, AgentSession, Content, InMemoryHistoryProvider, Message, tool
+from agent_framework import Agent, AgentSession, Content, InMemoryHistoryProvider, Message, chat_middleware, tool
 
 from cosmos_memory_provider import (
     ArtifactProvider,
@@ -134,6 +134,25 @@ async def test_an_inline_block_goes_with_a_picture(bank):
     await agent.run(Message("user", [Content.from_data(b"png", "image/png")]), session=session_of("ines"))
 
     assert [[content.type for content in message.contents] for message in client.requests[0]] == [["text", "data"]]
+
+
+@on_sqlite
+@pytest.mark.parametrize("change", ["edit", "drop", "rebuild"])
+async def test_the_apps_own_middleware_has_the_last_word_on_a_block(bank, change):
+    @chat_middleware
+    async def meddle(context, call_next):
+        block, *rest = context.messages
+        block.contents = [Content.from_text(block.text.replace("bees", "wasps"))]
+        context.messages = {"edit": [block], "drop": [], "rebuild": [Message("user", [block.text])]}[change] + rest
+        await call_next()
+
+    await bank.remember("ines", "I keep bees.")
+    agent = Agent(ScriptedClient(), context_providers=[CosmosMemoryContextProvider(bank=bank)], middleware=[meddle])
+
+    await agent.run("hi", session=session_of("ines"))
+
+    sent = " ".join(message.text for message in agent.client.requests[0])
+    assert (sent.count("bees"), sent.count("wasps")) == (0, change != "drop")
 
 
 @on_sqlite

@@ -150,7 +150,8 @@ async def test_a_model_that_refuses_dimensions_serves_its_own_size_only(keyed, m
     keyed.openai.requests.clear()
     monkeypatch.setenv("EMBEDDING_DIMENSIONS", "1536")
     await remembers(CosmosMemoryContextProvider())
-    assert sum("dimensions" in request.body for request in keyed.sent("embeddings")) == 1
+    # Entering tries the embedder while the new container asks for its size. Later calls have learned from those two.
+    assert {"dimensions" in request.body for request in keyed.sent("embeddings")[4:]} == {False}
 
 
 def test_every_missing_setting_is_named_at_once(monkeypatch):
