@@ -227,6 +227,19 @@ async def test_a_corrected_trip_keeps_its_end(bank, clock):
     assert trip.expires_at < clock.now + timedelta(days=21)
 
 
+@on_sqlite
+async def test_a_turn_of_very_many_clauses_goes_with_its_echoes_and_nothing_else(open_bank, backend):
+    bank = open_bank(extractor=verbatim("I keep bees."))
+    await say(bank, "I keep bees.")
+    pasted = " ".join(f"Keep crate{1000 + n}." for n in range(520))
+    await say(bank, pasted, "Done. The last was 1519.", thread="t2")
+
+    await bank.forget("ines", await turn_id(bank, "Keep crate1000"))
+
+    assert (await texts(bank), await turns(bank)) == (["I keep bees."], ["I keep bees.", "OK.", "Done."])
+    assert "crate" not in backend.dump()
+
+
 def many(count):
     """A thread's memories, and another thread in which the assistant repeats the first and the last."""
     yield from (memory(f"m{n:05}", f"My locker {7000 + n} holds a kayak.", "t1") for n in range(count))
