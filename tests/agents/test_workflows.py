@@ -5,7 +5,7 @@ import json
 
 import httpx
 import pytest
-from agent_framework import Agent, InMemoryCheckpointStorage, Message
+from agent_framework import Agent, Content, InMemoryCheckpointStorage, Message
 from agent_framework.exceptions import AgentException
 from agent_framework.openai import OpenAIChatCompletionClient
 from agent_framework.orchestrations import (
@@ -267,3 +267,14 @@ async def test_through_devui(bank):
     assert await recorded(bank) == sorted(SAID)
     assert blocks(agent) == [1] * 4
     assert len(await bank.threads("ines")) == 1
+
+
+async def test_a_handoff_as_an_agent_says_where_memory_belongs(bank, caplog):
+    warn_once.cache_clear()
+    agent = handoff(member("desk", []), member("refunds", [])).build().as_agent(context_providers=[memory(bank)])
+    [question] = (c for m in (await agent.run("hi")).messages for c in m.contents if c.type == "function_call")
+    answer = Content("function_result", call_id=question.call_id, result=[Message("user", ["refund pls"])])
+
+    await agent.run(Message("tool", [answer]))
+
+    assert caplog.text.count("Give memory to each of its agents") == 1
