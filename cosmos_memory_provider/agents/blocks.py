@@ -19,6 +19,7 @@ from agent_framework import (
     SessionContext,
     SupportsAgentRun,
     WorkflowAgent,
+    __version__,
     apply_compaction,
 )
 
@@ -28,6 +29,8 @@ logger = getLogger(__name__)
 
 _KEY = "cosmos_memory.blocks"
 _BLOCK_ID = "cosmos_memory_block"
+# Earlier releases load and save a per-call history inside our middleware, and so would store an inline block.
+_HISTORY_IS_OUTSIDE = tuple(map(int, __version__.split(".")[:2])) >= (1, 26)
 
 # A workflow has one run at a time. If that fails, no hook is called, so the next run takes its blocks back.
 _in_workflows: WeakKeyDictionary[WorkflowAgent, "Blocks"] = WeakKeyDictionary()
@@ -58,18 +61,24 @@ class Blocks(ChatMiddleware):
     @classmethod
     def of(cls, agent: SupportsAgentRun, context: SessionContext, provider: ContextProvider, inline: bool) -> "Blocks":
         """The run's one instance, made ready for `provider` to add to."""
+        per_call = getattr(agent, "require_per_service_call_history_persistence", False)
+        has_layer = isinstance(getattr(agent, "client", None), ChatMiddlewareLayer)
+        runs_middleware = has_layer and (_HISTORY_IS_OUTSIDE or not per_call)
         if _KEY not in context.metadata:
             context.metadata[_KEY] = cls(inline)
-            context.extend_middleware(provider.source_id, context.metadata[_KEY])
+            if runs_middleware:
+                context.extend_middleware(provider.source_id, context.metadata[_KEY])
             if isinstance(agent, WorkflowAgent):
                 cls.take_back(agent)
                 _in_workflows[agent] = context.metadata[_KEY]
         blocks: Blocks = context.metadata[_KEY]
         blocks.inline |= inline
         blocks.sources |= {provider.source_id, f"{provider.source_id}.chosen"}
-        runs_middleware = isinstance(getattr(agent, "client", None), ChatMiddlewareLayer)
         if inline and not runs_middleware:
-            warn_once("inline=True needs an Agent whose client runs middleware. In a workflow, set it on each agent.")
+            warn_once(
+                "inline=True needs an Agent whose client runs middleware. In a workflow, set it on each agent."
+                " With per-call history persistence, it needs agent-framework-core 1.26."
+            )
         later = providers_after(agent, provider)
         compacts_later = any(isinstance(each, CompactionProvider) and each.before_strategy for each in later)
         blocks.held_back = compacts_later and runs_middleware
