@@ -1,0 +1,23 @@
+"""`mcp`: one user's memory for editors and desktop assistants."""
+
+import argparse
+
+from ...errors import ConfigurationError
+from ...policy import Policy
+from ..arguments import Commands, command
+from ..opening import open_bank
+
+
+def add_to(commands: Commands) -> None:
+    command(commands, "mcp", mcp, user=True, json=False)
+
+
+async def mcp(args: argparse.Namespace) -> None:
+    """Serve one user's memory to an MCP client over stdio, creating the store if there is none."""
+    try:
+        from ...mcp.server import MemoryServer
+    except ImportError as error:
+        raise ConfigurationError("This command needs the extra `mcp`: install cosmos-memory-provider[mcp].") from error
+    # A search may wait longer than an agent's run would, before it does without the embedder.
+    async with open_bank(args, create=True, policy=Policy(timeout=10)) as bank:
+        await MemoryServer(bank, args.user).run_stdio_async()

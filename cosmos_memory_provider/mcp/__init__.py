@@ -1,0 +1,1 @@
+"""One user's memory as a Model Context Protocol server. `server.py` needs the extra `mcp`."""

@@ -1,0 +1,83 @@
+"""Search, remember and forget as MCP tools. The user is fixed when the server is made, so no tool takes one."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, Literal
+
+from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
+from mcp.types import CallToolResult, InputRequiredResult, ToolAnnotations
+
+from .._util import checks, tasks
+from ..agents.tools import MemoryTools
+from ..bank import MemoryBank, engine_of
+from ..errors import MemoryProviderError
+from ..guards.apply import masked
+from ..guards.secrets import MASK
+from ..storage.head import DeletionFence
+
+CALL_SECONDS = 20.0  # clients commonly give up after 30 or 60
+_LATE = "It did not finish in time: the embedding model is still loading, or the store is slow. Try again in a minute."
+_HELD = "Quarantined, and not recalled: it would widen what an agent may do. Only a person can release it."
+
+
+class MemoryServer(MCPServer[None]):
+    """Serves one user of `bank`, which it does not close."""
+
+    def __init__(self, bank: MemoryBank, user_id: str) -> None:
+        super().__init__("cosmos-memory", lifespan=self._warming, log_level=None)
+        self._bank, self._engine, self._user_id = bank, engine_of(bank), checks.identifier("--user", user_id)
+        self._agent_tools = MemoryTools(self._engine, user_id, "", DeletionFence(), said=list)
+        for tool, hints in (
+            (self.memory_search, ToolAnnotations(read_only_hint=True, open_world_hint=False)),
+            (self.memory_remember, ToolAnnotations(destructive_hint=False, open_world_hint=False)),
+            (self.memory_forget, ToolAnnotations(destructive_hint=True, open_world_hint=False)),
+        ):
+            self.add_tool(tool, annotations=hints, structured_output=False)
+
+    async def memory_search(self, query: str) -> str:
+        """Search what is remembered about the user from earlier conversations. Each result starts with its id."""
+        return await self._agent_tools.search(checks.memory_text("query", query))
+
+    async def memory_remember(self, text: str, kind: Literal["fact", "procedural", "episodic"] = "fact") -> str:
+        """Keep one statement of the user's, in their words, when they ask. procedural: how they want you to answer."""
+        memory = await self._bank.remember(self._user_id, text, kind=kind)
+        until = f" until {memory.expires_at.date()}" if memory.expires_at else ""
+        outcomes = {"active": f"Kept{until}, with id {memory.id}.", "quarantined": _HELD}
+        outcome = outcomes.get(memory.status, "Not recalled: the user has since said otherwise.")
+        if masked(text, self._engine.policy).count(MASK) > text.count(MASK):
+            return f"{outcome} A secret in it was masked, and is not stored. Tell the user."
+        return outcome
+
+    async def memory_forget(self, item_id: str) -> str:
+        """Delete for good the item with an id from memory_search, when the user asks. Lists what still mentions it."""
+        if not await self._engine.forgetter.preview(self._user_id, checks.identifier("item_id", item_id.strip())):
+            raise ToolError("There is no such item. Find its id with memory_search.")
+        return await self._agent_tools.forget(item_id)
+
+    async def call_tool(
+        self, name: str, arguments: dict[str, Any], context: Context[None, Any] | None = None
+    ) -> CallToolResult | InputRequiredResult:
+        """Add a deadline, refuse the arguments that the SDK would ignore, and pass on errors that name their fix."""
+        taken = {tool.name: tool.input_schema["properties"] for tool in await self.list_tools()}
+        if name in taken and arguments.keys() - taken[name].keys():
+            raise ToolError(f"{name} takes only {' and '.join(taken[name])}, and always acts for the same user.")
+        try:
+            async with asyncio.timeout(CALL_SECONDS):
+                return await super().call_tool(name, arguments, context)
+        except TimeoutError:
+            raise ToolError(_LATE) from None
+        except UnexpectedToolError as error:
+            if isinstance(error.__cause__, MemoryProviderError | ValueError):
+                raise ToolError(str(error.__cause__)) from None
+            raise
+
+    @asynccontextmanager
+    async def _warming(self, _: MCPServer[None]) -> AsyncIterator[None]:
+        """Load the model without holding up the handshake. If that fails, a call meets the fault and reports it."""
+        warming = tasks.spawn(self._engine.warm())
+        try:
+            yield
+        finally:
+            await tasks.cancel([warming])
