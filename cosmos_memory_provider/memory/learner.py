@@ -233,8 +233,8 @@ def _learned(
 ) -> tuple[list[Record], list[Outcome]]:
     """Return the batch's parts and thread as they are to be stored, and its outcomes. Memories go into `reconciler`."""
     result = BatchResult(visibility, reconciler, parts, extracted.decisions)
-    # The new summary builds on the one that the extractor was shown, which may have been dropped since.
-    summary = extracted.summary if extracted.builds_on in ("", thread.text) else ""
+    # The new summary builds on the one that the extractor was shown, which may have been dropped or run out since.
+    summary = extracted.summary if extracted.builds_on in ("", visibility.text(thread)) else ""
     return [*result.parts(thread), result.thread(thread, summary)], result.outcomes
 
 

@@ -265,6 +265,19 @@ async def test_the_extractor_is_shown_what_each_statement_may_replace(open_bank)
     assert set(old) <= {memory.text for memory in extractor.batches[-1].known}
 
 
+async def test_a_summary_that_runs_out_while_the_extractor_works_is_not_built_on(open_bank, clock):
+    def summary(batch):
+        clock.advance(days=30 if batch.summary else 0)
+        return "The user is in Oslo."
+
+    said = "I'm in Oslo until Friday."
+    bank = open_bank(extractor=ScriptedExtractor(Proposal(said, quote=said), summary=summary))
+    await say(bank, said)
+    await say(bank, "Thanks.")
+
+    assert "oslo" not in await by_any_route(bank, "Oslo")
+
+
 async def test_learning_is_audited_and_a_refusal_is_logged_and_counted(open_bank, caplog):
     homes = [Proposal(f"Lives in {city}", quote=f"I live in {city}") for city in ("Graz", "Cork")]
     bank = open_bank(extractor=ScriptedExtractor(*homes, DOSE))
