@@ -1,5 +1,6 @@
 """An Azure embedding deployment, asked for vectors that fit the store."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
@@ -9,14 +10,19 @@ from ..errors import ConfigurationError, http_status
 
 
 class AzureEmbedder:
-    """Asks for `dimensions`, or else for the size of the existing container, or else for the model's own size."""
+    """Asks for `dimensions`, or else for the size of the existing container, or else for the model's own size.
+
+    `sign_in` fetches the client's token, so that it need not wait for the store's.
+    """
 
     def __init__(
         self,
         client: SupportsGetEmbeddings[str, list[float], Any],
         dimensions: int | None,
         container_size: Callable[[], Awaitable[int | None]],
+        sign_in: Callable[[], Awaitable[object]] | None = None,
     ) -> None:
+        self._sign_in = sign_in
         self._client, self._dimensions, self._container_size = client, dimensions, container_size
         self._resizes = True
         self.additional_properties: dict[str, Any] = {}
@@ -25,6 +31,9 @@ class AzureEmbedder:
         self, values: Sequence[str], *, options: Mapping[str, Any] | None = None
     ) -> GeneratedEmbeddings[list[float], Any]:
         options = dict(options or {})
+        if sign_in := self._sign_in:
+            self._sign_in = None
+            await asyncio.gather(sign_in(), self._container_size(), return_exceptions=True)  # a failure recurs below
         if self._resizes and (size := self._dimensions or await self._container_size()):
             try:
                 return await self._client.get_embeddings(values, options={"dimensions": size, **options})

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import urlsplit
@@ -77,7 +77,9 @@ class Settings:
     def chat_client(self) -> "OpenAIChatCompletionClient[Any]":
         from agent_framework.openai import OpenAIChatCompletionClient  # slow to import
 
-        client: OpenAIChatCompletionClient[Any] = self._model(OpenAIChatCompletionClient, "chat_model")
+        client: OpenAIChatCompletionClient[Any] = self._model(
+            OpenAIChatCompletionClient, "chat_model", self._token_provider()
+        )
         return client
 
     def embedder(self) -> AzureEmbedder:
@@ -86,8 +88,9 @@ class Settings:
         size = self.get("embedding_dimensions")
         if size and not (re.fullmatch("[0-9]{1,4}", size) and 0 < int(size) <= 4096):
             raise ConfigurationError(f"EMBEDDING_DIMENSIONS must be a whole number up to 4096, not {size!r}.")
-        client = self._model(OpenAIEmbeddingClient, "embedding_model")
-        return AzureEmbedder(client, int(size) if size else None, self.container_size)
+        token = self._token_provider()
+        client = self._model(OpenAIEmbeddingClient, "embedding_model", token)
+        return AzureEmbedder(client, int(size) if size else None, self.container_size, None if size else token)
 
     async def close(self) -> None:
         for model, connect in self._models:
@@ -111,9 +114,13 @@ class Settings:
         # The value is not repeated: it may be a connection string, key and all.
         raise ConfigurationError(f"{name.upper()} must be a URL such as {example}")
 
-    def _model(self, kind: Callable[..., Any], name: str) -> Any:
-        """Build the framework's client on an SDK client of ours, or it would read the app's own AZURE_OPENAI_*."""
+    def _token_provider(self) -> Callable[[], Awaitable[str]] | None:
         from azure.identity.aio import get_bearer_token_provider
+
+        return None if self.key("foundry_key") else get_bearer_token_provider(self.credential, _SCOPE)
+
+    def _model(self, kind: Callable[..., Any], name: str, token: Callable[[], Awaitable[str]] | None) -> Any:
+        """Build the framework's client on an SDK client of ours, or it would read the app's own AZURE_OPENAI_*."""
         from openai import AsyncAzureOpenAI
 
         _, deployment = self.require("foundry_endpoint", name)
@@ -130,7 +137,7 @@ class Settings:
             azure_deployment=deployment,
             api_version=wanted if fits else _API_VERSIONS[name],
             api_key=key,
-            azure_ad_token_provider=None if key else get_bearer_token_provider(self.credential, _SCOPE),
+            azure_ad_token_provider=token,
         )
         model = kind(model=deployment, async_client=connect())
         self._models.append((model, connect))
