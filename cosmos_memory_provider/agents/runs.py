@@ -89,6 +89,7 @@ class Runs(Generic[R]):
     async def start(
         self, agent: SupportsAgentRun | None, session: AgentSession, context: SessionContext, state: dict[str, Any]
     ) -> R:
+        began = DeletionFence()  # before the user is identified, which may take a while
         user_id = await self.user(session)
         if self._shared:
             chosen = await self._shared.settings(session, context)
@@ -99,7 +100,7 @@ class Runs(Generic[R]):
         resumes, on_service = messages.resumes_a_call(context.input_messages), context.service_session_id is not None
         # The providers of one bank and user share a fence, so that one read of the head serves them all.
         fence_key = f"cosmos_memory.fence:{id(self._engine.db)}:{user_id}"
-        fence = context.metadata.setdefault(fence_key, DeletionFence())
+        fence = context.metadata.setdefault(fence_key, began)
         resent = [message for message in context.input_messages if message.role == "assistant"]
         run = context.metadata[self._key] = self._kind(
             user_id=user_id,
