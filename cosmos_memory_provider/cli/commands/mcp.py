@@ -1,6 +1,7 @@
 """`mcp`: one user's memory for editors and desktop assistants."""
 
 import argparse
+import signal
 
 from ...errors import ConfigurationError
 from ...policy import Policy
@@ -20,4 +21,6 @@ async def mcp(args: argparse.Namespace) -> None:
         raise ConfigurationError("This command needs the extra `mcp`: install cosmos-memory-provider[mcp].") from error
     # A search may wait longer than an agent's run would, before it does without the embedder.
     async with open_bank(args, create=True, policy=Policy(timeout=10)) as bank:
-        await MemoryServer(bank, args.user).run_stdio_async()
+        server = MemoryServer(bank, args.user)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # the SDK cannot cancel its read of stdin, so Ctrl+C would hang
+        await server.run_stdio_async()
