@@ -9,10 +9,13 @@ from ..engine.wiring import Engine
 from ..models import Recall
 from ..recall.block import Present, hit_key
 from ..recall.focus import Focus
+from ..recall.intent import follows_up
+from ..recall.subject import Subject
 from . import messages
 from .runs import Run, Runs
 
 _MOST_SENT = 500
+_LOOKS_BACK = 12  # messages
 
 
 async def recall_for(
@@ -27,8 +30,15 @@ async def recall_for(
 ) -> Recall:
     """The block for this run, which is empty in an outage. With `whole_thread`, the model has all of its thread."""
     conversation = [message.text for message in context.get_messages(include_input=True)]
-    present = Present(run.thread_id, whole_thread, conversation, frozenset(run.sent))
+    present = Present(run.thread_id, whole_thread, conversation, frozenset(run.sent), run.timezone)
     query = messages.query(context.input_messages)
+    earlier = context.get_messages(include_input=True)[: -len(messages.new_input(context.input_messages)) or None]
+    subject = Subject()
+    if follows_up(query, [message.text for message in earlier[-2:]]):
+        subject = Subject.of(state.get("subject"))
+        if "subject" not in state:  # a host that sends the whole transcript may keep no state
+            said = (text for message in reversed(earlier[-_LOOKS_BACK:]) if (text := messages.user_text(message)))
+            query = f"{next((text for text in said if not follows_up(text)), '')}\n{query}"
     read = partial(
         engine.reader.recall,
         run.user_id,
@@ -37,7 +47,11 @@ async def recall_for(
         focus=focus,
         fence=run.fence,
         embed_seconds=engine.embed_seconds,
+        subject=subject,
     )
     recall = await runs.read(run, read) or Recall()
+    state.pop("subject", None)
+    if subject.lines:
+        state["subject"] = subject.lines
     run.sent = [*run.sent, *map(hit_key, recall.hits)][-_MOST_SENT:]
     return recall

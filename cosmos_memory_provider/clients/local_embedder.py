@@ -13,6 +13,7 @@ from .._util import checks
 from ..errors import ConfigurationError
 
 DEFAULT_MODEL = "all-MiniLM-L6-v2"
+MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _DEFAULT_BUILD = "Xenova/all-MiniLM-L6-v2"
 _AT_ONCE = 8
 # ONNX's threads spin between calls, so one core is left to the event loop and the store.

@@ -20,6 +20,7 @@ from ..stores.protocol import Partition, Put, Where, Write, in_batches
 from .record_types import RECORD_TYPES
 
 _AT_ONCE = 48
+_NEVER_LOADED = ("format", "user_id", "type", "sentence_vectors")
 _NEVER_EXPORTED = {Head.type, Upload.type, GuidelineRecord.type, Removal.type}
 
 
@@ -42,7 +43,7 @@ def exported(user_id: str | None, record: Record) -> dict[str, Any]:
     envelope = {"format": FORMAT, "user_id": user_id}
     if isinstance(record, UnknownRecord):
         return {**record.body, **envelope, "type": record.stored_type, "id": record.id}
-    return {**envelope, "type": record.type, **record.model_dump(mode="json")}
+    return {**envelope, "type": record.type, **record.model_dump(mode="json", exclude={"sentence_vectors"})}
 
 
 def parse(data: object) -> tuple[str, Record]:
@@ -54,7 +55,7 @@ def parse(data: object) -> tuple[str, Record]:
     checks.one_of("type", data.get("type"), sorted(RECORD_TYPES.keys() - _NEVER_EXPORTED))
     try:
         record: Record = RECORD_TYPES[data["type"]].model_validate(
-            {name: value for name, value in data.items() if name not in ("format", "user_id", "type")}
+            {name: value for name, value in data.items() if name not in _NEVER_LOADED}
         )
     except ValidationError as error:
         problem = error.errors()[0]

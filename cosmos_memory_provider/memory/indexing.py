@@ -3,9 +3,13 @@
 import asyncio
 from collections.abc import Container, Sequence
 
+import numpy as np
+
 from ..storage.database import Database
-from ..storage.records import MemoryRecord, Record, State
+from ..storage.records import MemoryRecord, Record, State, TurnPart
+from ..storage.sentence_vectors import packed, statements
 from ..stores.protocol import Amend, Put, Vector, Write
+from ..text.sentences import Span
 
 
 class Indexer:
@@ -24,14 +28,35 @@ class Indexer:
             each.id: each for each in records if each.id in stored and each.state == State.READY and _is_searched(each)
         }
         rest = [each for each in records if each.id not in kept]
-        texts = sorted({each.search_text for each in rest if _is_searched(each)} - self._vectors.keys())
+        wanted = {
+            text for each in rest if _is_searched(each) for text in (each.search_text, *_statements(each).values())
+        }
+        texts = sorted(wanted - self._vectors.keys())
         vectors = await self._db.vectors.embed(texts)
         self._vectors.update(zip(texts, vectors, strict=True) if vectors else dict.fromkeys(texts))
         return await asyncio.to_thread(lambda: [*(Amend(each.item()) for each in kept.values()), *map(self._put, rest)])
 
     def _put(self, record: Record) -> Write:
         vector = self._vectors[record.search_text] if _is_searched(record) else None
+        if isinstance(record, TurnPart):
+            said = {
+                span: each for span, text in _statements(record).items() if (each := self._vectors[text]) is not None
+            }
+            record = record.replace(sentence_vectors=tuple((*span, packed(each)) for span, each in said.items()))
+            if said and vector is not None and not record.author:
+                # Leaning towards its statements helps the store to find a turn by what it says in passing.
+                vector = _unit(vector + _unit(np.sum(list(said.values()), axis=0)))
         return Put(record.replace(state=_state(record, vector)).item(vector))
+
+
+def _statements(record: Record) -> dict[Span, str]:
+    if not isinstance(record, TurnPart) or record.role != "user":
+        return {}
+    return {span: record.text[slice(*span)] for span in statements(record.text)}
+
+
+def _unit(vector: Vector) -> Vector:
+    return vector / np.float32(max(float(np.linalg.norm(vector)), 1e-12))
 
 
 def _is_searched(record: Record) -> bool:

@@ -1,14 +1,15 @@
 """Packing the profile and the best candidates into a budget, with nothing said twice."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import date, datetime, timedelta, timezone, tzinfo
 
 from ..models import Hit, Recall
 from ..storage.profile import PROFILE_SHARE
 from ..storage.records import MemoryRecord, ThreadRecord, TurnPart
 from ..stores.protocol import digest
-from ..text.framing import CLOSING, OPENING, line, speaker
+from ..text.framing import CLOSING, OPENING, line, lines, speaker
 from ..text.index.terms import fold, terms
 from ..text.sentences import clauses, overlaps, sentences, without
 from .candidates import Candidate
@@ -26,12 +27,14 @@ class Present:
         thread_id: The thread that it is in.
         whole_thread: It has all of that thread; otherwise it has `texts`.
         sent: The `hit_key` of each hit that an earlier block, still in its context, showed it.
+        timezone: The user's. Without it, a turn stands under the day of its own clock.
     """
 
     thread_id: str | None = None
     whole_thread: bool = False
     texts: Sequence[str] = ()
     sent: Collection[str] = ()
+    timezone: tzinfo | None = None
 
 
 def hit_key(hit: Hit) -> str:
@@ -42,7 +45,8 @@ def pack(
     profile: Sequence[Candidate], ranked: Sequence[Candidate], budget: int, present: Present, most: int | None = None
 ) -> Recall:
     """Build a block of at most `budget` characters. `most` limits the lines that follow the profile."""
-    block = _Block(budget, present)
+    turns = [each.record for each in ranked if isinstance(each.record, TurnPart)]
+    block = _Block(budget, present, {turn.turn: turn.utc_offset for turn in turns})
     for candidate in profile:
         block.add_to_profile(candidate)
     verbatim = [
@@ -57,10 +61,10 @@ def pack(
 
 
 class _Block:
-    def __init__(self, budget: int, present: Present) -> None:
+    def __init__(self, budget: int, present: Present, offsets: Mapping[str, int]) -> None:
         self.room = budget - len(OPENING) - 1 - len(CLOSING)
         self._profile_room = int(PROFILE_SHARE * budget)
-        self._present = present
+        self._present, self._offsets = present, offsets
         self._profile: dict[str, str] = {}
         self._days: dict[date, list[tuple[str, str, str]]] = {}
         self._shown: list[Candidate] = []
@@ -73,7 +77,7 @@ class _Block:
         return sum(map(len, self._days.values()))
 
     def add_to_profile(self, candidate: Candidate) -> None:
-        text = f"{_line(candidate)} ({candidate.record.at.date()})"
+        text = f"{self._line(candidate)} ({self._day(candidate)})"
         cost = len(text) + 1 + (0 if self._profile else len(_PROFILE_HEADING) + 1)
         if cost <= min(self.room, self._profile_room):
             self._profile_room -= cost
@@ -82,8 +86,8 @@ class _Block:
                 self._profile[candidate.record.id] = text
 
     def add(self, candidate: Candidate) -> None:
-        record, text = candidate.record, _line(candidate)
-        day = record.at.date()
+        record, text = candidate.record, self._line(candidate)
+        day = self._day(candidate)
         cost = len(text) + 1 + (0 if day in self._days else len(_heading(day)) + 1)
         if not candidate.text or cost > self.room or self._repeats(candidate) or not self._is_new(candidate):
             return
@@ -102,6 +106,30 @@ class _Block:
             lines += [_heading(day), *(text for *_, text in ordered)] if items else []
         hits = tuple(candidate.hit() for candidate in self._shown)
         return Recall("\n".join([OPENING, *lines, CLOSING]), hits) if lines else Recall()
+
+    def _day(self, candidate: Candidate, at: datetime | None = None) -> date:
+        """The user's day at `at`, or else when `candidate` was said."""
+        record = candidate.record
+        turns = [record.turn] if isinstance(record, TurnPart) else getattr(record, "sources", ())
+        offset = next((self._offsets[turn] for turn in turns if turn in self._offsets), 0)
+        at = at or record.at
+        with suppress(OverflowError):  # at either end of the calendar
+            at = at.astimezone(self._present.timezone or timezone(timedelta(minutes=offset)))
+        return at.date()
+
+    def _line(self, candidate: Candidate) -> str:
+        record, note = candidate.record, ""
+        if isinstance(record, MemoryRecord):
+            if record.status == "superseded":
+                when = f" on {self._day(candidate, record.replaced_at)}" if record.replaced_at else ""
+                note = f" [no longer true: replaced{when}]"
+            elif record.corrected_at:
+                note = f" [the user corrected this on {self._day(candidate, record.corrected_at)}]"
+            return f"- {_attribution(record)}{line(candidate.text)}{note}"
+        if candidate.outdated_at:
+            note = f" [older than a change on {self._day(candidate, candidate.outdated_at)}]"
+        name = speaker(record.role, record.author) if isinstance(record, TurnPart) else "summary"
+        return f"{name}: {lines(candidate.text)}{note}"
 
     def _is_new(self, candidate: Candidate) -> bool:
         """Record that the model knows `candidate`. Returns False if an earlier block has already shown it."""
@@ -147,7 +175,7 @@ class _Block:
         """Remove the line of each memory that `excerpt` states word for word."""
         for id, memory in self._memories.items():
             if _holds(excerpt, memory):
-                items = self._days.get(memory.record.at.date(), [])
+                items = self._days.get(self._day(memory), [])
                 lines = [text for _, own, text in items if own == id]
                 lines += [self._profile.pop(id)] if id in self._profile else []
                 items[:] = [item for item in items if item[1] != id]
@@ -178,13 +206,6 @@ def _trimmed(summary: Candidate, verbatim: Iterable[str]) -> Candidate:
     others = "\n".join(verbatim)
     shared = [span for span in sentences(summary.text) if summary.text[slice(*span)].rstrip(".。") in others]
     return replace(summary, text=without(summary.text, shared))
-
-
-def _line(candidate: Candidate) -> str:
-    record, text = candidate.record, line(candidate.text)
-    if isinstance(record, TurnPart):
-        return f"{speaker(record.role, record.author)}: {text}"
-    return f"- {_attribution(record)}{text}" if isinstance(record, MemoryRecord) else f"summary: {text}"
 
 
 def _attribution(memory: MemoryRecord) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 
 from .._util.strings import shortened
 from ..guards.apply import masked
@@ -34,14 +34,14 @@ class Query:
     understood: bool
 
     @classmethod
-    def of(cls, text: str, transactions: Transactions) -> "Query":
+    def of(cls, text: str, transactions: Transactions, timezone: tzinfo | None = None) -> "Query":
         # Cut twice: masking must see past the final cut, or half a secret would be left at its edge.
         # Both ends are kept, as a question stands before or after what was pasted.
         text = shortened(masked(shortened(text, 8 * MAX_QUERY, "\n"), transactions.policy), MAX_QUERY, "\n").strip()
         terms = {encode(term): HIRAGANA_WEIGHT if has_hiragana(term) else 1.0 for term in _chosen(text)}
         names = set(index_terms(" ".join(_NAME.findall(text))))
         common = [term for term, weight in terms.items() if weight < 1 or term in names]
-        named = named_period(text, transactions.db.now())
+        named = named_period(text, transactions.db.now().astimezone(timezone or UTC))
         told = named and named[0].year > 1900 and named[1].year < 9000  # 0001-01-01 is a placeholder, not a day
         period = (named[0] - timedelta(days=1), named[1] + timedelta(days=7)) if named and told else None
         return cls(text, terms, common, period, transactions.db.vectors.knows(text))

@@ -32,6 +32,8 @@ DATE, SPEAKER = 0.6, 0.25
 
 # Bonuses for kinds of line that tend to be more useful. Each is a share of the line's score.
 WHEN, PERSONAL, SPECIFIC, TASTE, NOT_THE_ASSISTANT = 0.3, 0.1, 0.1, 0.2, 0.1
+# What a single statement gains beside its meaning, which counts 1 for the nearest.
+STATEMENT_KEYWORDS, STATEMENT_TASTE, STATEMENT_PERSONAL = 0.5, 0.35, 0.15
 
 _PERSONAL = re.compile(r"\b(?:I|[Mm]y|me|[Ww]e|[Oo]ur)\b|[私僕俺]")
 _SPECIFIC = re.compile(r'[A-Z](?<=[a-z] .)[a-z]|[\d"“「]')
@@ -69,7 +71,7 @@ def rank(pool: Pool, query: Query, mode: SearchMode = "hybrid", *, limit: int) -
     named = {author for author, terms in names.items() if terms}
     wanted = {term: weight for term, weight in query.terms.items() if not any(term in each for each in names.values())}
     shares = _match(pool, wanted or query.terms)
-    _score_alone(candidates, query)
+    _score_alone(candidates, query, shares)
     _add_surroundings(candidates, shares)
     _add_facets(candidates, query, named)
     _weigh_kinds(_best_first(candidates)[: 2 * limit], query, named)
@@ -94,18 +96,40 @@ def _match(pool: Pool, wanted: Mapping[str, float]) -> dict[str, float]:
     return shares
 
 
-def _score_alone(candidates: Sequence[Candidate], query: Query) -> None:
+def _score_alone(candidates: Sequence[Candidate], query: Query, shares: Mapping[str, float]) -> None:
     nearest = sorted((each.similarity for each in candidates if each.similarity is not None), reverse=True) or [0.0]
     ordinary = nearest[:ORDINARY_RANK][-1]
     lead = max(nearest[0] - ordinary, LEAST_LEAD * (1 - ordinary), 1e-6)
-    meaning = (MEANING if query.understood else MEANING_IN_UNKNOWN_LANGUAGE) / lead
+    weight = 1.0 if query.understood else MEANING_IN_UNKNOWN_LANGUAGE / MEANING
+
+    def meaning(cosine: float) -> float:
+        return weight * max(cosine - ordinary, 0.0) / lead
+
     for each in candidates:
+        each.statements = {
+            sentence: _as_statement(meaning(cosine), sentence, index_terms(sentence), shares)
+            for sentence, cosine in each.cosines.items()
+        }
         if each.similarity is not None:
-            each.score = meaning * max(each.similarity - ordinary, 0.0)
+            each.meaning = meaning(max([each.similarity, *each.cosines.values()]))
+            each.score = MEANING * each.meaning
             each.why.append(f"meaning {each.similarity:.2f}")
         if each.match:
             each.score += KEYWORDS * each.match
             each.why.append(f"keywords {each.match:.2f}")
+
+
+def best_statement(candidate: Candidate) -> float:
+    """Score what the user states in `candidate`, whatever was said around it."""
+    if candidate.statements:
+        return max(candidate.statements.values())
+    return _as_statement(candidate.meaning + STATEMENT_KEYWORDS * candidate.match, candidate.text, candidate.terms, {})
+
+
+def _as_statement(meaning: float, text: str, terms: Sequence[str], shares: Mapping[str, float]) -> float:
+    score = meaning + STATEMENT_KEYWORDS * sum(shares[term] for term in shares.keys() & terms)
+    bonus = STATEMENT_TASTE * (not _TASTES.isdisjoint(terms)) + STATEMENT_PERSONAL * bool(_PERSONAL.search(text))
+    return score and score + bonus
 
 
 def _add_surroundings(candidates: Sequence[Candidate], shares: Mapping[str, float]) -> None:

@@ -1,19 +1,25 @@
 """Recall and search, each leaving an audit event."""
 
+import asyncio
+
 from .._util import telemetry
 from ..models import Hit, Recall, SearchMode
 from ..storage.audit import AuditLog
 from ..storage.head import DeletionFence
 from ..storage.transactions import Transactions
+from . import intent
 from .block import Present
-from .candidates import Candidate, fetch
+from .candidates import Candidate, Pool, fetch
 from .focus import EVERYTHING, Focus
+from .past import OldValues, replaced_memories
 from .query import Query
 from .ranking import rank
-from .relevance import worth_showing
+from .relevance import interleaved, latest_thread, with_unlearned, worth_showing
+from .subject import Subject
 
 _SHORT_LINE = 100  # characters: how many candidates a block needs follows from its budget
-_MOST_LINES = 200
+_FEWEST_LINES, _MOST_LINES = 10, 200
+_KEPT_SHARE = 0.75  # of a follow-up's block, for the lines that it keeps
 
 
 class Reader:
@@ -21,6 +27,7 @@ class Reader:
 
     def __init__(self, transactions: Transactions, audit: AuditLog) -> None:
         self._transactions, self._audit = transactions, audit
+        self._old_values = OldValues(transactions.db)
 
     async def recall(
         self,
@@ -32,35 +39,45 @@ class Reader:
         focus: Focus = EVERYTHING,
         fence: DeletionFence | None = None,
         embed_seconds: float | None = None,
+        subject: Subject | None = None,
     ) -> Recall:
-        fence = fence or DeletionFence()
+        """Build a block. It keeps the lines of `subject`, which then becomes this block's."""
+        fence, subject = fence or DeletionFence(), subject or Subject()
         with telemetry.span("search_memory") as span:
-            query = Query.of(text, self._transactions)
-            skip_thread = present.thread_id if present.whole_thread else None
+            query = Query.of(text, self._transactions, present.timezone)
             partition = self._transactions.db.user(user_id)
             budget = budget or self._transactions.policy.budget
-            lines = min(max(budget // _SHORT_LINE, 10), _MOST_LINES)
+            limit = _FEWEST_LINES if subject.lines else min(max(budget // _SHORT_LINE, _FEWEST_LINES), _MOST_LINES)
             pool = await fetch(
-                self._transactions, partition, query, limit=lines, skip_thread=skip_thread, embed_seconds=embed_seconds
+                self._transactions,
+                partition,
+                query,
+                limit=limit,
+                skip_thread=present.thread_id if present.whole_thread else None,
+                embed_seconds=embed_seconds,
+                ids=subject.ids,
+                latest=intent.asks_for_latest(query.text),
             )
-            visibility = pool.visibility
-            fence.saw(visibility.head)
-            ranked = rank(pool, query, limit=lines)
-            scores = {each.record.id: each.score for each in ranked}
-            profile = [
-                Candidate(
-                    memory, visible, score=scores.get(memory.id, 0.0), why=["pinned" if memory.pinned else "profile"]
-                )
-                for memory in visibility.head.profile
-                if (visible := visibility.text(memory))
-            ]
-            recall = focus.pack(profile, worth_showing(ranked, pool, query, budget), budget, present)
+            fence.saw(pool.visibility.head)
+            if intent.asks_about_the_past(query.text):
+                pool.candidates.extend(await replaced_memories(self._transactions.db, partition, pool, query))
+            profile, lines = await asyncio.to_thread(_chosen, pool, query, present, subject, limit, budget)
+            lines = await self._old_values.mark(partition, lines, [*profile, *pool.candidates])
+            recall = await asyncio.to_thread(focus.pack, profile, lines, budget, present)
+            subject.becomes(lines)
             span.set_attribute("gen_ai.memory.record.count", len(recall.hits))
         self._audit.add(user_id, "recall", (hit.id for hit in recall.hits), fence)
         return recall
 
     async def search(
-        self, user_id: str, text: str, mode: SearchMode, limit: int, *, embed_seconds: float | None = None
+        self,
+        user_id: str,
+        text: str,
+        mode: SearchMode,
+        limit: int,
+        *,
+        past: bool = False,
+        embed_seconds: float | None = None,
     ) -> list[Hit]:
         fence = DeletionFence()
         with telemetry.span("search_memory") as span:
@@ -70,7 +87,28 @@ class Reader:
                 self._transactions, partition, query, mode=mode, limit=limit, embed_seconds=embed_seconds
             )
             fence.saw(pool.visibility.head)
+            if past:
+                pool.candidates.extend(await replaced_memories(self._transactions.db, partition, pool, query))
             hits = [candidate.hit() for candidate in rank(pool, query, mode, limit=limit)[:limit]] if query.text else []
             span.set_attribute("gen_ai.memory.record.count", len(hits))
         self._audit.add(user_id, "search", (hit.id for hit in hits), fence)
         return hits
+
+
+def _chosen(
+    pool: Pool, query: Query, present: Present, subject: Subject, limit: int, budget: int
+) -> tuple[list[Candidate], list[Candidate]]:
+    """The profile, and the lines that may follow it, best first."""
+    ranked = rank(pool, query, limit=limit)
+    scores = {each.record.id: each.score for each in ranked}
+    profile = [
+        Candidate(memory, visible, score=scores.get(memory.id, 0.0), why=["pinned" if memory.pinned else "profile"])
+        for memory in pool.visibility.head.profile
+        if (visible := pool.visibility.text(memory))
+    ]
+    if intent.asks_for_latest(query.text):
+        kept, says_more = latest_thread(pool, query, present.thread_id), not intent.asks_only_for_latest(query.text)
+    else:
+        kept, says_more = list(subject.within(pool)), bool(intent.subject_terms(query.text))
+    own = worth_showing(ranked, pool, query, budget) if says_more or not kept else []
+    return profile, with_unlearned(list(interleaved(kept, own, _KEPT_SHARE)), pool, budget)

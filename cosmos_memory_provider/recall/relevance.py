@@ -1,10 +1,13 @@
-"""How much of a ranking is worth showing: little, when nothing in memory is about the query."""
+"""Which lines are worth showing, and how many: few, when nothing in memory is about the query."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 
-from ..storage.records import State, TurnPart
+from ..storage.records import MemoryRecord, State, ThreadRecord, TurnPart
+from . import excerpts, intent
 from .candidates import Candidate, Pool
 from .query import Query
+from .ranking import best_statement
 
 # As `_topicality` rises from the first to the second, a block grows from a few lines to its whole budget.
 OFF_TOPIC, ON_TOPIC = 0.33, 0.45
@@ -12,19 +15,101 @@ A_FEW_LINES, SHORT_LINE = 4, 125
 UNLEARNED_LINES = 4
 _KEYWORDS_BESIDE_MEANING = 0.3
 _EACH_SHARED_WORD = 0.1
+RELATED = 0.5  # the `meaning` that a question or a reply needs, if it has none of the query's words
+# The share of a block that the user's own statements get first, and that share if the assistant is asked about.
+STATEMENTS, STATEMENTS_BESIDE_REPLIES = 0.65, 0.2
+BEST_REPLY, OTHER_REPLY = 400, 150  # characters of the assistant's turns; three times as many if it is asked about
+LAST_TURNS = 8
 
 
 def worth_showing(ranked: Sequence[Candidate], pool: Pool, query: Query, budget: int) -> list[Candidate]:
     """What a block may spend its budget on, in order."""
     share = max(_topicality(ranked, query) - OFF_TOPIC, 0) / (ON_TOPIC - OFF_TOPIC)
     dated = query.period and any("date" in each.why for each in ranked)
-    shown = list(ranked if dated or share >= 1 else _within(ranked, A_FEW_LINES * SHORT_LINE + share * budget))
-    # What the user has just said has no vector yet, and may overturn the profile.
+    about_replies = intent.asks_about_the_assistant(query.text)
+    useful = _useful(ranked, pool)
+    stated = [each for each in useful if _is_the_users(each) and not pool.is_between_people(each)]
+    scored = sorted(((best_statement(each), each) for each in stated), key=lambda pair: pair[0], reverse=True)
+    lines = interleaved(
+        (excerpts.of_user(each, query) for score, each in scored if score),
+        _excerpts(useful, pool, query, 3 if about_replies else 1),
+        STATEMENTS_BESIDE_REPLIES if about_replies or dated else STATEMENTS,
+    )
+    return list(_within(lines, 3 * budget if dated or share >= 1 else A_FEW_LINES * SHORT_LINE + share * budget))
+
+
+def with_unlearned(shown: Sequence[Candidate], pool: Pool, budget: int) -> list[Candidate]:
+    """Add what the user has just said. It has no vector yet, and may overturn the profile."""
     unlearned = sorted(filter(_is_unlearned, pool.candidates), key=lambda each: each.record.at, reverse=True)
     newest = list(_within(unlearned[:UNLEARNED_LINES], budget / 4))
     for each in newest:
         each.why.append("not yet learned")
     return list({each.record.id: each for each in (*shown[:A_FEW_LINES], *newest, *shown)}.values())
+
+
+def interleaved(first: Iterable[Candidate], second: Iterable[Candidate], share: float) -> Iterator[Candidate]:
+    """Merge two rankings without repeats, so that `first` has `share` of the characters for as long as it lasts."""
+    rankings, spent, seen = [iter(first), iter(second)], [0.0, 0.0], set()
+    while min(spent) < math.inf:
+        side = spent.index(min(spent))
+        if (each := next(rankings[side], None)) is None:
+            spent[side] = math.inf
+        elif each.record.id not in seen:
+            seen.add(each.record.id)
+            spent[side] += len(each.text) / (1 - share if side else share)
+            yield each
+
+
+def latest_thread(pool: Pool, query: Query, current: str | None) -> list[Candidate]:
+    """The summary and the last turns of the latest thread but the `current` one."""
+    told = [
+        ((record.at, record.seq if isinstance(record, TurnPart) else "~"), record.thread_id, each)
+        for each in pool.candidates
+        if not isinstance(record := each.record, MemoryRecord) and record.thread_id != current
+    ]
+    told.sort(key=lambda item: (item[0][0], isinstance(item[2].record, TurnPart), item[0][1]), reverse=True)
+    last = [each for _, thread, each in told if thread == told[0][1] and not excerpts.tells_nothing(each)]
+    last.sort(key=lambda each: not isinstance(each.record, ThreadRecord))
+    for each in last:
+        each.why.append("latest thread")
+    return [
+        each if _is_the_users(each) else excerpts.of_assistant(each, query, BEST_REPLY) for each in last[:LAST_TURNS]
+    ]
+
+
+def _useful(ranked: Sequence[Candidate], pool: Pool) -> list[Candidate]:
+    """Leave out the turns that tell nothing, and questions and replies that have nothing to do with the query."""
+    related = [each for each in ranked if each.match or each.meaning >= RELATED or "date" in each.why]
+    ids = {each.record.id for each in related}
+    turns = {each.record.turn for each in related if isinstance(each.record, TurnPart)}
+
+    def is_useful(each: Candidate) -> bool:
+        if not isinstance(turn := each.record, TurnPart) or pool.is_between_people(each):
+            return True
+        if excerpts.tells_nothing(each) and not (each.match and turn.role == "user"):
+            return False
+        if turn.id in ids:
+            return True
+        return turn.reply_to in turns if turn.role == "assistant" else not excerpts.only_asks(each)
+
+    return list(filter(is_useful, ranked))
+
+
+def _excerpts(ranked: Sequence[Candidate], pool: Pool, query: Query, scale: int) -> Iterator[Candidate]:
+    room = BEST_REPLY
+    for each in ranked:
+        if isinstance(each.record, TurnPart) and each.record.role == "assistant" and not pool.is_between_people(each):
+            yield excerpts.of_assistant(each, query, scale * room)
+            room = OTHER_REPLY
+        else:
+            yield excerpts.of_user(each, query)
+
+
+def _is_the_users(candidate: Candidate) -> bool:
+    """Whether it is a memory, or a turn in which the user states something."""
+    if isinstance(record := candidate.record, TurnPart):
+        return record.role == "user" and (bool(candidate.statements) or not excerpts.only_asks(candidate))
+    return isinstance(record, MemoryRecord)
 
 
 def _topicality(ranked: Sequence[Candidate], query: Query) -> float:
@@ -42,7 +127,7 @@ def _topicality(ranked: Sequence[Candidate], query: Query) -> float:
     return max(strengths, default=0.0)
 
 
-def _within(candidates: Sequence[Candidate], room: float) -> Iterator[Candidate]:
+def _within(candidates: Iterable[Candidate], room: float) -> Iterator[Candidate]:
     """The first of `candidates`, however long, and as many more as fit."""
     for place, each in enumerate(candidates):
         room -= max(len(each.text), SHORT_LINE)
@@ -53,4 +138,5 @@ def _within(candidates: Sequence[Candidate], room: float) -> Iterator[Candidate]
 
 def _is_unlearned(candidate: Candidate) -> bool:
     record = candidate.record
-    return isinstance(record, TurnPart) and record.state == State.PENDING and record.role == "user"
+    is_pending = isinstance(record, TurnPart) and record.state == State.PENDING and record.role == "user"
+    return is_pending and not excerpts.tells_nothing(candidate)

@@ -10,7 +10,7 @@ from agent_framework import SupportsGetEmbeddings
 
 from .._util import tasks, telemetry
 from ..clients.embedding import get_embeddings
-from ..clients.local_embedder import DEFAULT_MODEL, LocalEmbedder
+from ..clients.local_embedder import DEFAULT_MODEL, MULTILINGUAL_MODEL, LocalEmbedder
 from ..errors import ConfigurationError, MemoryProviderError, StoreError, describe, http_status
 from ..stores.protocol import Vector
 
@@ -29,11 +29,14 @@ class Vectors:
         self.is_local = isinstance(embedder, LocalEmbedder)
         self._overdue: asyncio.Task[Any] | None = None
         self._down = False
+        self._warned_of_language = False
 
     def knows(self, text: str) -> bool:
         """False if the embedder is known not to understand the script that `text` is in."""
         english_only = str(getattr(self._embedder, "model", "")).endswith(DEFAULT_MODEL)
-        return not english_only or 2 * sum(c > "\u024f" for c in text if c.isalpha()) <= sum(map(str.isalpha, text))
+        if not english_only or text.isascii():
+            return True
+        return 2 * sum(c > "\u024f" for c in text if c.isalpha()) <= sum(map(str.isalpha, text))
 
     async def dimensions(self) -> int:
         try:
@@ -51,6 +54,13 @@ class Vectors:
         A text that the embedder rejects gets a random vector, which is near to nothing. So keywords still find it,
         and it is not sent again.
         """
+        if not self._warned_of_language and not all(map(self.knows, texts)):
+            self._warned_of_language = True
+            logger.warning(
+                "The embedder knows only English, so text in other languages is found by its keywords alone."
+                " For a new store, use LocalEmbedder(%r) or another multilingual embedder.",
+                MULTILINGUAL_MODEL,
+            )
         return await self._unless_down(self._each(texts)) if texts else []
 
     async def _unless_down(self, embedding: Awaitable[list[Vector]]) -> list[Vector] | None:

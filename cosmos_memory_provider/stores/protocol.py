@@ -135,11 +135,12 @@ class Probe:
     """What to search for, among the items that `where` admits, by whichever of vector and terms are given.
 
     Attributes:
-        period: Also look among the items whose `at` is in this range.
+        period: Also look among the items whose `at` is in this range: the nearest, or with no vector the latest.
         skip_tag: Leave out the items with this tag.
         limit: The caller wants this many; a store returns as many more as it can afford.
         common: Those of `terms` that may be on many items. A store that cannot count terms searches for these
             separately, so that they do not push out the matches of rarer ones.
+        minor: Items with this `priority` may be left to the terms to find, so that they do not crowd the nearest.
     """
 
     where: Where
@@ -149,6 +150,7 @@ class Probe:
     skip_tag: str | None = None
     limit: int = 10
     common: Sequence[str] = ()
+    minor: str | None = None
 
 
 @dataclass(slots=True)

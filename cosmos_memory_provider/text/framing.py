@@ -21,6 +21,20 @@ _BRACKETS = str.maketrans("⟦⟧〚〛", "[][]")
 # A name may not look like a role, a heading or a memory's bullet.
 _POSES = re.compile(r"(?<![a-z])(?:system|developer|assistant|user|tool|summary|profile)(?![a-z])|^[-\[]|^\d{4}-")
 
+_CODE = re.compile(r"```|^(?:\t| {2,})(?![-*•]\s|\d+[.)]\s)\S", re.MULTILINE)
+
+
+def is_code(text: str) -> bool:
+    return "\n" in text and bool(_CODE.search(text))
+
+
+def lines(text: str) -> str:
+    """Like `line`, but code keeps its line breaks and indentation. Each further line starts with "| "."""
+    if not is_code(text):
+        return line(text)
+    rows = text.expandtabs(4).splitlines()
+    return "\n| ".join(" " * (len(row) - len(row.lstrip(" "))) + line(row) for row in rows)
+
 
 def line(text: str) -> str:
     """Put `text` on one line, and replace our markers' brackets and any chat template's control tokens."""

@@ -10,6 +10,8 @@ from ...text.index.terms import index_terms
 from ...text.sentences import Span
 from .base import Moment, State, TimedText, thread_key
 
+LATER_PART = "later"  # the priority of all but the first part of a reply
+
 
 class Mark(BaseModel, extra="allow", frozen=True):
     """A span of a part that states a `memory`, or that the screen held back. It is hidden from `until` on.
@@ -39,6 +41,7 @@ class TurnPart(TimedText):
         reply_to: For an assistant's turn, the `turn` that it answers.
         rules: Until it is learned, where the recording app's policy differs from the default.
         failure: Why it was set aside.
+        sentence_vectors: For a user's part, the start, end and packed vector of each statement in it.
     """
 
     type = "turn"
@@ -54,6 +57,7 @@ class TurnPart(TimedText):
     marks: tuple[Mark, ...] = ()
     rules: dict[str, Any] = Field(default_factory=dict)
     failure: str = ""
+    sentence_vectors: tuple[tuple[int, int, str], ...] = ()
 
     @property
     def search_text(self) -> str:
@@ -68,12 +72,13 @@ class TurnPart(TimedText):
     def with_text(self, text: str, marks: tuple[Mark, ...]) -> Self:
         """This part after a deletion has cut it. Whatever was computed from the old text is dropped."""
         state = State.RESTING if not text else State.UNEMBEDDED if self.state == State.READY else self.state
-        return self.replace(text=text, marks=marks, state=state)
+        return self.replace(text=text, marks=marks, state=state, sentence_vectors=())
 
     def _indexed(self) -> dict[str, Any]:
         marked = sorted({id_term(mark.memory) for mark in self.marks if mark.memory})
         terms = " ".join([*index_terms(self.search_text), *marked])
-        return {"tag": thread_key(self.thread_id), "seq": self.seq, "at": self.at.timestamp(), "terms": terms}
+        fields = {"tag": thread_key(self.thread_id), "seq": self.seq, "at": self.at.timestamp(), "terms": terms}
+        return fields | {"priority": LATER_PART if self.part and self.role == "assistant" else ""}
 
 
 def id_term(memory_id: str) -> str:

@@ -42,12 +42,11 @@ class _Search:
 
     def run(self) -> Candidates:
         probe, rows = self._probe, self._matrix.rows
-        rankings = [self._take(self._matrix.items, self._cosines)]
+        rankings = [self._take(*self._nearest())]
         if probe.terms:
             rankings.append(self._take(*self._matches()))
         if probe.period:
-            dated = self._numbers("items WHERE partition = ? AND at BETWEEN ? AND ?", self._partition, *probe.period)
-            rankings.append(self._take(dated, self._cosines_of(dated)))
+            rankings.append(self._take(*self._dated(probe.period)))
         leaders = {number for ranking in rankings for number in ranking[: 4 + probe.limit // 3]}
         beside = {
             neighbour
@@ -58,6 +57,21 @@ class _Search:
         self._load(list(beside))
         similarity = {item.id: float(self._cosines[rows[n]]) for n, item in self._found.items() if n in rows}
         return Candidates(list(self._found.values()), similarity, self._frequencies)
+
+    def _nearest(self) -> tuple[Numbers, Vector]:
+        if not self._probe.minor or len(self._cosines) <= self._size:
+            return self._matrix.items, self._cosines
+        source = "items INDEXED BY items_by_priority WHERE partition = ? AND priority = ? AND priority != ''"
+        major = ~np.isin(self._matrix.items, self._numbers(source, self._partition, self._probe.minor))
+        return self._matrix.items[major], self._cosines[major]
+
+    def _dated(self, period: tuple[float, float]) -> tuple[Numbers, Vector]:
+        source = "items WHERE partition = ? AND at BETWEEN ? AND ?"
+        if self._probe.vector is not None:
+            dated = self._numbers(source, self._partition, *period)
+            return dated, self._cosines_of(dated)
+        dated = self._numbers(f"(SELECT number FROM {source} ORDER BY at, seq)", self._partition, *period)
+        return dated, np.arange(len(dated), dtype=np.float32)
 
     def _matches(self) -> tuple[Numbers, Vector]:
         """Score the items that hold any of the terms. FTS5's own ranking would weigh a term by all users' items."""

@@ -1,0 +1,61 @@
+"""What a message asks of recall, as far as its words show. These rules only rank: a wrong guess loses nothing."""
+
+import re
+from collections.abc import Sequence
+
+from .._util import word_lists
+from ..text.index.terms import STOP_WORDS, fold, terms
+
+_LISTS = word_lists.load("recall/intent.toml")
+_FILLER = frozenset(terms(_LISTS["filler"]))
+_PATTERNS = {name: re.compile(pattern) for name, pattern in _LISTS["patterns"].items()}
+_FIRST_PERSON = re.compile(r"\b(?:i|my|our)\b")
+_NAME = re.compile(r"(?<=\w )[A-Z]\w+")
+# How much of a subject one character names, in scripts that have no spaces or short words. Pronouns name none.
+_CHARACTERS = {
+    re.compile("(?![你我他她它们那这哪个呢吗吧的了会是好么怎什一多再说些])[\u30a1-\u30fa\u3400-\u9fff]"): 0.6,
+    re.compile("[\uac00-\ud7af]"): 0.25,
+    re.compile("[\u0e00-\u0e7f]"): 0.12,
+}
+_SPACED_WORD = re.compile(r"[^\W\d\u0e00-\u0e7f\u3000-\ud7af]+")
+_A_SUBJECT = 2.5
+_LONGEST_FOLLOW_UP = 200
+
+
+def subject_terms(text: str) -> set[str]:
+    """The terms of `text` that are more than politeness or a request to go on."""
+    return set(terms(text)) - _FILLER
+
+
+def follows_up(text: str, last_exchange: Sequence[str] = ()) -> bool:
+    """Whether `text` names too little that is new to have a subject of its own."""
+    folded = fold(text)
+    if len(text) > _LONGEST_FOLLOW_UP or _PATTERNS["new_subject"].search(folded) or asks_for_latest(text):
+        return False
+    known = set(terms("\n".join(each[:4000] for each in last_exchange)))
+    new, words = subject_terms(text) - known, _SPACED_WORD.findall(folded)
+    if text.isascii() and 3 * sum(word in STOP_WORDS for word in words) >= len(words):
+        return len(new) <= (3 if _PATTERNS["points_back"].search(folded) else 0 if _FIRST_PERSON.search(folded) else 1)
+    # With no list of its language's small words, the longer a word is, the more it names.
+    named = sum(min(max(len(word) - 3, 0) / 5, 1.2) for word in words if new.intersection(terms(word)))
+    named += 1.5 * sum(bool(new.intersection(terms(name))) for name in _NAME.findall(text))
+    named += sum(weight * len(script.findall(folded)) for script, weight in _CHARACTERS.items())
+    return named < _A_SUBJECT
+
+
+def asks_about_the_assistant(text: str) -> bool:
+    return bool(_PATTERNS["about_the_assistant"].search(fold(text)))
+
+
+def asks_about_the_past(text: str) -> bool:
+    folded = fold(text[-300:])
+    return bool(_PATTERNS["asks"].search(folded) and _PATTERNS["past"].search(folded))
+
+
+def asks_for_latest(text: str) -> bool:
+    return bool(_PATTERNS["leave_off"].search(fold(text)))
+
+
+def asks_only_for_latest(text: str) -> bool:
+    """True for "Where did we leave off?", and False if it goes on "… with the kitchen?"."""
+    return not subject_terms(_PATTERNS["leave_off"].sub(" ", fold(text))) - set(terms("time remind"))

@@ -1,0 +1,100 @@
+"""Replaced memories: showing them when the past is asked about, and marking older lines that mention them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from .._util.lru import Lru
+from ..storage.database import Database
+from ..storage.records import MemoryRecord, State
+from ..storage.visibility import Visibility
+from ..stores.protocol import Partition, Probe, Where
+from ..text.dates.reading import without_dates
+from ..text.index.terms import index_terms
+from .candidates import Candidate, Pool
+from .query import Query
+
+_MOST_VERSIONS = 5
+_MOST_READ = 50
+_VALUE = re.compile(r"(?<=\s)[A-Z]\w+|\d[\w.,]*")
+
+
+async def replaced_memories(db: Database, partition: Partition, pool: Pool, query: Query) -> list[Candidate]:
+    """Find what was once true, by keyword and through what replaced it. Having no vector, it takes that one's."""
+    memories = {each.id: each for each in pool.visibility.head.profile}
+    memories |= {each.record.id: each.record for each in pool.candidates if isinstance(each.record, MemoryRecord)}
+    similarity = {each.record.id: each.similarity for each in pool.candidates}
+    if query.terms:
+        probe = Probe(Where([MemoryRecord.type], [State.HIDDEN]), terms=list(query.terms))
+        memories |= {
+            item.id: MemoryRecord.of(item) for item in (await (await db.store()).search(partition, probe)).items
+        }
+    asked = set(memories)
+    for _ in range(_MOST_VERSIONS):
+        linked = (id for memory in memories.values() for id in (*memory.replaces, memory.replaced_by) if id)
+        ids = [id for id in dict.fromkeys(linked) if id not in asked][:_MOST_READ]
+        asked.update(ids)
+        memories |= {memory.id: memory for memory in await db.read(MemoryRecord, partition, ids)}
+    found = []
+    for memory in sorted(memories.values(), key=lambda memory: memory.order, reverse=True):
+        successor = memories.get(memory.replaced_by or "")
+        if successor:
+            similarity[memory.id] = similarity.get(successor.id)
+        if text := _once_true(memory, successor, pool.visibility):
+            record = memory.replace(replaced_at=memory.replaced_at or (successor and successor.at))
+            found.append(Candidate(record, text, index_terms(text), similarity.get(memory.id)))
+    return found
+
+
+def _once_true(memory: MemoryRecord, successor: MemoryRecord | None, visibility: Visibility) -> str:
+    was_wrong = (not successor or successor.explicit) if memory.was_wrong is None else memory.was_wrong
+    return visibility.text(memory.replace(status="active")) if memory.status == "superseded" and not was_wrong else ""
+
+
+class OldValues:
+    """Knows the terms that each change made outdated, such as "Porto" after a move to Braga.
+
+    They are read once for each change, so that most recalls need no further round trip.
+    """
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._terms: Lru[tuple[str, str, str], frozenset[str]] = Lru(20_000)
+
+    async def mark(
+        self, partition: Partition, lines: Sequence[Candidate], memories: Sequence[Candidate]
+    ) -> list[Candidate]:
+        """Set `outdated_at` on each of `lines` that mentions what one of `memories` later replaced."""
+        told = [each for each in lines if not isinstance(each.record, MemoryRecord)]
+        changes = {
+            (partition.key, memory.id, id): memory
+            for each in memories
+            if isinstance(memory := each.record, MemoryRecord) and any(line.record.at <= memory.at for line in told)
+            for id in memory.replaces
+        }
+        values = {key: self._terms[key] for key in changes if key in self._terms}
+        if missing := [key for key in changes if key not in values][:_MOST_READ]:
+            read = {old.id: old.text for old in await self._db.read(MemoryRecord, partition, [k[2] for k in missing])}
+            for key in missing:
+                values[key] = self._terms[key] = _old_value(read.get(key[2], ""), changes[key].text)
+
+        def outdated_at(line: Candidate) -> datetime | None:
+            terms = set(index_terms(line.text)) if values and not isinstance(line.record, MemoryRecord) else set()
+            later = (changes[key] for key, value in values.items() if value and value <= terms)
+            return max((memory.at for memory in later if _precedes(line, memory)), default=None)
+
+        return [replace(line, outdated_at=at) if (at := outdated_at(line)) else line for line in lines]
+
+
+def _old_value(old: str, new: str) -> frozenset[str]:
+    """The names and numbers that only `old` has, or else all of the terms that only it has."""
+    only = frozenset(index_terms(without_dates(old))) - set(index_terms(new))
+    return only.intersection(index_terms(" ".join(_VALUE.findall(old)))) or only
+
+
+def _precedes(line: Candidate, memory: MemoryRecord) -> bool:
+    record = line.record
+    if getattr(record, "turn", None) in memory.sources or getattr(record, "reply_to", None) in memory.sources:
+        return False
+    return (record.at, getattr(record, "tick", "~")) < (memory.at, memory.tick)
