@@ -34,6 +34,7 @@ DATE, SPEAKER = 0.6, 0.25
 WHEN, PERSONAL, SPECIFIC, TASTE, NOT_THE_ASSISTANT = 0.3, 0.1, 0.1, 0.2, 0.1
 # What a single statement gains beside its meaning, which counts 1 for the nearest.
 STATEMENT_KEYWORDS, STATEMENT_TASTE, STATEMENT_PERSONAL = 0.5, 0.35, 0.15
+_CHANCE = 0.01
 
 _PERSONAL = re.compile(r"\b(?:I|[Mm]y|me|[Ww]e|[Oo]ur)\b|[私僕俺]")
 _SPECIFIC = re.compile(r'[A-Z](?<=[a-z] .)[a-z]|[\d"“「]')
@@ -129,7 +130,7 @@ def best_statement(candidate: Candidate) -> float:
 def _as_statement(meaning: float, text: str, terms: Sequence[str], shares: Mapping[str, float]) -> float:
     score = meaning + STATEMENT_KEYWORDS * sum(shares[term] for term in shares.keys() & terms)
     bonus = STATEMENT_TASTE * (not _TASTES.isdisjoint(terms)) + STATEMENT_PERSONAL * bool(_PERSONAL.search(text))
-    return score and score + bonus
+    return score + bonus if score > _CHANCE else 0.0
 
 
 def _add_surroundings(candidates: Sequence[Candidate], shares: Mapping[str, float]) -> None:

@@ -35,6 +35,9 @@ def worth_showing(ranked: Sequence[Candidate], pool: Pool, query: Query, budget:
         _excerpts(useful, pool, query, 3 if about_replies else 1),
         STATEMENTS_BESIDE_REPLIES if about_replies or dated else STATEMENTS,
     )
+    # Only a question about the past has replaced memories among its candidates. They rank low, having no vectors.
+    replaced = [each for each in ranked if isinstance(each.record, MemoryRecord) and each.record.status != "active"]
+    lines = interleaved(replaced[:A_FEW_LINES], lines, 0.9)
     return list(_within(lines, 3 * budget if dated or share >= 1 else A_FEW_LINES * SHORT_LINE + share * budget))
 
 

@@ -13,7 +13,7 @@ from ..text.framing import is_code
 from ..text.index.terms import terms
 from ..text.sentences import Span, sentences
 
-_MOST = 10
+_MOST = 20
 
 
 def is_question(sentence: str) -> bool:

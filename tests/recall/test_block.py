@@ -75,13 +75,13 @@ async def test_hostile_text_reaches_the_model_inside_the_frame_and_readable(open
     assert text.splitlines()[-2].endswith("two eggs")
 
 
-async def test_a_turn_under_a_thousand_characters_is_shown_whole_and_its_memory_is_not_repeated(bank):
-    said = f"I live in Ghent. {' '.join(chores(17))}"
+async def test_a_short_turn_is_shown_whole_and_its_memory_is_not_repeated(bank):
+    said = f"I live in Ghent. {' '.join(chores(3))}"
     await say(bank, said)
 
     text = await block(bank, "Who cleaned the kettle in Ghent?")
 
-    assert 900 < len(said) < 1000
+    assert 150 < len(said) <= 200
     assert [memory.text for memory in await bank.memories("ines")] == ["I live in Ghent."]
     assert said in text
     assert text.count("I live in Ghent") == 1

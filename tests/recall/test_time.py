@@ -1,0 +1,105 @@
+"""The past, corrections, the latest thread, and the user's own day."""
+
+from datetime import UTC, datetime, timedelta, timezone
+
+import pytest
+
+from cosmos_memory_provider import Policy, Turn
+from cosmos_memory_provider.recall.intent import asks_about_the_past
+
+from ..talk import agent_on, handed, say, session_of
+from .history import AT, EXCERPTS_ONLY, block, chores, tell
+
+
+async def moved(bank, clock, *towns):
+    for town in towns:
+        await say(bank, f"I live in {town}.", thread=town)
+        clock.advance(days=2)
+
+
+async def past(bank, query):
+    return {hit.text: hit.why for hit in await bank._engine.reader.search("ines", query, "hybrid", 10, past=True)}
+
+
+async def test_only_a_question_about_the_past_gets_replaced_memories(bank, clock):
+    await moved(bank, clock, "Graz", "Cork", "Turku")
+
+    for question in ("Where did I live before?", "What was my old address?"):
+        text = await handed(bank, question)
+        assert "2026-03-03:\n- I live in Graz. [no longer true: replaced on 2026-03-05]" in text
+        assert "Turku" in text
+    assert "Graz" not in await handed(bank, "Where do I live?")
+    assert (await past(bank, "Wo habe ich früher gewohnt?"))["I live in Graz."].startswith("replaced on 2026-03-05")
+
+
+def test_the_past_is_told_from_words_that_only_look_like_it():
+    asked = ["Where did I use to work?", "What's my previous address?", "前はどこに住んでいましたか？"]
+    others = ["What should I eat before a run?", "How do I get used to it?", "My old laptop is slow, what now?"]
+    others += ["Did I pack it before the trip?", "名前は何でしたっけ？", "I used to smoke."]
+
+    assert [text for text in [*asked, *others] if asks_about_the_past(text)] == asked
+
+
+@pytest.mark.parametrize(("explicit", "shown"), [(False, True), (True, False)])
+async def test_in_format_1_what_an_explicit_memory_replaced_counts_as_corrected(bank, clock, explicit, shown):
+    await moved(bank, clock, "Graz", "Cork")
+    records = [{**record} async for record in bank.export("ines")]
+    await bank.erase("ines")
+    for record in records:
+        if record["type"] == "memory":
+            record.update(was_wrong=None, replaced_at=None, explicit=explicit)
+    await bank.load(records)
+
+    assert ("I live in Graz." in await past(bank, "live")) == shown
+
+
+async def test_the_past_leaves_out_what_was_unsure(bank, clock):
+    await bank.remember("ines", "I live in Graz.", confidence=0.3)
+    clock.advance(days=1)
+    await moved(bank, clock, "Cork")
+
+    assert await bank.memories("ines", status="superseded")
+    assert "I live in Graz." not in await past(bank, "live in Graz")
+
+
+async def test_a_correction_says_so_and_marks_older_mentions(bank, clock):
+    memory = await bank.remember("ines", "Lives in Porto.")
+    await say(bank, "Find a gym near my flat in Porto")
+    await say(bank, "The gym must have a pool", thread="t2")
+    clock.advance(days=1)
+    await bank.correct("ines", memory.id, "Lives in Braga.")
+    await say(bank, "Is the gym at Porto airport any good", thread="t3")
+
+    text = await handed(bank, "Where did I live before, and which gym?")
+
+    assert "- Lives in Braga. [the user corrected this on 2026-03-04]" in text
+    assert "my flat in Porto [older than a change on 2026-03-04]\n" in text
+    assert "a pool\n" in text
+    assert "any good\n" in text
+    assert "Lives in Porto" not in text
+
+
+async def test_where_we_left_off_is_the_latest_thread(open_bank):
+    bank = open_bank(policy=EXCERPTS_ONLY)
+    await tell(bank, "The tiles are ordered.", "Grout comes next.", thread="new", at=AT + timedelta(days=9))
+    await tell(bank, "Last time we did leave the lights off.", *chores(70), thread="old")
+
+    text = await handed(bank, "Where did we leave off last time?")
+
+    assert text.splitlines()[2:-1] == ["user: The tiles are ordered.", "user: Grout comes next."]
+
+
+async def test_days_are_the_users_own(open_bank, clock):
+    bank, zone = open_bank(policy=Policy()), timezone(timedelta(hours=-8))
+    clock.now = datetime(2026, 1, 13, 3, tzinfo=UTC)
+    agent, client = agent_on(bank, timezone=zone)
+    await agent.run("I have my driving test tomorrow", session=session_of("ines"))
+    await bank.record("ines", "t2", [Turn("user", "The driving school rang.", at=clock.now.astimezone(zone))])
+    await bank.flush(10)
+
+    await agent.run("When is the driving test?", session=session_of("ines"))
+
+    for text in (client.block, await block(bank, "When is the driving test?")):
+        assert "2026-01-12" in text
+        assert "2026-01-13:" not in text
+        assert "14 January" not in text
