@@ -5,7 +5,7 @@ The weights are round figures from a fit to chat logs, and none is delicate. See
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from ..stores.protocol import rarity
 from ..text.dates.reading import asks_when
 from ..text.index.terms import index_terms
 from .candidates import Candidate, Pool
+from .intent import asks_about_the_assistant
 from .query import Query
 
 K1, B = 1.2, 0.75
@@ -32,6 +33,7 @@ DATE, SPEAKER = 0.6, 0.25
 
 # Bonuses for kinds of line that tend to be more useful. Each is a share of the line's score.
 WHEN, PERSONAL, SPECIFIC, TASTE, NOT_THE_ASSISTANT = 0.3, 0.1, 0.1, 0.2, 0.1
+REPLY = 0.7  # what is left of the assistant's score, unless it is asked about
 # What a single statement gains beside its meaning, which counts 1 for the nearest.
 STATEMENT_KEYWORDS, STATEMENT_TASTE, STATEMENT_PERSONAL = 0.5, 0.35, 0.15
 _CHANCE = 0.01
@@ -98,26 +100,31 @@ def _match(pool: Pool, wanted: Mapping[str, float]) -> dict[str, float]:
 
 
 def _score_alone(candidates: Sequence[Candidate], query: Query, shares: Mapping[str, float]) -> None:
-    nearest = sorted((each.similarity for each in candidates if each.similarity is not None), reverse=True) or [0.0]
-    ordinary = nearest[:ORDINARY_RANK][-1]
-    lead = max(nearest[0] - ordinary, LEAST_LEAD * (1 - ordinary), 1e-6)
-    weight = 1.0 if query.understood else MEANING_IN_UNKNOWN_LANGUAGE / MEANING
-
-    def meaning(cosine: float) -> float:
-        return weight * max(cosine - ordinary, 0.0) / lead
-
+    of_turn = _scale([each.similarity for each in candidates if each.similarity is not None], query)
+    # Some embedders put all single sentences farther away than whole turns.
+    cosines = [cosine for each in candidates for cosine in each.cosines.values()]
+    of_sentence = _scale(cosines, query) if len(cosines) >= ORDINARY_RANK else of_turn
     for each in candidates:
         each.statements = {
-            sentence: _as_statement(meaning(cosine), sentence, index_terms(sentence), shares)
+            sentence: _as_statement(of_sentence(cosine), sentence, index_terms(sentence), shares)
             for sentence, cosine in each.cosines.items()
         }
         if each.similarity is not None:
-            each.meaning = meaning(max([each.similarity, *each.cosines.values()]))
+            each.meaning = max([of_turn(each.similarity), *map(of_sentence, each.cosines.values())])
             each.score = MEANING * each.meaning
             each.why.append(f"meaning {each.similarity:.2f}")
         if each.match:
             each.score += KEYWORDS * each.match
             each.why.append(f"keywords {each.match:.2f}")
+
+
+def _scale(cosines: Sequence[float], query: Query) -> Callable[[float], float]:
+    """Return a function that gives 0 for an ordinary one of `cosines`, and 1 for the nearest if it stands out."""
+    nearest = sorted(cosines, reverse=True) or [0.0]
+    ordinary = nearest[:ORDINARY_RANK][-1]
+    lead = max(nearest[0] - ordinary, LEAST_LEAD * (1 - ordinary), 1e-6)
+    weight = 1.0 if query.understood else MEANING_IN_UNKNOWN_LANGUAGE / MEANING
+    return lambda cosine: weight * max(cosine - ordinary, 0.0) / lead
 
 
 def best_statement(candidate: Candidate) -> float:
@@ -181,7 +188,7 @@ def _add_facets(candidates: Sequence[Candidate], query: Query, named: Collection
 
 
 def _weigh_kinds(contenders: Sequence[Candidate], query: Query, named: Collection[str]) -> None:
-    when = asks_when(query.text)
+    when, about_replies = asks_when(query.text), asks_about_the_assistant(query.text)
     for each in contenders:
         turn = each.record if isinstance(each.record, TurnPart) else None
         weight = 1 + SPECIFIC * bool(_SPECIFIC.search(each.text)) + TASTE * (not _TASTES.isdisjoint(each.terms))
@@ -190,6 +197,8 @@ def _weigh_kinds(contenders: Sequence[Candidate], query: Query, named: Collectio
         if when and not _TIMES.isdisjoint(each.terms):
             weight += WHEN
             each.why.append("says when")
+        if turn and turn.role == "assistant" and turn.author not in named and not about_replies:
+            weight *= REPLY
         each.score *= weight
 
 

@@ -15,6 +15,8 @@ A_FEW_LINES, SHORT_LINE = 4, 125
 UNLEARNED_LINES = 4
 _KEYWORDS_BESIDE_MEANING = 0.3
 _EACH_SHARED_WORD = 0.1
+# If even the farthest item is this near, the embedder's cosines are all high, and chance alone gives a larger lead.
+_CROWDED, _CROWDING = 0.4, 0.4
 RELATED = 0.5  # the `meaning` that a question or a reply needs, if it has none of the query's words
 # The share of a block that the user's own statements get first, and that share if the assistant is asked about.
 STATEMENTS, STATEMENTS_BESIDE_REPLIES = 0.65, 0.2
@@ -121,6 +123,7 @@ def _topicality(ranked: Sequence[Candidate], query: Query) -> float:
     # Unrelated texts have a cosine near 0 under one model and 0.75 under another. The farthest item shows which.
     farthest = max(min(cosines, default=0.0), 0.0)
     lead = (max(cosines, default=0.0) - farthest) / max(1 - farthest, 1e-6)
+    lead -= _CROWDING * max(farthest - _CROWDED, 0.0)
     strengths = [
         lead + _KEYWORDS_BESIDE_MEANING * each.match
         if cosines and each.similarity is not None

@@ -4,7 +4,7 @@ import pytest
 
 from cosmos_memory_provider import Turn
 
-from .history import EXCERPTS_ONLY, ScaledEmbedder, block, chores, tell
+from .history import AT, EXCERPTS_ONLY, ScaledEmbedder, block, chores, found, tell
 
 LESSONS = [f"Violin lesson {n} went well." for n in range(101, 113)]
 
@@ -49,3 +49,13 @@ async def test_what_was_just_said_is_shown_before_it_is_learned(open_bank):
     await bank.record("ines", "t2", [Turn("user", "I have moved to Turku.")])
 
     assert "Turku" in await block(bank, "Plan a weekend near home.")
+
+
+async def test_the_users_words_outrank_the_assistants_unless_it_is_asked_about(open_bank):
+    bank = open_bank(policy=EXCERPTS_ONLY, embedder=ScaledEmbedder())
+    await tell(bank, *chores(5), thread="t0")
+    await tell(bank, "A walnut desk suits the study.")
+    await tell(bank, Turn("assistant", "A walnut desk suits.", at=AT), thread="t2")
+
+    assert "study" in (await found(bank, "walnut desk"))[0]
+    assert "study" in (await found(bank, "walnut desk suits , you said"))[1]
