@@ -18,7 +18,9 @@ from .request import SCOPE_KEY, PageRequest, Refusal, Site
 _USER_ROUTES = [*recalling.ROUTES, *memories.ROUTES, *data_pages.ROUTES]
 
 
-def for_users(bank: MemoryBank, user_id: Callable[[Request], str | Awaitable[str | None] | None]) -> ASGIApp:
+def for_users(
+    bank: MemoryBank, user_id: Callable[[Request], str | Awaitable[str | None] | None], home: str | None
+) -> ASGIApp:
     # A bare router leaves `request.app`, and the handling of `user_id`'s exceptions, to the app that mounts it.
     router = _router(*_ASSETS, *_USER_ROUTES)
 
@@ -29,7 +31,8 @@ def for_users(bank: MemoryBank, user_id: Callable[[Request], str | Awaitable[str
             if found is None or found == "":
                 await PlainTextResponse("Sign in to see your memory.", 401)(scope, receive, send)
                 return
-            scope[SCOPE_KEY] = Site(bank, scope.get("root_path", ""), checks.identifier("user_id's result", found))
+            checks.identifier("user_id's result", found)
+            scope[SCOPE_KEY] = Site(bank, scope.get("root_path", ""), found, home=home)
         await router(scope, receive, send)
 
     return SecurityHeaders(app)

@@ -36,6 +36,7 @@ class Site:
     root: str
     user_id: str | None
     namespace: str = ""
+    home: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +70,7 @@ class PageRequest:
 
     def __init__(self, request: Request) -> None:
         site: Site = request.scope[SCOPE_KEY]
-        self._raw, self.bank, self.namespace = request, site.bank, site.namespace
+        self._raw, self.bank, self.namespace, self.home = request, site.bank, site.namespace, site.home
         self.is_operator = site.user_id is None
         self.user = site.user_id or unquote(request.path_params.get("user", "").replace("~", "%"))
         self.guard = FormGuard(request, self.user)

@@ -82,6 +82,15 @@ async def test_every_link_stays_under_the_mount(bank, prefix, start):
     assert seen > {start + page for page in USER_PAGES}
 
 
+async def test_every_page_links_back_to_the_app(bank):
+    visitor = Visitor(memory_pages(bank, user_id=lambda _: "ines", home="/chat?a=1&b=2"))
+    for path in (*USER_PAGES, "nowhere"):
+        assert links(await visitor.get(f"/{path}"), 'class="home"') == ["/chat?a=1&b=2"], path
+    assert "Back to the app" not in (await Visitor(product_of(bank), user="ines").get("/me/")).text
+    with pytest.raises(ValueError, match="home must start with /"):
+        memory_pages(bank, user_id=lambda _: "ines", home="example.com")
+
+
 async def test_in_fastapi_with_an_async_sign_in(bank):
     async def signed_in(request):
         if "user" not in request.cookies:
