@@ -193,13 +193,12 @@ def _weigh_kinds(contenders: Sequence[Candidate], query: Query, named: Collectio
         turn = each.record if isinstance(each.record, TurnPart) else None
         weight = 1 + SPECIFIC * bool(_SPECIFIC.search(each.text)) + TASTE * (not _TASTES.isdisjoint(each.terms))
         weight += PERSONAL * (not turn or bool(_PERSONAL.search(each.text)))
-        weight += NOT_THE_ASSISTANT * (not turn or turn.role == "user" or turn.author in named)
+        is_reply = turn and turn.role == "assistant" and turn.author not in named and not about_replies
+        weight += NOT_THE_ASSISTANT * (not is_reply)
         if when and not _TIMES.isdisjoint(each.terms):
             weight += WHEN
             each.why.append("says when")
-        if turn and turn.role == "assistant" and turn.author not in named and not about_replies:
-            weight *= REPLY
-        each.score *= weight
+        each.score *= weight * (REPLY if is_reply else 1)
 
 
 def _author(candidate: Candidate) -> str | None:

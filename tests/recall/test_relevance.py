@@ -54,8 +54,10 @@ async def test_what_was_just_said_is_shown_before_it_is_learned(open_bank):
 async def test_the_users_words_outrank_the_assistants_unless_it_is_asked_about(open_bank):
     bank = open_bank(policy=EXCERPTS_ONLY, embedder=ScaledEmbedder())
     await tell(bank, *chores(5), thread="t0")
-    await tell(bank, "A walnut desk suits the study.")
-    await tell(bank, Turn("assistant", "A walnut desk suits.", at=AT), thread="t2")
+    await tell(bank, "A walnut desk with brass handles and deep oak drawers suits the study.")
+    await tell(
+        bank, Turn("assistant", "A walnut desk with brass handles and deep oak drawers suits.", at=AT), thread="t2"
+    )
 
     assert "study" in (await found(bank, "walnut desk"))[0]
-    assert "study" in (await found(bank, "walnut desk suits , you said"))[1]
+    assert "study" in (await found(bank, "You said walnut desk"))[1]
