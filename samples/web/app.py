@@ -1,39 +1,39 @@
 """A web chat for many users. One agent serves them all, and each can look into their own memory at /memory/."""
 
+import asyncio
 import logging
 import os
+import re
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from pathlib import Path
 
 import sign_in
 from agent_framework import Agent
-from agent_framework.exceptions import AgentFrameworkException
 from agent_framework.openai import OpenAIChatCompletionClient
 from azure.identity.aio import DefaultAzureCredential
+from rendering import HEADERS, HERE, page, templates
+from replies import Replies, Sent
 from starlette.applications import Starlette
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import JSONResponse, RedirectResponse, Response, StreamingResponse
 from starlette.routing import Mount, Route
-from starlette.templating import Jinja2Templates
+from starlette.staticfiles import StaticFiles
 
 from cosmos_memory_provider import (
     ChatExtractor,
     CosmosMemoryContextProvider,
     DurableHistoryProvider,
-    DurableSessionStore,
     MemoryBank,
     StoreError,
     memory_pages,
 )
 
 logger = logging.getLogger(__name__)
-templates = Jinja2Templates(Path(__file__).parent)
-HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
-    "Cache-Control": "no-store",
-}
+
+ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
+LONGEST_MESSAGE = 20_000
+CONVERSATIONS_A_PAGE = 20
 
 
 def setting(name: str) -> str:
@@ -43,6 +43,7 @@ def setting(name: str) -> str:
 
 
 accounts = sign_in.choose()
+templates.env.globals["accounts"] = accounts
 closing = AsyncExitStack()
 
 if path := os.environ.get("MEMORY_FILE"):
@@ -59,67 +60,73 @@ else:
     bank = MemoryBank.from_env()
 closing.push_async_callback(client.client.close)
 
-history = DurableHistoryProvider(bank, max_messages=40)
 agent = Agent(
     client,
     instructions="You are a friendly assistant. Answer briefly, in plain text.",
-    context_providers=[history, CosmosMemoryContextProvider(bank=bank)],
+    context_providers=[DurableHistoryProvider(bank, max_messages=40), CosmosMemoryContextProvider(bank=bank)],
     # With `store` off, a recalled block does not stay in the model service's thread after its memory is deleted.
     default_options={"store": False},
 )
+replies = Replies(agent, bank, timeout=float(os.environ.get("REPLY_TIMEOUT", "60")))
 
 
 async def home(request: Request) -> Response:
     if not (user_id := accounts.user_id(request)):
-        return page(request, 401, sign_in=accounts.has_form, failed="failed" in request.query_params)
-    if not (thread := thread_of(request)):
+        return page(request, "sign_in", 401)
+    if not ID.fullmatch(thread := request.query_params.get("thread", "")):
         return RedirectResponse(f"/?thread={secrets.token_hex(8)}", 303)
-    messages = await history.get_messages(thread, state={"user_id": user_id})
-    return page(request, thread=thread, messages=messages)
+    return page(request, "chat", thread=thread, messages=await replies.conversation(user_id, thread))
+
+
+async def conversations(request: Request) -> Response:
+    if not (user_id := accounts.user_id(request)):
+        return page(request, "sign_in", 401)
+    try:
+        threads = await bank.threads(user_id, limit=CONVERSATIONS_A_PAGE + 1, after=request.query_params.get("after"))
+    except ValueError:  # the conversation that `after` names has been deleted
+        return RedirectResponse("/conversations", 303)
+    shown = threads[:CONVERSATIONS_A_PAGE]
+    # A title is read from the history each time. A copy of it would escape masking and forgetting.
+    histories = await asyncio.gather(*(replies.conversation(user_id, thread.id) for thread in shown))
+    rows = [(thread, messages[0].text) for thread, messages in zip(shown, histories, strict=True) if messages]
+    return page(request, "conversations", rows=rows, after=shown[-1].id if threads != shown else None)
 
 
 async def chat(request: Request) -> Response:
     if not (user_id := accounts.user_id(request)) or not sign_in.is_from_our_page(request):
-        return page(request, 403, sign_in=accounts.has_form)
+        return JSONResponse({"outcome": "signed_out"}, 403)
     async with request.form() as form:
-        thread, text = thread_of(request), str(form.get("message", "")).strip()
-    if thread and text:
-        # The browser names the thread, which is safe: threads are looked up within the signed-in user's own.
-        sessions = DurableSessionStore(bank, user_id, app_read_only=True)
-        session = await sessions.open(thread)
-        session.state["cosmos_memory"] = {"user_id": user_id}
-        await agent.run(text, session=session)
-        await sessions.set(thread, session)
-    return RedirectResponse(f"/?thread={thread}", 303)
-
-
-def thread_of(request: Request) -> str:
+        message_id, text = str(form.get("id", "")), str(form.get("message", "")).strip()
     thread = request.query_params.get("thread", "")
-    return thread if thread.isascii() and thread.isalnum() and len(thread) <= 64 else ""
-
-
-def page(request: Request, status: int = 200, **values: object) -> Response:
-    return templates.TemplateResponse(request, "page.html", {"sign_out": accounts.sign_out, **values}, status, HEADERS)
+    if not (ID.fullmatch(thread) and ID.fullmatch(message_id) and text):
+        return JSONResponse({"error": "Send a thread, an id and a message."}, 400)
+    if len(text) > LONGEST_MESSAGE:
+        return JSONResponse({"outcome": "too_long"}, 413)
+    reply = replies.to(Sent(user_id, thread, message_id, text))
+    return StreamingResponse(reply.lines(), headers=HEADERS, media_type="application/x-ndjson")
 
 
 async def outage(request: Request, error: Exception) -> Response:
-    logger.error("A request failed: %s", type(error).__name__)  # its message may quote the user
-    return page(request, 503, outage=True)
+    logger.error("A request failed: %s", error)
+    return page(request, "outage", 503)
 
 
 @asynccontextmanager
 async def lifespan(_: Starlette) -> AsyncIterator[None]:
     async with closing, bank:
         yield
+        await replies.close()
 
 
 app = Starlette(
     routes=[
         Route("/", home),
+        Route("/conversations", conversations),
         Route("/chat", chat, methods=["POST"]),
+        Mount("/static", StaticFiles(directory=HERE / "static")),
         Mount("/memory", memory_pages(bank, user_id=accounts.user_id)),
         *accounts.routes,
     ],
-    exception_handlers={AgentFrameworkException: outage, StoreError: outage},
+    exception_handlers={StoreError: outage},
     lifespan=lifespan,
 )

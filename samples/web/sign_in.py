@@ -5,8 +5,10 @@ import hashlib
 import os
 import secrets
 import sqlite3
+import unicodedata
 from contextlib import closing
 
+from rendering import page
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
@@ -24,44 +26,60 @@ class AppService:
 
 
 class Passwords:
-    """For trying the sample in one process. The first sign-in under a name claims it; a restart signs everyone out."""
+    """For trying the sample in one process. Anyone may sign up, and a restart signs everyone out."""
 
     has_form, sign_out = True, "/sign-out"
 
     def __init__(self, path: str) -> None:
         self._path = path
         self._signed_in: dict[str, str] = {}
-        self.routes = [Route("/sign-in", self._sign_in, methods=["POST"]), Route(self.sign_out, self._sign_out)]
+        self.routes = [
+            Route("/sign-in", self._form, methods=["GET", "POST"]),
+            Route("/sign-up", self._form, methods=["GET", "POST"]),
+            Route(self.sign_out, self._sign_out),
+        ]
 
     def user_id(self, request: Request) -> str | None:
         return self._signed_in.get(request.cookies.get(COOKIE, ""))
 
-    async def _sign_in(self, request: Request) -> Response:
+    async def _form(self, request: Request) -> Response:
+        signing_up = request.url.path == "/sign-up"
+        if request.method != "POST":
+            return page(request, "sign_in", signing_up=signing_up)
         async with request.form() as form:
-            name, password = str(form.get("name", "")).strip(), str(form.get("password", ""))
-        valid = is_from_our_page(request) and 1 <= len(name) <= 64 and len(password) >= 8
-        if not valid or not (user_id := await asyncio.to_thread(self._check, name, password)):
-            return RedirectResponse("/?failed", 303)
+            name, password = " ".join(str(form.get("name", "")).split()), str(form.get("password", ""))
+        if not (is_from_our_page(request) and 1 <= len(name) <= 64 and name.isprintable() and len(password) >= 8):
+            problem = "Give a name of up to 64 characters, and a password of at least 8."
+        elif user_id := await asyncio.to_thread(self._check, name, password, create=signing_up):
+            return self._let_in(request, user_id)
+        else:
+            problem = "That name is taken." if signing_up else "No account has that name and password."
+        return page(request, "sign_in", 400, signing_up=signing_up, typed_name=name, problem=problem)
+
+    def _let_in(self, request: Request, user_id: str) -> Response:
         token = secrets.token_urlsafe(32)
         self._signed_in[token] = user_id
-        response = RedirectResponse("/", 303)
+        response = RedirectResponse(f"/?{request.url.query}", 303)  # back to the conversation that was open
         response.set_cookie(COOKIE, token, httponly=True, samesite="strict", secure=request.url.scheme == "https")
         return response
 
     async def _sign_out(self, request: Request) -> Response:
         self._signed_in.pop(request.cookies.get(COOKIE, ""), None)
-        return RedirectResponse("/", 303)
+        return RedirectResponse("/", 303, {"Clear-Site-Data": '"storage"'})  # unsent messages go too
 
-    def _check(self, name: str, password: str) -> str | None:
+    def _check(self, name: str, password: str, *, create: bool) -> str | None:
         def hashed(user_id: str) -> bytes:
             return hashlib.scrypt(password.encode(), salt=user_id.encode(), n=2**14, r=8, p=5)
 
+        name = unicodedata.normalize("NFKC", name).casefold()  # a phone types "Fay" for "fay"
         with closing(sqlite3.connect(self._path, isolation_level=None)) as db:
             db.execute("CREATE TABLE IF NOT EXISTS accounts (name TEXT PRIMARY KEY, user_id TEXT, hash BLOB)")
-            # The random part keeps a chosen name from ever being the id of someone already in the memory store.
-            new_id = f"{name}-{secrets.token_hex(8)}"
-            db.execute("INSERT OR IGNORE INTO accounts VALUES (?, ?, ?)", (name, new_id, hashed(new_id)))
-            user_id, stored = db.execute("SELECT user_id, hash FROM accounts WHERE name = ?", (name,)).fetchone()
+            if create:
+                # The random part keeps a chosen name from ever being the id of someone already in the memory store.
+                new_id = f"{name}-{secrets.token_hex(8)}"
+                db.execute("INSERT OR IGNORE INTO accounts VALUES (?, ?, ?)", (name, new_id, hashed(new_id)))
+            found = db.execute("SELECT user_id, hash FROM accounts WHERE name = ?", (name,)).fetchone()
+        user_id, stored = found or ("", b"")
         return user_id if secrets.compare_digest(stored, hashed(user_id)) else None
 
 
