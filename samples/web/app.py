@@ -124,7 +124,7 @@ app = Starlette(
         Route("/conversations", conversations),
         Route("/chat", chat, methods=["POST"]),
         Mount("/static", StaticFiles(directory=HERE / "static")),
-        Mount("/memory", memory_pages(bank, user_id=accounts.user_id)),
+        Mount("/memory", memory_pages(bank, user_id=accounts.user_id, home="/")),
         *accounts.routes,
     ],
     exception_handlers={StoreError: outage},

@@ -87,15 +87,20 @@ class Replies:
                 silence.reschedule(asyncio.get_running_loop().time() + self._timeout)
                 reply.add(text=update.text)
                 written += update.text
-        await sessions.set(sent.thread, session)
+        try:
+            await sessions.set(sent.thread, session)
+            return await self._what_became_of(sent, written)
+        except StoreError:
+            return "queued"  # the bank keeps a run's writes until the store is back
 
-        # A run stores nothing if the user deletes anything meanwhile, as its reply may repeat what was deleted.
+    async def _what_became_of(self, sent: Sent, written: str) -> str:
         for pause in (0, 0.5, 1.5):  # a slow write goes on after the run has returned
             await asyncio.sleep(pause)
             if stored := await self._stored(sent):
                 as_written = sent.text in stored[0].text and written.strip() in "".join(m.text for m in stored[1:])
                 return "saved" if as_written else "masked"
-        return "dropped"
+        # A run stores nothing if the user deletes anything meanwhile, as its reply may repeat what was deleted.
+        return "queued" if (await self._bank.status()).queued else "dropped"
 
     async def _stored(self, sent: Sent) -> list[Message]:
         """The stored conversation from `sent` on. Empty if `sent` is not in it."""

@@ -209,7 +209,7 @@ async def test_bad_messages_and_outages_are_named(model, monkeypatch):
     async def down(*_, **__):
         raise StoreError("The store is down.")
 
-    async with running() as (app, _):
+    async with running() as (app, bank):
         ines = await signed_in(app, "ines")
         assert await outcome(ines, "a", "word " * 5000) == "too_long"
         for thread, id, text in [("a", "1", " \n"), ("a", "", "Hi"), ("a b", "1", "Hi")]:
@@ -218,7 +218,15 @@ async def test_bad_messages_and_outages_are_named(model, monkeypatch):
             patch.setattr(SqliteStore, "read", down)
             assert await outcome(ines, "a", "Hi") == "outage"
             assert "out of reach" in (await ines.get("/conversations")).text
-    assert model.requests == []
+        assert model.requests == []
+
+        await sent(model, ines, "a", "Hi")
+        with monkeypatch.context() as patch:
+            patch.setattr(SqliteStore, "commit", down)
+            assert await outcome(ines, "a", "Still there?", id="2") == "queued"  # and no deletion is blamed
+        await bank.flush()
+        shown = (await ines.get("/?thread=a")).text
+        assert (shown.count("Still there?"), shown.count(">OK.<")) == (1, 2)
 
 
 async def test_on_app_service_the_platform_signs_in(settings):
@@ -316,9 +324,9 @@ async def test_chatting_in_a_browser(chat, page):
     assert "Tr0ub4dor" not in await page.content()
 
     await chat.bank.flush()
-    await page.get_by_role("link", name="Your memory").click()
+    await page.get_by_role("link", name="Memory").click()
     await page.get_by_role("link", name="I keep bees.").wait_for()
-    await page.go_back()
+    await page.locator('a[href="/"]').click()
     await page.get_by_role("link", name="Conversations").click()
     await page.get_by_role("link", name="I keep bees. <i>蜂</i>").click()
     assert (await chat.bubbles())[:2] == first
@@ -340,12 +348,14 @@ async def test_no_message_is_lost_or_doubled_in_a_browser(chat, page):
 
     await chat.send("Two", "2")
     await chat.shows("2")
+    await chat.box.fill("Typed ahead")
     await page.reload()
-    await is_kept("Two", "connection was lost")
+    await is_kept("Two\n\nTyped ahead", "connection was lost")
     await chat.box.press("Enter")
     await chat.shows("2")  # the same reply, from its start
     chat.model.types("2", None)
     await chat.ready()
+    assert await chat.box.input_value() == "Typed ahead"
 
     [user_id] = await chat.bank.users()
     memory = await chat.bank.remember(user_id, "Plays the oboe")

@@ -1,4 +1,4 @@
-// Sends a message, and shows the reply as it is written. The tab keeps a message until the server has stored it.
+// Sends a message, and shows the reply as it is written. The tab keeps a message until the server has it.
 
 const KEPT = "Your message is back in the box.";
 const NOTICES = {
@@ -7,10 +7,11 @@ const NOTICES = {
   failed: `The assistant could not answer. ${KEPT}`,
   timeout: `The assistant took too long to answer. ${KEPT}`,
   dropped: `Something was deleted from your memory during this reply, so the exchange was not saved. ${KEPT}`,
-  outage: `Your conversations are out of reach, so this may not have been saved. ${KEPT}`,
+  outage: `Your conversations are out of reach. ${KEPT}`,
+  queued: "This exchange may not be saved yet, as storage is out of reach. The server keeps trying: do not send it again.",
   too_long: `That is too long to send. ${KEPT}`,
   signed_out: `You are signed out. ${KEPT} Reload the page to sign in.`,
-  interrupted: `The connection was lost before the reply was complete. ${KEPT} Sending it again will not double it.`,
+  interrupted: `The connection was lost before the reply was complete. ${KEPT} Sent again unchanged, it will not be doubled.`,
 };
 
 const log = document.querySelector("main");
@@ -55,9 +56,9 @@ async function stream(message, answer) {
   return "interrupted";
 }
 
-// Returns whether the message is stored. If it is not, it goes back in the box, above anything typed since.
+// Returns whether the server has the message. If not, it goes back in the box, above anything typed since.
 function finish(outcome) {
-  const stored = ["saved", "masked", "empty", "repeated"].includes(outcome);
+  const stored = ["saved", "masked", "empty", "queued", "repeated"].includes(outcome);
   if (stored) unconfirmed = undefined;
   else box.value = [unconfirmed.text, box.value].filter(Boolean).join("\n\n");
   notice.textContent = NOTICES[outcome] ?? "";
@@ -66,16 +67,25 @@ function finish(outcome) {
   return stored;
 }
 
+// Undoes that. Returns false if the box no longer begins with the message, unchanged.
+function takeFromBox() {
+  if (!unconfirmed || !`${box.value.trim()}\n\n`.startsWith(`${unconfirmed.text}\n\n`)) return false;
+  box.value = box.value.trim().slice(unconfirmed.text.length).trim();
+  return true;
+}
+
 async function send() {
-  const text = box.value.trim();
-  if (sending || !text) return;
+  if (sending || !box.value.trim()) return;
   // A second try keeps its id, by which the server knows a message that it already has.
-  if (text !== unconfirmed?.text) unconfirmed = { id: crypto.getRandomValues(new Uint32Array(3)).join("-"), text };
+  if (!takeFromBox()) {
+    unconfirmed = { id: crypto.getRandomValues(new Uint32Array(3)).join("-"), text: box.value.trim() };
+    box.value = "";
+  }
   sending = button.disabled = log.ariaBusy = true;
-  box.value = notice.textContent = "";
+  notice.textContent = "";
   keep();
   log.querySelector(".unsaved")?.remove();
-  const question = bubble("user", text);
+  const question = bubble("user", unconfirmed.text);
   const answer = bubble("assistant", "");
   scrollToEnd();
 
@@ -107,7 +117,7 @@ box.addEventListener("keydown", (event) => {
 // Take up where the tab was before a reload.
 box.value ||= draft;
 if (unconfirmed && log.querySelector(`[data-id="${unconfirmed.id}"]`)) {
-  if (box.value === unconfirmed.text) box.value = "";
+  if (!sending) takeFromBox();
   finish("saved");
 } else if (sending) {
   finish("interrupted");
