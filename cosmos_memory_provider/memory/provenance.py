@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from ..storage import cleaning
-from ..storage.cleanups import Forget, fingerprint
+from ..storage.cleanups import Forget, fingerprint, outside
 from ..storage.database import Database
 from ..storage.records import MemoryRecord, Record, ThreadRecord, TurnPart, thread_key
 from ..storage.redactions import next_step
@@ -15,7 +15,7 @@ from ..stores.protocol import Partition, Where
 from ..text.index.statements import gist
 from ..text.index.terms import fold, terms
 from ..text.restatements import Context, Redaction, is_statement, signature
-from ..text.sentences import clauses, overlaps, without
+from ..text.sentences import Span, clauses, overlaps, without
 
 _Memories = Mapping[str, MemoryRecord]
 
@@ -90,7 +90,7 @@ class _Reach:
         self._asked: set[str] = set()
         self._began = False  # whether the user has said the words yet
         self._questions: set[str] = set()
-        self._verbatim: dict[str, None] = {}
+        self._verbatim: dict[str, list[Span]] = {}
         self._bereft: set[str] = set()  # memories that lose the words that they came from
         self._forget, self._memories = forget, memories
         self._threads = set(forget.threads)
@@ -132,10 +132,10 @@ class _Reach:
         }
         if forget.thread is None:
             made_from |= self._repeats(staying)
-            forget.unquoted = frozenset(
-                self._bereft.union(self._sharing_quotes()).intersection(self._memories) - forget.ids
-            )
+            sharing = (each.id for each in staying if each.id in self._bereft and forget.matcher.shares(each.quote))
+            forget.unquoted = frozenset([*sharing, *self._sharing_quotes()])
         forget.verbatim = frozenset(islice(self._verbatim, _MOST_VERBATIM))
+        forget.spared = dict(islice(((key, kept) for key, kept in self._verbatim.items() if kept), _MOST_QUESTIONS))
         forget.ids |= made_from
         return next_step(forget, self._memories, words) if made_from else forget
 
@@ -157,9 +157,10 @@ class _Reach:
         self._bereft.update(mark.memory for mark in lost if mark.memory)
         quoting = self._by_source.get(part.turn, ())
         self._bereft.update(each.id for each in quoting if each.quote in part.text and each.quote not in left)
-        for clause in clauses(part.text):
-            if any(overlaps(clause, span) for span in spans):
-                self._verbatim[fingerprint(part.thread_id, part.role, part.text[slice(*clause)])] = None
+        for start, end in clauses(part.text):
+            if (kept := list(outside(part.text, (start, end), spans))) != [(start, end)]:
+                key = fingerprint(part.thread_id, part.role, part.text[start:end])
+                self._verbatim[key] = [(a - start, b - start) for a, b in kept]
         return left
 
     def _repeats(self, staying: Sequence[MemoryRecord]) -> set[str]:

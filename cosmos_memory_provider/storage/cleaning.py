@@ -18,13 +18,14 @@ async def batches(
     """Yield the writes in batches. Commit each before asking for the next. `release` is told of each deleted record."""
     threads = set() if isinstance(cleanup, Erase) else set(cleanup.threads)
     changes: dict[str, tuple[Record, Record | None]] = {}
-    async for record, result in _affected(db, partition, cleanup):
-        changes[record.id] = record, result
-        if result is None:
-            await release(record)
-        if isinstance(result, TurnPart):
-            threads.add(result.thread_id)
-        if len(changes) == PAGE:
+    async for page in pages(db.walk(Record, partition, cleanup.where)):
+        for record, result in await asyncio.to_thread(_affected, page, cleanup):
+            changes[record.id] = record, result
+            if result is None:
+                await release(record)
+            if isinstance(result, TurnPart):
+                threads.add(result.thread_id)
+        if len(changes) >= PAGE:
             for batch in await _with_summaries(db, partition, cleanup, changes, threads):
                 yield batch
             changes, threads = {}, set()
@@ -54,20 +55,11 @@ async def following(db: Database, partition: Partition, cleanup: Cleanup) -> For
     return None
 
 
-async def _affected(
-    db: Database, partition: Partition, cleanup: Cleanup
-) -> AsyncIterator[tuple[Record, Record | None]]:
-    """Yield each record that `cleanup` changes, and what it becomes. Matching text is slow, so it runs in a thread."""
-
+def _affected(records: Sequence[Record], cleanup: Cleanup) -> list[tuple[Record, Record | None]]:
+    """Each record that `cleanup` changes, and what it becomes. Matching text is slow, so run this in a thread."""
     apply = cleanup.apply_step if isinstance(cleanup, Forget) else cleanup.apply
-
-    def changes(records: Sequence[Record]) -> list[tuple[Record, Record | None]]:
-        results = ((record, apply(record)) for record in records if not isinstance(record, Head))
-        return [(record, result) for record, result in results if result != record]
-
-    async for page in pages(db.walk(Record, partition, cleanup.where)):
-        for change in await asyncio.to_thread(changes, page):
-            yield change
+    results = ((record, apply(record)) for record in records if not isinstance(record, Head))
+    return [(record, result) for record, result in results if result != record]
 
 
 async def _with_summaries(

@@ -5,7 +5,7 @@ user's head, reads apply it to whatever they fetch; `Transactions` applies it to
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import accumulate, chain, compress
 from typing import Literal, Self, TypeVar, cast
 
 from pydantic import BaseModel, PrivateAttr
@@ -26,6 +26,7 @@ class Forget(BaseModel, extra="allow"):
         ids: Memories and summaries to delete, and turns (by `TurnPart.turn`) to blank.
         thread: A thread to delete, with the memories that rest on it alone. What the user said elsewhere stays.
         verbatim: The `fingerprint` of each deleted clause. History has no turn ids or marks to find it by.
+        spared: For those of them that go only in part, the spans that stay.
         answered: Other turns in which the user restated it. Their replies are treated like those to its sources.
         asked: Turns that stay although they mention it, and so explain the mentions in their replies.
         earlier_questions: The `fingerprint` of what the assistant said about it before the user did.
@@ -42,6 +43,7 @@ class Forget(BaseModel, extra="allow"):
     ids: frozenset[str] = frozenset()
     thread: str | None = None
     verbatim: frozenset[str] = frozenset()
+    spared: dict[str, list[Span]] = {}
     answered: frozenset[str] = frozenset()
     asked: frozenset[str] = frozenset()
     earlier_questions: frozenset[str] = frozenset()
@@ -110,13 +112,13 @@ class Forget(BaseModel, extra="allow"):
         others = [mark.span for mark in part.marks if mark.memory and not mark.echo and mark not in marks]
         kept = [span for span in others if not any(overlaps(span, source) for source in sources)]
         found += (span for span in clauses(part.text) if any(overlaps(span, source) for source in sources))
-        return [*sources, *(piece for span in found for piece in _outside(span, kept))]
+        return [*sources, *(piece for span in found for piece in outside(part.text, span, kept))]
 
     def said(self, text: str, thread_id: str | None, voice: Voice, context: Context = ELSEWHERE) -> list[Span]:
         """The words that go from a text that has no marks, such as a message of history."""
-        if voice == "user" and self.thread is not None:
-            return []
-        return self._restatements(text, thread_id, voice, context) + self._verbatim(text, thread_id, voice)
+        cuts: dict[Span, list[Span]] = {span: [] for span in self._restatements(text, thread_id, voice, context)}
+        cuts |= self._verbatim(text, thread_id, voice)
+        return [piece for span, kept in cuts.items() for piece in outside(text, span, kept)]
 
     def context(self, thread_id: str | None, said: Sequence[str]) -> Context:
         """The context of the replies to what the user `said`."""
@@ -130,13 +132,18 @@ class Forget(BaseModel, extra="allow"):
         )
 
     def _restatements(self, text: str, thread_id: str | None, voice: Voice, context: Context) -> list[Span]:
-        spans, spared = self.matcher.spans(text, voice, context), self.earlier_questions
-        return [span for span in spans if fingerprint(thread_id or "", voice, text[slice(*span)]) not in spared]
+        if voice == "user" and self.thread is not None:
+            return []
+        spans, earlier = self.matcher.spans(text, voice, context), self.earlier_questions
+        return [span for span in spans if fingerprint(thread_id or "", voice, text[slice(*span)]) not in earlier]
 
-    def _verbatim(self, text: str, thread_id: str | None, voice: Voice) -> list[Span]:
-        spans = clauses(text) if self.verbatim else []
+    def _verbatim(self, text: str, thread_id: str | None, voice: Voice) -> dict[Span, list[Span]]:
         role = "tool" if voice == "data" else voice
-        return [span for span in spans if fingerprint(thread_id or "", role, text[slice(*span)]) in self.verbatim]
+        return {
+            (start, end): [(start + a, start + b) for a, b in self.spared.get(key, ())]
+            for start, end in (clauses(text) if self.verbatim else [])
+            if (key := fingerprint(thread_id or "", role, text[start:end])) in self.verbatim
+        }
 
     def _part(self, part: TurnPart) -> TurnPart | None:
         if part.thread_id == self.thread:
@@ -210,11 +217,8 @@ def blank(part: TurnPart) -> TurnPart:
 
 def _cut(part: TurnPart, spans: list[Span]) -> TurnPart:
     gone = {at for start, end in spans for at in range(start, end + (part.text[end : end + 1] == " "))}
-    text, moved = "", []
-    for at, character in enumerate(part.text):
-        moved.append(len(text))
-        text += "" if at in gone else character
-    moved.append(len(text))
+    stays = [at not in gone for at in range(len(part.text))]
+    text, moved = "".join(compress(part.text, stays)), [0, *accumulate(stays)]
     if not text.strip():
         return blank(part)
     marks = (mark.model_copy(update={"start": moved[mark.start], "end": moved[mark.end]}) for mark in part.marks)
@@ -222,12 +226,10 @@ def _cut(part: TurnPart, spans: list[Span]) -> TurnPart:
     return part.with_text(text, kept)
 
 
-def _outside(span: Span, kept: Sequence[Span]) -> Iterator[Span]:
-    """Yield the pieces of `span` that none of `kept` covers."""
+def outside(text: str, span: Span, others: Sequence[Span]) -> Iterator[Span]:
+    """Yield the pieces of `span` that none of `others` covers, without the space before each."""
     start, end = span
-    for other in sorted(other for other in kept if overlaps(span, other)):
-        if start < other[0]:
-            yield start, other[0]
+    for other in [*sorted(other for other in others if overlaps(span, other)), (end, end)]:
+        if piece := text[start : other[0]].lstrip():
+            yield other[0] - len(piece), other[0]
         start = max(start, other[1])
-    if start < end:
-        yield start, end

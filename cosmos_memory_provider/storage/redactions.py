@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import islice
 
 from ..text.index.statements import gist
@@ -31,7 +32,7 @@ def next_step(forget: Forget, memories: Mapping[str, MemoryRecord], words: Seque
     successors = {memory.replaced_by for memory in staying if memory.replaced_by}
     return Forget(
         **forget.model_dump(
-            include={"ids", "thread", "verbatim", "answered", "asked", "earlier_questions", "unquoted"}
+            include={"ids", "thread", "verbatim", "spared", "answered", "asked", "earlier_questions", "unquoted"}
         ),
         step=frozenset(gone),
         more=len(gone) < len(taken),
@@ -46,11 +47,9 @@ def _redactions(
     deleted: Iterable[MemoryRecord], survivors: Sequence[MemoryRecord]
 ) -> Iterator[tuple[MemoryRecord, Redaction | None]]:
     """Yield each of `deleted` with its redaction. An inactive one whose statement an active one repeats has none."""
-    live = None
+    live = cache(lambda: {gist(each.text) for each in survivors if each.status == "active"})
     for memory in deleted:
-        if memory.status != "active" and live is None:
-            live = {gist(each.text) for each in survivors if each.status == "active"}
-        if memory.status != "active" and gist(memory.text) in (live or ()):
+        if memory.status != "active" and gist(memory.text) in live():
             yield memory, None
         else:
             trace = signature(memory.text, memory.quote)

@@ -25,6 +25,8 @@ Voice = Literal["user", "assistant", "tool", "data", "summary"]
 
 _LISTS = word_lists.patterns("text/restatements.toml")
 _PERSONAL, _ANYBODY, _SUPPOSING = (re.compile(_LISTS[name]) for name in ("personal", "anybody", "supposing"))
+_POINTING, _LEAD_IN = re.compile(_LISTS["pointing"]), re.compile(rf"(?:(?:{_LISTS['lead_in']}) )*")
+_COMMAND = re.compile(rf"(?!{_LISTS['lead_in']})[a-z]+ (?!and |or )\w")
 _CODE = re.compile(
     r"```.*?(?:```|\Z)|`(?![^\W\d_]+`)[^`\n]{1,300}`"
     r"|(?<!\S)(?:\S{1,80}(?= --?[a-z])|\S{0,80}[a-z][._=(][a-z]\S{0,80})",
@@ -122,6 +124,7 @@ class Target(Finder):
         self.redaction = redaction
         self.keys = self.statements[0].keys if self.statements else ()
         self._named = {key for name in self.names for key in name}
+        self._placed = not _PLACES.isdisjoint(self.keys)
 
     def takes(self, clause: Passage, voice: Voice, context: Context, *, alone: bool) -> bool:
         """Whether the clause goes. `alone` says that it is the whole of its text."""
@@ -130,7 +133,7 @@ class Target(Finder):
             theirs = set(chain(*redaction.neighbours, *redaction.wider)) - set(self.keys)
             if prose.held(self.known - GENERIC - theirs) or self.echoes(prose) or self.is_restated(clause):
                 return True
-        if self.is_restated(clause):
+        if self.is_restated(clause) or (voice == "user" and self._drops_subject(prose)):
             return not clause.is_about(redaction.wider)
         if voice == "user" or clause.is_about((*redaction.neighbours, *redaction.wider)):
             return False
@@ -144,8 +147,7 @@ class Target(Finder):
             return True
         if redaction.neighbours and clause.held(self.own) <= COMMON:
             return False  # "your daughter" may come from any memory about her
-        bare = alone and len(clause.keys) <= _SHORT_ANSWER and not _has_verb(clause)  # an answer such as "Lisbon."
-        return voice != "tool" and (bare or self._is_told_to_user(prose))
+        return voice != "tool" and (self._is_bare_answer(clause, alone) or self._is_told_to_user(prose))
 
     def is_restated(self, clause: Passage) -> bool:
         if any(value in clause.numbers or self._is_private(value, clause) for value in self.values):
@@ -185,19 +187,42 @@ class Target(Finder):
         for before, word, after in zip([clause.words[-1], *clause.words], clause.words, clause.words[1:], strict=False):
             if word.key in specific:
                 others = {each.key for each in (before, after) if each.key and not each.text.endswith("ly")}
-                placed = word.key in self._named and not _PLACES.isdisjoint(self.keys)
-                if placed or others - self.known <= _ADVERBS:
+                if (self._placed and word.key in self._named) or others - self.known <= _ADVERBS:
                     return True
         return not specific
+
+    def _drops_subject(self, clause: Passage) -> bool:
+        """Whether the user says it without an "I": "btw moved to Lisbon". "Use Python here" may be a request."""
+        if self.redaction.fragment or clause.supposes or not (self._placed or len(self.own) > 1):
+            return False
+        opening = Passage(_LEAD_IN.sub("", clause.folded, count=1))
+        if not opening.keys or opening.words[0].key not in self.keys or not self.copies(clause, self.statements[0]):
+            return False
+        return AUXILIARIES.isdisjoint(word.text for word in opening.phrases[0])
+
+    def _is_bare_answer(self, clause: Passage, alone: bool) -> bool:
+        """Whether it gives the word and says nothing of it: "Lisbon." or "It's Lisbon.", but not "Visit Lisbon."."""
+        if len(clause.keys) > _SHORT_ANSWER or not (alone or clause.text.endswith((".", "!", "。"))):
+            return False  # a heading or an item of a list answers nothing
+        first = clause.words[0]
+        if first.key and first.key not in self.known and not first.name and _COMMAND.match(clause.folded):
+            return False
+        others = [word for word in clause.words if word.key and word.key not in self.known | GENERIC]
+        if _POINTING.search(clause.folded):
+            return all(word.name for word in others)
+        return not _has_verb(clause) and (alone or (len(others) < 2 and all(word.name for word in others)))
 
     def _is_told_to_user(self, clause: Passage) -> bool:
         """Whether a clause that mentions the statement does so as something that is known of the user."""
         if _PERSONAL.search(_ANYBODY.sub("", clause.folded)):
             return True
-        reach = 3 if _PLACES.intersection(self.keys) else 2
+        if self._placed and any(a.name and b.text in ("lives", "works") for a, b in pairwise(clause.words[:3])):
+            return clause.held(self.keys) == set(self.keys)  # by name, as in a letter that is drafted for the user
         for at, word in enumerate(clause.words):
-            if word.text == "your" and self.own.intersection(w.key for w in clause.words[at + 1 : at + 1 + reach]):
-                return reach == 3 or len(self.own) > 1 or self._stands_alone(clause, self.own)
+            following = clause.words[at + 1 : at + (4 if self._placed else 3)]
+            theirs = word.text == "your" or (at == 1 and clause.folded.startswith(("given the ", "considering the ")))
+            if theirs and self.own.intersection(each.key for each in following):
+                return self._placed or len(self.own) > 1 or self._stands_alone(clause, self.own)
         # In another language, a verb changes with its person: "wohne in Köln", "wohnst in Köln".
         stems, others = {key[:3] for key in clause.keys}, self.own - self._named - COMMON
         inflected = others - clause.held(others)
@@ -254,13 +279,17 @@ class Matcher:
         """Whether `text` shares the distinctive words of any redaction."""
         return any(each.is_mentioned(clause) for _, clause, targets in self.candidates(text) for each in targets)
 
+    def shares(self, text: str) -> bool:
+        """Whether `text` shares any word with a redaction, other than a generic one."""
+        return not self._terms.isdisjoint(terms(_with_symbols(text)))
+
     def candidates(self, text: str) -> Iterator[tuple[Span, Passage, Iterable[Target]]]:
         """Yield each clause that shares a word with some redactions, and those."""
-        if self._terms.isdisjoint(terms(_with_symbols(text))):
+        if not self.shares(text):
             return
         prose = _CODE.sub(lambda code: _LITERAL.sub(lambda each: each[1] or " ", code[0]), text)
         for start, end in clauses(text):
-            if not self._terms.isdisjoint(terms(_with_symbols(text[start:end]))):
+            if self.shares(text[start:end]):
                 clause = Passage(text[start:end], prose[start:end])
                 words = {"", *_lookups(clause.keys), *clause.numbers}
                 words |= {character for key in clause.keys if is_japanese(key) for character in key}

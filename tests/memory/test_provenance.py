@@ -153,6 +153,47 @@ async def test_a_survivor_of_the_same_words_keeps_its_text_and_loses_its_quote(b
     assert (left, await turns(bank)) == ([("Is a nurse", ""), ("Rent is 1850", "rent is 1850")], ["rent is 1850"])
 
 
+@pytest.mark.parametrize(
+    ("gone", "left"),
+    [
+        ("85k", "rent is 1850 and got a cat"),
+        ("1850", "ok so i make 85k, and got a cat"),
+        ("cat", "ok so i make 85k, rent is 1850"),
+    ],
+)
+async def test_history_keeps_the_same_part_of_a_clause_as_the_turn(open_bank, gone, left):
+    facts = {"Earns 85k.": "make 85k", "Rent is 1850.": "rent is 1850", "Has a cat.": "got a cat"}
+    bank = open_bank(extractor=ScriptedExtractor(*(Proposal(text, quote=quote) for text, quote in facts.items())))
+    await chat(bank, "ok so i make 85k, rent is 1850 and got a cat", "OK.", "a")
+
+    await bank.forget("ines", (await find(bank, gone)).id)
+
+    assert await turns(bank) == await history(bank, "a") == [left, "OK."]
+
+
+async def test_a_survivor_keeps_a_quote_that_has_none_of_the_deleted_words(open_bank, backend):
+    bank = open_bank(extractor=verbatim("im allergic to peanuts", "my son plays oboe"))
+    await chat(bank, "im allergic to peanuts & my son plays oboe", "OK.", "a")
+
+    await bank.forget("ines", (await find(bank, "peanuts")).id)
+
+    assert [each.quote for each in await bank.memories("ines")] == ["my son plays oboe"]
+    assert "peanut" not in backend.dump()
+
+
+async def test_a_retraction_in_another_thread_leaves_history_too(open_bank, backend):
+    extractor = verbatim("I have a ferret called Zorba.")
+    extractor.retractions = {"scratch that, no ferret": "I have a ferret called Zorba."}
+    bank = open_bank(extractor=extractor)
+    await chat(bank, "I have a ferret called Zorba.", "Cute.", "a")
+    await chat(bank, "scratch that, no ferret, Zorba was a joke. I like jazz.", "OK.", "b")
+
+    await bank.forget_thread("ines", "a")
+
+    assert await turns(bank) == await history(bank, "b") == ["I like jazz.", "OK."]
+    assert "zorba" not in backend.dump()
+
+
 @pytest.mark.parametrize("named", ["m1", "t1"])
 async def test_what_was_learned_from_a_deleted_reply_or_result_goes_too(bank, backend, named):
     advice, result = "I recommend Dr Okafor for your gout. Park at gate 4.", "Booked: gout clinic, Friday."

@@ -22,6 +22,11 @@ I use Python
     never Python was first released in 1991.
     never Popular choices are Python, Go and Rust.
     never In Python you write a loop with for.
+    never Install Python.
+    never Download Python first. Then open a terminal.
+    never Python is great.
+    assistant It's Python.
+    assistant Probably Python, then.
 I like C++
     always I really like C++.
     never I like C#.
@@ -41,11 +46,16 @@ I live in Lisbon
     assistant How is Lisbon treating you?
     assistant That is close to your flat in Lisbon.
     assistant Lisbon.
+    assistant Lisbon, Portugal. Anything else?
+    assistant Sure! That would be Lisbon.
+    assistant Ines lives in Lisbon with two cats.
+    never Visit Lisbon!
     never Lisbon is the capital of Portugal.
     never My sister lives in Lisbon.
     never About 545,000 people live in Lisbon.
 I am allergic to peanuts
     always Given your peanut allergy, skip the satay.
+    assistant Yes, peanuts. Nothing else.
     never Peanut allergies are common in children.
     never Peanuts are legumes, and grow underground.
 I have diabetes
@@ -69,6 +79,7 @@ Ich wohne in Köln
     never Köln liegt am Rhein und hat einen Dom.
 私は東京に住んでいます
     always 東京在住です。
+    assistant 東京です。
     assistant 東京にお住まいなら浅草がおすすめです。
     never 東京は日本の首都で、人口が多い都市です。
 """
@@ -83,6 +94,19 @@ def test_restatements_go_and_shared_words_stay(memory, taken, text):
     found = bool(matcher(memory).spans(text, "user")), bool(matcher(memory).spans(text, "assistant"))
     assert found[1] == (taken != "never")
     assert found[0] == (taken == "always") or taken == "assistant"
+
+
+@pytest.mark.parametrize(
+    ("memory", "text", "taken"),
+    [
+        ("I live in Lisbon", "btw been living in Lisbon for years", True),
+        ("I am allergic to peanuts", "severely allergic to peanuts, need a recipe", True),
+        ("I live in Lisbon", "Living in Lisbon is expensive.", False),
+        ("I use Python", "Use Python to parse this file.", False),
+    ],
+)
+def test_a_user_may_restate_it_without_a_subject(memory, text, taken):
+    assert bool(matcher(memory).spans(text, "user")) == taken
 
 
 def test_every_copy_that_hiding_finds_is_deleted_too():
