@@ -16,8 +16,8 @@ from pydantic import BaseModel
 from .._util import word_lists
 from .index.signatures import Clause, Finder, Statement, TextSignature, identifiers, in_words
 from .index.terms import terms
-from .index.vocabulary import COMMON, GENERIC, PEOPLE, VERBS, keys
-from .index.words import AUXILIARIES, SELF, is_japanese, plain
+from .index.vocabulary import COMMON, GENERIC, MONTHS, PEOPLE, VERBS, keys
+from .index.words import AUXILIARIES, SELF, is_japanese, plain, read
 from .sentences import Span, clauses
 
 Voice = Literal["user", "assistant", "tool", "data", "summary"]
@@ -26,7 +26,7 @@ Voice = Literal["user", "assistant", "tool", "data", "summary"]
 _LISTS = word_lists.patterns("text/restatements.toml")
 _PERSONAL, _ANYBODY, _SUPPOSING = (re.compile(_LISTS[name]) for name in ("personal", "anybody", "supposing"))
 _POINTING, _LEAD_IN = re.compile(_LISTS["pointing"]), re.compile(rf"(?:(?:{_LISTS['lead_in']}) )*")
-_COMMAND = re.compile(rf"(?!{_LISTS['lead_in']})[a-z]+ (?!and |or )\w")
+_COMMAND = re.compile(r"[a-z]+ (?!and |or )\w")
 _CODE = re.compile(
     r"```.*?(?:```|\Z)|`(?![^\W\d_]+`)[^`\n]{1,300}`"
     r"|(?<!\S)(?:\S{1,80}(?= --?[a-z])|\S{0,80}[a-z][._=(][a-z]\S{0,80})",
@@ -102,6 +102,10 @@ class Passage(Clause):
     @cached_property
     def folded(self) -> str:
         return " ".join(word.text for word in self.words)
+
+    @cached_property
+    def opening(self) -> str:
+        return _LEAD_IN.sub("", self.folded, count=1)
 
     @cached_property
     def numbers(self) -> set[str]:
@@ -193,20 +197,20 @@ class Target(Finder):
 
     def _drops_subject(self, clause: Passage) -> bool:
         """Whether the user says it without an "I": "btw moved to Lisbon". "Use Python here" may be a request."""
-        if self.redaction.fragment or clause.supposes or not (self._placed or len(self.own) > 1):
+        telling = self._placed or len(self.own) > 1 or clause.declares(self.own)
+        if self.redaction.fragment or clause.supposes or not telling or not self.copies(clause, self.statements[0]):
             return False
-        opening = Passage(_LEAD_IN.sub("", clause.folded, count=1))
-        if not opening.keys or opening.words[0].key not in self.keys or not self.copies(clause, self.statements[0]):
-            return False
-        return AUXILIARIES.isdisjoint(word.text for word in opening.phrases[0])
+        words = read(clause.opening.partition(",")[0])
+        return bool(words) and words[0].key in self.keys and AUXILIARIES.isdisjoint(word.text for word in words)
 
     def _is_bare_answer(self, clause: Passage, alone: bool) -> bool:
         """Whether it gives the word and says nothing of it: "Lisbon." or "It's Lisbon.", but not "Visit Lisbon."."""
         if len(clause.keys) > _SHORT_ANSWER or not (alone or clause.text.endswith((".", "!", "。"))):
             return False  # a heading or an item of a list answers nothing
-        first = clause.words[0]
-        if first.key and first.key not in self.known and not first.name and _COMMAND.match(clause.folded):
-            return False
+        if _COMMAND.match(clause.opening):
+            first = clause.words[-len(clause.opening.split())]
+            if first.key and first.key not in self.known and not first.name:
+                return False
         others = [word for word in clause.words if word.key and word.key not in self.known | GENERIC]
         if _POINTING.search(clause.folded):
             return all(word.name for word in others)
@@ -230,13 +234,15 @@ class Target(Finder):
 
     @cached_property
     def _private_names(self) -> list[Sequence[str]]:
-        """What general knowledge cannot hold: the user's street, codes and sums, and what their family are called."""
+        """What general knowledge cannot hold: the user's street, codes, sums and dates, and what their family are called."""
         before = {b: a for a, b in pairwise(self.keys)}
         found: list[Sequence[str]] = [
             [key]
             for key in self.own
             if key.isdigit() and len(key) > 3 and not re.fullmatch(r"(1[5-9]|20)\d\d|\d+000", key)
         ]
+        if len(date := [key for key in self.own if key.isdigit() or key in MONTHS]) > 2:
+            found.append(date)
         for name in self.names:
             previous = before.get(name[0], "")
             if previous in PEOPLE | _NAME and name[0] not in COMMON:

@@ -23,6 +23,8 @@ I use Python
     never Popular choices are Python, Go and Rust.
     never In Python you write a loop with for.
     never Install Python.
+    never First, update Python.
+    assistant The language on file is Python.
     never Download Python first. Then open a terminal.
     never Python is great.
     assistant It's Python.
@@ -72,6 +74,9 @@ My wife is called Mara
     assistant Flowers would please Mara on Friday evening.
 My locker code is 4417
     assistant The door opens with 4417 after six.
+My birthday is 14 March 1988
+    assistant Date of birth: 14 March 1988
+    never The treaty was signed in March 1988.
 My email is ines@example.org
     always send(to="ines@example.org")
 Ich wohne in Köln
@@ -101,6 +106,7 @@ def test_restatements_go_and_shared_words_stay(memory, taken, text):
     [
         ("I live in Lisbon", "btw been living in Lisbon for years", True),
         ("I am allergic to peanuts", "severely allergic to peanuts, need a recipe", True),
+        ("I am vegan", "went vegan in 2019, never looked back", True),
         ("I live in Lisbon", "Living in Lisbon is expensive.", False),
         ("I use Python", "Use Python to parse this file.", False),
     ],
