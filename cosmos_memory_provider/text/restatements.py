@@ -234,7 +234,7 @@ class Target(Finder):
 
     @cached_property
     def _private_names(self) -> list[Sequence[str]]:
-        """What general knowledge cannot hold: the user's street, codes, sums and dates, and what their family are called."""
+        """What general knowledge cannot hold: the user's street, codes, sums and dates, and their family's names."""
         before = {b: a for a, b in pairwise(self.keys)}
         found: list[Sequence[str]] = [
             [key]
