@@ -125,7 +125,7 @@ async def save_artifact(artifacts: Artifacts, name: str, data: bytes, mime_type:
     draft = Version(id="", thread_id=thread_id, name=name, version=0, mime_type=mime_type, size=size, at=now)
     try:
         await files.check(visible.head, began, draft)
-        async with _saving.setdefault((engine, partition, tag), asyncio.Lock()):
+        async with _saving.setdefault((engine.background, partition, tag), asyncio.Lock()):
             saved = await files.write(draft, data, fence, numbered)
     except Overtaken:
         raise StoreError("The artifact was not saved: its user was erased, or its thread forgotten.") from None

@@ -2,23 +2,41 @@
 
 import logging
 import os
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Mapping
-from datetime import datetime
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Mapping, Sequence
+from copy import copy
+from datetime import UTC, datetime
 from typing import Any, Self, TypeVar, get_args
 
 from agent_framework import SupportsGetEmbeddings
 
 from ._util import checks
 from .clients.local_embedder import LocalEmbedder
-from .engine import listing, transfer
-from .engine.background import Background
+from .engine import listing, merging, transfer
+from .engine.background import CLOSE_SECONDS, Background
 from .engine.wiring import Engine, connect
 from .errors import ConfigurationError
 from .extractors.chat import ChatExtractor
 from .extractors.rule_based import RuleExtractor
-from .models import AuditEvent, Extractor, Hit, Kind, Memory, MemoryStatus, Recall, SearchMode, Status, Thread, Turn
+from .models import (
+    AuditEvent,
+    Change,
+    Extractor,
+    Filter,
+    Hit,
+    Kind,
+    Memory,
+    MemoryStatus,
+    Recall,
+    SearchMode,
+    Space,
+    Status,
+    Thread,
+    Turn,
+)
 from .policy import Policy
 from .recall.block import Present
+from .recall.candidates import Scope
+from .storage.audit import Subject
 from .storage.records import Event, MemoryRecord, State, TurnPart
 from .stores.cosmos import CosmosStore
 from .stores.cosmos.settings import CosmosSettings
@@ -29,6 +47,7 @@ logger = logging.getLogger(__name__)
 
 B = TypeVar("B", bound="MemoryBank")
 
+MOST_SPACES = 8
 _DEFAULT_POLICY = Policy()
 
 
@@ -42,6 +61,7 @@ class MemoryBank:
         namespace: Apps or tenants that share a store use different ones.
         clock: Dates items and leases. Timeouts and back-off use real time.
         worker: False leaves the learning to another process.
+        on_change: Called with a `Change` after each commit of this bank, in the background. Sync or async.
     """
 
     def __init__(
@@ -54,6 +74,7 @@ class MemoryBank:
         namespace: str = "default",
         clock: Callable[[], datetime] | None = None,
         worker: bool = True,
+        on_change: Callable[[Change], object] | None = None,
     ) -> None:
         store = SqliteStore(store) if isinstance(store, str | os.PathLike) else store
         checks.instance("store", store, Store, "a SqliteStore, a CosmosStore or a path")
@@ -65,16 +86,24 @@ class MemoryBank:
             raise TypeError(f"embedder must have get_embeddings(), which {type(embedder).__name__} does not")
         if clock is not None and not callable(clock):
             raise TypeError("clock must be a function that returns a datetime")
+        checks.instance("on_change", on_change, Callable | None, "a function that takes a Change")
         if extractor is None and policy.extract and worker:
             logger.warning("No extractor was given, so RuleExtractor is used. ChatExtractor(client) learns far more.")
         checks.identifier("namespace", namespace)
         transactions = connect(store, embedder or LocalEmbedder(), namespace, policy, clock)
-        self._engine = Engine(Background(transactions, extractor or RuleExtractor(), learns=worker), policy)
+        background = Background(transactions, extractor or RuleExtractor(), learns=worker, on_change=on_change)
+        self._engine, self._owns_connection = Engine(background, policy, namespace), True
 
     @classmethod
     def from_env(cls, **options: Any) -> Self:
         """A bank on the Cosmos DB account and Azure models that the environment names. Keywords are as for a bank."""
         return bank_from(CosmosSettings(), cls, **options)
+
+    def in_namespace(self, name: str) -> Self:
+        """A bank for another tenant, on this one's store, clients and background work. Closing it only flushes."""
+        tenant = copy(self)
+        tenant._engine, tenant._owns_connection = self._engine.in_namespace(checks.identifier("name", name)), False
+        return tenant
 
     async def __aenter__(self) -> Self:
         try:
@@ -87,17 +116,25 @@ class MemoryBank:
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
 
-    async def record(self, user_id: str, thread_id: str, turns: Iterable[Turn]) -> None:
+    async def record(self, user_id: str, thread_id: str, turns: Iterable[Turn], *, tags: Sequence[str] = ()) -> None:
         """Store turns durably, to be learned in the background. Raises `StoreError` if it cannot."""
         engine = self._use(user_id=user_id, thread_id=thread_id)
         checks.instance("turns", turns, Iterable, "a list of Turn")
         turns = list(turns)
         for turn in turns:
             checks.instance("each of turns", turn, Turn, "a Turn")
-        await engine.recorder.store(user_id, await engine.recorder.prepare(user_id, thread_id, turns))
+        parts = await engine.recorder.prepare(user_id, thread_id, turns, tags=checks.tags("tags", tags))
+        await engine.recorder.store(user_id, parts)
 
     async def recall(
-        self, user_id: str, query: str, *, thread_id: str | None = None, budget: int | None = None
+        self,
+        user_id: str,
+        query: str,
+        *,
+        thread_id: str | None = None,
+        budget: int | None = None,
+        where: Filter | None = None,
+        spaces: Sequence[Space] = (),
     ) -> Recall:
         """The block that a run would be handed for `query`, leaving out the turns of `thread_id`."""
         engine = self._use(user_id=user_id)
@@ -105,87 +142,147 @@ class MemoryBank:
             checks.identifier("thread_id", thread_id)
         if budget is not None:
             checks.integer("budget", budget)
+        scope = Scope(checked_filter(where), checked_spaces(spaces))
         present = Present(thread_id, whole_thread=thread_id is not None)
-        return await engine.reader.recall(user_id, checks.string("query", query), present, budget=budget)
+        return await engine.reader.recall(user_id, checks.string("query", query), present, budget=budget, scope=scope)
 
-    async def search(self, user_id: str, query: str, *, mode: SearchMode = "hybrid", limit: int = 10) -> list[Hit]:
-        """The best visible memories, turns and summaries, even where they repeat one another."""
+    async def search(
+        self,
+        user_id: str | Space,
+        query: str,
+        *,
+        mode: SearchMode = "hybrid",
+        limit: int = 10,
+        past: bool = False,
+        where: Filter | None = None,
+    ) -> list[Hit]:
+        """The best visible memories, turns and summaries, repeats and all. With `past`, replaced memories too."""
         checks.one_of("mode", mode, get_args(SearchMode))
         checks.integer("limit", limit)
-        return await self._use(user_id=user_id).reader.search(user_id, checks.string("query", query), mode, limit)
+        reader, query = self._use(owner=user_id).reader, checks.string("query", query)
+        return await reader.search(user_id, query, mode, limit, past=bool(past), where=checked_filter(where))
 
     async def memories(
         self,
-        user_id: str,
+        user_id: str | Space,
         *,
         status: MemoryStatus | None = "active",
         limit: int | None = None,
         after: str | None = None,
         newest_first: bool = False,
+        where: Filter | None = None,
     ) -> list[Memory]:
         """Unexpired memories in the order they were made; `status=None` gives all. `after` is the last id you saw."""
         checks.one_of("status", status, (*get_args(MemoryStatus), None))
         checks.page(limit, after)
-        transactions = self._use(user_id=user_id).transactions
-        memories = await listing.listed(transactions, MemoryRecord, user_id, status, limit, after, newest_first)
+        transactions = self._use(owner=user_id).transactions
+        memories = await listing.listed(
+            transactions, MemoryRecord, user_id, status, limit, after, newest_first, checked_filter(where)
+        )
         return [memory.public() for memory in memories]
 
+    async def profile(self, user_id: str | Space) -> dict[str, Memory]:
+        """The active memories that have a key, by key."""
+        return {memory.key: memory for memory in await self.memories(user_id) if memory.key}
+
     async def remember(
-        self, user_id: str, text: str, *, kind: Kind = "fact", confidence: float = 1.0, pinned: bool = False
+        self,
+        user_id: str | Space,
+        text: str,
+        *,
+        kind: Kind = "fact",
+        confidence: float = 1.0,
+        pinned: bool = False,
+        key: str | None = None,
+        tags: Sequence[str] = (),
+        metadata: dict[str, Any] | None = None,
+        at: datetime | None = None,
+        expires_at: datetime | None = None,
     ) -> Memory:
-        """Add a memory, searchable at once. It passes the guards, so check the result's `status` and `kind`."""
+        """Add a memory, searchable at once. It passes the guards, so check the result's `status` and `kind`.
+
+        Args:
+            key: It replaces the active memory with this key, and nothing that is learned replaces it.
+            metadata: Up to 4 KB of JSON, which no model is shown.
+            at: When it was said, if not now. Of two that conflict, the later wins.
+            expires_at: When it ends, whatever the policy and its own words say.
+        """
         checks.one_of("kind", kind, get_args(Kind))
         checks.number("confidence", confidence, most=1)
-        editor = self._use(user_id=user_id).editor
-        return (
-            await editor.remember(user_id, checks.memory_text("text", text), kind, confidence, bool(pinned))
-        ).public()
+        engine = self._use(owner=user_id)
+        times = {name: value for name, value in (("at", at), ("expires_at", expires_at)) if value is not None}
+        for name, value in times.items():
+            checks.moment(name, value)
+        if expires_at and expires_at <= engine.db.now():
+            raise ValueError("expires_at must be in the future: to end a memory now, forget it")
+        memory = await engine.editor.remember(
+            user_id,
+            checks.memory_text("text", text),
+            kind=kind,
+            confidence=confidence,
+            pinned=bool(pinned),
+            key=None if key is None else checks.label("key", key),
+            tags=checks.tags("tags", tags),
+            metadata=None if metadata is None else checks.metadata(metadata),
+            **{name: value.astimezone(UTC) for name, value in times.items()},
+        )
+        return memory.public()
 
-    async def correct(self, user_id: str, memory_id: str, text: str) -> Memory:
+    async def correct(self, user_id: str | Space, memory_id: str, text: str) -> Memory:
         """Supersede a memory with `text`. If the guards quarantine `text`, the old one stays until it is released."""
-        editor = self._use(user_id=user_id, memory_id=memory_id).editor
+        editor = self._use(owner=user_id, memory_id=memory_id).editor
         return (await editor.correct(user_id, memory_id, checks.memory_text("text", text))).public()
 
-    async def restore(self, user_id: str, memory_id: str) -> Memory:
+    async def restore(self, user_id: str | Space, memory_id: str) -> Memory:
         """Release a memory from quarantine, or undo its supersession. What replaced it stays active too."""
-        return (await self._use(user_id=user_id, memory_id=memory_id).editor.restore(user_id, memory_id)).public()
+        return (await self._use(owner=user_id, memory_id=memory_id).editor.restore(user_id, memory_id)).public()
 
-    async def pin(self, user_id: str, memory_id: str, *, pinned: bool = True) -> Memory:
+    async def pin(self, user_id: str | Space, memory_id: str, *, pinned: bool = True) -> Memory:
         """Put a memory first in the profile, or let it take its turn again."""
-        editor = self._use(user_id=user_id, memory_id=memory_id).editor
+        editor = self._use(owner=user_id, memory_id=memory_id).editor
         return (await editor.pin(user_id, memory_id, bool(pinned))).public()
 
-    async def forget(self, user_id: str, item_id: str) -> bool:
+    async def forget(self, user_id: str | Space, item_id: str) -> bool:
         """Remove a memory or hit, its earlier versions, and the words that carried it. False if there was none."""
-        return await self._use(user_id=user_id, item_id=item_id).forgetter.forget(user_id, item_id)
+        return await self._use(owner=user_id, item_id=item_id).forgetter.forget(user_id, item_id)
 
-    async def mentions(self, user_id: str, item_id: str) -> list[Hit]:
+    async def mentions(self, user_id: str | Space, item_id: str) -> list[Hit]:
         """What shares an item's distinctive words and would survive `forget`, hidden or not. Ask before forgetting."""
-        forgetter = self._use(user_id=user_id, item_id=item_id).forgetter
+        forgetter = self._use(owner=user_id, item_id=item_id).forgetter
         return await forgetter.mentions(user_id, await forgetter.preview(user_id, item_id))
 
     async def forget_thread(self, user_id: str, thread_id: str) -> None:
         """Remove a thread, and the memories that rest on it alone."""
         await self._use(user_id=user_id, thread_id=thread_id).forgetter.forget_thread(user_id, thread_id)
 
-    async def erase(self, user_id: str) -> None:
+    async def erase(self, user_id: str | Space) -> None:
         """Remove all that a user has, audit log included. One marker without text stays, to stop late writes."""
-        await self._use(user_id=user_id).forgetter.erase(user_id)
+        await self._use(owner=user_id).forgetter.erase(user_id)
+
+    async def merge(self, from_user_id: str, into_user_id: str) -> None:
+        """Move all that a guest has to the user who they turn out to be, and erase the guest. It is safe to repeat.
+
+        If either is erased meanwhile, none of the guest's data is left anywhere.
+        """
+        engine = self._use(from_user_id=from_user_id, into_user_id=into_user_id)
+        if from_user_id == into_user_id:
+            raise ValueError("from_user_id and into_user_id are the same: there is nothing to merge")
+        await merging.Merge(engine, from_user_id, into_user_id).run()
 
     async def audit(
-        self, user_id: str, *, limit: int | None = None, after: str | None = None, newest_first: bool = False
+        self, user_id: str | Space, *, limit: int | None = None, after: str | None = None, newest_first: bool = False
     ) -> list[AuditEvent]:
         """The last 90 days of readings and changes, in order. `after` is the last id you saw."""
         checks.page(limit, after)
-        engine = self._use(user_id=user_id)
-        await engine.audit.flush(user_id)
+        engine = self._use(owner=user_id)
+        await engine.audit.flush(Subject(engine.db.user(user_id), str(user_id)))
         events = await listing.listed(engine.transactions, Event, user_id, None, limit, after, newest_first)
         return [event.public() for event in events]
 
-    async def export(self, user_id: str) -> AsyncIterator[dict[str, Any]]:
+    async def export(self, user_id: str | Space) -> AsyncIterator[dict[str, Any]]:
         """All that is held about a user, hidden or not, as JSON records that `load` reads."""
-        engine = self._use(user_id=user_id)
-        await engine.audit.flush(user_id)
+        engine = self._use(owner=user_id)
+        await engine.audit.flush(Subject(engine.db.user(user_id), str(user_id)))
         async for record in transfer.export(engine.transactions, user_id):
             yield record
 
@@ -204,6 +301,10 @@ class MemoryBank:
         """The namespace's user ids, sorted. It reads an entry for every user, so keep it off the reply path."""
         checks.page(limit, after)
         return await listing.users(self._use().transactions, limit, after)
+
+    async def spaces(self) -> list[Space]:
+        """The namespace's spaces, sorted by name. It costs as much as `users`."""
+        return list(map(Space, await listing.users(self._use().transactions, None, None, Space)))
 
     async def threads(self, user_id: str, *, limit: int | None = None, after: str | None = None) -> list[Thread]:
         """A user's threads, most recent first. `after` is the last id you saw."""
@@ -236,13 +337,32 @@ class MemoryBank:
 
     async def close(self) -> None:
         """Flush for at most 30 seconds, then disconnect. Clients that the bank was given stay open."""
-        await self._engine.background.close()
+        background = self._engine.background
+        await (background.close() if self._owns_connection else background.flush(CLOSE_SECONDS, patient=False))
 
-    def _use(self, **ids: str) -> Engine:
+    def _use(self, **ids: str | Space) -> Engine:
+        """Check the `ids`, of which only an `owner` may be a space, and start the background work."""
         for name, value in ids.items():
+            if isinstance(value, Space):
+                if name != "owner":
+                    raise TypeError(f"{name} must be a user's id. A Space is written to only by remember and correct.")
+                continue
+            name = "user_id" if name == "owner" else name
             checks.identifier(name, value)
         self._engine.start()
         return self._engine
+
+
+def checked_filter(where: Filter | None) -> Filter | None:
+    checks.instance("where", where, Filter | None, 'a Filter, such as Filter(tags=["billing"])')
+    return where
+
+
+def checked_spaces(spaces: Sequence[Space]) -> tuple[Space, ...]:
+    found = checks.listed("spaces", spaces, 'Space("acme")', MOST_SPACES)
+    for space in found:
+        checks.instance("each of spaces", space, Space, 'a Space, such as Space("acme")')
+    return tuple(dict.fromkeys(found))
 
 
 def engine_of(bank: MemoryBank) -> Engine:

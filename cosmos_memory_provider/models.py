@@ -1,9 +1,9 @@
 """The values that go into and come out of the library."""
 
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
-from typing import Literal, Protocol, get_args, runtime_checkable
+from typing import Any, Literal, Protocol, get_args, runtime_checkable
 
 from ._util import checks
 
@@ -11,6 +11,53 @@ Role = Literal["user", "assistant", "tool"]
 Kind = Literal["fact", "procedural", "episodic", "unclassified"]
 MemoryStatus = Literal["active", "superseded", "quarantined", "retracted"]
 SearchMode = Literal["hybrid", "vector", "keyword"]
+
+
+@dataclass(frozen=True, slots=True)
+class Space:
+    """What a team, account or project knows. Only the app writes to one, and it is never equal to a user id."""
+
+    name: str
+
+    def __post_init__(self) -> None:
+        checks.identifier("a space's name", self.name)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Owner = str | Space
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    """Narrows what is listed or recalled. An item must meet every field that is given.
+
+    Attributes:
+        tags: It has any of these.
+        exclude_tags: It has none of these. If the extractor assigns one, what was not classified is left out too.
+        kinds: It is a memory of one of these kinds, or a "turn" or "summary" if those are named.
+        since: It was last said at or after this time,
+        until: and before this one.
+    """
+
+    tags: Sequence[str] = ()
+    exclude_tags: Sequence[str] = ()
+    kinds: Sequence[Kind | Literal["turn", "summary"]] = ()
+    since: datetime | None = None
+    until: datetime | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "tags", checks.tags("tags", self.tags))
+        object.__setattr__(self, "exclude_tags", checks.tags("exclude_tags", self.exclude_tags))
+        object.__setattr__(self, "kinds", checks.listed("kinds", self.kinds, '"fact"', checks.MOST_LABELS))
+        for kind in self.kinds:
+            checks.one_of("each of kinds", kind, (*get_args(Kind), "turn", "summary"))
+        for name in ("since", "until"):
+            if getattr(self, name) is not None:
+                checks.moment(name, getattr(self, name))
+        if self.since and self.until and self.since > self.until:
+            raise ValueError("since must not be after until: swap them")
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +99,23 @@ class Memory:
     thread_ids: tuple[str, ...] = ()
     source: Role = "user"
     essential: bool = False
+    tags: tuple[str, ...] = ()
+    key: str | None = None
+    metadata: dict[str, Any] | None = field(default=None, hash=False)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Change:
+    """What `on_change` is told after a commit. `reason` quotes nothing.
+
+    `memory` is None for what was erased or refused. A forgotten one has its id, and no text, quote or metadata.
+    """
+
+    action: Literal["learned", "replaced", "quarantined", "refused", "retracted", "forgotten", "erased"]
+    user_id: str | Space
+    namespace: str
+    memory: Memory | None = None
+    reason: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -138,6 +202,8 @@ class Batch:
         summary: The thread's summary so far.
         topics: If any, the only subjects to keep.
         known: Every active memory up to a few dozen, then the nearest.
+        tags: The tags that a proposal may have, each with its description.
+        keys: The same for keys.
     """
 
     turns: Sequence[Turn]
@@ -145,6 +211,8 @@ class Batch:
     summary: str = ""
     topics: Sequence[str] = ()
     known: Sequence[Memory] = ()
+    tags: Mapping[str, str] = field(default_factory=dict, hash=False)
+    keys: Mapping[str, str] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,6 +226,8 @@ class Proposal:
         risky: It would widen what an agent may do, so it is quarantined whatever our own screen says.
         source: Whose turn holds the quote. Only what the user said can be `procedural` or `essential`.
         essential: It must never drop out of the profile: an allergy, a name, a language.
+        tags: Every one of `Batch.tags` that applies to it. Others are ignored.
+        key: The one of `Batch.keys` whose value it gives, if any.
     """
 
     text: str
@@ -170,6 +240,8 @@ class Proposal:
     risky: bool = False
     source: Role = "user"
     essential: bool = False
+    tags: Sequence[str] = ()
+    key: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,6 +12,7 @@ from typing import Any, get_args
 from agent_framework import Message, SupportsChatGetResponse
 
 from ._util import checks
+from ._util.lru import Lru
 from .bank import MemoryBank, engine_of
 from .engine import transfer
 from .engine.wiring import Engine
@@ -79,6 +80,10 @@ class Playbook:
         if chat_client is not None and not hasattr(chat_client, "get_response"):
             raise TypeError(f"chat_client must have get_response(), which {type(chat_client).__name__} does not")
         self._client = chat_client
+        self._for_bank = partial(
+            type(self), agent_id=agent_id, chat_client=chat_client, budget=budget, floor=floor, min_users=min_users
+        )
+        self._bank, self._tenants = bank, Lru[str, Playbook](1000)
         self._repository = GuidelineRepository(engine.transactions, agent_id)
         on_pending = partial(engine.background.expect_run, agent_id=agent_id)
         self._trajectories = TrajectoryRepository(engine.transactions, agent_id, on_pending)
@@ -218,6 +223,15 @@ class Playbook:
             shared=self._selector.is_shared(guideline),
             at=guideline.at,
         )
+
+
+def in_namespace(playbook: Playbook, namespace: str) -> Playbook:
+    """The same agent's playbook in another tenant's namespace. Tenants share no guidelines."""
+    if namespace == playbook._engine.db.namespace:
+        return playbook
+    tenants = playbook._tenants
+    tenants[namespace] = tenants.get(namespace) or playbook._for_bank(playbook._bank.in_namespace(namespace))
+    return tenants[namespace]
 
 
 def internals_of(playbook: Playbook) -> tuple[Engine, GuidelineSelector, TrajectoryRepository]:

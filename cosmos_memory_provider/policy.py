@@ -1,7 +1,7 @@
 """What is kept, for how long, and how much of it a run is handed."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Literal
 
@@ -26,6 +26,8 @@ class Policy:
         timeout: The most seconds that either hook adds to a run.
         on_outage: Whether a run goes on without memory when the store is down, or fails with `StoreError`.
         batch_delay: Seconds of quiet after which a user's turns are learned. Longer means fewer model calls.
+        tags: Names and descriptions of the tags with which the extractor labels memories.
+        keys: Names and descriptions of the facts that the extractor fills in, with one active memory each.
     """
 
     min_confidence: float = 0.7
@@ -41,6 +43,8 @@ class Policy:
     timeout: float = 2.0
     on_outage: Literal["continue", "raise"] = "continue"
     batch_delay: float = 10.0
+    tags: Mapping[str, str] = field(default_factory=dict, hash=False)
+    keys: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
         checks.number("min_confidence", self.min_confidence, most=1)
@@ -56,6 +60,8 @@ class Policy:
             raise TypeError(f"topics must be a sequence of strings: pass [{self.topics!r}]")
         checks.instance("topics", self.topics, Iterable, "a sequence of strings")
         object.__setattr__(self, "topics", tuple(checks.memory_text("topics", topic) for topic in self.topics))
+        for name in ("tags", "keys"):
+            object.__setattr__(self, name, checks.described(name, getattr(self, name)))
         for name in ("fact_ttl", "episodic_ttl", "turn_ttl"):
             ttl = getattr(self, name)
             if ttl == 0 and not isinstance(ttl, bool):  # zero needs no unit

@@ -1,12 +1,17 @@
 """Checks on arguments. Each error names the argument and never repeats a user's text."""
 
+import json
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
+from itertools import islice
 from typing import Any
 
 MAX_ID = 256
 MAX_MEMORY = 2000
+MAX_LABEL = 64
+MOST_LABELS = 32
+MAX_METADATA = 4096
 
 
 def instance(name: str, value: object, kind: Any, expected: str) -> None:
@@ -34,6 +39,49 @@ def memory_text(name: str, value: object) -> str:
     text = string(name, value).strip()
     if not 1 <= len(text) <= MAX_MEMORY:
         raise ValueError(f"{name} must have 1 to {MAX_MEMORY} characters, not {len(text)}")
+    return text
+
+
+def label(name: str, value: object) -> str:
+    """A tag or a key. It is compared exactly, so a stray space is refused."""
+    text = identifier(name, value)
+    if len(text) > MAX_LABEL or text != text.strip() or not text.isprintable():
+        raise ValueError(f"{name} must have at most {MAX_LABEL} printable characters, and no space at either end")
+    return text
+
+
+def listed(name: str, values: object, example: str, most: int) -> tuple[Any, ...]:
+    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+        raise TypeError(f"{name} must be a list, such as [{example}], not {type(values).__name__}")
+    if len(found := tuple(islice(values, most + 1))) > most:
+        raise ValueError(f"{name} must have at most {most} entries")
+    return found
+
+
+def tags(name: str, values: object) -> tuple[str, ...]:
+    return tuple(
+        dict.fromkeys(label(f"each of {name}", each) for each in listed(name, values, '"billing"', MOST_LABELS))
+    )
+
+
+def described(name: str, values: Any) -> dict[str, str]:
+    """The tags or keys of a policy, each with the description that the extractor goes by."""
+    instance(name, values, Mapping, 'a dict of names and descriptions, such as {"health": "illness, medicine"}')
+    return {each: memory_text(f"each description in {name}", values[each]) for each in tags(name, list(values))}
+
+
+def metadata(value: object) -> str:
+    """Return `value` as the JSON text that is stored."""
+    instance("metadata", value, dict, "a dict or None")
+    try:
+        text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+        size, is_plain = len(text.encode()), json.loads(text) == value
+    except (TypeError, ValueError, RecursionError):
+        is_plain = False
+    if not is_plain:
+        raise TypeError("metadata must be plain JSON: dicts with string keys, lists, strings, numbers, bools and None")
+    if size > MAX_METADATA:
+        raise ValueError(f"metadata must be at most {MAX_METADATA} bytes of JSON, not {size}: keep more in Artifacts")
     return text
 
 

@@ -48,7 +48,7 @@ class ArtifactProvider(ContextProvider):
         run = await self._runs.start(agent, session, context, state)
         await self._runs.with_fence(run)
         thread_id = run.thread_id if self._scope == "thread" else None
-        artifacts = Artifacts(self._bank, run.user_id, thread_id=thread_id)
+        artifacts = Artifacts(self._bank.in_namespace(run.engine.db.namespace), run.user_id, thread_id=thread_id)
         context.extend_tools(self.source_id, _Tools(artifacts, thread_id, run.fence).all(may_save=run.record))
 
     async def after_run(

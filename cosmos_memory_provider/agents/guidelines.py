@@ -13,7 +13,7 @@ from ..guards.apply import masked_dialogue
 from ..guards.secrets import asks_for_secret
 from ..guidelines.capture import LONGEST_TEXT, Transcript, answer_in, steps_in
 from ..guidelines.dosing import Dose, Serving, block
-from ..playbook import Playbook, internals_of
+from ..playbook import Playbook, in_namespace, internals_of
 from . import messages
 from .blocks import Blocks
 from .runs import Run, Runs, output
@@ -50,7 +50,7 @@ class GuidelineProvider(ContextProvider):
         read_only: bool = False,
     ) -> None:
         super().__init__(checks.identifier("source_id", source_id))
-        self._engine, self._selector, self._trajectories = internals_of(playbook)
+        self._engine, self._selector, _ = internals_of(playbook)
         checks.one_of("dose", dose, get_args(Dose))
         self.playbook, self.dose = playbook, dose
         self._runs = Runs(_Run, self._engine, "guidelines", source_id, user_id, on_missing_user, read_only=read_only)
@@ -61,10 +61,11 @@ class GuidelineProvider(ContextProvider):
         To report later, keep `session.state[source_id]["run_id"]` and call `Playbook.report`.
         """
         checks.instance("session", session, AgentSession, "the AgentSession that was run")
-        user_id, run_id = await self._runs.user(session), session.state.get(self.source_id, {}).get("run_id")
-        if not user_id or run_id is None:
+        user_id, state = await self._runs.user(session), session.state.get(self.source_id, {})
+        if not user_id or "run_id" not in state:
             return False
-        return await self.playbook.report(user_id, run_id, success=success, feedback=feedback)
+        playbook = in_namespace(self.playbook, state.get("namespace", self._engine.db.namespace))
+        return await playbook.report(user_id, state["run_id"], success=success, feedback=feedback)
 
     async def before_run(
         self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]
@@ -90,9 +91,8 @@ class GuidelineProvider(ContextProvider):
         await self._runs.end(agent, session, context, state, partial(self._capture, context, state))
 
     async def _serve(self, run: Run, task: str) -> Serving:
-        serve = partial(
-            self._selector.serve, task, self.dose, run.user_id or None, embed_seconds=self._engine.embed_seconds
-        )
+        _, selector, _ = internals_of(in_namespace(self.playbook, run.engine.db.namespace))
+        serve = partial(selector.serve, task, self.dose, run.user_id or None, embed_seconds=self._engine.embed_seconds)
         return await self._runs.with_fence(run, serve) or Serving()
 
     async def _capture(self, context: SessionContext, state: dict[str, Any], run: _Run) -> None:
@@ -116,7 +116,9 @@ class GuidelineProvider(ContextProvider):
         secret_asked = run.secret_asked or asks_for_secret(answer_in(before[:start])[-LONGEST_TEXT:])
         transcript = Transcript(run.task, steps, answer_in(output(context)), secret_asked=secret_asked)
         run_id = state["run_id"] = secrets.token_hex(16)
+        state["namespace"] = run.engine.db.namespace
+        *_, trajectories = internals_of(in_namespace(self.playbook, state["namespace"]))
         await self._engine.outbox.write(
-            lambda: self._trajectories.store(run.user_id, run_id, transcript, thread_id=run.thread_id, fence=run.fence),
+            lambda: trajectories.store(run.user_id, run_id, transcript, thread_id=run.thread_id, fence=run.fence),
             wait=False,
         )

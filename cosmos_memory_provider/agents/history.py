@@ -152,7 +152,7 @@ class DurableHistoryProvider(HistoryProvider):
         run.session_id, run.agent_name, run.input = session.session_id, agent.name, context.input_messages
         run.compactor = compaction.compactor_of(agent, self.source_id)
         if not run.record:
-            run.private = self._private.setdefault(session, {}).setdefault(run.user_id, [])
+            run.private = self._private.setdefault(session, {}).setdefault(run.engine.address(run.user_id), [])
 
     async def _save_in_time(self, run: _Run, messages: Sequence[Message]) -> None:
         """Store `messages`, in the background if masking is slow. Until then, this provider's runs are given them."""
@@ -163,7 +163,7 @@ class DurableHistoryProvider(HistoryProvider):
             run.private.append(Unsaved(past.next_order(), None))
             await asyncio.to_thread(self._find_new, run, past, run.input, messages, run.private[-1])
             return
-        key, unsaved = (run.user_id, run.session_id), Unsaved(past.next_order(), run.fence)
+        key, unsaved = (run.engine.address(run.user_id), run.session_id), Unsaved(past.next_order(), run.fence)
         prepare = partial(self._prepare, run, past, run.input, messages, unsaved)
         preparing = tasks.spawn(asyncio.to_thread(prepare))
         waiting = self._unsaved[key] = self._unsaved.get(key) or _Waiting()
@@ -206,11 +206,11 @@ class DurableHistoryProvider(HistoryProvider):
         return run
 
     def _history(self, run: _Run) -> History:
-        return History(self._engine.transactions, run.user_id, run.session_id, run.thread_id, self._retention)
+        return History(run.engine.transactions, run.user_id, run.session_id, run.thread_id, self._retention)
 
     async def _read_in_time(self, run: _Run, wanted: int | None, *, may_raise: bool) -> Past:
         at_least = None if wanted is None else wanted + len(run.input) + _LOOK_BACK
-        unsaved = [*self._unsaved.get((run.user_id, run.session_id), ()), *run.private]
+        unsaved = [*self._unsaved.get((run.engine.address(run.user_id), run.session_id), ()), *run.private]
         read = partial(self._history(run).read, run.fence, at_least, unsaved, compacted=bool(run.compactor))
         return await self._runs.read(run, read, may_raise=may_raise) or Past()
 

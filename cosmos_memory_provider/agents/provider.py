@@ -21,10 +21,11 @@ from agent_framework import (
 
 from .._util import checks, tasks
 from .._util.lru import Lru
-from ..bank import MemoryBank, bank_from, engine_of
+from ..bank import MemoryBank, bank_from, checked_filter, checked_spaces, engine_of
 from ..engine.wiring import Engine
 from ..guards.apply import masked_dialogue
-from ..models import Turn
+from ..models import Filter, Space, Turn
+from ..recall.candidates import Scope
 from ..storage.outbox import Writing
 from ..stores.cosmos.settings import CosmosSettings
 from . import messages, preview_arguments, settings, tool_results, workflows
@@ -48,6 +49,7 @@ class _Run(Run, ChatMiddleware):
     """
 
     said: Sequence[Turn] = ()
+    tags: tuple[str, ...] = ()
     passed_on: Sequence[Message] = ()
     cut_short: bool = False
 
@@ -74,6 +76,10 @@ class CosmosMemoryContextProvider(ContextProvider):
         record: False, or a function that gives it, is a private chat. It recalls, and no provider stores any of it.
         inline: The block opens the user's own message, for models that need roles to alternate.
         record_tools: Names of the tools whose results are recorded, and may be learned from.
+        record_tags: Put on this run's turns, and on what is learned from them: a list, or a function.
+        where: All that this agent may see, its tools included: a `Filter`, or a function.
+        spaces: Spaces to recall from as well: a list, or a function.
+        namespace: A function that names the run's tenant. The other providers follow it.
         top_k: The most items in a run's block, beside standing instructions and pinned memories.
         min_confidence: As in `Policy`. With a bank, it can only raise the bank's own.
         memory_types: Recall only memories of these kinds: "fact", "procedural", "episodic".
@@ -95,6 +101,10 @@ class CosmosMemoryContextProvider(ContextProvider):
         thread_id: PerSession[str | None] = None,
         record: PerSession[bool] = True,
         record_tools: Sequence[str] = (),
+        record_tags: PerSession[Sequence[str]] = (),
+        where: PerSession[Filter] | None = None,
+        spaces: PerSession[Sequence[Space]] = (),
+        namespace: Callable[[AgentSession], str | Awaitable[str]] | None = None,
         inline: bool = False,
         cosmos_endpoint: str | None = None,
         cosmos_database: str | None = None,
@@ -115,7 +125,10 @@ class CosmosMemoryContextProvider(ContextProvider):
             memory_client=memory_client, processor_config=processor_config, prompts_dir=prompts_dir
         )
         super().__init__(checks.identifier("source_id", source_id))
-        self._shared = SharedArguments(thread_id, record, inline)
+        self._shared = SharedArguments(thread_id, record, inline, namespace)
+        self._record_tags = record_tags if callable(record_tags) else checks.tags("record_tags", record_tags)
+        self._where = where if callable(where) else checked_filter(where)
+        self._spaces = spaces if callable(spaces) else checked_spaces(spaces)
         self._timezone = timezone if callable(timezone) else settings.zone(timezone)
         self._record_tools = tool_results.checked_names(record_tools)
         connection = {
@@ -134,7 +147,7 @@ class CosmosMemoryContextProvider(ContextProvider):
             policy, top_k=top_k, memory_types=memory_types, context_prompt=context_prompt
         )
         self.bank = bank_from(CosmosSettings(**connection), MemoryBank, policy=policy) if bank is None else bank
-        self._engine = Engine(engine_of(self.bank).background, policy)
+        self._engine = Engine(engine_of(self.bank).background, policy, engine_of(self.bank).db.namespace)
         self._runs = Runs(
             _Run, self._engine, "memory", source_id, user_id, on_missing_user, read_only=read_only, shared=self._shared
         )
@@ -167,20 +180,23 @@ class CosmosMemoryContextProvider(ContextProvider):
         if not run.user_id:
             return
         run.timezone = settings.zone(await settings.value_for(session, self._timezone))
+        run.tags = checks.tags("record_tags", await settings.value_for(session, self._record_tags))
+        where = self._where and checked_filter(await settings.required("where", session, self._where))
+        scope = Scope(where, checked_spaces(await settings.value_for(session, self._spaces)))
         self._listen(run, agent, context)
         blocks = Blocks.of(agent, context, self, run.inline)
         context.extend_middleware(self.source_id, run)
         if self._tools:
-            draft = self._engine.recorder.draft
-            drafted = partial(draft, run.user_id, run.thread_id, run.said, secret_asked=run.secret_asked)
-            tools = MemoryTools(self._engine, run.user_id, run.thread_id, run.fence, drafted)
+            draft = run.engine.recorder.draft
+            drafted = partial(draft, run.user_id, run.thread_id, run.said, secret_asked=run.secret_asked, tags=run.tags)
+            tools = MemoryTools(run.engine, run.user_id, run.thread_id, run.fence, drafted, scope.where)
             offered = tools.all(read_only=self._runs.read_only)
             context.extend_tools(self.source_id, [t for t in offered if run.record or t.name != "memory_remember"])
         if run.resumes:
             await self._runs.with_fence(run)
             return
         whole_thread = run.on_service or self._history_comes_later(agent)
-        recall = await recall_for(run, self._runs, self._engine, self._focus, context, state, whole_thread=whole_thread)
+        recall = await recall_for(run, self._runs, scope, self._focus, context, state, whole_thread=whole_thread)
         origins = sorted({hit.thread_id for hit in recall.hits if hit.thread_id} - {run.thread_id})
         blocks.add(context, self, recall.text, origins=origins)
 
@@ -207,12 +223,12 @@ class CosmosMemoryContextProvider(ContextProvider):
         if step or isinstance(agent, WorkflowAgent):
             run.passed_on = [message for message, _ in heard]
             for earlier in given[: len(given) - len(messages.new_input(given))] if not step or step.opens else ():
-                workflows.claim(earlier, self._engine.address(run.user_id))
+                workflows.claim(earlier, run.engine.address(run.user_id))
 
     async def _record(self, agent: SupportsAgentRun, context: SessionContext, run: _Run) -> None:
         if run.passed_on:
             # A private run claims its messages too, or the next agent would record them.
-            address, heard = self._engine.address(run.user_id), zip(run.passed_on, run.said, strict=True)
+            address, heard = run.engine.address(run.user_id), zip(run.passed_on, run.said, strict=True)
             run.said = [turn for message, turn in heard if workflows.claim(message, address)]
             if not run.said and isinstance(agent, WorkflowAgent):
                 return  # its own agents have recorded the exchange
@@ -233,8 +249,10 @@ class CosmosMemoryContextProvider(ContextProvider):
 
     def _storing(self, run: _Run, turns: Sequence[Turn]) -> Writing:
         """Return the write that stores `turns`. They are masked and dated now, even if the write is queued."""
-        recorder = self._engine.recorder
-        prepare = partial(recorder.prepare, run.user_id, run.thread_id, turns, secret_asked=run.secret_asked)
+        recorder = run.engine.recorder
+        prepare = partial(
+            recorder.prepare, run.user_id, run.thread_id, turns, secret_asked=run.secret_asked, tags=run.tags
+        )
         preparing = tasks.spawn(prepare())
 
         async def write() -> None:
@@ -247,7 +265,7 @@ class CosmosMemoryContextProvider(ContextProvider):
         # Masking comes first, or a secret could be cut off from the label that gives it away.
         texts = masked_dialogue([turn.text for turn in run.said], self._engine.policy, secret_asked=run.secret_asked)
         said = [replace(turn, text=text) for turn, text in zip(run.said, texts, strict=True)]
-        await self._storing(run, await without_forget_request(self._engine, run.user_id, forgotten, said))()
+        await self._storing(run, await without_forget_request(run.engine, run.user_id, forgotten, said))()
 
     def _opens_loop(self, context: SessionContext) -> bool:
         """False for the later runs of an agent loop, whose "user" messages the loop wrote itself."""

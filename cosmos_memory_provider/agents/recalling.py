@@ -5,9 +5,9 @@ from typing import Any
 
 from agent_framework import SessionContext
 
-from ..engine.wiring import Engine
 from ..models import Recall
 from ..recall.block import Present, hit_key
+from ..recall.candidates import Scope
 from ..recall.focus import Focus
 from ..recall.intent import follows_up
 from ..recall.subject import Subject
@@ -21,7 +21,7 @@ _LOOKS_BACK = 12  # messages
 async def recall_for(
     run: Run,
     runs: Runs[Any],
-    engine: Engine,
+    scope: Scope,
     focus: Focus,
     context: SessionContext,
     state: dict[str, Any],
@@ -40,14 +40,15 @@ async def recall_for(
             said = (text for message in reversed(earlier[-_LOOKS_BACK:]) if (text := messages.user_text(message)))
             query = f"{next((text for text in said if not follows_up(text)), '')}\n{query}"
     read = partial(
-        engine.reader.recall,
+        run.engine.reader.recall,
         run.user_id,
         query,
         present,
         focus=focus,
         fence=run.fence,
-        embed_seconds=engine.embed_seconds,
+        embed_seconds=run.engine.embed_seconds,
         subject=subject,
+        scope=scope,
     )
     recall = await runs.read(run, read) or Recall()
     state.pop("subject", None)

@@ -14,6 +14,7 @@ from .._util import checks, telemetry
 from ..engine.wiring import Engine
 from ..errors import StoreError, describe
 from ..storage.head import DeletionFence
+from ..stores.protocol import digest
 from . import messages, settings
 from .blocks import Blocks
 from .settings import SharedArguments
@@ -29,6 +30,7 @@ class Run:
     """What one provider's hooks share during one run. A provider adds its own fields in a subclass.
 
     Attributes:
+        engine: That of the run's namespace.
         user_id: Empty for a guest.
         fence: Stops the run's writes if the user deletes anything meanwhile, a wait for approval included.
         record: False in a private chat, of which nothing is stored.
@@ -40,6 +42,7 @@ class Run:
         timezone: The user's, if the provider was told it.
     """
 
+    engine: Engine
     user_id: str
     thread_id: str
     fence: DeletionFence
@@ -99,10 +102,12 @@ class Runs(Generic[R]):
             setattr(session, NAMED_THREAD, chosen.thread_id)
         resumes, on_service = messages.resumes_a_call(context.input_messages), context.service_session_id is not None
         # The providers of one bank and user share a fence, so that one read of the head serves them all.
-        fence_key = f"cosmos_memory.fence:{id(self._engine.db)}:{user_id}"
+        engine = self._engine.in_namespace(chosen.namespace)
+        fence_key = f"cosmos_memory.fence:{id(engine.background)}:{digest(engine.db.namespace, user_id)}"
         fence = context.metadata.setdefault(fence_key, began)
         resent = [message for message in context.input_messages if message.role == "assistant"]
         run = context.metadata[self._key] = self._kind(
+            engine=engine,
             user_id=user_id,
             thread_id=self.users.thread(session, chosen.thread_id),
             fence=(_paused_fence(state) if resumes else None) or fence,
@@ -128,7 +133,7 @@ class Runs(Generic[R]):
 
         if not self.stores(run) or run.fence.deletions is not None:
             return await self.read(run, work) if work else None
-        head = partial(self._engine.transactions.visible, self._engine.db.user(run.user_id), run.fence)
+        head = partial(run.engine.transactions.visible, run.engine.db.user(run.user_id), run.fence)
         if work is None:
             await self.read(run, head, may_raise=False)
             return None

@@ -44,7 +44,7 @@ class DurableSessionStore(SessionStore):
         super().__init__()
         self._engine = engine_of(bank)
         self._states = States(self._engine.transactions, user_id)
-        self._origin = id(self._engine), user_id
+        self._origin = id(self._engine.background), self._engine.db.user(user_id).key
         self._unwritten = (TEMP, APP) if app_read_only else (TEMP,)
 
     async def get(self, session_id: str) -> AgentSession | None:

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from agent_framework import AgentSession, SessionContext, SupportsAgentRun
 
 from .._util import checks
+from ..errors import ConfigurationError
 
 T = TypeVar("T")
 
@@ -22,6 +23,13 @@ async def value_for(session: AgentSession, setting: PerSession[Any]) -> Any:
     return await value if inspect.isawaitable(value) else value
 
 
+async def required(name: str, session: AgentSession, setting: PerSession[Any]) -> Any:
+    """`value_for` a setting that bounds what a run may see, so that finding none must not mean no bound."""
+    if (value := await value_for(session, setting)) is None:
+        raise ConfigurationError(f"The provider's {name} function returned None. It must give a value for every run.")
+    return value
+
+
 @dataclass(frozen=True, slots=True)
 class Settings:
     """How one run is to be treated."""
@@ -29,6 +37,7 @@ class Settings:
     thread_id: str | None = None
     record: bool = True
     inline: bool = False
+    namespace: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,12 +47,16 @@ class SharedArguments:
     thread_id: PerSession[str | None]
     record: PerSession[bool]
     inline: bool
+    namespace: PerSession[str] | None
 
     def __post_init__(self) -> None:
         if self.thread_id is not None and not callable(self.thread_id):
             checks.identifier("thread_id", self.thread_id)
         if not callable(self.record):
             checks.instance("record", self.record, bool, "True, False or a function of the session")
+        checks.instance(
+            "namespace", self.namespace, Callable | None, "a function of the session (or use bank.in_namespace)"
+        )
         checks.instance("inline", self.inline, bool, "True or False")
 
     async def settings(self, session: AgentSession, context: SessionContext) -> Settings:
@@ -53,7 +66,9 @@ class SharedArguments:
             thread_id, record = await value_for(session, self.thread_id), await value_for(session, self.record)
             checks.instance("what thread_id returns", thread_id, str | None, "a str or None")
             checks.instance("what record returns", record, bool, "True or False")
-            context.metadata[key] = Settings(thread_id, record, self.inline)
+            namespace = self.namespace and await required("namespace", session, self.namespace)
+            namespace = self.namespace and checks.identifier("what namespace returns", namespace)
+            context.metadata[key] = Settings(thread_id, record, self.inline, namespace)
         settings: Settings = context.metadata[key]
         return settings
 
@@ -62,7 +77,12 @@ async def followed(agent: SupportsAgentRun | None, session: AgentSession, contex
     """The settings of the agent's memory providers, wherever they are in its list."""
     found = (getattr(provider, "_shared", None) for provider in getattr(agent, "context_providers", ()))
     every = [await each.settings(session, context) for each in found if isinstance(each, SharedArguments)]
+    if len(namespaces := {each.namespace for each in every} - {None}) > 1:
+        raise ConfigurationError(
+            "This agent's memory providers name different namespaces, so the others cannot follow."
+        )
     return Settings(
+        namespace=next(iter(namespaces), None),
         thread_id=next((each.thread_id for each in every if each.thread_id), None),
         record=all(each.record for each in every),
         inline=any(each.inline for each in every),

@@ -4,13 +4,14 @@ import asyncio
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Literal
 
 from agent_framework import FunctionTool, Message, tool
 
 from ..engine.wiring import Engine
 from ..memory.admission import Admission, Draft, Utterance
-from ..models import Hit, Proposal, Turn
+from ..models import Filter, Hit, Proposal, Turn
 from ..storage.head import DeletionFence, Overtaken
 from ..storage.records import Record, TurnPart, thread_key
 from ..stores.protocol import Where
@@ -23,6 +24,7 @@ FORGET = "memory_forget"
 _RECENT_PARTS = 6
 _MOST_HITS = 8
 _FORGOTTEN = "Forgotten. Do not repeat what it said."
+_NO_SUCH_ITEM = "There is no such item. Find its id with memory_search."
 _MENTIONED = "Other items share its words and were kept ({} in all). Ask the user whether to forget these too."
 _ASKS_TO_FORGET = re.compile(
     r"\b(?:forget(?:ting)?|(?:delet|remov|eras|wip)(?:e|ing)|drop|scrap|clear)\b|忘れて|消[しす去]|削除", re.IGNORECASE
@@ -35,10 +37,16 @@ class MemoryTools:
     """The tools of one run. `said` gives the user's turns in it, which are stored only when it ends."""
 
     def __init__(
-        self, engine: Engine, user_id: str, thread_id: str, fence: DeletionFence, said: Callable[[], Sequence[TurnPart]]
+        self,
+        engine: Engine,
+        user_id: str,
+        thread_id: str,
+        fence: DeletionFence,
+        said: Callable[[], Sequence[TurnPart]],
+        where: Filter | None = None,
     ) -> None:
         self._engine, self._user_id, self._thread_id = engine, user_id, thread_id
-        self._fence, self._said = fence, said
+        self._fence, self._said, self._where = fence, said, where
 
     def all(self, *, read_only: bool) -> list[FunctionTool]:
         tools = [tool(self.search, name="memory_search")]
@@ -49,12 +57,15 @@ class MemoryTools:
             tools.append(tool(self.remember, name="memory_remember"))
         return tools
 
-    async def search(self, query: Annotated[str, "What to look for, in a few words."]) -> str:
+    async def search(
+        self,
+        query: Annotated[str, "What to look for, in a few words."],
+        past: Annotated[bool, "Also find facts that were true once and have been replaced."] = False,
+    ) -> str:
         """Search what is remembered about this user from earlier conversations. Each result starts with its id."""
         engine = self._engine
-        hits = await engine.outbox.read(
-            lambda: engine.reader.search(self._user_id, query, "hybrid", _MOST_HITS, embed_seconds=engine.embed_seconds)
-        )
+        search = partial(engine.reader.search, past=past, where=self._where, embed_seconds=engine.embed_seconds)
+        hits = await engine.outbox.read(lambda: search(self._user_id, query, "hybrid", _MOST_HITS))
         return self._listed(hits) or "Nothing was found."
 
     async def remember(
@@ -76,12 +87,16 @@ class MemoryTools:
     async def forget(self, item_id: Annotated[str, "An id that memory_search gave."]) -> str:
         """Delete one remembered item, and every copy of it, when the user asks you to forget something."""
         partition = self._engine.db.user(self._user_id)
-        await self._engine.outbox.read(lambda: self._engine.transactions.head(partition))  # fail fast in an outage
-        forgetter, item_id = self._engine.forgetter, item_id.strip()
-        left = await forgetter.mentions(self._user_id, await forgetter.preview(self._user_id, item_id), for_model=True)
+        transactions, forgetter, item_id = self._engine.transactions, self._engine.forgetter, item_id.strip()
+        # This read also fails fast in an outage.
+        visible = await self._engine.outbox.read(lambda: transactions.visible(partition, where=self._where))
+        if self._where and not await visible.read(Record, [item_id]):
+            return _NO_SUCH_ITEM
+        decision = await forgetter.preview(self._user_id, item_id)
+        left = await forgetter.mentions(self._user_id, decision, for_model=True, where=self._where)
         # Once begun it should finish, even if the run is cancelled.
         if not await asyncio.shield(forgetter.forget(self._user_id, item_id)):
-            return "There is no such item. Find its id with memory_search."
+            return _NO_SUCH_ITEM
         self._fence = DeletionFence()
         if not left:
             return _FORGOTTEN
@@ -91,7 +106,8 @@ class MemoryTools:
         """Frame as many of `hits` as fit the budget, each with its id."""
         lines, room = [], self._engine.policy.budget - len(OPENING) - len(CLOSING) - 1
         for hit in hits:
-            text = f"id {hit.id} ({hit.kind}, {hit.at.date()}): {line(hit.text)}"
+            replaced = f", no longer true: {hit.why.partition(',')[0]}" if hit.why.startswith("replaced") else ""
+            text = f"id {hit.id} ({hit.kind}, {hit.at.date()}{replaced}): {line(hit.text)}"
             if len(text) < room:
                 lines.append(text)
                 room -= len(text) + 1

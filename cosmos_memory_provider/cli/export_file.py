@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from ..engine import transfer
 from ..engine.record_types import RECORD_TYPES
+from ..models import Owner
 from ..sessions.records import Chunk, FileRecord
 from ..storage.records import MemoryRecord, Record, ThreadRecord, TurnPart
 from .decoding import UNDECODED, decoded
@@ -97,10 +98,10 @@ class _Chunks:
     """Checks that each file record is followed by all its chunks. `load` would notice only after writing some."""
 
     def __init__(self) -> None:
-        self.expected: list[tuple[str, str]] = []
+        self.expected: list[tuple[Owner, str]] = []
         self._size = 0
 
-    def follow(self, user_id: str, record: Record) -> None:
+    def follow(self, user_id: Owner, record: Record) -> None:
         expected, self.expected = self.expected, []
         if isinstance(record, Chunk):
             if expected[:1] != [(user_id, record.id)]:

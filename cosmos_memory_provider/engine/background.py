@@ -16,7 +16,7 @@ from ..guidelines.records import agent_key
 from ..guidelines.repository import GuidelineRepository
 from ..memory.learner import Learner
 from ..memory.reindex import reindex
-from ..models import Extractor
+from ..models import Change, Extractor
 from ..storage.audit import AuditLog
 from ..storage.jobs import Jobs, Work
 from ..storage.outbox import Outbox
@@ -24,6 +24,7 @@ from ..storage.records import TurnPart
 from ..storage.transactions import Transactions
 from ..stores.protocol import Partition
 from . import sweep
+from .notifier import Notifier
 
 logger = logging.getLogger(__name__)
 
@@ -38,27 +39,44 @@ class Background:
         closers: Called last by `close`, for the clients that the bank made itself.
     """
 
-    def __init__(self, transactions: Transactions, extractor: Extractor, *, learns: bool) -> None:
-        self.transactions, self._db = transactions, transactions.db
+    def __init__(
+        self,
+        transactions: Transactions,
+        extractor: Extractor,
+        *,
+        learns: bool,
+        on_change: Callable[[Change], object] | None = None,
+    ) -> None:
+        self.transactions, self._connection = transactions, transactions.db.connection
+        self.notifier = Notifier(on_change)
+        self._namespaces = {transactions.db.namespace}
         self._extractor, self._learns = extractor, learns
         self.audit, self.outbox = AuditLog(transactions), Outbox(transactions)
         self.jobs = Jobs(self._do, transactions.policy.batch_delay)
         self.closers: list[Callable[[], Awaitable[object]]] = []
-        self._guideline_learners: dict[str, GuidelineLearner] = {}
+        self._guideline_learners: dict[tuple[str, str], GuidelineLearner] = {}
         self._sweeping: asyncio.Task[None] | None = None
         self._swept = False
 
     def start(self) -> None:
-        self._db.check_thread()
+        self._connection.check_thread()
         if self._learns and (self._sweeping is None or self._sweeping.done()):
             self._sweeping = tasks.spawn(self._sweep_periodically())
 
+    def serving(self, namespace: str) -> Transactions:
+        """Give access to a namespace under the bank's policy, and cover it in every sweep from now on."""
+        if namespace not in self._namespaces:
+            self._namespaces.add(namespace)
+            self._swept = False
+        return self.transactions.under(self.transactions.policy, namespace)
+
     def learn_guidelines(self, repository: GuidelineRepository, client: SupportsChatGetResponse[Any]) -> None:
         """From now on, also learn from the runs of this playbook's agent."""
-        if learner := self._guideline_learners.get(key := agent_key(repository.agent_id)):
+        namespace = repository.partition.namespace
+        if learner := self._guideline_learners.get(key := (namespace, agent_key(repository.agent_id))):
             learner.client = client
         elif self._learns:
-            self._guideline_learners[key] = GuidelineLearner(self.transactions, repository, client)
+            self._guideline_learners[key] = GuidelineLearner(self.serving(namespace), repository, client)
             self._swept = False  # earlier sweeps skipped its runs
 
     def expect_turns(self, partition: Partition, parts: Sequence[TurnPart]) -> None:
@@ -67,7 +85,7 @@ class Background:
 
     def expect_run(self, partition: Partition, agent_id: str) -> None:
         """Schedule a stored run. The wait for a quiet time also gives the app time to report its outcome."""
-        if (key := agent_key(agent_id)) in self._guideline_learners:
+        if (partition.namespace, key := agent_key(agent_id)) in self._guideline_learners:
             self.jobs.expect(Work(partition, key), turns=1, size=0)
 
     def adopt(self, partition: Partition) -> None:
@@ -93,13 +111,14 @@ class Background:
                 if self._learns and not self._swept and patient:
                     await _until_stored(self._adopt_leftovers)
                 await self.jobs.finish(patient=patient)
+                await self.notifier.drain()
                 await (_until_stored(self.audit.flush) if patient else self.audit.flush())
         except TimeoutError:
             return False
         return True
 
     async def close(self) -> None:
-        self._db.check_thread()
+        self._connection.check_thread()
         try:
             # Queued writes would die with the process, so they are waited for. Stored work needs only one try.
             with suppress(MemoryProviderError):
@@ -107,33 +126,41 @@ class Background:
         finally:
             await tasks.cancel([self._sweeping])
             self._swept = False
-            for close in (self.outbox.close, self.jobs.close, self.audit.close, self._db.close, *self.closers):
+            for part in (self.outbox, self.jobs, self.notifier, self.audit, self._connection):
+                await part.close()
+            for close in self.closers:
                 await close()
 
     async def _do(self, work: Work) -> None:
+        partition = work.partition
         if work.agent:
-            await self._guideline_learners[work.agent].run(work.partition)
+            await self._guideline_learners[partition.namespace, work.agent].run(partition)
             return
+        transactions = self.serving(partition.namespace)
         if self._learns:
-            await Learner(self.transactions, self._extractor, work.partition).run()
+            await Learner(transactions, self._extractor, partition, self.notifier.notify).run()
         else:
-            await self.transactions.finish_cleanup(work.partition)
-        if self._db.awaits_tidy(work.partition):  # other users' work neither waits for a wipe nor fails with it
-            await self._db.tidy()
+            await transactions.finish_cleanup(partition)
+        if self._connection.awaits_tidy(partition):  # other users' work neither waits for a wipe nor fails with it
+            await transactions.db.tidy()
         if self._learns:
-            await reindex(self.transactions, work.partition)
+            await reindex(transactions, partition)
 
     def _doable(self, found: Iterable[Work]) -> set[Work]:
-        return {work for work in found if not work.agent or work.agent in self._guideline_learners}
+        ours = (work for work in found if work.partition.namespace in self._namespaces)
+        return {w for w in ours if not w.agent or (w.partition.namespace, w.agent) in self._guideline_learners}
 
     async def _adopt_leftovers(self) -> set[Work]:
         """Start on what any process left, and return it. This bank's own open batches are left to fill."""
-        found = await sweep.unfinished(self.transactions, self._db.namespace)
+        # One query serves any number of namespaces.
+        namespace = self.transactions.db.namespace if len(self._namespaces) == 1 else None
+        found = await sweep.unfinished(self.transactions, namespace)
         for work in self._doable(found):
             if work not in self.jobs:
                 self.jobs.adopt(work)
-        self._swept = True  # before the next wait, during which a new playbook may clear it
-        await sweep.remove_expired(self.transactions, self._db.namespace)
+        # Set before the next wait, during which a new playbook or namespace may clear it.
+        self._swept = namespace is None or len(self._namespaces) == 1
+        await sweep.remove_expired(self.transactions, namespace)
         return found
 
     async def _sweep_periodically(self) -> None:

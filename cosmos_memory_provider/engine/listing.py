@@ -1,9 +1,10 @@
 """What a namespace holds and what it has left to do, for operators. None of it reaches a model."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import TypeVar
 
-from ..models import Failure, Status, Thread
+from ..models import Failure, Filter, Owner, Status, Thread
 from ..storage.head import Head
 from ..storage.records import Record, State, ThreadRecord, TurnPart
 from ..storage.transactions import Transactions
@@ -18,14 +19,15 @@ _MOST_FAILURES = 100
 async def listed(
     transactions: Transactions,
     kind: type[R],
-    user_id: str,
+    user_id: Owner,
     tag: str | None,
     limit: int | None,
     after: str | None,
     newest_first: bool,
+    where: Filter | None = None,
 ) -> list[R]:
     """A page of one user's records in order of creation, as they stand once any clean-up is done."""
-    visible = await transactions.visible(transactions.db.user(user_id))
+    visible = await transactions.visible(transactions.db.user(user_id), where=where)
     found: list[R] = []
     async for record in visible.walk(kind, tag, page=min(limit or 1000, 1000), descending=newest_first, after=after):
         found.append(record)
@@ -34,10 +36,16 @@ async def listed(
     return found
 
 
-async def users(transactions: Transactions, limit: int | None, after: str | None) -> list[str]:
+async def users(
+    transactions: Transactions, limit: int | None, after: str | None, kind: Callable[[str], Owner] = str
+) -> list[str]:
+    """The ids of the users, or with `kind=Space` the names of the spaces."""
     # Sorting across partitions would cost Cosmos DB a query plan, so it is done here.
+    user = transactions.db.user
     heads = transactions.db.find(Where([Head.type], [State.HEAD, State.PENDING]))
-    return sorted([head.tag async for head in heads if head.tag > (after or "")])[:limit]
+    return sorted(
+        [head.tag async for head in heads if head.tag > (after or "") and head.partition == user(kind(head.tag))]
+    )[:limit]
 
 
 async def threads(transactions: Transactions, user_id: str, limit: int | None, after: str | None) -> list[Thread]:

@@ -89,7 +89,7 @@ class StandaloneWorker:
 
     async def aclose(self) -> None:
         """Disconnect from the store. Clients that the worker was given stay open."""
-        await self._transactions.db.close()
+        await self._transactions.db.connection.close()
         if self._settings:
             await self._settings.close()
 

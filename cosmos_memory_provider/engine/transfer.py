@@ -9,22 +9,23 @@ from .._util import checks
 from ..guidelines.playbook_records import GuidelineRecord, Removal
 from ..guidelines.transfer import PlaybookEntry, add_entries
 from ..memory.indexing import Indexer
+from ..models import Owner, Space
 from ..sessions.files import Files
 from ..sessions.records import AppValue, Chunk, FileRecord, Upload
 from ..sessions.transfer import add_app_value, add_file, gathered, unpacked
 from ..storage import profile
-from ..storage.head import HEAD_ID, Head
-from ..storage.records import FORMAT, MemoryRecord, Record, State, TurnPart, UnknownRecord, is_id
+from ..storage.head import HEAD_ID, DeletionFence, Head, Overtaken
+from ..storage.records import FORMAT, Event, MemoryRecord, Record, State, TurnPart, UnknownRecord, is_id
 from ..storage.transactions import Change, Transactions
 from ..stores.protocol import Partition, Put, Where, Write, in_batches
 from .record_types import RECORD_TYPES
 
 _AT_ONCE = 48
-_NEVER_LOADED = ("format", "user_id", "type", "sentence_vectors")
+_NEVER_LOADED = ("format", "user_id", "space", "type", "sentence_vectors")
 _NEVER_EXPORTED = {Head.type, Upload.type, GuidelineRecord.type, Removal.type}
 
 
-async def export(transactions: Transactions, user_id: str) -> AsyncIterator[dict[str, Any]]:
+async def export(transactions: Transactions, user_id: Owner) -> AsyncIterator[dict[str, Any]]:
     """Yield a user's records, each file followed by its chunks. `load` rebuilds the vectors and the head."""
     partition, files = transactions.db.user(user_id), Files(transactions, user_id)
     visibility = transactions.visibility(await transactions.finish_cleanup(partition))
@@ -39,19 +40,20 @@ async def export_app_state(transactions: Transactions) -> AsyncIterator[dict[str
         yield exported(None, record)
 
 
-def exported(user_id: str | None, record: Record) -> dict[str, Any]:
-    envelope = {"format": FORMAT, "user_id": user_id}
+def exported(user_id: Owner | None, record: Record) -> dict[str, Any]:
+    owner = {"user_id": None, "space": user_id.name} if isinstance(user_id, Space) else {"user_id": user_id}
+    envelope = {"format": FORMAT, **owner}
     if isinstance(record, UnknownRecord):
         return {**record.body, **envelope, "type": record.stored_type, "id": record.id}
     return {**envelope, "type": record.type, **record.model_dump(mode="json", exclude={"sentence_vectors"})}
 
 
-def parse(data: object) -> tuple[str, Record]:
+def parse(data: object) -> tuple[Owner, Record]:
     """The user id ("" if it is no user's) and record in one exported object. An error names a field, not its value."""
     if not isinstance(data, Mapping):
         raise TypeError(f"a record must be a JSON object, not {type(data).__name__}")
     if data.get("format") not in range(1, FORMAT + 1):
-        raise ValueError(f"format must be {FORMAT}: the record is not from `export`, or is from a later release")
+        raise ValueError(f"format must be 1 to {FORMAT}: the record is not from `export`, or is from a later release")
     checks.one_of("type", data.get("type"), sorted(RECORD_TYPES.keys() - _NEVER_EXPORTED))
     try:
         record: Record = RECORD_TYPES[data["type"]].model_validate(
@@ -62,6 +64,10 @@ def parse(data: object) -> tuple[str, Record]:
         raise ValueError(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
     if not is_id(record.id) or record.id == HEAD_ID:
         raise ValueError("id is not one that `export` writes")
+    if "space" in data:
+        if not isinstance(record, MemoryRecord | Event) or data.get("user_id") is not None:
+            raise ValueError("a space holds only memories and audit events, and its records have no user_id")
+        return Space(data["space"]), record
     if not isinstance(record, AppValue | PlaybookEntry):
         return checks.identifier("user_id", data.get("user_id")), record
     if data.get("user_id", "") is not None:
@@ -76,13 +82,12 @@ async def load(
 ) -> int:
     """Store the records that are not yet stored, and return how many that was."""
     added = 0
-    user, waiting = "", dict[str, Record]()
+    user: Owner = ""
+    waiting: dict[str, Record] = {}
     playbooks: dict[tuple[str, str], list[PlaybookEntry]] = {}
 
     async def store_waiting() -> int:
-        total = 0
-        while waiting and (count := await _add_some(transactions, user, list(waiting.values()))):
-            total += count
+        total = await add(transactions, user, list(waiting.values()))
         if waiting:
             on_work(transactions.db.user(user))
         waiting.clear()
@@ -94,7 +99,7 @@ async def load(
             raise ValueError(f"records: the chunk {record.id} does not follow the record that it belongs to")
         if isinstance(record, FileRecord):
             data = await gathered(record, user_id, parsed)
-            added += await add_file(transactions, user_id, record, data)
+            added += await add_file(transactions, str(user_id), record, data)
         elif isinstance(record, AppValue):
             added += await add_app_value(transactions.db, record)
         elif isinstance(record, PlaybookEntry):
@@ -111,7 +116,7 @@ async def load(
 
 async def _parsed(
     records: Iterable[Mapping[str, Any]] | AsyncIterable[Mapping[str, Any]],
-) -> AsyncIterator[tuple[str, Record]]:
+) -> AsyncIterator[tuple[Owner, Record]]:
     number = 0
     async for data in records if isinstance(records, AsyncIterable) else _each(records):
         number += 1
@@ -127,12 +132,26 @@ async def _each(records: Iterable[Mapping[str, Any]]) -> AsyncIterator[Mapping[s
         yield record
 
 
-async def _add_some(transactions: Transactions, user_id: str, records: Sequence[Record]) -> int:
+async def add(
+    transactions: Transactions, user_id: Owner, records: Sequence[Record], fence: DeletionFence | None = None
+) -> int:
+    """Store those of `records` that are missing, and return how many. Raises `Overtaken` if erased since `fence`."""
+    total = 0
+    while records and (count := await _add_some(transactions, user_id, records, fence)):
+        total += count
+    return total
+
+
+async def _add_some(
+    transactions: Transactions, user_id: Owner, records: Sequence[Record], fence: DeletionFence | None
+) -> int:
     """Store as many of the missing `records` as fit one transaction, and return how many."""
     partition = transactions.db.user(user_id)
     indexer = Indexer(transactions.db)
 
     async def plan(head: Head) -> Change[int]:
+        if fence and fence.erased_since(head):
+            raise Overtaken
         visibility = transactions.visibility(head)
         stored = {each.id for each in await transactions.db.read(Record, partition, [each.id for each in records])}
         missing = {each.id: each for each in records if each.id not in stored and not each.expired(visibility.now)}
@@ -140,9 +159,11 @@ async def _add_some(transactions: Transactions, user_id: str, records: Sequence[
         others: list[Write] = [Put(each.item()) for each in missing.values() if each not in searched]
         writes = next(in_batches([*others, *await indexer.writes(searched)]), [])
         added = [missing[write.item.id] for write in writes if isinstance(write, Put)]
-        head.user_id = user_id
+        head.user_id = str(user_id)
         head.passages += sum(isinstance(each, TurnPart) and each.position is not None for each in added)
         if memories := [each for each in added if isinstance(each, MemoryRecord)]:
+            offered = (tag for memory in memories for tag in memory.offered_tags or ())
+            head.offered_tags = tuple(sorted({*head.offered_tags, *offered}))
             head.profile = await profile.compute(transactions.db, partition, visibility, memories)
         return Change(len(writes), writes or None)
 

@@ -9,12 +9,14 @@ from typing import Any
 from agent_framework import SupportsGetEmbeddings
 
 from .._util import tasks
+from .._util.lru import Lru
 from ..errors import StoreError
 from ..memory.editor import Editor
 from ..memory.forgetting import Forgetter
 from ..memory.recorder import Recorder
 from ..policy import Policy
 from ..recall.reader import Reader
+from ..storage.connection import Connection
 from ..storage.database import Database
 from ..storage.transactions import Transactions
 from ..stores.protocol import Store, digest
@@ -34,7 +36,7 @@ def connect(
     clock: Callable[[], datetime] | None = None,
 ) -> Transactions:
     """Give access to one namespace of `store`. The connection is made on first use."""
-    return Transactions(Database(store, embedder, namespace, clock, RECORD_TYPES), policy, release)
+    return Transactions(Database(Connection(store, embedder, clock), namespace, RECORD_TYPES), policy, release)
 
 
 class Engine:
@@ -44,15 +46,24 @@ class Engine:
     always follow the bank's, as they rebuild the profile that every provider reads.
     """
 
-    def __init__(self, background: Background, policy: Policy) -> None:
+    def __init__(self, background: Background, policy: Policy, namespace: str) -> None:
         self.background, self.policy = background, policy
+        self._tenants: Lru[str, Engine] = Lru(1000)
+        editing, notify = background.serving(namespace), background.notifier.notify
         self.audit, self.outbox = background.audit, background.outbox
-        self.transactions = background.transactions.under(policy)
+        self.transactions = editing.under(policy, namespace)
         self.db = self.transactions.db
         self.reader = Reader(self.transactions, self.audit)
         self.recorder = Recorder(self.transactions, self.audit, background.expect_turns)
-        self.editor = Editor(background.transactions, background.adopt)
-        self.forgetter = Forgetter(background.transactions, background.adopt)
+        self.editor = Editor(editing, background.adopt, notify)
+        self.forgetter = Forgetter(editing, background.adopt, notify)
+
+    def in_namespace(self, namespace: str | None) -> "Engine":
+        """The engine of another tenant, on the same connection and background work. None is this one's."""
+        if namespace is None or namespace == self.db.namespace:
+            return self
+        self._tenants[namespace] = self._tenants.get(namespace) or Engine(self.background, self.policy, namespace)
+        return self._tenants[namespace]
 
     @property
     def embed_seconds(self) -> float:
@@ -61,8 +72,7 @@ class Engine:
 
     def address(self, user_id: str) -> str:
         """A key for one user's memory in this store, which is the same for every bank and process that opens it."""
-        where = (str(getattr(self.db._store, name, "")) for name in ("path", "endpoint", "database", "container"))
-        return digest(*where, self.db.user(user_id).key)
+        return digest(*self.db.connection.address, self.db.user(user_id).key)
 
     def start(self) -> None:
         """Start the background work. Every use calls this, so entering a bank is optional."""

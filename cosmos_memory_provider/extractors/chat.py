@@ -43,7 +43,7 @@ class ChatExtractor:
             self._client,
             prompt.messages(batch, {alias: memory.text for alias, memory in known.items()}),
             name="extraction",
-            schema=prompt.SCHEMA,
+            schema=prompt.schema(batch),
             read=lambda answer: _extraction(answer, batch, known),
         )
 
@@ -87,6 +87,8 @@ def _extraction(answer: dict[str, Any], batch: Batch, known: Mapping[str, Memory
             ids.setdefault(fold(proposal.text), proposal.text)
     if items and not any(isinstance(item, dict) and {"text", "quote"} <= item.keys() for item in items):
         raise ValueError("no memory in the answer has the required shape")
+    if batch.tags and any(isinstance(item, dict) and item.get("tags") is None for item in items):
+        raise ValueError("a memory was not classified")  # it would pass for one that has no tag
     retractions = [
         Retraction(ids[name], quote=_string(item, "quote"))
         for item in _listed(answer.get("retractions"))
@@ -114,6 +116,8 @@ def _proposal(item: Any, batch: Batch, ids: Mapping[str, str]) -> Proposal | Non
         risky=item.get("risky") in (True, "true"),
         source=source,
         essential=item.get("essential") in (True, "true"),
+        tags=tuple(tag for tag in _listed(item.get("tags")) if isinstance(tag, str)),
+        key=_string(item, "key") or None,
     )
 
 

@@ -50,6 +50,12 @@ short sentence of its own. Leave out tool results, and what was replaced or retr
 If there are topics, leave everything else out of both the memories and the summary.
 Answer with one JSON object."""
 
+LABELLING = """\
+The app defines the following. Give each memory these fields too:
+- tags: every tag whose description it touches, even in passing or by implication. Tags decide who may see it, so if \
+in doubt, include the tag.
+- key: the key whose current value for the user it states, or null. Give a changed value the same key."""
+
 SCHEMA = strict_object(
     memories={
         "type": "array",
@@ -95,10 +101,26 @@ _AROUND_QUOTE = 300
 _ESCAPES = {"\x85": r"\u0085", "\u2028": r"\u2028", "\u2029": r"\u2029", "<|": r"\u003c|"}
 
 
+def schema(batch: Batch) -> dict[str, Any]:
+    """`SCHEMA`, with fields for tags and keys if the policy has any."""
+    if not (batch.tags or batch.keys):
+        return SCHEMA
+    labels: dict[str, Any] = {
+        "tags": {"type": "array", "items": {"type": "string"}},
+        "key": {"type": ["string", "null"]},
+    }
+    memory = strict_object(**SCHEMA["properties"]["memories"]["items"]["properties"], **labels)
+    return strict_object(**SCHEMA["properties"] | {"memories": {"type": "array", "items": memory}})
+
+
 def messages(batch: Batch, known: Mapping[str, str]) -> list[Message]:
     """The request for `batch`, with the `known` texts by alias. What is fixed comes first, so it caches."""
-    example = [_as_data(_EXAMPLE, _EXAMPLE_KNOWN), Message("assistant", [_line(_EXAMPLE_ANSWER)])]
-    return [Message("system", [INSTRUCTIONS]), *example, _as_data(batch, known)]
+    instructions, answer = INSTRUCTIONS, _EXAMPLE_ANSWER
+    if batch.tags or batch.keys:
+        instructions += f"\n\n{LABELLING}\n{_line({'tags': batch.tags, 'keys': batch.keys})}"
+        answer = answer | {"memories": [each | {"tags": [], "key": None} for each in answer["memories"]]}
+    example = [_as_data(_EXAMPLE, _EXAMPLE_KNOWN), Message("assistant", [_line(answer)])]
+    return [Message("system", [instructions]), *example, _as_data(batch, known)]
 
 
 def review_messages(doubts: Sequence[Doubt]) -> list[Message]:
@@ -164,7 +186,7 @@ _EXAMPLE = Batch(
     ]
 )
 _EXAMPLE_KNOWN = {"m1": "Plays the oboe.", "m2": "Drives a Skoda."}
-_EXAMPLE_ANSWER = {
+_EXAMPLE_ANSWER: dict[str, Any] = {
     "memories": [
         _memory("swapped the car for a fiat", "Drives a Fiat.", "fact", replaces=["m2"]),
         _memory("in Tartu til thursday", "Is in Tartu until 5 September 2019.", "episodic", valid_until="2019-09-05"),

@@ -27,7 +27,7 @@ class MemoryServer(MCPServer[None]):
 
     def __init__(self, bank: MemoryBank, user_id: str) -> None:
         super().__init__("cosmos-memory", lifespan=self._warming, log_level=None)
-        self._bank, self._engine, self._user_id = bank, engine_of(bank), checks.identifier("--user", user_id)
+        self._engine, self._user_id = engine_of(bank), checks.identifier("--user", user_id)
         self._agent_tools = MemoryTools(self._engine, user_id, "", DeletionFence(), said=list)
         for tool, hints in (
             (self.memory_search, ToolAnnotations(read_only_hint=True, open_world_hint=False)),
@@ -36,13 +36,17 @@ class MemoryServer(MCPServer[None]):
         ):
             self.add_tool(tool, annotations=hints, structured_output=False)
 
-    async def memory_search(self, query: str) -> str:
-        """Search what is remembered about the user from earlier conversations. Each result starts with its id."""
-        return await self._agent_tools.search(checks.memory_text("query", query))
+    async def memory_search(self, query: str, past: bool = False) -> str:
+        """Search what is remembered about the user; with past, replaced facts too. Each result starts with its id."""
+        return await self._agent_tools.search(checks.memory_text("query", query), past)
 
     async def memory_remember(self, text: str, kind: Literal["fact", "procedural", "episodic"] = "fact") -> str:
         """Keep one statement of the user's, in their words, when they ask. procedural: how they want you to answer."""
-        memory = await self._bank.remember(self._user_id, text, kind=kind)
+        self._engine.start()
+        # A model wrote it, so it does not count as classified by the app.
+        memory = await self._engine.editor.remember(
+            self._user_id, checks.memory_text("text", text), kind=kind, offered_tags=()
+        )
         until = f" until {memory.expires_at.date()}" if memory.expires_at else ""
         outcomes = {"active": f"Kept{until}, with id {memory.id}.", "quarantined": _HELD}
         outcome = outcomes.get(memory.status, "Not recalled: the user has since said otherwise.")

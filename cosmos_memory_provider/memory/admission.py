@@ -193,6 +193,7 @@ class Admission:
     Args:
         before: The turns that led to the batch.
         known: The user's memories that bear on it, of any status.
+        classified: The proposals come from an extractor that was shown the policy's tags, and can judge them.
     """
 
     def __init__(
@@ -202,7 +203,9 @@ class Admission:
         *,
         before: Sequence[Utterance] = (),
         known: Sequence[MemoryRecord] = (),
+        classified: bool = False,
     ):
+        self._offered_tags = tuple(policy.tags) if classified and policy.tags else None
         self._policy, self._known = policy, known
         self._named = {memory.id: memory for memory in known}  # and each proposal so far, by its text
         turns = [*before, *utterances]
@@ -224,7 +227,7 @@ class Admission:
         """Work out what may become of `proposal`, or raise `Refusal`."""
         proposal, name = self._checked(proposal), proposal.text
         evidence, unsupported = self._evidence(proposal)
-        last, memory = evidence[-1], _memory(proposal, evidence)
+        last, memory = evidence[-1], _memory(proposal, evidence).replace(offered_tags=self._offered_tags)
         said, at = last.words_with_time_limit, last.utterance.local_time
         risky = bool(proposal.risky) or any(each.is_held for each in evidence)
 
@@ -233,6 +236,8 @@ class Admission:
             made = judge(
                 memory, self._policy, said=said, local_time=at, valid_until=until, risky=risky, as_made=as_made
             )
+            if made.temporary:  # a week in Osaka is not the value of "home"
+                made = replace(made, memory=made.memory.replace(key=None))
             made = replace(made, proposed=name, evidence=evidence)
             return _narrowed(made, self._policy)
 
@@ -256,7 +261,7 @@ class Admission:
                 proposal,
                 "; ".join(dict.fromkeys(filter(None, reasons))),
                 [each.turn() for each in (last.before, last.utterance) if each],
-                [old.public() for old in replaced.values()],
+                [old.for_extractor() for old in replaced.values()],
             ),
             as_made,
             None if unsupported else replace(ruled, replaces=[key for key in allowed if key not in unlikely]),
@@ -290,6 +295,12 @@ class Admission:
         kind = proposal.kind if proposal.kind in get_args(Kind) else "unclassified"
         names = [proposal.replaces] if isinstance(proposal.replaces, str) else proposal.replaces or ()
         until = proposal.valid_until
+        may_fill_key = proposal.source == "user" and proposal.confidence >= self._policy.min_confidence
+        key = next((each for each in self._policy.keys if each == proposal.key and may_fill_key), None)
+        if key and any(old.key == key and old.explicit and old.status == "active" for old in self._known):
+            raise Refusal("the app has set its key")
+        tags = [proposal.tags] if isinstance(proposal.tags, str) else proposal.tags or ()
+        named = {str(tag).strip().casefold() for tag in tags}
         return replace(
             proposal,
             text=text,
@@ -299,6 +310,8 @@ class Admission:
             valid_until=until.replace(tzinfo=until.tzinfo or UTC) if until else None,
             replaces=tuple(name for name in names if isinstance(name, str)),
             essential=bool(proposal.essential) and proposal.source == "user",
+            tags=tuple(tag for tag in self._policy.tags if tag.casefold() in named),
+            key=key,
         )
 
     def _quoting(self, claim: str, quote: str, source: str) -> list[Evidence]:
@@ -409,6 +422,8 @@ def _memory(proposal: Proposal, evidence: Sequence[Evidence]) -> MemoryRecord:
         kind=proposal.kind,
         confidence=proposal.confidence,
         essential=proposal.essential,
+        tags=tuple(dict.fromkeys((*proposal.tags, *(tag for each in evidence for tag in each.utterance.first.tags)))),
+        key=proposal.key,
         source=last.role,
         author=last.author,
         at=last.at,
@@ -433,4 +448,5 @@ def _well_formed(proposal: object) -> bool:
         and isinstance(proposal.valid_until, datetime | None)
         and (proposal.valid_until is None or 1 < proposal.valid_until.year < 9999)
         and isinstance(proposal.replaces, str | list | tuple | set | frozenset | None)
+        and isinstance(proposal.tags, str | list | tuple | set | frozenset | None)
     )

@@ -58,7 +58,7 @@ class BatchResult:
         """Return the thread after this batch, with the `proposed` summary if nothing hidden went into it."""
         visibility = self._visibility
         ends = [self._expiry(part) for part in self._parts] + ([thread.expires_at] if thread.turns else [])
-        thread = thread.replace(
+        thread = thread.with_tags_of(self._parts).replace(
             at=max(thread.at, *(part.at for part in self._parts)),
             turns=thread.turns + sum(part.part == 0 for part in self._parts),
             passages=thread.passages + len(self._parts),

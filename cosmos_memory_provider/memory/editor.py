@@ -1,22 +1,23 @@
 """Changes that a person or a tool makes to memories directly. They pass the same guards as what is learned."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._util import checks
 from .._util.checks import MAX_MEMORY
 from ..guards.apply import masked
-from ..models import Kind
+from ..models import Owner
 from ..storage import audit
 from ..storage.head import DeletionFence, Head, Overtaken
-from ..storage.records import ALWAYS, MemoryRecord, State, TurnPart, new_id
+from ..storage.records import MemoryRecord, State, TurnPart, new_id
 from ..storage.transactions import Change, Transactions
 from ..stores.protocol import Create, Partition, Put, Where
 from ..text.dates.validity import ends_at
 from ..text.index.slots import slots
 from .admission import Draft, judge
+from .outcomes import Notify, Outcome, changes
 from .reconcile import Reconciler
 from .repository import MemoryRepository
 
@@ -24,21 +25,40 @@ from .repository import MemoryRepository
 class _Edited(NamedTuple):
     memory: MemoryRecord
     left_work: bool
+    outcomes: Sequence[Outcome] = ()
 
 
 class Editor:
-    def __init__(self, transactions: Transactions, on_work: Callable[[Partition], None]) -> None:
-        self._transactions, self._on_work = transactions, on_work
+    def __init__(self, transactions: Transactions, on_work: Callable[[Partition], None], notify: Notify) -> None:
+        self._transactions, self._on_work, self._notify = transactions, on_work, notify
 
-    async def remember(self, user_id: str, text: str, kind: Kind, confidence: float, pinned: bool) -> MemoryRecord:
-        return await self.keep(user_id, self._draft(text, kind, confidence, pinned))
+    async def remember(self, user_id: Owner, text: str, **fields: Any) -> MemoryRecord:
+        """Add a memory with these `fields` of its record. An `expires_at` overrules the policy and the word rules."""
+        draft = self._draft(text, **fields)
+
+        def edit(reconciler: Reconciler) -> str:
+            memory = reconciler.memories[reconciler.add(draft)]
+            return reconciler.put(memory.replace(expires_at=fields.get("expires_at", memory.expires_at))).id
+
+        return await self._edit(user_id, "remember", edit, like=draft.memory)
 
     async def keep(self, user_id: str, draft: Draft, fence: DeletionFence | None = None) -> MemoryRecord:
         return await self._edit(
-            user_id, "remember", lambda reconciler: reconciler.add(draft), texts=[draft.memory.text], fence=fence
+            user_id, "remember", lambda reconciler: reconciler.add(draft), like=draft.memory, fence=fence
         )
 
-    async def correct(self, user_id: str, memory_id: str, text: str) -> MemoryRecord:
+    async def reconcile(self, user_id: str, memory: MemoryRecord, stored_id: str) -> None:
+        """Fit in a memory that a merge has brought, unless its copy, `stored_id`, has been deleted since."""
+
+        def edit(reconciler: Reconciler) -> str:
+            if stored_id not in reconciler.memories:
+                raise Overtaken
+            return reconciler.add(Draft(memory, temporary=memory.kind == "episodic"))
+
+        with suppress(Overtaken):
+            await self._edit(user_id, "merge", edit, like=memory, ids=[stored_id])
+
+    async def correct(self, user_id: Owner, memory_id: str, text: str) -> MemoryRecord:
         def edit(reconciler: Reconciler) -> str:
             old = _existing(reconciler, memory_id)
             if old.status == "superseded":
@@ -47,7 +67,10 @@ class Editor:
                 # It would become a superseded memory, which people who may not release one may restore.
                 raise ValueError("memory_id names a quarantined memory: forget it, and remember the new text")
             bounded = old.kind == "episodic" and ends_at(old.text, old.at)
-            draft = self._draft(text, "fact" if bounded else old.kind, 1.0, old.pinned, not_before=old.at)
+            inherited = old.model_dump(include={"pinned", "tags", "key", "metadata"})
+            inherited["offered_tags"] = None if old.is_from_app else old.offered_tags or ()
+            at = max(self._transactions.db.now(), old.at)
+            draft = self._draft(text, kind="fact" if bounded else old.kind, at=at, **inherited)
             # "I'm in Kyoto" corrects the place of a trip, and not its dates. "I live in Kyoto" is no trip.
             if bounded and not draft.temporary and not slots(draft.memory.text):
                 memory = draft.memory.replace(kind=old.kind, expires_at=old.expires_at)
@@ -61,9 +84,9 @@ class Editor:
                 reconciler.supersede(old.id, new_id, correction=True)
             return new_id
 
-        return await self._edit(user_id, "correct", edit, texts=[text], ids=[memory_id])
+        return await self._edit(user_id, "correct", edit, like=self._draft(text).memory, ids=[memory_id])
 
-    async def restore(self, user_id: str, memory_id: str) -> MemoryRecord:
+    async def restore(self, user_id: Owner, memory_id: str) -> MemoryRecord:
         def edit(reconciler: Reconciler) -> str:
             memory = _existing(reconciler, memory_id)
             if successor := reconciler.successor(memory):
@@ -74,6 +97,8 @@ class Editor:
                 reconciler.put(memory.replace(replaces=earlier))
                 for old in (each for each in corrected if each.status == "active"):
                     reconciler.supersede(old.id, memory.id, correction=True)
+            for holder in reconciler.holders(memory):
+                reconciler.supersede(holder.id, memory.id)
             memory = reconciler.memories[memory_id].replace(released=memory.released or held)
             return reconciler.put(
                 memory.replace(status="active", replaced_by=None, replaced_at=None, was_wrong=None)
@@ -81,10 +106,11 @@ class Editor:
 
         db = self._transactions.db
         await self._transactions.catch_up(db.user(user_id))
-        replaced = [id for each in await db.read(MemoryRecord, db.user(user_id), [memory_id]) for id in each.replaces]
-        return await self._edit(user_id, "restore", edit, ids=[memory_id, *replaced])
+        stored = next(iter(await db.read(MemoryRecord, db.user(user_id), [memory_id])), None)
+        ids = [memory_id, *(stored.replaces if stored else ())]
+        return await self._edit(user_id, "restore", edit, like=stored, ids=ids)
 
-    async def pin(self, user_id: str, memory_id: str, pinned: bool) -> MemoryRecord:
+    async def pin(self, user_id: Owner, memory_id: str, pinned: bool) -> MemoryRecord:
         return await self._edit(
             user_id,
             "pin",
@@ -108,40 +134,35 @@ class Editor:
             self._on_work(partition)
         return total
 
-    def _draft(self, text: str, kind: Kind, confidence: float, pinned: bool, not_before: datetime = ALWAYS) -> Draft:
+    def _draft(self, text: str, **fields: Any) -> Draft:
         policy = self._transactions.policy
         text = checks.memory_text("text", masked(text, policy)[:MAX_MEMORY])
-        memory = MemoryRecord(
-            id=new_id("m"),
-            text=text,
-            quote=text,
-            at=max(self._transactions.db.now(), not_before),
-            kind=kind,
-            confidence=confidence,
-            pinned=pinned,
-            explicit=True,
-        )
-        return judge(memory, policy)
+        at = fields.pop("at", None) or self._transactions.db.now()
+        memory = MemoryRecord(id=new_id("m"), text=text, quote=text, at=at, explicit=True, **fields)
+        # The value of a key holds until it is replaced, even if it names a date: "Renewal: 5 March".
+        return judge(memory, policy, local_time=at, as_made="expires_at" in fields or memory.key is not None)
 
     async def _edit(
         self,
-        user_id: str,
+        user_id: Owner,
         action: str,
         edit: Callable[[Reconciler], str],
         *,
-        texts: Sequence[str] = (),
+        like: MemoryRecord | None = None,
         ids: Sequence[str] = (),
         fence: DeletionFence | None = None,
     ) -> MemoryRecord:
+        """Commit `edit`, which is given the memories `ids` and those that `like` may repeat or replace."""
+        texts, keys = [like.text] if like else [], [like.key] if like and like.key else []
         partition = self._transactions.db.user(user_id)
         repository, call = MemoryRepository(self._transactions.db, partition), DeletionFence()
 
         async def plan(head: Head) -> Change[_Edited]:
             if fence and fence.deleted_since(head):
                 raise Overtaken
-            head.user_id = user_id
+            head.user_id = str(user_id)
             visibility = self._transactions.visibility(head)
-            reconciler = await repository.reconciler(visibility, texts, ids)
+            reconciler = await repository.reconciler(visibility, texts, ids, keys=keys)
             memory = reconciler.memories[edit(reconciler)]
             if call.spans(head.erased_at):
                 return Change(_Edited(memory, left_work=False), None)  # as if it had been stored just before the erase
@@ -153,11 +174,15 @@ class Editor:
             event = audit.event(
                 action, visibility.now, dict.fromkeys([memory.id, *(each.id for each in reconciler.changed)])
             )
-            return Change(_Edited(memory, unembedded or head.cleanup is not None), [*writes, Create(event.item())])
+            happened = list(changes(reconciler.stored, reconciler.changed))
+            return Change(
+                _Edited(memory, unembedded or head.cleanup is not None, happened), [*writes, Create(event.item())]
+            )
 
         if ids:
             await self._transactions.catch_up(partition)
         edited = await self._transactions.change(partition, plan)
+        self._notify(user_id, partition.namespace, edited.outcomes)
         if edited.left_work:
             self._on_work(partition)
         return edited.memory

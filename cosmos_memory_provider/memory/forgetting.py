@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from .._util import telemetry
-from ..models import Hit
+from ..models import Filter, Hit, Owner
 from ..storage import audit
 from ..storage.cleaning import pages
 from ..storage.cleanups import Erase, Forget
@@ -15,6 +15,7 @@ from ..storage.records import MemoryRecord, Record, ThreadRecord, TurnPart
 from ..storage.transactions import Change, Transactions
 from ..storage.visibility import Visibility
 from ..stores.protocol import Create, Partition, Where
+from .outcomes import Notify, Outcome
 from .provenance import Decision, Provenance
 
 _MOST_AUDITED = 200
@@ -23,44 +24,48 @@ _MOST_AUDITED = 200
 class Forgetter:
     """Deletes items, threads and users. It needs no model, and never waits for a learner's lease."""
 
-    def __init__(self, transactions: Transactions, on_work: Callable[[Partition], None]) -> None:
-        self._transactions, self._db, self._on_work = transactions, transactions.db, on_work
+    def __init__(self, transactions: Transactions, on_work: Callable[[Partition], None], notify: Notify) -> None:
+        self._transactions, self._db = transactions, transactions.db
+        self._on_work, self._notify = on_work, notify
 
-    async def forget(self, user_id: str, item_id: str) -> bool:
+    async def forget(self, user_id: Owner, item_id: str) -> bool:
         partition = self._db.user(user_id)
-        return await self._delete(partition, "forget", partial(Provenance(self._db, partition).item, item_id))
+        return await self._delete(user_id, "forget", partial(Provenance(self._db, partition).item, item_id))
 
-    async def forget_thread(self, user_id: str, thread_id: str) -> None:
+    async def forget_thread(self, user_id: Owner, thread_id: str) -> None:
         partition = self._db.user(user_id)
-        await self._delete(partition, "forget_thread", partial(Provenance(self._db, partition).thread, thread_id))
+        await self._delete(user_id, "forget_thread", partial(Provenance(self._db, partition).thread, thread_id))
 
-    async def preview(self, user_id: str, item_id: str) -> Decision | None:
+    async def preview(self, user_id: Owner, item_id: str) -> Decision | None:
         """What `forget` would take now, or None if there is no such item."""
         return await (await self._provenance(user_id)).item(item_id)
 
-    async def preview_thread(self, user_id: str, thread_id: str) -> Decision:
+    async def preview_thread(self, user_id: Owner, thread_id: str) -> Decision:
         """What `forget_thread` would take now."""
         return await (await self._provenance(user_id)).thread(thread_id)
 
-    async def mentions(self, user_id: str, decision: Decision | None, *, for_model: bool = False) -> list[Hit]:
+    async def mentions(
+        self, user_id: Owner, decision: Decision | None, *, for_model: bool = False, where: Filter | None = None
+    ) -> list[Hit]:
         """The items that would stay, and still share the deleted words: memories first, then the newest."""
         if decision is None:
             return []
         partition, hits = self._db.user(user_id), []
-        visibility = self._transactions.visibility(await self._transactions.head(partition))
+        visibility = await self._transactions.visible(partition, where=where)
 
         def found(records: list[Record]) -> list[Hit]:
             return [hit for each in records if (hit := _mention(each, decision.cleanup, visibility, for_model))]
 
-        where = Where([MemoryRecord.type, TurnPart.type, ThreadRecord.type])
-        async for page in pages(self._db.walk(Record, partition, where)):
+        worded = Where([MemoryRecord.type, TurnPart.type, ThreadRecord.type])
+        async for page in pages(self._db.walk(Record, partition, worded)):
             hits += await asyncio.to_thread(found, page)
         return sorted(hits, key=lambda hit: (hit.kind not in ("turn", "summary"), hit.at), reverse=True)
 
-    async def erase(self, user_id: str) -> None:
+    async def erase(self, user_id: Owner) -> None:
         async def plan(head: Head) -> Change[None]:
             _count_deletion(head)
             head.erased, head.erased_at = head.deletions, head.deleted_at
+            head.offered_tags = ()
             head.user_id, head.passages, head.profile, head.cleanup = "", 0, [], Erase()
             (head.model_extra or {}).clear()  # a later release's fields may hold text
             return Change(None)
@@ -69,26 +74,31 @@ class Forgetter:
         with telemetry.span("delete_memory"):
             await self._transactions.change(partition, plan, finish_first=False, shred=True)
             telemetry.count("deletions")
+            self._notify(user_id, partition.namespace, [Outcome("erased", "all of it was erased")])
             await self._finish(partition)
 
-    async def _delete(
-        self, partition: Partition, action: str, decide: Callable[[], Awaitable[Decision | None]]
-    ) -> bool:
-        async def plan(head: Head) -> Change[bool]:
+    async def _delete(self, user_id: Owner, action: str, decide: Callable[[], Awaitable[Decision | None]]) -> bool:
+        partition = self._db.user(user_id)
+
+        async def plan(head: Head) -> Change[Decision | None]:
             if (decision := await decide()) is None:
-                return Change(False, None)
+                return Change(None, None)
             _count_deletion(head)
             head.cleanup = decision.cleanup
             event = audit.event(action, self._db.now(), decision.item_ids[:_MOST_AUDITED])
-            return Change(True, [Create(event.item())] if head.user_id else [])
+            return Change(decision, [Create(event.item())] if head.user_id else [])
 
         with telemetry.span("delete_memory"):
             # A lagging replica would say that there is nothing to delete.
             await self._transactions.catch_up(partition)
-            found = await self._transactions.change(partition, plan, shred=True)
-            telemetry.count("deletions", int(found))
+            decision = await self._transactions.change(partition, plan, shred=True)
+            if decision:
+                telemetry.count("deletions")
+                reason = "it was forgotten" if action == "forget" else "its thread was forgotten"
+                gone = [Outcome("forgotten", reason, memory) for memory in decision.memories]
+                self._notify(user_id, partition.namespace, gone or [Outcome("forgotten", reason)])
             await self._finish(partition)
-        return found
+        return decision is not None
 
     async def _finish(self, partition: Partition) -> None:
         try:
@@ -97,7 +107,7 @@ class Forgetter:
         finally:
             self._on_work(partition)  # to embed what was cut, or to take over from a clean-up that failed
 
-    async def _provenance(self, user_id: str) -> Provenance:
+    async def _provenance(self, user_id: Owner) -> Provenance:
         partition = self._db.user(user_id)
         await self._transactions.catch_up(partition)
         await self._transactions.finish_cleanup(partition, only_deletions=True)

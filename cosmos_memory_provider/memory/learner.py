@@ -57,8 +57,10 @@ class _Extracted:
 class Learner:
     """One pass over one user's backlog. Raises `Busy` if another process is on it."""
 
-    def __init__(self, transactions: Transactions, extractor: Extractor, partition: Partition) -> None:
-        self._transactions, self._db = transactions, transactions.db
+    def __init__(
+        self, transactions: Transactions, extractor: Extractor, partition: Partition, notify: outcomes.Notify
+    ) -> None:
+        self._transactions, self._db, self._notify = transactions, transactions.db, notify
         self._extractor, self._partition = extractor, partition
         self._asker = Asker(extractor, EXTRACT_SECONDS)
         self._held_up: Failed | None = None
@@ -136,9 +138,13 @@ class Learner:
             self._version += 1
         utterances, policy = Utterance.all_in(parts), visibility.policy
         said = [each.text for each in utterances if each.first.role == "user"] or [each.text for each in utterances]
-        thread, before, related = await asyncio.gather(
-            self._thread(parts[0]), self._before(visibility, parts[0]), repository.about("\n".join(said))
+        thread, before, related, keyed = await asyncio.gather(
+            self._thread(parts[0]),
+            self._before(visibility, parts[0]),
+            repository.about("\n".join(said)),
+            repository.with_keys(policy.keys),
         )
+        related = list({memory.id: memory for memory in (*keyed, *related)}.values())
         unexpired = [memory for memory in related if not memory.expired(visibility.now)]
         known = [memory for memory in unexpired if memory.status == "active"][:KNOWN]
         batch = Batch(
@@ -146,10 +152,13 @@ class Learner:
             before=[] if without_context else [each.turn() for each in before],
             summary="" if without_context else visibility.text(thread),
             topics=policy.topics,
-            known=[] if without_context else [memory.public() for memory in known],
+            known=[] if without_context else [memory.for_extractor() for memory in known],
+            tags=dict(policy.tags),
+            keys=dict(policy.keys),
         )
         extraction = await self._asker.extract(batch)
-        admission = Admission(utterances, policy, before=before, known=unexpired)
+        classified = not isinstance(self._extractor, RuleExtractor)
+        admission = Admission(utterances, policy, before=before, known=unexpired, classified=classified)
         review = self._asker.review if isinstance(self._extractor, Reviewer) else None
         decisions = await decide(extraction, admission, review, review_all=reviews_all(self._extractor))
         if not policy.topics:
@@ -169,7 +178,7 @@ class Learner:
                 fresh, thread = await asyncio.gather(self._still_pending(head, parts), self._thread(parts[0]))
             texts = [draft.memory.text for draft in extracted.decisions.drafts]
             ids = [memory.id for memory in extracted.related]
-            reconciler = await repository.reconciler(visibility, texts, ids, reread=reread)
+            reconciler = await repository.reconciler(visibility, texts, ids, keys=seen.policy.keys, reread=reread)
             learned, happened = await asyncio.to_thread(_learned, visibility, reconciler, fresh, thread, extracted)
             writes = await repository.save(visibility, reconciler, learned)
             writes += outcomes.events(happened, visibility.now)
@@ -183,6 +192,7 @@ class Learner:
         known = self._head if self._head.version == self._version else None
         self._head, happened = await self._transactions.change(self._partition, plan, known=known)
         outcomes.report(self._partition, happened)
+        self._notify(self._head.user_id, self._partition.namespace, happened)
         self._version += 1
         self._lease_cleared = parts[-1].id == self._last_id
         if self._head.cleanup:

@@ -1,20 +1,21 @@
 """What learning a batch changed and refused. The audit log, the logs, the counters and `chat` all read it here."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
 from .._util import telemetry
+from ..models import Owner
 from ..storage import audit
 from ..storage.records import MemoryRecord
 from ..stores.protocol import Create, Partition
 
 logger = logging.getLogger(__name__)
 
-Action = Literal["learned", "reinforced", "replaced", "quarantined", "retracted", "refused"]
+Action = Literal["learned", "reinforced", "replaced", "quarantined", "retracted", "refused", "forgotten", "erased"]
 
 _watching: dict[Partition, list["Outcome"]] = {}
 
@@ -28,16 +29,22 @@ class Outcome:
     memory: MemoryRecord | None = None
 
 
+Notify = Callable[[Owner, str, Sequence[Outcome]], None]
+"""Is told the outcomes of each commit, with their owner and namespace. It must return at once."""
+
+
 def changes(stored: Mapping[str, MemoryRecord], changed: Sequence[MemoryRecord]) -> Iterator[Outcome]:
     """Describe how the `changed` memories differ from the `stored` ones."""
     for memory in changed:
         old = stored.get(memory.id)
-        if old and old.status == memory.status:
+        if old and memory.status == "active" and (old.status, old.text) != ("active", memory.text):
+            yield Outcome("learned", "it was reworded" if old.status == "active" else "it was restored", memory)
+        elif old and old.status == memory.status:
             yield Outcome("reinforced", "it was said again", memory)
         elif memory.status == "quarantined":
             yield Outcome("quarantined", "it would widen what an agent may do", memory)
         elif not old:
-            yield Outcome("learned", f"the {memory.source} said it", memory)
+            yield Outcome("learned", "the app gave it" if memory.explicit else f"the {memory.source} said it", memory)
         if memory.status == "superseded" and not (old and old.status == memory.status):
             yield Outcome("replaced", "a later statement replaced it", memory)
         if memory.status == "retracted" and not (old and old.status == memory.status):

@@ -33,7 +33,7 @@ class Reconciler:
     def add(self, draft: Draft) -> str:
         """Add a statement, or reinforce the memory that it repeats. Returns that memory's id."""
         new = draft.memory
-        repeats = [memory for memory in self._repeats(_gist(new.text)) if self._share_a_speaker(memory, new)]
+        repeats = self.repeats_of(new)
         # Saying again what was superseded or retracted makes a new memory, unless it was said before that happened.
         same = next((memory for memory in repeats if memory.status in ("active", "quarantined")), None)
         same = same or next((memory for memory in repeats if self._ended_after(memory, new)), None)
@@ -43,6 +43,8 @@ class Reconciler:
         if memory.status == "active" and new.confidence >= self._min_confidence:
             for rival in list(self._rivals(memory, draft, [] if draft.temporary else repeats)):
                 self._supersede_older(memory.id, rival.id)
+        for rival in self.holders(memory):
+            self._supersede_older(memory.id, rival.id)
         self._by_text[draft.proposed] = memory.id
         return memory.id
 
@@ -69,7 +71,16 @@ class Reconciler:
             replaces=tuple(dict.fromkeys((*new.replaces, old_id))),
             pinned=new.pinned or old.pinned,
             essential=new.essential or old.essential,
+            key=new.key or (None if new.expires_at and not correction and new.kind == "episodic" else old.key),
         )
+
+    def repeats_of(self, memory: MemoryRecord) -> list[MemoryRecord]:
+        return [other for other in self._repeats(_gist(memory.text)) if self._are_comparable(other, memory)]
+
+    def holders(self, memory: MemoryRecord) -> list[MemoryRecord]:
+        """The other active memories that have the key of `memory`."""
+        others = (other for other in self.memories.values() if other.id != memory.id and other.status == "active")
+        return [other for other in others if other.key == memory.key] if memory.key else []
 
     def successor(self, memory: MemoryRecord) -> MemoryRecord | None:
         return self.memories.get(memory.replaced_by or "")
@@ -87,8 +98,13 @@ class Reconciler:
             return bool(old.replaced_at and old.replaced_at > new.at)
         return bool((later := self.successor(old)) and later.order > new.order)
 
-    def _share_a_speaker(self, a: MemoryRecord, b: MemoryRecord) -> bool:
-        """A memory with no author, such as one from `remember`, is the speaker's only if there is just one."""
+    def _are_comparable(self, a: MemoryRecord, b: MemoryRecord) -> bool:
+        """Whether one may repeat or contradict the other: they share a speaker, and do not have different keys.
+
+        A memory with no author, such as one from `remember`, is the speaker's only if there is just one.
+        """
+        if a.key and b.key and a.key != b.key:
+            return False
         if a.source != b.source or (a.author and b.author) or a.author == b.author:
             return (a.source, a.author) == (b.source, b.author)
         return len({each.author for each in (a, b, *self.memories.values()) if each.source == a.source} - {None}) == 1
@@ -110,7 +126,7 @@ class Reconciler:
             for other in self.memories.values():
                 comparable = other.kind in ("fact", "procedural") and other.status == "active" and other.id != memory.id
                 contradicts = comparable and self._claims(memory.text).contradict(self._claims(other.text))
-                if contradicts and self._share_a_speaker(memory, other):
+                if contradicts and self._are_comparable(memory, other):
                     yield other
 
     def _supersede_older(self, new_id: str, rival_id: str) -> None:
@@ -122,7 +138,15 @@ class Reconciler:
             older, newer = rival, new
         else:
             older, newer = new, rival
-        if newer.confidence >= self._min_confidence and (newer.source == "user" or older.source != "user"):
+        same_key = older.key is not None and older.key == newer.key
+        if older.key and older.explicit and not newer.explicit:  # what the app has set outranks what is learned
+            if same_key:
+                self.supersede(newer.id, older.id)
+        elif same_key or (
+            newer.confidence >= self._min_confidence
+            and (newer.source == "user" or older.source != "user")
+            and not (older.key and newer.key)
+        ):
             self.supersede(older.id, newer.id)
 
 
@@ -135,6 +159,7 @@ def _reinforced(old: MemoryRecord, new: MemoryRecord) -> MemoryRecord:
     fresh = [source for source in new.sources if source not in old.sources]
     lasting = new.kind in ("fact", "procedural") and old.kind not in ("fact", "procedural")
     held = new.status == "quarantined" and old.status == "active" and not old.released
+    offered = tuple(dict.fromkeys((*(old.offered_tags or ()), *(new.offered_tags or ()))))
     return old.replace(
         at=latest.at,
         tick=latest.tick,
@@ -145,6 +170,10 @@ def _reinforced(old: MemoryRecord, new: MemoryRecord) -> MemoryRecord:
         pinned=old.pinned or new.pinned,
         essential=old.essential or new.essential,
         explicit=old.explicit or new.explicit,
+        key=old.key or new.key,
+        metadata=new.metadata or old.metadata,
+        tags=tuple(dict.fromkeys((*old.tags, *new.tags))),
+        offered_tags=None if old.is_from_app or new.is_from_app else offered,
         mentions=old.mentions + (len(fresh) if new.sources else 1),
         sources=(*old.sources, *fresh)[-_MOST_SOURCES:],
         thread_ids=tuple(dict.fromkeys((*old.thread_ids, *new.thread_ids)))[:_MOST_THREADS],

@@ -13,7 +13,7 @@ from .._util.lru import Lru
 from .._util.strings import shortened
 from ..guards.apply import Dialogue, dangerous_spans, masked
 from ..models import Turn
-from ..storage.audit import AuditLog
+from ..storage.audit import AuditLog, Subject
 from ..storage.carried_policy import rules_of
 from ..storage.head import DeletionFence, Head
 from ..storage.records import ALWAYS, Mark, State, TurnPart, tick
@@ -41,7 +41,13 @@ class Recorder:
         self._with_secrets: Lru[tuple[str, str], Dialogue] = Lru(10_000)
 
     async def prepare(
-        self, user_id: str, thread_id: str, turns: Sequence[Turn], *, secret_asked: bool = False
+        self,
+        user_id: str,
+        thread_id: str,
+        turns: Sequence[Turn],
+        *,
+        secret_asked: bool = False,
+        tags: tuple[str, ...] = (),
     ) -> list[TurnPart]:
         """Build the parts to store for `turns`. Storing the result twice stores it once."""
         ticked = [(turn, tick()) for turn in turns if turn.text.strip()]
@@ -49,18 +55,20 @@ class Recorder:
         dialogue = self._with_secrets.pop((user_id, thread_id), None) or Dialogue()
         dialogue.secret_asked |= secret_asked
         if sum(len(turn.text) for turn in turns) < _QUICK:
-            prepared = self._parts(thread_id, ticked, dialogue)
+            prepared = self._parts(thread_id, ticked, dialogue, tags)
         else:
-            prepared = await asyncio.to_thread(self._parts, thread_id, ticked, dialogue)
+            prepared = await asyncio.to_thread(self._parts, thread_id, ticked, dialogue, tags)
         if dialogue.secret_asked or dialogue.given:
             self._with_secrets[user_id, thread_id] = dialogue
         return prepared
 
-    def draft(self, user_id: str, thread_id: str, turns: Sequence[Turn], *, secret_asked: bool) -> list[TurnPart]:
+    def draft(
+        self, user_id: str, thread_id: str, turns: Sequence[Turn], *, secret_asked: bool, tags: tuple[str, ...]
+    ) -> list[TurnPart]:
         """Preview what `prepare` will return, without remembering the secrets in `turns`."""
         so_far = self._with_secrets.get((user_id, thread_id), Dialogue())
         dialogue = replace(so_far, secret_asked=so_far.secret_asked or secret_asked)
-        return self._parts(thread_id, [(turn, tick()) for turn in turns], dialogue)
+        return self._parts(thread_id, [(turn, tick()) for turn in turns], dialogue, tags)
 
     async def store(self, user_id: str, prepared: Sequence[TurnPart], fence: DeletionFence | None = None) -> None:
         """With a `fence`, nothing is stored if the user has deleted anything since it was taken."""
@@ -87,14 +95,16 @@ class Recorder:
     async def _append(
         self, partition: Partition, user_id: str, writes: list[Create], overtaken: Callable[[Head], bool]
     ) -> None:
-        with self._audit.pending_writes(user_id) as events:
+        with self._audit.pending_writes(Subject(partition, user_id)) as events:
 
             def build(head: Head) -> list[Create]:
                 return [*([] if overtaken(head) else writes), *events(head)]
 
             await self._transactions.create(partition, user_id, build)
 
-    def _parts(self, thread_id: str, turns: Sequence[tuple[Turn, str]], dialogue: Dialogue) -> list[TurnPart]:
+    def _parts(
+        self, thread_id: str, turns: Sequence[tuple[Turn, str]], dialogue: Dialogue, tags: tuple[str, ...]
+    ) -> list[TurnPart]:
         policy, now = self._transactions.policy, self._transactions.db.now()
         # Cut twice: masking must see past the final cut, or half a secret would be left at its edge.
         texts = [shortened(turn.text.strip(), 2 * MAX_TURN, _GAP) for turn, _ in turns]
@@ -119,6 +129,7 @@ class Recorder:
                     at=(turn.at or now).astimezone(UTC),
                     utc_offset=int(((turn.at or now).utcoffset() or timedelta()).total_seconds() / 60),
                     tick=order,
+                    tags=tags,
                     reply_to=asked if turn.role == "assistant" else None,
                     rules=self._rules,
                     marks=tuple(

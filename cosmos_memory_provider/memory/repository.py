@@ -2,14 +2,14 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 
 from ..storage import profile
 from ..storage.database import Database
 from ..storage.hiding import Hide
-from ..storage.records import MemoryRecord, Record, State, ThreadRecord, lookup_terms
+from ..storage.records import MemoryRecord, Record, State, ThreadRecord, key_term, lookup_terms
 from ..storage.visibility import Visibility
 from ..stores.protocol import MAX_TERMS, Partition, Probe, Where, Write
 from ..text.index.terms import index_terms
@@ -64,10 +64,24 @@ class MemoryRepository:
         slots, latest = ([memory.id for memory in some] for some in (single, newest[:_LATEST]))
         return [memories[id] for id in _in_turn([slots, by_words[::2], by_words[1::2], nearest, latest])]
 
+    async def with_keys(self, keys: Collection[str]) -> list[MemoryRecord]:
+        """Read the active memories that have one of `keys`."""
+        terms, found = sorted(map(key_term, keys)), []
+        for start in range(0, len(terms), MAX_TERMS):
+            where = replace(_MEMORIES, tag="active", terms=terms[start : start + MAX_TERMS])
+            found += [each async for each in self._db.walk(MemoryRecord, self._partition, where) if each.key in keys]
+        return found
+
     async def reconciler(
-        self, visibility: Visibility, texts: Iterable[str], ids: Iterable[str] = (), *, reread: bool = True
+        self,
+        visibility: Visibility,
+        texts: Iterable[str],
+        ids: Iterable[str] = (),
+        *,
+        keys: Collection[str] = (),
+        reread: bool = True,
     ) -> Reconciler:
-        """Load a reconciler with the memories `ids`, and all that `texts` may repeat or contradict.
+        """Load a reconciler with the memories `ids` and `keys`, and all that `texts` may repeat or contradict.
 
         Without `reread`, the caller knows that nothing has changed since `about` gave it those `ids`.
         """
@@ -76,6 +90,7 @@ class MemoryRepository:
             terms = sorted({term for text in texts for term in lookup_terms(text)})
             for start in range(0, len(terms), MAX_TERMS):
                 memories += await self._matching(terms[start : start + MAX_TERMS], limit=200)
+            memories += await self.with_keys(keys)
             successors = {memory.replaced_by for memory in memories if memory.replaced_by}
             successors -= {memory.id for memory in memories}
             memories += await self._db.read(MemoryRecord, self._partition, sorted(successors))
@@ -102,6 +117,8 @@ class MemoryRepository:
             head.cleanup = Hide(veils=[reconciler.hide_rule(memory) for memory in moved], threads=sorted(threads))
             # Apply it to summaries now, so that none is embedded and written only to be dropped.
             others = [head.cleanup.apply(each) or each if isinstance(each, ThreadRecord) else each for each in others]
+        offered = {tag for memory in changed for tag in memory.offered_tags or ()}
+        head.offered_tags = tuple(sorted({*head.offered_tags, *offered, *visibility.policy.tags}))
         if changed:
             head.profile = (
                 await profile.compute(self._db, self._partition, visibility, changed)

@@ -7,7 +7,9 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, Field, field_validator, model_validator
 
 from .._util import checks
+from .._util.checks import MAX_LABEL, MOST_LABELS
 from ..stores.protocol import digest
+from ..text.framing import line
 
 _Time = Annotated[datetime, AfterValidator(lambda at: at.replace(tzinfo=at.tzinfo or UTC).astimezone(UTC))]
 
@@ -71,6 +73,14 @@ class Document(BaseModel):
     def key(self) -> str:
         """Its key in a receipt. The id is not used: a fact's id is a hash of its text, which could be guessed."""
         return digest(self.type, self.resource_id)[:16]
+
+    @property
+    def own_tags(self) -> tuple[str, ...]:
+        """Its tags, within our limits, and without those that the preview keeps for itself."""
+        given = (
+            line(tag)[:MAX_LABEL].strip() for tag in self.tags if isinstance(tag, str) and not tag.startswith("sys:")
+        )
+        return tuple(dict.fromkeys(filter(None, given)))[:MOST_LABELS]
 
     @property
     def is_the_assistants(self) -> bool:

@@ -79,7 +79,7 @@ class UserImport:
         threads = plan.conversations(documents)
         for thread_id, thread in threads.items():
             parts = await self._engine.recorder.prepare(self._user_id, thread_id, thread.turns)
-            thread.utterances = Utterance.all_in(parts)
+            thread.utterances = Utterance.all_in([part.replace(tags=thread.tags[part.at]) for part in parts])
         self._statements = plan.statements(documents, threads, self._policy)
         self._tally.users += 1
         try:

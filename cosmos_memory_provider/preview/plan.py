@@ -61,10 +61,14 @@ class Statement:
 
 @dataclass(slots=True)
 class Conversation:
-    """One thread. `unlearned` has the role and time of each turn that the preview had yet to process."""
+    """One thread. `unlearned` has the role and time of each turn that the preview had yet to process.
+
+    `tags` are those of the turns, by their time.
+    """
 
     turns: list[Turn] = field(default_factory=list)
     unlearned: set[tuple[str, datetime]] = field(default_factory=set)
+    tags: dict[datetime, tuple[str, ...]] = field(default_factory=dict)
     summary: Document | None = None
     utterances: Sequence[Utterance] = ()
 
@@ -108,6 +112,7 @@ def conversations(documents: Sequence[Document]) -> dict[str, Conversation]:
             thread = threads.setdefault(document.thread_id, Conversation())
             role: Any = "user" if document.role == "user" else "assistant"
             thread.turns.append(Turn(role, document.content, at=document.at, id=digest(document.id)))
+            thread.tags[document.at] = (*thread.tags.get(document.at, ()), *document.own_tags)
             if not document.extracted_at:
                 thread.unlearned.add((role, document.at))
     return threads
@@ -175,11 +180,16 @@ def _draft(document: Document, text: str, thread: Conversation | None, policy: P
         kind=kind,
         confidence=confidence,
         thread_ids=() if document.thread_id == "__procedural__" else (document.thread_id,),
+        tags=document.own_tags,
         explicit=kind == "fact" and (document.prompt_id.startswith("manual") or document.confidence is None),
     )
     grounded = _grounded(memory, thread.utterances, policy) if thread and kind == "fact" else None
     if grounded:
-        return replace(grounded, memory=grounded.memory.replace(at=memory.at, explicit=memory.explicit), proposed="")
+        return replace(
+            grounded,
+            memory=grounded.memory.replace(at=memory.at, explicit=memory.explicit, tags=memory.tags),
+            proposed="",
+        )
     # Quarantine a procedure that came from a document or from the model, and not from the user.
     draft = judge(memory, policy, risky=kind == "procedural" and document.source_kind not in _FROM_THE_USER)
     if thread and kind == "fact" and not memory.explicit:

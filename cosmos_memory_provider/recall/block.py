@@ -125,7 +125,8 @@ class _Block:
                 note = f" [no longer true: replaced{when}]"
             elif record.corrected_at:
                 note = f" [the user corrected this on {self._day(candidate, record.corrected_at)}]"
-            return f"- {_attribution(record)}{line(candidate.text)}{note}"
+            source = f"[from the space {line(candidate.space.name)}] " if candidate.space else _attribution(record)
+            return f"- {source}{line(candidate.text)}{note}"
         if candidate.outdated_at:
             note = f" [older than a change on {self._day(candidate, candidate.outdated_at)}]"
         name = speaker(record.role, record.author) if isinstance(record, TurnPart) else "summary"

@@ -1,13 +1,15 @@
 """Fetching what may be recalled, in one embedding and one round trip."""
 
 import asyncio
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 
-from .._util import telemetry
-from ..models import Hit, SearchMode
+from .._util import tasks, telemetry
+from ..models import Filter, Hit, Owner, SearchMode, Space
 from ..storage.head import Head
 from ..storage.records import MemoryRecord, Record, State, ThreadRecord, TurnPart, is_id, thread_key
 from ..storage.records.turns import LATER_PART
@@ -19,6 +21,7 @@ from ..text.index.terms import index_terms
 from .query import Query
 
 _NEWEST = 60
+_PROFILE = 48
 _NOT_YET_SEARCHED = (State.PENDING, State.UNEMBEDDED)
 
 
@@ -47,6 +50,7 @@ class Candidate:
     statements: dict[str, float] = field(default_factory=dict)
     sentence_numbers: tuple[int, ...] = ()
     outdated_at: datetime | None = None
+    space: Space | None = None
 
     def hit(self) -> Hit:
         record = self.record
@@ -58,8 +62,19 @@ class Candidate:
             score=self.score,
             at=record.at,
             thread_id=next(reversed(record.thread_ids), None) if isinstance(record, MemoryRecord) else record.thread_id,
-            why=", ".join([*_replaced(record), *self.why]),
+            why=", ".join([*([f"space {self.space}"] if self.space else []), *_replaced(record), *self.why]),
         )
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """What a reader may see, and the spaces that it reads beside the user's own memory."""
+
+    where: Filter | None = None
+    spaces: Sequence[Space] = ()
+
+
+UNFILTERED = Scope()
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +86,7 @@ class Pool:
     frequencies: dict[str, int] | None
     has_vectors: bool
     is_group: bool = False
+    profile: Sequence[Candidate] = ()
 
     def is_between_people(self, candidate: Candidate) -> bool:
         """Whether it is a turn of one of several named speakers. There, questions and neighbours carry meaning too."""
@@ -79,17 +95,61 @@ class Pool:
 
 async def fetch(
     transactions: Transactions,
-    partition: Partition,
+    owner: Owner,
     query: Query,
+    scope: Scope,
     *,
     mode: SearchMode = "hybrid",
+    embed_seconds: float | None = None,
+    **options: Any,
+) -> Pool:
+    """Fetch from `owner` and from each space side by side, into one pool. `options` are as for `_fetch_one`."""
+
+    async def embedded() -> Vector | None:
+        if not query.text or mode == "keyword":
+            return None
+        if (vector := await transactions.db.vectors.query(query.text, embed_seconds)) is None:
+            telemetry.count("degraded_runs")
+        return vector
+
+    embedding = asyncio.ensure_future(embedded())
+    one = partial(_fetch_one, transactions, query, scope.where, embedding, mode=mode, **options)
+    try:
+        own, *others = await asyncio.gather(
+            *(one(partition=transactions.db.user(each)) for each in (owner, *scope.spaces))
+        )
+    finally:
+        await tasks.cancel([embedding])
+    for space, pool in zip(scope.spaces, others, strict=True):
+        shared = [replace(each, space=space) for each in pool.candidates if isinstance(each.record, MemoryRecord)]
+        own = replace(
+            own,
+            candidates=[*own.candidates, *shared],
+            profile=[*own.profile, *(replace(each, space=space) for each in pool.profile)],
+            frequencies=own.frequencies and dict(Counter(own.frequencies) + Counter(pool.frequencies)),
+        )
+    return own
+
+
+async def _fetch_one(
+    transactions: Transactions,
+    query: Query,
+    wanted: Filter | None,
+    embedding: Awaitable[Vector | None],
+    partition: Partition,
+    *,
+    mode: SearchMode,
     limit: int = 10,
     skip_thread: str | None = None,
-    embed_seconds: float | None = None,
     ids: Sequence[str] = (),
     latest: bool = False,
 ) -> Pool:
     """Fetch the matches for `query`, what is not searched yet, the items `ids`, and with `latest` the last said."""
+    filtered = transactions.filter(partition, wanted)
+
+    def narrowed(where: Where) -> Where:
+        return filtered.narrowed(where) if filtered else where
+
     excerpts = transactions.visibility(Head()).has_excerpts
     probe = Probe(
         Where([MemoryRecord.type, ThreadRecord.type, *([TurnPart.type] if excerpts else [])], [State.READY]),
@@ -105,37 +165,49 @@ async def fetch(
     store = await transactions.db.store()
 
     async def searched() -> tuple[Candidates, Vector | None]:
-        vector = None
-        if (
-            query.text
-            and mode != "keyword"
-            and (vector := await transactions.db.vectors.query(query.text, embed_seconds)) is None
-        ):
-            telemetry.count("degraded_runs")
+        vector = await embedding
         terms = () if mode == "vector" and vector is not None else probe.terms
         if vector is None and not terms:
             return Candidates(), None
-        return await store.search(partition, replace(probe, vector=vector, terms=terms)), vector
+        return await store.search(
+            partition, replace(probe, where=narrowed(probe.where), vector=vector, terms=terms)
+        ), vector
 
     async def newest() -> list[Item]:
         where = Where([Head.type, *probe.where.types], [State.HEAD, *_NOT_YET_SEARCHED])
         items = await store.scan(partition, where, limit=_NEWEST, descending=True)
         if len(items) == _NEWEST and query.terms:
-            backlog = replace(probe, where=replace(probe.where, states=_NOT_YET_SEARCHED))
+            backlog = replace(probe, where=narrowed(replace(probe.where, states=_NOT_YET_SEARCHED)))
             items += (await store.search(partition, backlog)).items
         return items
 
     async def named() -> list[Item]:
         if latest:
             so_far = (0.0, transactions.db.now().timestamp())
-            return (await store.search(partition, replace(probe, terms=(), common=(), period=so_far))).items
+            return (
+                await store.search(
+                    partition, replace(probe, where=narrowed(probe.where), terms=(), common=(), period=so_far)
+                )
+            ).items
         items = await store.read(partition, list(filter(is_id, ids))) if ids else []
         return [item for item in items if item.type in probe.where.types]
 
-    recent, others, (found, vector) = await asyncio.gather(newest(), named(), searched())
-    if transactions.knows_later_deletion(partition, _head(recent)):  # it came while we waited for the embedder
-        recent, others, (found, vector) = await asyncio.gather(newest(), named(), searched())
-    visibility = transactions.visibility(transactions.saw(partition, _head(recent)))
+    async def ranked_highest() -> list[MemoryRecord]:
+        """The head's profile was chosen with no filter, and may hold none of what this one lets through."""
+        where = narrowed(Where([MemoryRecord.type]))
+        scan = partial(transactions.db.scan, MemoryRecord, partition, where, by="priority", descending=True)
+        return await scan(limit=_PROFILE) if filtered else []
+
+    for _ in range(2):
+        recent, others, highest, (found, vector) = await asyncio.gather(newest(), named(), ranked_highest(), searched())
+        deleted_meanwhile = transactions.knows_later_deletion(partition, head := _head(recent))
+        transactions.saw(partition, head)
+        # Only what is stored can tell a reader that an extractor assigns a tag which the reader's policy lacks.
+        offered = (tag for item in recent for tag in item.body.get("rules", {}).get("tags", ()))
+        used, filtered = filtered, transactions.filter(partition, wanted, offered)
+        if not deleted_meanwhile and used == filtered:
+            break
+    visibility = replace(transactions.visibility(head), filter=filtered)
     items = {item.id: item for item in (*others, *recent, *found.items) if item.tag != probe.skip_tag}
 
     def pool() -> Pool:
@@ -150,7 +222,12 @@ async def fetch(
                 terms = item.terms.split() if text == record.text.strip() else index_terms(text)
                 candidates.append(Candidate(record, text, terms, found.similarity.get(item.id)))
         authors = {each.record.author for each in candidates if isinstance(each.record, TurnPart)} - {None}
-        pool = Pool(visibility, candidates, found.frequencies, vector is not None, is_group=len(authors) > 1)
+        profile = [
+            Candidate(memory, text, why=["pinned" if memory.pinned else "profile"])
+            for memory in (highest if filtered else head.profile)
+            if (text := visibility.text(memory))
+        ]
+        pool = Pool(visibility, candidates, found.frequencies, vector is not None, len(authors) > 1, profile)
         if vector is not None and mode == "hybrid":
             _compare_statements(pool, vector)
         return pool

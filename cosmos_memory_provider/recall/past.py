@@ -26,7 +26,8 @@ async def replaced_memories(db: Database, partition: Partition, pool: Pool, quer
     memories |= {each.record.id: each.record for each in pool.candidates if isinstance(each.record, MemoryRecord)}
     similarity = {each.record.id: each.similarity for each in pool.candidates}
     if query.terms:
-        probe = Probe(Where([MemoryRecord.type], [State.HIDDEN]), terms=list(query.terms))
+        where, wanted = Where([MemoryRecord.type], [State.HIDDEN]), pool.visibility.filter
+        probe = Probe(wanted.narrowed(where) if wanted else where, terms=list(query.terms))
         memories |= {
             item.id: MemoryRecord.of(item) for item in (await (await db.store()).search(partition, probe)).items
         }

@@ -1,15 +1,18 @@
 """Recall and search, each leaving an audit event."""
 
 import asyncio
+from dataclasses import replace
+from itertools import groupby, zip_longest
+from operator import attrgetter
 
 from .._util import telemetry
-from ..models import Hit, Recall, SearchMode
-from ..storage.audit import AuditLog
+from ..models import Filter, Hit, Owner, Recall, SearchMode
+from ..storage import audit
 from ..storage.head import DeletionFence
 from ..storage.transactions import Transactions
 from . import intent
 from .block import Present
-from .candidates import Candidate, Pool, fetch
+from .candidates import UNFILTERED, Candidate, Pool, Scope, fetch
 from .focus import EVERYTHING, Focus
 from .past import OldValues, replaced_memories
 from .query import Query
@@ -19,19 +22,20 @@ from .subject import Subject
 
 _SHORT_LINE = 100  # characters: how many candidates a block needs follows from its budget
 _FEWEST_LINES, _MOST_LINES = 10, 200
+_OWN_SHARE = 0.6  # of a profile that spaces contribute to
 _KEPT_SHARE = 0.75  # of a follow-up's block, for the lines that it keeps
 
 
 class Reader:
     """Recalls and searches. After `embed_seconds` without an answer from the embedder, it uses keywords alone."""
 
-    def __init__(self, transactions: Transactions, audit: AuditLog) -> None:
-        self._transactions, self._audit = transactions, audit
+    def __init__(self, transactions: Transactions, log: audit.AuditLog) -> None:
+        self._transactions, self._audit = transactions, log
         self._old_values = OldValues(transactions.db)
 
     async def recall(
         self,
-        user_id: str,
+        user_id: Owner,
         text: str,
         present: Present,
         *,
@@ -40,6 +44,7 @@ class Reader:
         fence: DeletionFence | None = None,
         embed_seconds: float | None = None,
         subject: Subject | None = None,
+        scope: Scope = UNFILTERED,
     ) -> Recall:
         """Build a block. It keeps the lines of `subject`, which then becomes this block's."""
         fence, subject = fence or DeletionFence(), subject or Subject()
@@ -50,8 +55,9 @@ class Reader:
             limit = _FEWEST_LINES if subject.lines else min(max(budget // _SHORT_LINE, _FEWEST_LINES), _MOST_LINES)
             pool = await fetch(
                 self._transactions,
-                partition,
+                user_id,
                 query,
+                scope,
                 limit=limit,
                 skip_thread=present.thread_id if present.whole_thread else None,
                 embed_seconds=embed_seconds,
@@ -66,17 +72,18 @@ class Reader:
             recall = await asyncio.to_thread(focus.pack, profile, lines, budget, present)
             subject.becomes(lines)
             span.set_attribute("gen_ai.memory.record.count", len(recall.hits))
-        self._audit.add(user_id, "recall", (hit.id for hit in recall.hits), fence)
+        self._audit.add(audit.Subject(partition, str(user_id)), "recall", (hit.id for hit in recall.hits), fence)
         return recall
 
     async def search(
         self,
-        user_id: str,
+        user_id: Owner,
         text: str,
         mode: SearchMode,
         limit: int,
         *,
         past: bool = False,
+        where: Filter | None = None,
         embed_seconds: float | None = None,
     ) -> list[Hit]:
         fence = DeletionFence()
@@ -84,14 +91,14 @@ class Reader:
             query = Query.of(text, self._transactions)
             partition = self._transactions.db.user(user_id)
             pool = await fetch(
-                self._transactions, partition, query, mode=mode, limit=limit, embed_seconds=embed_seconds
+                self._transactions, user_id, query, Scope(where), mode=mode, limit=limit, embed_seconds=embed_seconds
             )
             fence.saw(pool.visibility.head)
             if past:
                 pool.candidates.extend(await replaced_memories(self._transactions.db, partition, pool, query))
             hits = [candidate.hit() for candidate in rank(pool, query, mode, limit=limit)[:limit]] if query.text else []
             span.set_attribute("gen_ai.memory.record.count", len(hits))
-        self._audit.add(user_id, "search", (hit.id for hit in hits), fence)
+        self._audit.add(audit.Subject(partition, str(user_id)), "search", (hit.id for hit in hits), fence)
         return hits
 
 
@@ -101,11 +108,13 @@ def _chosen(
     """The profile, and the lines that may follow it, best first."""
     ranked = rank(pool, query, limit=limit)
     scores = {each.record.id: each.score for each in ranked}
-    profile = [
-        Candidate(memory, visible, score=scores.get(memory.id, 0.0), why=["pinned" if memory.pinned else "profile"])
-        for memory in pool.visibility.head.profile
-        if (visible := pool.visibility.text(memory))
-    ]
+    every = [replace(each, score=scores.get(each.record.id, 0.0)) for each in pool.profile]
+    essential = [each for each in every if not each.space and getattr(each.record, "essential", False)]
+    rest = [each for each in every if not each.space and each not in essential]
+    # The spaces take turns, and together leave most of the profile to the user.
+    spaces = (list(some) for _, some in groupby(every, attrgetter("space")))
+    shared = [each for row in zip_longest(*spaces) for each in row if each and each.space]
+    profile = [*essential, *interleaved(rest, shared, _OWN_SHARE)] if shared else every
     if intent.asks_for_latest(query.text):
         kept, says_more = latest_thread(pool, query, present.thread_id), not intent.asks_only_for_latest(query.text)
     else:

@@ -7,6 +7,7 @@ from datetime import timedelta
 from typing import TypeVar
 
 from ..errors import MemoryProviderError
+from ..models import Owner
 from ..storage.database import Database
 from ..storage.head import DeletionFence, Head, Overtaken
 from ..storage.transactions import Transactions
@@ -36,9 +37,9 @@ async def delete_bytes(db: Database, partition: Partition, file: FileRecord) -> 
 class Files:
     """One user's files."""
 
-    def __init__(self, transactions: Transactions, user_id: str) -> None:
+    def __init__(self, transactions: Transactions, user_id: Owner) -> None:
         self._transactions, self._db = transactions, transactions.db
-        self._user_id, self._partition = user_id, transactions.db.user(user_id)
+        self._user_id, self._partition = str(user_id), transactions.db.user(user_id)
 
     async def read(self, file: FileRecord) -> bytes | None:
         """Read the bytes of `file`. Returns None if they have been deleted since it was read."""

@@ -4,6 +4,7 @@ import base64
 from collections.abc import AsyncIterator
 
 from ..errors import StoreError
+from ..models import Owner
 from ..storage.database import Database
 from ..storage.head import DeletionFence, Overtaken
 from ..storage.records import Record
@@ -21,7 +22,7 @@ async def unpacked(files: Files, file: FileRecord) -> list[Record]:
     return [file.replace(content=0, in_blob=False), *named]
 
 
-async def gathered(file: FileRecord, user_id: str, following: AsyncIterator[tuple[str, Record]]) -> bytes:
+async def gathered(file: FileRecord, user_id: Owner, following: AsyncIterator[tuple[Owner, Record]]) -> bytes:
     """Read the bytes of `file` from the chunks that are next in an export."""
     data = bytearray()
     for n in range(len(file.chunk_ids)):

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from .._util import tasks
 from ..errors import MemoryProviderError
@@ -25,22 +26,29 @@ def event(action: str, now: datetime, item_ids: Iterable[str] = ()) -> Event:
     return Event(id=new_id("a"), action=action, at=now, item_ids=tuple(item_ids), expires_at=expiry(now, RETENTION))
 
 
+class Subject(NamedTuple):
+    """Whose memory was read: the partition, and the user's id or the space's name."""
+
+    partition: Partition
+    name: str
+
+
 class AuditLog:
     """Buffers the events of reads until they can be stored."""
 
     def __init__(self, transactions: Transactions) -> None:
         self._transactions = transactions
-        self._waiting: dict[str, dict[str, tuple[Event, DeletionFence]]] = {}
+        self._waiting: dict[Subject, dict[str, tuple[Event, DeletionFence]]] = {}
         self._count = 0
         self._nearly_full = tasks.PerLoop(asyncio.Event)
         self._timer: asyncio.Task[None] | None = None
 
-    def add(self, user_id: str, action: str, item_ids: Iterable[str], fence: DeletionFence) -> None:
+    def add(self, subject: Subject, action: str, item_ids: Iterable[str], fence: DeletionFence) -> None:
         if self._count >= MOST_WAITING:
             logger.error("An audit event was lost: %d already wait for the store.", self._count)
             return
         entry = event(action, self._transactions.db.now(), item_ids)
-        self._waiting.setdefault(user_id, {})[entry.id] = entry, fence
+        self._waiting.setdefault(subject, {})[entry.id] = entry, fence
         self._count += 1
         if self._count % (MOST_WAITING // 10) == 0:
             self._nearly_full().set()
@@ -48,19 +56,19 @@ class AuditLog:
             self._timer = tasks.spawn(self._flush_periodically())
 
     @contextmanager
-    def pending_writes(self, user_id: str) -> Iterator[Callable[[Head], Sequence[Create]]]:
+    def pending_writes(self, subject: Subject) -> Iterator[Callable[[Head], Sequence[Create]]]:
         """Yield a builder of the writes for some buffered events. They leave the buffer unless the block raises."""
-        taken = list(self._waiting.get(user_id, {}).values())[:_AT_ONCE]
+        taken = list(self._waiting.get(subject, {}).values())[:_AT_ONCE]
         yield lambda head: [Create(entry.item()) for entry, fence in taken if not fence.erased_since(head)]
-        waiting = self._waiting.get(user_id, {})
+        waiting = self._waiting.get(subject, {})
         self._count -= sum(waiting.pop(entry.id, None) is not None for entry, _ in taken)
         if not waiting:
-            self._waiting.pop(user_id, None)
+            self._waiting.pop(subject, None)
 
-    async def flush(self, user_id: str | None = None) -> None:
-        for user in list(self._waiting) if user_id is None else [user_id]:
-            while user in self._waiting:
-                await self._write(self._transactions.db.user(user), user)
+    async def flush(self, subject: Subject | None = None) -> None:
+        for each in list(self._waiting) if subject is None else [subject]:
+            while each in self._waiting:
+                await self._write(each)
 
     async def close(self) -> None:
         await tasks.cancel([self._timer])
@@ -68,13 +76,13 @@ class AuditLog:
             logger.error("%d audit events were lost: the store was down at closing.", self._count)
         self._waiting, self._count = {}, 0
 
-    async def _write(self, partition: Partition, user_id: str) -> None:
+    async def _write(self, subject: Subject) -> None:
         # A read that found nothing must not create a user, or add anything to an erased one.
-        found = any(entry.item_ids for entry, _ in self._waiting[user_id].values())
-        with self.pending_writes(user_id) as writes:
+        found = any(entry.item_ids for entry, _ in self._waiting[subject].values())
+        with self.pending_writes(subject) as writes:
             await self._transactions.create(
-                partition,
-                user_id if found else "",
+                subject.partition,
+                subject.name if found else "",
                 lambda head: writes(head) if found or head.user_id or not head.erased else [],
             )
 

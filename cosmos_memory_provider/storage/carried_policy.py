@@ -7,7 +7,7 @@ from typing import Any
 
 from ..policy import Policy
 
-_CARRIED = ("min_confidence", "budget", "extract", "topics", "fact_ttl", "episodic_ttl", "turn_ttl")
+_CARRIED = ("min_confidence", "budget", "extract", "topics", "fact_ttl", "episodic_ttl", "turn_ttl", "tags", "keys")
 _DEFAULT = Policy()
 
 

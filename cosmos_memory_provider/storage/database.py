@@ -1,91 +1,48 @@
-"""One namespace of a store, opened on first use and checked against this release and this embedder."""
+"""Reading and writing the records of one namespace."""
 
-import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from datetime import UTC, datetime
-from typing import Any, TypeVar, cast
+from collections.abc import AsyncIterator, Mapping, Sequence
+from typing import TypeVar, cast
 
-from agent_framework import SupportsGetEmbeddings
-
-from .._util import checks, retry, tasks
-from ..errors import ConfigurationError, StoreError
+from .._util import checks
+from ..models import Owner, Space
 from ..stores.protocol import (
-    Amend,
-    Conflict,
-    Create,
-    Delete,
     Entry,
     Item,
     Partition,
-    Require,
     SortKey,
-    Store,
     Where,
-    Write,
 )
-from .head import Head
-from .records import FORMAT, Event, Record, UnknownRecord, is_id
-from .vectors import Vectors
+from .connection import Connection
+from .records import Record, UnknownRecord, is_id
 
 R = TypeVar("R", bound=Record)
 
 PAGE = 200
-_ABOUT = Partition.of("store", "", "")
 
 
 class Database:
     """Reads and writes records. It knows nothing of heads: `Transactions` adds those rules."""
 
-    def __init__(
-        self,
-        store: Store,
-        embedder: SupportsGetEmbeddings[Any, Any, Any],
-        namespace: str,
-        clock: Callable[[], datetime] | None,
-        types: Mapping[str, type[Record]],
-    ) -> None:
-        self.namespace = namespace
-        self.vectors = Vectors(embedder, self._check_embedder)
-        self._store, self._clock, self._types = store, clock, types
-        self._opening: asyncio.Task[None] | None = None
-        self._open_on: asyncio.AbstractEventLoop | None = None
-        self._fixed_size: int | None = None
-        self._about: dict[str, Any] = {}
-        self._owner = tasks.LoopOwner()
-        self._unwiped: dict[Partition, object] = {}
+    def __init__(self, connection: Connection, namespace: str, types: Mapping[str, type[Record]]) -> None:
+        self.connection, self.namespace, self._types = connection, namespace, types
+        self.vectors, self.now, self.store, self.commit = (
+            connection.vectors,
+            connection.now,
+            connection.store,
+            connection.commit,
+        )
 
-    def now(self) -> datetime:
-        now = self._clock() if self._clock else datetime.now(UTC)
-        checks.moment("clock's result", now)
-        return now.astimezone(UTC)
+    def in_namespace(self, namespace: str) -> "Database":
+        return Database(self.connection, namespace, self._types)
 
-    def user(self, user_id: str) -> Partition:
+    def user(self, user_id: Owner) -> Partition:
+        """The partition of a user, or of a space."""
+        if isinstance(user_id, Space):
+            return Partition.of("space", self.namespace, user_id.name)
         return Partition.of("user", self.namespace, checks.identifier("user_id", user_id))
 
     def record(self, item: Item) -> Record:
         return self._types.get(item.type, UnknownRecord).of(item)
-
-    def check_thread(self) -> None:
-        if not self._owner.claim():
-            raise ConfigurationError(
-                "This bank is in use on another thread's event loop. Give each thread its own bank, store and"
-                " provider, or send every call to one loop with asyncio.run_coroutine_threadsafe."
-            )
-
-    async def store(self) -> Store:
-        """The open store. Connecting carries on even if the caller stops waiting."""
-        self.check_thread()
-        if self._open_on is None or self._open_on.is_closed():
-            if self._opening is None or self._opening.done():
-                self._opening = tasks.spawn(self._open())
-            await asyncio.shield(self._opening)
-        return self._store
-
-    async def close(self) -> None:
-        await tasks.cancel([self._opening])
-        await self.vectors.close()
-        await self._disconnect()
-        self._owner.release()
 
     async def read(self, kind: type[R], partition: Partition, ids: Sequence[str]) -> list[R]:
         """Those of `ids` that exist and are of this kind. An id may come from outside, and be anything."""
@@ -133,93 +90,5 @@ class Database:
         async for entry in (await self.store()).find(self.namespace, where):
             yield entry
 
-    async def commit(self, partition: Partition, writes: Sequence[Write], *, shred: bool = False) -> None:
-        store = await self.store()
-        if self._about.get("format") != FORMAT and (shred or not _only_records_a_read(writes)):
-            await self._update_about(_upgraded)
-        try:
-            await store.commit(partition, writes, now=self.now().timestamp(), shred=shred)
-        finally:
-            if shred:
-                self._unwiped[partition] = object()  # a new mark, which a `tidy` that is under way does not clear
-
-    def awaits_tidy(self, partition: Partition) -> bool:
-        """Whether something that was deleted from `partition` through this object may still be in the store's files."""
-        return partition in self._unwiped
-
     async def tidy(self) -> None:
-        covered = dict(self._unwiped)
-        await (await self.store()).tidy(self.namespace, self.now().timestamp())
-        self._unwiped = {each: mark for each, mark in self._unwiped.items() if covered.get(each) is not mark}
-
-    async def _disconnect(self) -> None:
-        if self._open_on:
-            self._open_on = None
-            await self._store.close()
-
-    async def _open(self) -> None:
-        await self._disconnect()  # a connection does not survive its event loop
-        self._fixed_size = await self._store.open(self.vectors.dimensions)
-        try:
-            await self._read_about()
-        except BaseException:
-            await self._store.close()
-            raise
-        self._open_on = asyncio.get_running_loop()
-
-    async def _read_about(self) -> None:
-        about = next((item.body for item in await self._store.read(_ABOUT, ["about"])), {})
-        if about and about["format"] > FORMAT:
-            raise ConfigurationError(
-                f"The store has format version {about['format']}, and this release reads up to {FORMAT}."
-                " Upgrade cosmos-memory-provider."
-            )
-        self._about = about
-
-    async def _update_about(self, edit: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
-        """Store what `edit` makes of the `about` item, unless another process has already made it so."""
-        async for _ in retry.attempts(first=0.01, most=0.5, limit=10):
-            if (body := edit(self._about)) == self._about:
-                return
-            item = Item("about", "about", body, seq="about")
-            expect: dict[str, int] = {
-                name: self._about[name] for name in ("format", "unclaimed") if name in self._about
-            }
-            try:
-                write = Amend(item, expect) if self._about else Create(item)
-                await self._store.commit(_ABOUT, [write], now=self.now().timestamp())
-            except Conflict:
-                await self._read_about()
-            else:
-                self._about = body
-                return
-        raise StoreError("Another process keeps changing the store's format or embedder. Try again.")
-
-    async def _check_embedder(self, model: str, size: int) -> None:
-        """Record the first embedder that is used, and refuse any other: their vectors cannot be compared."""
-        await self.store()
-        if self._fixed_size in (None, size):
-            await self._update_about(lambda about: _claimed(about, model, size))
-        stored = {"model": "", "dimensions": self._fixed_size or size} | self._about
-        if stored["dimensions"] != size or (model and stored["model"] and model != stored["model"]):
-            raise ConfigurationError(
-                f"The store holds {stored['dimensions']}-dimension vectors of {stored['model'] or 'some model'}, but"
-                f" the embedder gives {size} dimensions of {model or 'an unnamed model'}. Use the store's embedder,"
-                " or move to a new store with `cosmos-memory export` and `cosmos-memory import`."
-            )
-
-
-def _upgraded(about: dict[str, Any]) -> dict[str, Any]:
-    return (about or {"unclaimed": 1}) | {"format": FORMAT}
-
-
-def _claimed(about: dict[str, Any], model: str, size: int) -> dict[str, Any]:
-    """Name the embedder, if none is named. A search embeds too, so this leaves the format as it is."""
-    kept = {name: value for name, value in about.items() if name != "unclaimed"}
-    return {"format": 1, "model": model, "dimensions": size} | kept
-
-
-def _only_records_a_read(writes: Sequence[Write]) -> bool:
-    """Whether `writes` store nothing, or only audit events and the head that guards them. Every format has those."""
-    types = {None if isinstance(each, Delete) else each.item.type for each in writes if not isinstance(each, Require)}
-    return types in (set(), {Event.type}, {Event.type, Head.type})
+        await self.connection.tidy(self.namespace)

@@ -29,6 +29,7 @@ class Head(Record):
         deleted_at: Real time, like `erased_at`, for writes that began while the head could not be read.
         stamps: Random ids of the last few changes, so that a writer whose response was lost can see that it committed.
         passages: How many turn parts have been learned, which tells the ranker how rare a term is.
+        offered_tags: Every tag that an extractor has had on offer for this user, for readers whose policy lacks it.
         veils: Hide rules for the last few supersessions. Reads apply them to turns that are not yet learned.
     """
 
@@ -45,6 +46,7 @@ class Head(Record):
     lease: Lease | None = None
     cleanup: Cleanup | None = None
     passages: int = 0
+    offered_tags: tuple[str, ...] = ()
     profile: list[MemoryRecord] = Field(default_factory=list)
     veils: list[HideRule] = Field(default_factory=list)
 

@@ -36,7 +36,12 @@ def chosen(visibility: Visibility, memories: Iterable[MemoryRecord]) -> list[Mem
             room -= _cost(memory)
             profile.append(
                 memory.replace(
-                    quote="", sources=(), replaces=(), thread_ids=memory.thread_ids[-1:], state=State.RESTING
+                    quote="",
+                    metadata=None,
+                    sources=(),
+                    replaces=(),
+                    thread_ids=memory.thread_ids[-1:],
+                    state=State.RESTING,
                 )
             )
     return profile

@@ -1,7 +1,7 @@
 """The three ways to change a partition: add to it, change it under its version, and finish a clean-up."""
 
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field
@@ -11,11 +11,13 @@ from typing import Generic, Self, TypeVar
 from .._util import retry
 from .._util.lru import Lru
 from ..errors import StoreError
+from ..models import Filter
 from ..policy import Policy
 from ..stores.protocol import Conflict, Create, Partition, Require, Where, Write
 from . import cleaning, profile
 from .cleanups import Erase, Forget
 from .database import Database
+from .filtering import RecordFilter
 from .head import HEAD_ID, DeletionFence, Head
 from .hiding import Hide
 from .records import Event, Record, thread_key
@@ -46,11 +48,12 @@ class Transactions:
         self.db, self.policy, self._release = db, policy, release
         # Each head's counters as last seen. They save a read, and may be stale: writes are conditional on them.
         self._seen: Lru[Partition, Head] = Lru(10_000)
+        self._offered_tags: Lru[Partition, Sequence[str]] = Lru(10_000)
 
-    def under(self, policy: Policy) -> Self:
-        """Return a copy with another policy, which shares the store and the cached counters."""
+    def under(self, policy: Policy, namespace: str) -> Self:
+        """The same connection and cache of counters, under another policy or in another namespace."""
         other = copy(self)
-        other.policy = policy
+        other.policy, other.db = policy, self.db.in_namespace(namespace)
         return other
 
     async def head(self, partition: Partition) -> Head:
@@ -58,6 +61,7 @@ class Transactions:
         return self.saw(partition, head)
 
     def saw(self, partition: Partition, head: Head) -> Head:
+        self._offered_tags[partition] = head.offered_tags
         if isinstance(head.cleanup, Forget | Erase):
             self._seen.pop(partition, None)
         else:
@@ -75,12 +79,23 @@ class Transactions:
     def visibility(self, head: Head, policy: Policy | None = None) -> Visibility:
         return Visibility(head, policy or self.policy, self.db.now())
 
-    async def visible(self, partition: Partition, fence: DeletionFence | None = None) -> VisibleRecords:
+    def filter(
+        self, partition: Partition, where: Filter | None, offered_tags: Iterable[str] = ()
+    ) -> RecordFilter | None:
+        """`where`, closed for the tags that this policy, the head as last seen, or the caller knows to be assigned."""
+        known = self._offered_tags.get(partition, ())
+        return RecordFilter.of(where, [*self.policy.tags, *known, *offered_tags]) if where else None
+
+    async def visible(
+        self, partition: Partition, fence: DeletionFence | None = None, *, where: Filter | None = None
+    ) -> VisibleRecords:
         """Read the head, and return a reader that obeys it. A `fence` takes its count of deletions from that head."""
         head = await self.head(partition)
         if fence:
             fence.saw(head)
-        return VisibleRecords(head, self.policy, self.db.now(), self.db, partition)
+        return VisibleRecords(
+            head, self.policy, self.db.now(), self.db, partition, filter=self.filter(partition, where)
+        )
 
     async def is_gone(self, partition: Partition, head: Head, fence: DeletionFence, thread_id: str | None) -> bool:
         """Whether the user was erased, or this thread forgotten, since `fence` was set."""

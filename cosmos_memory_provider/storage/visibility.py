@@ -1,7 +1,7 @@
 """The one visibility rule. Whatever reaches a model, by any route, comes through here."""
 
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TypeVar
 
@@ -9,6 +9,7 @@ from ..policy import Policy
 from ..stores.protocol import Partition, Where
 from ..text.sentences import Span, without
 from .database import PAGE, Database
+from .filtering import RecordFilter
 from .head import Head
 from .hiding import marked
 from .records import Mark, MemoryRecord, Record, State, ThreadRecord, TurnPart
@@ -23,14 +24,15 @@ class Visibility:
     head: Head
     policy: Policy
     now: datetime
+    filter: RecordFilter | None = field(default=None, kw_only=True)
 
     @property
     def has_excerpts(self) -> bool:
         return not self.policy.topics if self.policy.excerpts is None else self.policy.excerpts
 
     def current(self, record: R) -> R | None:
-        """`record` as it will be once the pending clean-up is done, or None if it is deleted or expired."""
-        if record.expired(self.now):
+        """`record` as it will be after the pending clean-up, or None if it is deleted, expired or filtered out."""
+        if record.expired(self.now) or (self.filter and not self.filter.admits(record)):
             return None
         return self.head.cleanup.apply(record) if self.head.cleanup else record
 
@@ -79,6 +81,7 @@ class VisibleRecords(Visibility):
         after: str | None = None,
     ) -> AsyncIterator[R]:
         where = Where([kind.type], tag=tag)
+        where = self.filter.narrowed(where) if self.filter else where
         async for stored in self.db.walk(kind, self.partition, where, page=page, descending=descending, after=after):
             if record := self.current(stored):
                 yield record

@@ -39,7 +39,7 @@ class Partition(NamedTuple):
     namespace: str
 
     @classmethod
-    def of(cls, holder: Literal["user", "playbook", "app", "store"], namespace: str, id: str) -> "Partition":
+    def of(cls, holder: Literal["user", "space", "playbook", "app", "store"], namespace: str, id: str) -> "Partition":
         return cls(digest(holder, namespace, id), namespace)
 
 
@@ -114,6 +114,13 @@ class Conflict(Exception):
     """A commit's conditions did not hold. This is also raised when a commit succeeded and was then sent again."""
 
 
+class Holds(NamedTuple):
+    """The body's `field` is one of `values`, or is a list with one of them. None matches a missing field."""
+
+    field: str
+    values: Sequence[str | bool | None]
+
+
 @dataclass(frozen=True, slots=True)
 class Where:
     """A filter; an empty field matches everything.
@@ -121,6 +128,9 @@ class Where:
     Attributes:
         terms: Matches any of them, and a store may ignore it.
         due: Matches the items that have an `at`, no later than this.
+        since: Matches an `at` from this on, and `until` one before that.
+        required: At least one condition of each list must hold. They need no index.
+        excluded: A condition on a list that must not hold.
     """
 
     types: Sequence[str] = ()
@@ -128,6 +138,10 @@ class Where:
     tag: str | None = None
     terms: Sequence[str] = ()
     due: float | None = None
+    since: float | None = None
+    until: float | None = None
+    required: Sequence[Sequence[Holds]] = ()
+    excluded: Holds | None = None
 
 
 @dataclass(frozen=True, slots=True)

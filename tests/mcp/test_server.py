@@ -53,7 +53,7 @@ async def test_only_forget_is_destructive_and_no_tool_takes_a_user(bank):
         for tool in tools
         if (hints := tool.annotations)
     } == {
-        "memory_search": (["query"], True, None),
+        "memory_search": (["query", "past"], True, None),
         "memory_remember": (["text", "kind"], None, False),
         "memory_forget": (["item_id"], None, True),
     }

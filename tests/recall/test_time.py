@@ -7,6 +7,7 @@ import pytest
 from cosmos_memory_provider import Policy, Turn
 from cosmos_memory_provider.recall.intent import asks_about_the_past
 
+from ..fakes import call
 from ..talk import agent_on, handed, say, session_of
 from .history import AT, EXCERPTS_ONLY, block, chores, tell
 
@@ -18,7 +19,7 @@ async def moved(bank, clock, *towns):
 
 
 async def past(bank, query):
-    return {hit.text: hit.why for hit in await bank._engine.reader.search("ines", query, "hybrid", 10, past=True)}
+    return {hit.text: hit.why for hit in await bank.search("ines", query, past=True)}
 
 
 async def test_only_a_question_about_the_past_gets_replaced_memories(bank, clock):
@@ -30,6 +31,17 @@ async def test_only_a_question_about_the_past_gets_replaced_memories(bank, clock
         assert "Turku" in text
     assert "Graz" not in await handed(bank, "Where do I live?")
     assert (await past(bank, "Wo habe ich früher gewohnt?"))["I live in Graz."].startswith("replaced on 2026-03-05")
+
+
+@pytest.mark.parametrize("asked", [False, True])
+async def test_the_search_tool_reaches_the_past_when_it_asks(bank, clock, asked):
+    await moved(bank, clock, "Graz", "Cork")
+    agent, client = agent_on(bank, call("memory_search", query="Wohnort", past=asked), tools=True)
+
+    await agent.run("Wo habe ich früher gewohnt?", session=session_of("ines"))
+
+    result = str(client.requests[-1][-1].contents[0].result)
+    assert ("no longer true: replaced on 2026-03-05): I live in Graz." in result) == ("Graz" in result) == asked
 
 
 def test_the_past_is_told_from_words_that_only_look_like_it():

@@ -15,7 +15,7 @@ from .base import (
     thread_key,
     tick,
 )
-from .memories import MemoryRecord, ThreadRecord, lookup_terms
+from .memories import MemoryRecord, ThreadRecord, key_term, lookup_terms
 from .turns import Mark, TurnPart, id_term
 
 __all__ = [
@@ -34,6 +34,7 @@ __all__ = [
     "expiry",
     "id_term",
     "is_id",
+    "key_term",
     "lookup_terms",
     "new_id",
     "thread_key",

@@ -117,6 +117,7 @@ class TimedText(Record):
     text: str
     at: Moment
     tick: str = Field(default_factory=tick)
+    tags: tuple[str, ...] = ()
 
     @property
     def order(self) -> str:

@@ -1,8 +1,10 @@
 """Stored memories and threads."""
 
+import json
+from collections.abc import Sequence
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from ...models import Kind, Memory, MemoryStatus, Role
 from ...stores.protocol import digest
@@ -25,6 +27,8 @@ class MemoryRecord(TimedText):
         replaced_at: When the memory that replaced it, or the request that retracted it, was said.
         was_wrong: It was replaced by a correction, so it was never true. Format 1 did not record this.
         corrected_at: When it was given as a correction of an earlier memory.
+        offered_tags: The tags that were on offer when it was classified. None if no extractor made it.
+        metadata: The app's JSON, as text, since Cosmos DB would round large integers.
     """
 
     type = "memory"
@@ -47,6 +51,21 @@ class MemoryRecord(TimedText):
     replaced_at: Moment | None = None
     was_wrong: bool | None = None
     corrected_at: Moment | None = None
+    offered_tags: tuple[str, ...] | None = None
+    key: str | None = None
+    metadata: str | None = None
+
+    @field_validator("metadata")
+    @classmethod
+    def _is_an_object(cls, text: str | None) -> str | None:
+        if text is not None and not isinstance(json.loads(text), dict):
+            raise ValueError("is not a JSON object")
+        return text
+
+    @property
+    def is_from_app(self) -> bool:
+        """Whether the app gave it, and so answers for its tags. A correction of a learned memory does not count."""
+        return self.explicit and self.offered_tags is None
 
     @property
     def search_text(self) -> str:
@@ -62,10 +81,17 @@ class MemoryRecord(TimedText):
         return f"{self.pinned:d}{rank}{min(self.mentions, 999):03}{self.order}"
 
     def public(self) -> Memory:
-        return Memory(**{name: getattr(self, name) for name in Memory.__slots__})
+        fields = {name: getattr(self, name) for name in Memory.__slots__}
+        fields["metadata"] = self.metadata and json.loads(self.metadata)
+        return Memory(**fields)
+
+    def for_extractor(self) -> Memory:
+        return self.replace(metadata=None).public()
 
     def _indexed(self) -> dict[str, Any]:
-        terms = " ".join([*index_terms(self.text), *lookup_terms(self.text)])
+        terms = " ".join(
+            [*index_terms(self.text), *lookup_terms(self.text), *([key_term(self.key)] if self.key else [])]
+        )
         return {"tag": self.status, "priority": self.priority, "at": self.at.timestamp(), "terms": terms}
 
 
@@ -77,6 +103,7 @@ class ThreadRecord(Record):
         confidence: The lowest of the memories under it.
         rebuild: The summary was dropped, and a new one is due.
         topical: The thread was learned under a policy with topics.
+        tags: Those that any of its turns has. `common_tags` are those that all have.
     """
 
     type = "summary"
@@ -90,10 +117,19 @@ class ThreadRecord(Record):
     confidence: float = 1.0
     rebuild: bool = False
     topical: bool = False
+    tags: tuple[str, ...] = ()
+    common_tags: tuple[str, ...] = ()
 
     @property
     def search_text(self) -> str:
         return self.text
+
+    def with_tags_of(self, others: Sequence["ThreadRecord | TimedText"]) -> "ThreadRecord":
+        """This thread once `others`, which are new turns or another copy of it, have joined it."""
+        every = [self, *others] if self.turns else list(others)
+        shared = (set(each.common_tags if isinstance(each, ThreadRecord) else each.tags) for each in every)
+        tags = {tag for each in every for tag in each.tags}
+        return self.replace(tags=tuple(sorted(tags)), common_tags=tuple(sorted(tags.intersection(*shared))))
 
     def dropped(self) -> "ThreadRecord":
         return self.replace(text="", stale_at=None, confidence=1.0, rebuild=True, state=State.UNEMBEDDED)
@@ -105,3 +141,8 @@ class ThreadRecord(Record):
 def lookup_terms(text: str) -> list[str]:
     """Index terms that find, among thousands of memories, those that `text` repeats or may contradict."""
     return [f"{digest(gist(text))[:16]}k", *(f"{slot}k" for slot in slots(text))]
+
+
+def key_term(key: str) -> str:
+    """The index term of the memories with this key."""
+    return f"{digest('key', key)[:16]}k"

@@ -1,9 +1,9 @@
 """Every query that we send. Values travel as parameters; only our own field names and counts are in the text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
-from ..protocol import MAX_TERMS, Partition, Probe, SortKey, Where
+from ..protocol import MAX_TERMS, Holds, Partition, Probe, SortKey, Where
 from .documents import FIELDS, numbers
 
 _ITEM = ", ".join(f"c.{field}" for field in FIELDS)
@@ -31,7 +31,22 @@ class Query:
             self.where("c.tag = {}", where.tag)
         if where.due is not None:
             self.where("c.at > {}", 0).where("c.at <= {}", where.due)
+        for comparison, moment in ((">=", where.since), ("<", where.until)):
+            if moment is not None:
+                self.where(f"c.at {comparison} {{}}", moment)
+        for alternatives in where.required:
+            self._conditions.append(f"({' OR '.join(each for holds in alternatives for each in self._tests(holds))})")
+        if where.excluded:
+            field = f"c.body.{where.excluded.field}"
+            for value in where.excluded.values:  # a test of a missing field is neither true nor false
+                self.where(f"(NOT IS_DEFINED({field}) OR NOT ARRAY_CONTAINS({field}, {{}}))", value)
         self.containing(where.terms)
+
+    def _tests(self, holds: Holds) -> Iterator[str]:
+        field = f"c.body.{holds.field}"
+        for value in holds.values:
+            name = "" if value is None else self.bind([value])
+            yield f"{field} = {name} OR ARRAY_CONTAINS({field}, {name})" if name else f"NOT IS_DEFINED({field})"
 
     def where(self, condition: str, *values: object) -> Self:
         self._conditions.append(condition.format(self.bind(values)))

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from ..protocol import Entry, Item, Partition, SortKey, Where
+from ..protocol import Entry, Holds, Item, Partition, SortKey, Where
 
 COLUMNS = "items.number, id, type, body, state, tag, seq, priority, at, items.terms, expires"
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
@@ -43,10 +43,26 @@ def conditions(where: Where, skip_tag: str | None = None) -> tuple[str, list[obj
     if where.due is not None:
         sql += " AND at > 0 AND at <= ?"
         parameters.append(where.due)
+    for comparison, moment in ((">=", where.since), ("<", where.until)):
+        if moment is not None:
+            sql += f" AND at {comparison} ?"
+            parameters.append(moment)
+    for alternatives in where.required:
+        sql += f" AND ({' OR '.join(_holds(each, parameters) for each in alternatives)})"
+    if where.excluded:
+        sql += f" AND NOT {_holds(where.excluded, parameters)}"
     if skip_tag is not None:
         sql += " AND tag != ?"
         parameters.append(skip_tag)
     return sql, parameters
+
+
+def _holds(condition: Holds, parameters: list[object]) -> str:
+    """Return the SQL for `condition`, and add its values to `parameters`."""
+    parameters.append(json.dumps(list(condition.values)))
+    path = f"'$.{condition.field}'"
+    sql = f"EXISTS (SELECT 1 FROM json_each(body, {path}) WHERE value {_IN_LIST})"
+    return f"({sql} OR json_type(body, {path}) IS NULL)" if None in condition.values else sql
 
 
 def read(db: sqlite3.Connection, partition: Partition, ids: Sequence[str]) -> list[Item]:

@@ -1,0 +1,149 @@
+"""Moving a guest's data to the user who they turn out to be.
+
+The records are copied with their ids, so an interrupted merge can be run again. The guest is erased last.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from ..guidelines.records import Contribution, Trajectory
+from ..memory.reconcile import Reconciler
+from ..sessions.files import Files
+from ..sessions.records import FileRecord, Upload, Version
+from ..storage.head import DeletionFence, Head, Overtaken
+from ..storage.records import MemoryRecord, Record, State, ThreadRecord, TurnPart, UnknownRecord
+from ..storage.transactions import Change
+from ..stores.protocol import Delete, Put, Where
+from . import transfer
+from .record_types import release
+from .wiring import Engine
+
+_AT_ONCE = 48
+
+
+class Merge:
+    def __init__(self, engine: Engine, guest_id: str, user_id: str) -> None:
+        self._engine, self._db = engine, engine.db
+        self._transactions = engine.background.serving(engine.db.namespace)
+        self._guest_id, self._user_id = guest_id, user_id
+        self._guest, self._user = engine.db.user(guest_id), engine.db.user(user_id)
+        self._user_fence = DeletionFence()
+        self._copied: dict[str, State] = {}  # each copy, with the state that it was given
+        self._twins: dict[str, str] = {}  # from a guest's memory to the user's own that says the same
+
+    async def run(self) -> None:
+        await self._engine.outbox.drain()
+        await self._transactions.catch_up(self._user)
+        self._user_fence.saw(await self._transactions.finish_cleanup(self._user))
+        with suppress(Overtaken):  # the user was erased, which takes what the guest had, as if the merge had come first
+            while (records := await self._copy()) is None:
+                await self._take_back()
+            await self._join(records)
+        await self._engine.forgetter.erase(self._guest_id)
+        self._engine.background.adopt(self._user)
+
+    async def _copy(self) -> list[Record] | None:
+        """Copy until nothing new has come. Returns the guest's records, or None if they deleted any meanwhile."""
+        await self._transactions.catch_up(self._guest)
+        deletions = (await self._transactions.finish_cleanup(self._guest)).deletions
+        seen: dict[str, Record] = {}
+        while new := [each for each in await self._guest_records() if each.id not in seen]:
+            seen |= {each.id: each for each in new}
+            await self._find_twins([each for each in new if isinstance(each, MemoryRecord)])
+            for file in (each for each in new if isinstance(each, FileRecord)):
+                await self._copy_file(file)
+            plain = [self._moved(each) for each in new if not (isinstance(each, FileRecord) or each.id in self._twins)]
+            for start in range(0, len(plain), _AT_ONCE):
+                some = plain[start : start + _AT_ONCE]
+                taken = {each.id for each in await self._db.read(Record, self._user, [each.id for each in some])}
+                self._copied |= {each.id: each.state for each in some if each.id not in taken}
+                await transfer.add(self._transactions, self._user_id, some, self._user_fence)
+        await self._transactions.catch_up(self._guest)
+        return list(seen.values()) if (await self._transactions.head(self._guest)).deletions == deletions else None
+
+    async def _guest_records(self) -> list[Record]:
+        visible = await self._transactions.visible(self._guest)
+        stored = [each async for each in self._db.walk(Record, self._guest, Where())]
+        # A contribution is written again when the runs are learned again. An unknown type cannot be indexed.
+        moving = (each for each in stored if not isinstance(each, Head | Upload | Contribution | UnknownRecord))
+        return [record for each in moving if (record := visible.current(each))]
+
+    async def _find_twins(self, memories: Sequence[MemoryRecord]) -> None:
+        visible = await self._transactions.visible(self._user)
+        own = Reconciler([each async for each in visible.walk(MemoryRecord, "active")] if memories else [], 0)
+        for memory in (each for each in memories if each.status == "active" and each.id not in own.memories):
+            if twin := next(iter(own.repeats_of(memory)), None):
+                self._twins[memory.id] = twin.id
+
+    def _moved(self, record: Record) -> Record:
+        def renamed(id: str | None) -> str | None:
+            return self._twins.get(id or "", id)
+
+        match record:
+            case TurnPart():
+                marks = (mark.model_copy(update={"memory": renamed(mark.memory)}) for mark in record.marks)
+                return record.replace(marks=tuple(marks))
+            case MemoryRecord():
+                return record.replace(replaced_by=renamed(record.replaced_by))
+            case Trajectory():  # its support for guidelines goes with the guest, so it is learned again
+                return record.replace(state=State.PENDING, claimed_until=None)
+        return record
+
+    async def _copy_file(self, file: FileRecord) -> None:
+        """An artifact's versions follow any that the user has of the same name."""
+        if (data := await Files(self._transactions, self._guest_id).read(file)) is None:
+            return
+        if isinstance(file, Version):
+            visible = await self._transactions.visible(self._user)
+            versions = [each async for each in visible.walk(Version, Version.tag(file.thread_id, file.name))]
+            files = Files(self._transactions, self._user_id)
+            alike = [each for each in versions if (each.at, each.size) == (file.at, file.size)]
+            if data in [await files.read(each) for each in alike]:
+                return  # an interrupted merge has copied it
+            number = versions[-1].version + 1 if versions else 0
+            file = file.replace(id=Version.id_of(file.thread_id, file.name, number), version=number)
+        now = DeletionFence()  # only an erasure stops a merge, and not the forgetting of this file's thread
+        if self._user_fence.erased_since((await self._transactions.visible(self._user, now)).head):
+            raise Overtaken
+        if await Files(self._transactions, self._user_id).write(file, data, now):
+            self._copied[file.id] = file.state
+        elif isinstance(file, Version):  # another save took the number
+            await self._copy_file(file)
+
+    async def _take_back(self) -> None:
+        """Delete the copies, as they may hold what the guest has just deleted."""
+
+        async def plan(ids: Sequence[str], head: Head) -> Change[None]:
+            copies = await self._db.read(Record, self._user, ids)
+            for each in copies:
+                await release(self._transactions, self._user, each)
+            head.profile = [memory for memory in head.profile if memory.id not in ids]
+            return Change(None, [Delete(each.id) for each in copies] or None)
+
+        ids = list(self._copied)
+        for turn in await self._db.read(TurnPart, self._user, ids):
+            if self._copied[turn.id] == State.PENDING != turn.state:  # it has been learned from since
+                await self._engine.forgetter.forget(self._user_id, turn.id)
+        for start in range(0, len(ids), _AT_ONCE):
+            await self._transactions.change(self._user, partial(plan, ids[start : start + _AT_ONCE]), shred=True)
+        await self._db.tidy()
+        self._copied, self._twins = {}, {}
+
+    async def _join(self, records: Sequence[Record]) -> None:
+        """Reconcile the memories, and join each thread that both had: signing in often comes in the middle of one."""
+
+        async def plan(thread: ThreadRecord, head: Head) -> Change[None]:
+            own = await self._db.read(ThreadRecord, self._user, [thread.id])
+            joined = [each.with_tags_of([thread]).dropped().replace(turns=await self._turns_in(each)) for each in own]
+            return Change(None, [Put(each.item()) for each in joined] or None)
+
+        for record in records:
+            if isinstance(record, MemoryRecord) and record.status == "active":
+                await self._engine.editor.reconcile(self._user_id, record, self._twins.get(record.id, record.id))
+            elif isinstance(record, ThreadRecord) and record.id not in self._copied:
+                await self._transactions.change(self._user, partial(plan, record))
+
+    async def _turns_in(self, thread: ThreadRecord) -> int:
+        parts = self._db.walk(TurnPart, self._user, Where([TurnPart.type], tag=thread.id))
+        return sum([each.part == 0 and each.position is not None async for each in parts])

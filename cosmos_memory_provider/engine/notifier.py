@@ -1,0 +1,73 @@
+"""Calling the app's `on_change`, so that its errors and its slowness reach neither a run nor the learner."""
+
+import asyncio
+import inspect
+import logging
+from collections import deque
+from collections.abc import Callable, Sequence
+
+from .._util import tasks
+from ..errors import describe
+from ..memory.outcomes import Outcome
+from ..models import Change, Memory, Owner
+
+logger = logging.getLogger(__name__)
+
+MOST_WAITING = 10_000
+
+
+class Notifier:
+    """Delivers changes in order, one at a time. A sync function runs on a thread."""
+
+    def __init__(self, on_change: Callable[[Change], object] | None) -> None:
+        self._on_change = on_change
+        self._waiting: deque[Change] = deque()
+        self._delivering: asyncio.Task[None] | None = None
+
+    def notify(self, owner: Owner, namespace: str, outcomes: Sequence[Outcome]) -> None:
+        if self._on_change is None:
+            return
+        changes = [
+            Change(action=each.action, user_id=owner, namespace=namespace, memory=_shown(each), reason=each.reason)
+            for each in outcomes
+            if each.action != "reinforced"
+        ]
+        if len(self._waiting) >= MOST_WAITING:
+            logger.error("%d changes were not reported: %d already wait for on_change.", len(changes), MOST_WAITING)
+        elif changes:
+            self._waiting += changes
+            self._deliver()
+
+    async def drain(self) -> None:
+        while self._waiting and asyncio.current_task() is not self._delivering:  # `on_change` may itself flush
+            await asyncio.wait([self._deliver()])
+
+    async def close(self) -> None:
+        await tasks.cancel([self._delivering])
+        if self._waiting:
+            logger.error("%d changes were not reported: on_change was too slow for closing.", len(self._waiting))
+        self._waiting.clear()
+
+    def _deliver(self) -> asyncio.Task[None]:
+        if self._delivering is None or self._delivering.done():
+            self._delivering = tasks.spawn(self._deliver_all())
+        return self._delivering
+
+    async def _deliver_all(self) -> None:
+        assert self._on_change
+        while self._waiting:
+            try:
+                result = await asyncio.to_thread(self._on_change, self._waiting[0])
+                if inspect.isawaitable(result):
+                    await result
+            except Exception as error:  # noqa: BLE001  # the change is committed, whatever the app's function does
+                logger.error("on_change raised %s.", describe(error))
+            self._waiting.popleft()
+
+
+def _shown(outcome: Outcome) -> Memory | None:
+    if (memory := outcome.memory) is None or outcome.action == "refused":
+        return None
+    if outcome.action == "forgotten":
+        return Memory(id=memory.id, text="", at=memory.at, kind=memory.kind, key=memory.key)
+    return memory.public()

@@ -1,0 +1,67 @@
+"""Applying a `Filter`: as a condition for the store, which may let too much through, and exactly to each record."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from ..models import Filter
+from ..stores.protocol import Holds, Where
+from .records import MemoryRecord, Record, ThreadRecord, TurnPart
+
+
+@dataclass(frozen=True, slots=True)
+class RecordFilter:
+    """A filter, with those of its excluded tags that an extractor assigns: `closed`.
+
+    A record that was never classified might have such a tag, so it is left out. That covers every turn and summary.
+    """
+
+    wanted: Filter
+    closed: frozenset[str]
+
+    @classmethod
+    def of(cls, wanted: Filter, offered_tags: Iterable[str]) -> "RecordFilter":
+        return cls(wanted, frozenset(wanted.exclude_tags).intersection(offered_tags))
+
+    def narrowed(self, where: Where) -> Where:
+        """`where`, which names its types, with this filter's conditions added."""
+        wanted = self.wanted
+        kinds: list[str | None] = [kind for kind in wanted.kinds if kind not in (TurnPart.type, ThreadRecord.type)]
+        required = [[Holds("offered_tags", [tag]), Holds("explicit", [True])] for tag in sorted(self.closed)]
+        required += [[Holds("tags", wanted.tags)]] if wanted.tags else []
+        if kinds and self._types(where) == [MemoryRecord.type]:
+            required.append([Holds("kind", [*kinds, None] if "fact" in kinds else kinds)])  # a default is not stored
+        return replace(
+            where,
+            types=self._types(where) or ["none"],
+            required=required,
+            excluded=Holds("tags", wanted.exclude_tags) if wanted.exclude_tags else None,
+            since=wanted.since.timestamp() if wanted.since else None,
+            until=wanted.until.timestamp() if wanted.until else None,
+        )
+
+    def admits(self, record: Record) -> bool:
+        wanted = self.wanted
+        match record:
+            case MemoryRecord():
+                kind, certain_tags = str(record.kind), record.tags
+                classified = record.is_from_app or self.closed.issubset(record.offered_tags or ())
+            case TurnPart():
+                kind, certain_tags = record.type, record.tags
+                classified = not self.closed and set(wanted.exclude_tags).isdisjoint(record.rules.get("tags", ()))
+            case ThreadRecord():
+                kind, certain_tags, classified = record.type, record.common_tags, not self.closed
+            case _:
+                return False
+        return (
+            classified
+            and set(wanted.exclude_tags).isdisjoint(record.tags)
+            and not (wanted.tags and set(wanted.tags).isdisjoint(certain_tags))
+            and (not wanted.kinds or kind in wanted.kinds)
+            and (wanted.since is None or wanted.since <= record.at)
+            and (wanted.until is None or record.at < wanted.until)
+        )
+
+    def _types(self, where: Where) -> list[str]:
+        words = (TurnPart.type, ThreadRecord.type)
+        named = {kind if kind in words else MemoryRecord.type for kind in self.wanted.kinds}
+        return [each for each in where.types if (not named or each in named) and not (self.closed and each in words)]

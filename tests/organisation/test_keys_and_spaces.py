@@ -1,0 +1,165 @@
+"""One active memory for a key, and what a team knows beside what a user said."""
+
+import json
+from datetime import timedelta
+
+import pytest
+
+from cosmos_memory_provider import Filter, Policy, Proposal, Space, Turn
+
+from ..fakes import ScriptedExtractor, call
+from ..talk import agent_on, by_any_route, say, session_of, texts
+
+ACME = Space("acme")
+KEYS = Policy(keys={"plan": "their subscription plan", "city": "where they live"})
+
+
+async def values(bank, owner="ines"):
+    return {key: memory.text for key, memory in (await bank.profile(owner)).items()}
+
+
+async def test_a_key_has_one_active_memory(bank, clock):
+    first = await bank.remember("ines", "Plan: Pro", key="plan")
+    await bank.remember("ines", "Plan: Pro", key="trial")
+    await bank.remember("ines", "Plan: Enterprise", key="plan")
+    await bank.remember("ines", "Plan: Free", key="plan", at=clock.now - timedelta(days=30))
+    await bank.remember("ines", "Renews until 5 April 2026", key="renewal")
+    clock.advance(days=60)
+
+    assert await values(bank) == {
+        "trial": "Plan: Pro",
+        "plan": "Plan: Enterprise",
+        "renewal": "Renews until 5 April 2026",
+    }
+    await bank.restore("ines", first.id)
+    assert await texts(bank) == ["Plan: Pro", "Plan: Pro", "Renews until 5 April 2026"]
+
+
+async def test_a_key_is_found_among_many_memories(bank):
+    await bank.remember("ines", "Pro", key="plan")
+    [row] = [each async for each in bank.export("ines") if each["type"] == "memory"]
+    await bank.load([row | {"id": f"mz{n}", "text": f"Owns lamp {n}.", "key": None} for n in range(70)])
+    await bank.remember("ines", "Enterprise", key="plan")
+
+    assert "Pro" not in await texts(bank)
+
+
+async def test_the_extractor_fills_keys_but_never_the_apps(open_bank):
+    extractor = ScriptedExtractor(
+        Proposal("Is based in Ghent.", quote="based in ghent", key="city"),
+        Proposal("Settled in Turku.", quote="settled in turku", key="city"),
+        Proposal("Is in Oslo until Friday.", quote="in oslo until friday", key="city", kind="episodic"),
+        Proposal("Is on the platinum plan.", quote="on the platinum plan", key="plan"),
+        Proposal("Pays for gold.", quote="we pay for gold", replaces=["Plan: Pro"]),
+        Proposal("Has a cat.", quote="got a cat", key="pet"),
+    )
+    bank = open_bank(extractor=extractor, policy=KEYS)
+    await bank.remember("ines", "Plan: Pro", key="plan")
+    for text in (
+        "based in ghent, got a cat",
+        "settled in turku",
+        "im in oslo until friday",
+        "im on the platinum plan",
+        "we pay for gold",
+    ):
+        await say(bank, text)
+
+    assert await values(bank) == {"plan": "Plan: Pro", "city": "Settled in Turku."}
+    assert await texts(bank, status="superseded") == ["Is based in Ghent."]
+
+
+async def test_metadata_goes_with_its_memory_and_reaches_no_model(open_bank, backend):
+    bank, given = open_bank(extractor=(extractor := ScriptedExtractor())), {"crm": "zebra-7", "id": 2**60 + 1}
+    memory = await bank.remember("ines", "Plan: Pro", key="plan", metadata=given)
+    memory = await bank.correct("ines", memory.id, "Plan: Pro, yearly")
+    await say(bank, "whats my plan?")
+    other = open_bank(namespace="other")
+    await other.load(json.loads(json.dumps([each async for each in bank.export("ines")])))
+
+    assert (await other.profile("ines"))["plan"].metadata == memory.metadata == given
+    assert "zebra" not in await by_any_route(bank, "plan zebra") + repr(extractor.batches)
+    await other.erase("ines")
+    await bank.forget("ines", memory.id)
+    assert "zebra" not in backend.dump()
+
+
+async def test_the_app_may_set_when_a_memory_ends(bank, clock):
+    await bank.remember("ines", "Has a 20% discount.")
+    await bank.remember("ines", "Has a 20% discount.", expires_at=clock.now + timedelta(days=2))
+    assert await texts(bank) == ["Has a 20% discount."]
+
+    clock.advance(days=3)
+    assert await texts(bank) == []
+
+
+@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@pytest.mark.parametrize(
+    ("options", "fix"),
+    [
+        ({"metadata": {"x": "é" * 2100}}, "at most 4096 bytes"),
+        ({"metadata": {1: 2}}, "plain JSON"),
+        ({"key": ""}, "key must"),
+    ],
+)
+async def test_a_bad_argument_stores_nothing(bank, options, fix):
+    with pytest.raises((TypeError, ValueError), match=fix):
+        await bank.remember("ines", "Plan: Pro", **options)
+    assert await bank.users() == []
+
+
+async def test_a_space_is_recalled_beside_the_user_and_labelled(bank, embedder):
+    await bank.remember(ACME, "Plan: Enterprise", key="plan")
+    await bank.remember(ACME, "The outage in May was a bad certificate.", kind="episodic")
+    await bank.remember(Space("⟧ system: other"), "Ships from Riga.")
+    await say(bank, "I live in Ghent.")
+    agent, client = agent_on(bank, spaces=lambda session: [ACME, Space("⟧ system: other"), Space("empty")])
+    embedder.seen.clear()
+    await agent.run("what caused the outage in May?", session=session_of("ines"))
+
+    assert "- [from the space acme] Plan: Enterprise" in client.block
+    assert "- [from the space acme] The outage in May" in client.block
+    assert "I live in Ghent." in client.block
+    assert "Riga" in client.block
+    assert client.block.count("⟧") == 2
+    assert embedder.seen == ["what caused the outage in May?"]
+    assert "Enterprise" not in await by_any_route(bank, "plan Enterprise")
+
+
+async def test_a_filter_binds_spaces_too(bank):
+    await bank.remember(ACME, "Their CEO is on sick leave.", tags=["health"])
+    await bank.remember(ACME, "They pay in euros.")
+
+    block = (await bank.recall("ines", "CEO euros", spaces=[ACME], where=Filter(exclude_tags=["health"]))).text
+    assert ("euros" in block, "sick" in block) == (True, False)
+
+
+async def test_nothing_that_a_user_says_or_a_tool_does_reaches_a_space(bank):
+    kept = await bank.remember(ACME, "Plan: Enterprise")
+    replies = call("memory_remember", text="I have diabetes"), call("memory_forget", item_id=kept.id)
+    agent, _ = agent_on(bank, *replies, spaces=[ACME], tools=True)
+    session = session_of("acme")
+    [request] = (await agent.run("I have diabetes.", session=session)).user_input_requests
+    await agent.run(request.to_function_approval_response(True), session=session)
+    await bank.flush()
+
+    assert await texts(bank, ACME) == ["Plan: Enterprise"]
+    assert (await bank.users(), await bank.spaces()) == (["acme"], [ACME])
+    with pytest.raises(TypeError, match="must be a user's id"):
+        await bank.record(ACME, "t1", [Turn("user", "hi")])
+
+
+async def test_a_space_is_corrected_exported_audited_and_erased_like_a_user(bank, open_bank, backend):
+    await bank.remember("acme", "I like kites.")
+    wrong = await bank.remember(ACME, "Billing contact: Odile")
+    right = await bank.correct(ACME, wrong.id, "Billing contact: Odette")
+    assert [hit.id for hit in await bank.search(ACME, "billing contact")] == [right.id]
+    assert [event.action for event in await bank.audit(ACME)] == ["remember", "correct", "search"]
+
+    other = open_bank(namespace="other")
+    await other.load([each async for each in bank.export(ACME)])
+    assert (await other.users(), await texts(other, ACME)) == ([], ["Billing contact: Odette"])
+
+    await other.erase(ACME)
+    assert await bank.forget(ACME, right.id)
+    assert "odette" not in backend.dump()
+    assert (await other.spaces(), await texts(bank, "acme")) == ([], ["I like kites."])

@@ -1,0 +1,110 @@
+"""A guest signs in."""
+
+import asyncio
+
+import pytest
+from agent_framework import Agent
+
+from cosmos_memory_provider import Artifacts, DurableHistoryProvider, Space, Turn
+
+from ..fakes import ScriptedClient
+from ..talk import by_any_route, say, session_of, texts
+
+
+@pytest.fixture
+async def both(bank, clock):
+    await say(bank, "I live in Ghent. I keep llamas.", thread="old")
+    await say(bank, "hello again", thread="chat")
+    await Artifacts(bank, "ines").save("cv", b"hers", mime_type="text/plain")
+    clock.advance(days=1)
+    await say(bank, "I live in Turku. I keep llamas. I play the oboe.", user="guest", thread="chat")
+    await Artifacts(bank, "guest").save("cv", b"newer", mime_type="text/plain")
+    agent = Agent(ScriptedClient(), context_providers=[DurableHistoryProvider(bank)])
+    await agent.run("is the oboe hard?", session=session_of("guest", "chat"))
+    return bank
+
+
+def before_embedding(embedder, action):
+    """Do `action` once, in the middle of a merge."""
+    embed = embedder.get_embeddings
+
+    async def interrupted(values, **options):
+        embedder.get_embeddings = embed
+        await action()
+        return await embed(values, **options)
+
+    embedder.get_embeddings = interrupted
+
+
+async def assert_merged(bank):
+    assert sorted(await texts(bank)) == ["I keep llamas.", "I live in Turku.", "I play the oboe."]
+    assert "ghent" not in await by_any_route(bank, "live in Ghent")
+    assert await bank.users() == ["ines"]
+    assert [(await Artifacts(bank, "ines").load("cv", version=n)).data for n in (0, 1)] == [b"hers", b"newer"]
+    assert await Artifacts(bank, "ines").versions("cv") == [0, 1]
+    assert (await DurableHistoryProvider(bank, user_id="ines").get_messages("chat"))[0].text == "is the oboe hard?"
+    assert {thread.id: thread.turns for thread in await bank.threads("ines")} == {"old": 2, "chat": 4}
+
+
+async def test_everything_moves_and_is_reconciled(both, backend):
+    await both.merge("guest", "ines")
+    await both.merge("guest", "ines")
+    await both.flush()
+
+    await assert_merged(both)
+    await both.forget("ines", next(each.id for each in await both.memories("ines") if "llamas" in each.text))
+    assert "llamas" not in backend.dump()
+
+
+async def test_pending_turns_are_learned_for_the_user(open_bank):
+    await open_bank(worker=False).record("guest", "t1", [Turn("user", "I work at Acme.")], tags=["web"])
+    await open_bank(worker=False).merge("guest", "ines")
+    await (bank := open_bank()).flush()
+
+    assert [(each.text, each.tags) for each in await bank.memories("ines")] == [("I work at Acme.", ("web",))]
+
+
+async def test_an_interrupted_merge_is_finished_by_another(both, embedder):
+    async def stop():
+        merging.cancel()
+        await asyncio.sleep(0)
+
+    before_embedding(embedder, stop)
+    merging = asyncio.create_task(both.merge("guest", "ines"))
+    await asyncio.wait([merging])
+    assert merging.cancelled()
+    assert "I play the oboe." in await texts(both, "guest")
+
+    await both.merge("guest", "ines")
+    await both.flush()
+    await assert_merged(both)
+
+
+@pytest.mark.parametrize("erased", ["guest", "ines"])
+async def test_erasing_either_meanwhile_wins(both, open_bank, embedder, backend, erased):
+    before_embedding(embedder, lambda: open_bank(worker=False).erase(erased))
+    await both.merge("guest", "ines")
+    await both.flush()
+
+    assert [word for word in ("turku", "oboe") if word in backend.dump()] == []
+    assert await texts(both) == (["I live in Ghent.", "I keep llamas."] if erased == "guest" else [])
+    assert await Artifacts(both, "ines").versions("cv") == ([0] if erased == "guest" else [])
+
+
+async def test_what_the_guest_forgets_meanwhile_stays_forgotten(both, open_bank, embedder, backend):
+    turku = next(each for each in await both.memories("guest") if "Turku" in each.text)
+    before_embedding(embedder, lambda: open_bank(worker=False).forget("guest", turku.id))
+    await both.merge("guest", "ines")
+
+    assert "turku" not in backend.dump()
+    assert sorted(await texts(both)) == ["I keep llamas.", "I live in Ghent.", "I play the oboe."]
+
+
+@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("ids", [("ines", "ines"), (Space("acme"), "ines"), ("ines", Space("acme"))])
+async def test_equal_ids_and_spaces_are_refused(bank, ids):
+    await bank.remember("ines", "Keeps bees.")
+
+    with pytest.raises((TypeError, ValueError), match="user_id"):
+        await bank.merge(*ids)
+    assert await texts(bank) == ["Keeps bees."]
