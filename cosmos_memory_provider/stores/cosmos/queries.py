@@ -103,7 +103,8 @@ def find(namespace: str | None, where: Where) -> Query:
 
 
 def nearest(partition: Partition, probe: Probe, top: int) -> Query:
-    return _best(_searching(partition, probe), probe, top)
+    query = _searching(partition, probe)
+    return _best(query.where("c.priority != {}", probe.minor) if probe.minor and probe.terms else query, probe, top)
 
 
 def matching(partition: Partition, probe: Probe, top: int) -> Query:

@@ -150,7 +150,7 @@ class CosmosStore:
         def asking(build: Callable[..., queries.Query], top: int, **changes: Any) -> Callable[[], queries.Query]:
             return lambda: build(partition, replace(probe, **changes), top)
 
-        many, few = CANDIDATES + 2 * probe.limit, max(CANDIDATES // 2, probe.limit)
+        many, few = CANDIDATES + 3 * probe.limit // 2, max(CANDIDATES // 2, probe.limit)
         # Nothing here ranks matches by their words, so one common word would crowd out the items with a rare one.
         rare = [term for term in probe.terms if term not in probe.common] or probe.terms
         common = [term for term in probe.terms if term not in rare]
