@@ -1,15 +1,13 @@
 """Embeddings computed on this machine, with ONNX."""
 
-import asyncio
 import os
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from agent_framework import Embedding, GeneratedEmbeddings
 
-from .._util import checks
+from .._util import checks, tasks
 from ..errors import ConfigurationError
 
 DEFAULT_MODEL = "all-MiniLM-L6-v2"
@@ -20,7 +18,7 @@ _AT_ONCE = 8
 THREADS = min(max((os.cpu_count() or 1) - 1, 1), 4)
 
 # One thread for the process: a model is loaded once, whichever event loop asks, and ONNX spreads its own work.
-_thread = ThreadPoolExecutor(1, thread_name_prefix="cosmos-memory-embedder")
+_thread = tasks.WorkerThread("cosmos-memory-embedder")
 
 
 class LocalEmbedder:
@@ -43,7 +41,7 @@ class LocalEmbedder:
         vectors: dict[int, list[float]] = {}
         for start in range(0, len(order), _AT_ONCE):
             batch = order[start : start + _AT_ONCE]
-            done = await asyncio.wrap_future(_thread.submit(_embed, self.model, [values[index] for index in batch]))
+            done = await _thread.run(partial(_embed, self.model, [values[index] for index in batch]))
             vectors.update(zip(batch, done, strict=True))
         return GeneratedEmbeddings([Embedding(vector=vectors[index], model=self.model) for index in sorted(vectors)])
 

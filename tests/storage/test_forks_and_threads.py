@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cosmos_memory_provider import ConfigurationError, MemoryBank
+from cosmos_memory_provider import ConfigurationError, LocalEmbedder, MemoryBank
 
 from ..talk import agent_on, say, session_of, texts
 
@@ -53,6 +53,15 @@ def test_a_file_that_was_open_at_the_fork_is_refused_in_the_child(backend, embed
 
     assert in_a_child(refused) == 0
     assert asyncio.run(use(bank, "I own a canoe.")) == ["I keep bees.", "I own a canoe."]
+
+
+@forks
+def test_the_local_embedder_works_in_a_forked_child(monkeypatch):
+    monkeypatch.setattr("cosmos_memory_provider.clients.local_embedder._embed", lambda _, texts: [[1.0]] * len(texts))
+    embedder = LocalEmbedder()
+    asyncio.run(embedder.get_embeddings(["bees"]))
+
+    assert in_a_child(lambda: embedder.get_embeddings(["canoe"])) == 0
 
 
 async def test_other_threads_are_told_the_fix_and_do_no_harm(bank):
