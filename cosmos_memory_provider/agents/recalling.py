@@ -5,6 +5,8 @@ from typing import Any
 
 from agent_framework import SessionContext
 
+from .._util.strings import shortened
+from ..memory.recorder import MAX_TURN
 from ..models import Recall
 from ..recall.block import Present, hit_key
 from ..recall.candidates import Scope
@@ -29,7 +31,7 @@ async def recall_for(
     whole_thread: bool,
 ) -> Recall:
     """The block for this run, which is empty in an outage. With `whole_thread`, the model has all of its thread."""
-    conversation = [message.text for message in context.get_messages(include_input=True)]
+    conversation = [shortened(message.text, MAX_TURN) for message in context.get_messages(include_input=True)]
     present = Present(run.thread_id, whole_thread, conversation, frozenset(run.sent), run.timezone)
     query = messages.query(context.input_messages)
     earlier = context.get_messages(include_input=True)[: -len(messages.new_input(context.input_messages)) or None]
