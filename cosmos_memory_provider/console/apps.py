@@ -11,11 +11,11 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from .._util import checks
 from ..bank import MemoryBank
-from . import data_pages, memories, operating, recalling
+from . import data_pages, forgetting, memories, operating, recalling
 from .protection import SecurityHeaders, TokenGate
 from .request import SCOPE_KEY, PageRequest, Refusal, Site
 
-_USER_ROUTES = [*recalling.ROUTES, *memories.ROUTES, *data_pages.ROUTES]
+_USER_ROUTES = [*recalling.ROUTES, *memories.ROUTES, *forgetting.ROUTES, *data_pages.ROUTES]
 
 
 def for_users(

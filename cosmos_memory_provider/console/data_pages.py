@@ -1,13 +1,19 @@
 """The pages for a user's threads, artifacts and audit log, and for export and erase."""
 
 import json
-from collections.abc import AsyncIterator
 from operator import attrgetter
 from urllib.parse import quote
 
 from starlette.responses import Response, StreamingResponse
 
+from .._util.json_lines import json_line
 from ..artifacts import Artifacts
+from ..bank import engine_of
+from ..guidelines.records import Contribution
+from ..storage.audit import Subject
+from ..storage.head import DeletionFence
+from ..storage.records import TurnPart, thread_key
+from . import lookup
 from .request import PAGE, Page, PageRequest, Refusal, get, not_found, post
 
 
@@ -16,9 +22,15 @@ async def threads(request: PageRequest) -> Response:
     return request.render("threads", page=Page.of(found, attrgetter("id")))
 
 
-async def forget_thread(request: PageRequest) -> Response:
-    await request.bank.forget_thread(request.user, request.query("id"))
-    return request.back("thread")
+async def transcript(request: PageRequest) -> Response:
+    visible = await lookup.records(request.bank, request.user)
+    parts = [each async for each in visible.walk(TurnPart, thread_key(request.query("id")))]
+    if not parts and all(each.id != request.query("id") for each in await request.bank.threads(request.user)):
+        raise not_found("thread")
+    # `at` asks for the page that holds one turn.
+    start = next((n // PAGE * PAGE for n, each in enumerate(parts) if each.id == request.query("at")), 0)
+    after = parts[start - 1].id if start else request.after
+    return request.render("thread", page=Page.within(parts, attrgetter("id"), after), after=after)
 
 
 async def artifacts(request: PageRequest) -> Response:
@@ -38,8 +50,9 @@ async def download(request: PageRequest) -> Response:
 
 
 async def delete_artifact(request: PageRequest) -> Response:
+    known = await _artifacts(request).versions(request.query("name"))
     await _artifacts(request).delete(request.query("name"))
-    return request.back("deleted")
+    return request.back("deleted" if known else "gone")
 
 
 async def audit(request: PageRequest) -> Response:
@@ -48,27 +61,27 @@ async def audit(request: PageRequest) -> Response:
 
 
 async def data(request: PageRequest) -> Response:
-    return request.render("data")
+    visible = await lookup.records(request.bank, request.user)
+    return request.render("data", agents=[each.agent_id async for each in visible.walk(Contribution)])
 
 
 async def export(request: PageRequest) -> Response:
-    records = request.bank.export(request.user)
-    first = await anext(records, None)  # so that an outage gives an error page and not an empty file
-
-    async def lines() -> AsyncIterator[str]:
-        if first is not None:
-            yield json.dumps(first) + "\n"
-        async for record in records:
-            yield json.dumps(record) + "\n"
-
-    return StreamingResponse(lines(), headers=_as_download("memory.jsonl"))
+    if not await lookup.exists(request.bank, request.user):
+        raise Refusal(404, "Nothing to download", "Nothing is held about you.")
+    engine = engine_of(request.bank)
+    subject = Subject(engine.db.user(request.user), request.user)
+    engine.audit.add(subject, "export", (), DeletionFence())
+    await engine.audit.flush(subject)  # so that an outage gives an error page and not an empty file
+    lines = (json_line(record) async for record in request.bank.export(request.user))
+    return StreamingResponse(lines, headers=_as_download(f"memory-{request.user[:50]}-{engine.db.now().date()}.jsonl"))
 
 
 async def erase(request: PageRequest) -> Response:
     if request.form.get("sure") != "yes":
         raise Refusal(400, "Nothing was erased", "Go back and tick the box to confirm.")
+    known = await lookup.exists(request.bank, request.user)
     await request.bank.erase(request.user)
-    return request.done("erased", request.site_link())
+    return request.done("erased" if known else "none-held", request.site_link())
 
 
 def _artifacts(request: PageRequest) -> Artifacts:
@@ -88,7 +101,7 @@ def _as_download(name: str) -> dict[str, str]:
 
 ROUTES = [
     get("/threads", threads),
-    post("/forget-thread", forget_thread),
+    get("/thread", transcript),
     get("/artifacts", artifacts),
     get("/download", download),
     post("/delete-artifact", delete_artifact),

@@ -1,33 +1,31 @@
-"""Finding memories by id and by kind, with nothing but the bank's public, paged listing."""
+"""Reading one user's records for a person, so hidden ones too. None of it reaches a model."""
 
-import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
+from typing import TypeVar
 
-from ..bank import MemoryBank
+from .._util import checks
+from ..bank import MemoryBank, engine_of
 from ..models import Memory, MemoryStatus
+from ..storage.database import PAGE
+from ..storage.records import MemoryRecord, Record
+from ..storage.visibility import VisibleRecords
 
-_LARGEST_PAGE = 1000
-
-
-async def find(bank: MemoryBank, user_id: str, memory_id: str) -> Memory | None:
-    """Find a memory of any status. The bank has no read by id, so list the one before it, then the next."""
-    if not memory_id:
-        return None
-    older = await bank.memories(user_id, status=None, after=memory_id, newest_first=True, limit=1)
-    found = await bank.memories(user_id, status=None, after=older[0].id if older else None, limit=1)
-    return next((memory for memory in found if memory.id == memory_id), None)
+R = TypeVar("R", bound=Record)
 
 
-async def earlier_versions(bank: MemoryBank, user_id: str, memory: Memory, *, most: int) -> list[Memory]:
-    """Return the memories that `memory` replaced, directly or not, latest first."""
-    versions: list[Memory] = []
-    seen, wanted = {memory.id}, list(memory.replaces)
-    while wanted := [id for id in dict.fromkeys(wanted) if id not in seen][: most - len(versions)]:
-        seen.update(wanted)
-        found = [each for each in await asyncio.gather(*(find(bank, user_id, id) for id in wanted)) if each]
-        versions += found
-        wanted = [id for each in found for id in each.replaces]
-    return sorted(versions, key=lambda each: (each.at, each.id), reverse=True)
+async def records(bank: MemoryBank, user_id: str) -> VisibleRecords:
+    engine = engine_of(bank)
+    return await engine.transactions.visible(engine.db.user(user_id))
+
+
+async def exists(bank: MemoryBank, user_id: str) -> bool:
+    engine = engine_of(bank)
+    await engine.transactions.catch_up(engine.db.user(user_id))  # a lagging replica would not know a new user
+    return bool((await records(bank, user_id)).head.user_id)
+
+
+async def find(bank: MemoryBank, user_id: str, kind: type[R], item_id: str) -> R | None:
+    return next(iter(await (await records(bank, user_id)).read(kind, [item_id])), None)
 
 
 async def select(
@@ -40,13 +38,21 @@ async def select(
     newest_first: bool,
     page: int,
 ) -> AsyncIterator[Memory]:
-    """Yield the memories of one kind, or of all. Kinds are not indexed, so it filters ever larger pages."""
-    while True:
-        page = min(page, _LARGEST_PAGE)
-        memories = await bank.memories(user_id, status=status, limit=page, after=after, newest_first=newest_first)
-        for memory in memories:
-            if kind in (None, memory.kind):
-                yield memory
-        if len(memories) < page:
-            return
-        after, page = memories[-1].id, page * 4
+    """Yield the memories of one kind, or of all. Kinds are not indexed, so one kind is filtered from full pages."""
+    checks.page(None, after)
+    visible, page = await records(bank, user_id), PAGE if kind else min(page, PAGE)
+    async for memory in visible.walk(MemoryRecord, status, page=page, descending=newest_first, after=after):
+        if kind in (None, memory.kind):
+            yield memory.public()
+
+
+async def earlier_versions(visible: VisibleRecords, memory: MemoryRecord, most: int) -> Sequence[MemoryRecord]:
+    """Return the memories that `memory` replaced, directly or not, latest first."""
+    versions: list[MemoryRecord] = []
+    seen, wanted = {memory.id}, list(memory.replaces)
+    while wanted := [id for id in dict.fromkeys(wanted) if id not in seen][: most - len(versions)]:
+        seen.update(wanted)
+        found = await visible.read(MemoryRecord, wanted)
+        versions += found
+        wanted = [id for each in found for id in each.replaces]
+    return sorted(versions, key=lambda each: (each.at, each.id), reverse=True)

@@ -1,22 +1,25 @@
 """The pages about a user's memories, and the changes that can be made to one."""
 
 import asyncio
+from collections.abc import Sequence
 from operator import attrgetter
+from typing import Any, cast
 
 from starlette.responses import Response
 
-from ..models import Memory, MemoryStatus
+from .._util import checks
+from ..bank import engine_of
+from ..engine import listing
+from ..guards.apply import masked
+from ..models import Filter, Kind
+from ..storage.records import MemoryRecord
+from ..text.index.statements import gist
 from . import lookup
 from .request import PAGE, Page, PageRequest, Refusal, get, not_found, post
 
-_TABS = {
-    "": "All",
-    "fact": "Facts",
-    "procedural": "Instructions",
-    "episodic": "Episodes",
-    "unclassified": "Unclassified",
-    "superseded": "Replaced",
-}
+_KINDS = {"fact": "Facts", "procedural": "Instructions", "episodic": "Episodes", "unclassified": "Unclassified"}
+_PAST = {"superseded": "Replaced", "retracted": "Taken back"}
+_TABS = {"": "All", **_KINDS, **_PAST}
 _VERSIONS_IN_A_LIST = 3
 _VERSIONS_ON_ITS_PAGE = 100
 
@@ -25,14 +28,9 @@ async def memories(request: PageRequest) -> Response:
     show = request.query("show")
     if show not in _TABS:
         raise not_found("kind of memory")
-    page = await (_page(request, "superseded") if show == "superseded" else _page(request, "active", show or None))
-    versions = await asyncio.gather(
-        *(
-            lookup.earlier_versions(request.bank, request.user, each, most=_VERSIONS_IN_A_LIST + 1)
-            for each in page.items
-        )
-    )
-    return request.render("memories", page=page, versions=versions, most=_VERSIONS_IN_A_LIST, tabs=_TABS, show=show)
+    page = await (_page(request, show) if show in _PAST else _page(request, "active", show or None))
+    related = await _related(request, page.items, _VERSIONS_IN_A_LIST + 1)
+    return request.render("memories", page=page, most=_VERSIONS_IN_A_LIST, tabs=_TABS, show=show, **related)
 
 
 async def quarantine(request: PageRequest) -> Response:
@@ -41,56 +39,73 @@ async def quarantine(request: PageRequest) -> Response:
 
 async def one(request: PageRequest) -> Response:
     memory = await _named(request)
-    versions = await lookup.earlier_versions(request.bank, request.user, memory, most=_VERSIONS_ON_ITS_PAGE)
-    return request.render("memory", memory=memory, versions=versions)
+    return request.render("memory", memory=memory, **await _related(request, [memory], _VERSIONS_ON_ITS_PAGE))
 
 
 async def correct(request: PageRequest) -> Response:
-    old = await _active(request)
-    new = await request.bank.correct(request.user, old.id, request.form.get("text", ""))
+    text, forgetter = request.form.get("text", ""), engine_of(request.bank).forgetter
+    try:
+        new = await request.bank.correct(request.user, (await _active(request)).id, text)
+    except (Refusal, ValueError):
+        # The first click of two may have corrected it, even while this one was under way.
+        old = await _named(request)
+        successor = await lookup.find(request.bank, request.user, MemoryRecord, old.replaced_by or "")
+        if successor is None or gist(successor.text) != gist(masked(text, request.policy)):
+            raise
+        new = successor.public()
     if new.status == "quarantined":
-        return request.done("held", request.link("memory", id=old.id))
-    return request.done("corrected", request.link("memory", id=new.id))
+        return request.done("held", request.link("memory", id=request.query("id")))
+    if new.id == request.query("id"):
+        return request.done("reworded", request.link("memory", id=new.id))
+    decision = await forgetter.preview(request.user, request.query("id"))
+    left = [each.id for each in await forgetter.mentions(request.user, decision) if each.id != new.id]
+    return request.done("corrected", request.link("memory", id=new.id, left=" ".join(left[:PAGE])))
 
 
 async def pin(request: PageRequest) -> Response:
     pinned = request.form.get("pinned") == "yes"
-    await request.bank.pin(request.user, (await _active(request)).id, pinned=pinned)
-    return request.back("pinned" if pinned else "unpinned")
+    memory = await request.bank.pin(request.user, (await _active(request)).id, pinned=pinned)
+    if not pinned:
+        return request.back("unpinned")
+    if memory.confidence < request.policy.min_confidence:
+        return request.back("pinned-unsure")
+    if memory.source != "user":
+        return request.back("pinned-hearsay")
+    profile = await request.bank.recall(request.user, "")
+    return request.back("pinned" if any(hit.id == memory.id for hit in profile.hits) else "pinned-no-room")
 
 
 async def restore(request: PageRequest) -> Response:
     memory = await _named(request)
-    if memory.status != "superseded" and not request.is_operator:
-        raise Refusal(403, "Nothing was changed", "Only a replaced memory can be restored from here.")
-    await request.bank.restore(request.user, memory.id)
-    return request.back("restored")
+    if memory.status == "quarantined" and not request.is_operator:
+        raise Refusal(403, "Nothing was changed", "A memory cannot be released from quarantine here.")
+    if memory.status != "active":
+        await request.bank.restore(request.user, memory.id)
+    return request.back("restored" if memory.confidence >= request.policy.min_confidence else "restored-unsure")
 
 
-async def forget(request: PageRequest) -> Response:
-    if not await request.bank.forget(request.user, request.query("id")):
-        raise not_found("memory")
-    return request.back("forgotten")
-
-
-async def _page(request: PageRequest, status: MemoryStatus, kind: str | None = None) -> Page[Memory]:
-    found = []
-    async for memory in lookup.select(
-        request.bank, request.user, status=status, kind=kind, after=request.after, newest_first=True, page=PAGE + 1
-    ):
-        found.append(memory)
-        if len(found) > PAGE:
-            break
+async def _page(request: PageRequest, status: str, kind: str | None = None) -> Page[MemoryRecord]:
+    checks.page(None, request.after)
+    transactions, where = engine_of(request.bank).transactions, Filter(kinds=[cast(Kind, kind)]) if kind else None
+    found = await listing.listed(transactions, MemoryRecord, request.user, status, PAGE + 1, request.after, True, where)
     return Page.of(found, attrgetter("id"))
 
 
-async def _named(request: PageRequest) -> Memory:
-    if memory := await lookup.find(request.bank, request.user, request.query("id")):
+async def _related(request: PageRequest, shown: Sequence[MemoryRecord], most: int) -> dict[str, Any]:
+    """What each memory replaced, in order, and by id the memories that replaced them."""
+    visible = await lookup.records(request.bank, request.user)
+    versions = await asyncio.gather(*(lookup.earlier_versions(visible, each, most) for each in shown))
+    later = await visible.read(MemoryRecord, list({each.replaced_by for each in shown if each.replaced_by}))
+    return {"versions": versions, "later": {each.id: each for each in later}}
+
+
+async def _named(request: PageRequest) -> MemoryRecord:
+    if memory := await lookup.find(request.bank, request.user, MemoryRecord, request.query("id")):
         return memory
     raise not_found("memory")
 
 
-async def _active(request: PageRequest) -> Memory:
+async def _active(request: PageRequest) -> MemoryRecord:
     """Return the memory if it is active. Correcting a quarantined one would supersede it, and so allow a restore."""
     memory = await _named(request)
     if memory.status != "active":
@@ -105,5 +120,4 @@ ROUTES = [
     post("/correct", correct),
     post("/pin", pin),
     post("/restore", restore),
-    post("/forget", forget),
 ]

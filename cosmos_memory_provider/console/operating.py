@@ -4,16 +4,23 @@ from operator import attrgetter
 
 from starlette.responses import RedirectResponse, Response
 
+from ..bank import engine_of
+from ..guidelines.backlog import count_runs, retry_runs
 from ..playbook import Playbook
-from .request import PAGE, Page, PageRequest, get, post
+from ..storage.records import State
+from .request import Page, PageRequest, get, post
 
 
 async def users(request: PageRequest) -> Response:
-    return request.render("users", page=Page.of(await request.bank.users(limit=PAGE + 1, after=request.after), str))
+    wanted = request.query("find").strip().casefold()
+    found = [id for id in await request.bank.users(after=request.after) if wanted in id.casefold()]
+    if wanted and not found and not request.after:
+        return await pick(request, "find")
+    return request.render("users", page=Page.of(found, str))
 
 
-async def pick(request: PageRequest) -> Response:
-    user_id = request.query("user")
+async def pick(request: PageRequest, field: str = "user") -> Response:
+    user_id = request.query(field)
     return RedirectResponse(request.user_link(user_id) if user_id else request.site_link(), 303)
 
 
@@ -27,12 +34,14 @@ async def guidelines(request: PageRequest) -> Response:
 
 
 async def backlog(request: PageRequest) -> Response:
-    return request.render("backlog", status=await request.bank.status())
+    transactions = engine_of(request.bank).transactions
+    pending, failed = [await count_runs(transactions, state) for state in (State.PENDING, State.FAILED)]
+    return request.render("backlog", status=await request.bank.status(), pending_runs=pending, failed_runs=failed)
 
 
 async def retry(request: PageRequest) -> Response:
-    await request.bank.retry()
-    return request.done("retried", request.site_link("backlog"))
+    count = await request.bank.retry() + await retry_runs(engine_of(request.bank).transactions)
+    return request.done("retried" if count else "none-failed", request.site_link("backlog"))
 
 
 ROUTES = [

@@ -52,6 +52,10 @@ class FormGuard:
         self._secret = request.cookies.get(_FORM_COOKIE) or secrets.token_urlsafe(32)
         self.token = hmac.new(self._secret.encode(), user_id.encode(), "sha256").hexdigest()
 
+    def key_of(self, text: str) -> str:
+        """A name for `text` that only this browser and user give it, and that does not reveal it."""
+        return hmac.new(self.token.encode(), text.encode(), "sha256").hexdigest()[:16]
+
     def accepts(self, token: str) -> bool:
         return self._is_same_origin() and _equal(token, self.token)
 

@@ -1,5 +1,7 @@
 """One request for a page: who it is about, its links and its form, and the ways to answer it."""
 
+import base64
+import json
 import logging
 import re
 from collections.abc import Awaitable, Callable, Sequence
@@ -13,10 +15,13 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from ..bank import MemoryBank
+from ..bank import MemoryBank, engine_of
+from ..engine import listing
 from ..errors import MemoryProviderError
+from ..storage.records import MemoryRecord, Record, ThreadRecord, TurnPart
+from . import lookup
 from .protection import FormGuard
-from .rendering import NOTICES, templates
+from .rendering import templates
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +30,10 @@ T = TypeVar("T")
 PAGE = 25
 SCOPE_KEY = "cosmos_memory.site"
 _LARGEST_FIELD = 256 * 1024
-_OWN_PAGE = re.compile(r"[a-z]*(\?[\w=&%.~+-]*)?", re.ASCII)
+_QUERY_COOKIE = "cosmos_memory_query"
+_LARGEST_COOKIE = 3500
+_PLACE = ("id", "thread", "show", "after", "at", "back", "left")
+_OWN_PAGE = re.compile(r"([a-z]+(/\w+)?)?(\?[\w=&%.~+-]*)?", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +82,9 @@ class PageRequest:
         self.is_operator = site.user_id is None
         self.user = site.user_id or unquote(request.path_params.get("user", "").replace("~", "%"))
         self.guard = FormGuard(request, self.user)
-        self.form: dict[str, str] = {}
+        self.policy = engine_of(site.bank).policy
+        self.form = self._kept_form()
+        self.left: Sequence[Record] = ()  # the items that still mention what was just forgotten or corrected
         self._root = quote(site.root.rstrip("/"))
 
     @property
@@ -82,7 +92,7 @@ class PageRequest:
         return self.query("after") or None
 
     def query(self, name: str) -> str:
-        return self._raw.query_params.get(name, "")
+        return " ".join(self._raw.query_params.getlist(name))
 
     def site_link(self, path: str = "", **query: str | int | None) -> str:
         given = urlencode({name: value for name, value in query.items() if value not in (None, "")})
@@ -98,13 +108,18 @@ class PageRequest:
         return self.user_link(self.user, path, **query) if self.is_operator else self.site_link(path, **query)
 
     def here(self, path: str) -> str:
-        """Return `path` with the current tab and page, for a form's `back` parameter."""
-        kept = urlencode({name: value for name in ("show", "after") if (value := self.query(name))})
+        """Return `path` with the current search, tab and page, for a form's `back` parameter."""
+        path += f"/{key}" if (key := self._raw.path_params.get("key")) else ""
+        kept = urlencode({name: value for name in _PLACE if (value := self.query(name))})
         return f"{path}?{kept}" if kept else path
+
+    @property
+    def back_link(self) -> str:
+        return self.link(back if _OWN_PAGE.fullmatch(back := self.query("back")) else "")
 
     def render(self, template: str, status: int = 200, /, **values: object) -> Response:
         page = templates.get_template(f"{template}.html")
-        response = HTMLResponse(page.render(request=self, notice=NOTICES.get(self.query("done")), **values), status)
+        response = HTMLResponse(page.render(request=self, **values), status)
         self.guard.set_cookie(response)
         return response
 
@@ -113,8 +128,26 @@ class PageRequest:
 
     def back(self, notice: str) -> Response:
         """Redirect to the list that the form was on, and show `notice` there."""
-        back = self.query("back")
-        return self.done(notice, self.link(back if _OWN_PAGE.fullmatch(back) else ""))
+        return self.done(notice, self.back_link)
+
+    def keep_form(self, path: str) -> Response | None:
+        """Redirect a posted form to a page that Back can return to. None if nothing was posted, or it is too long.
+
+        The form goes in a cookie for that page alone, which keeps people's words out of addresses and access logs.
+        """
+        fields = json.dumps({name: value for name, value in self.form.items() if name != "csrf"}, ensure_ascii=False)
+        kept = base64.urlsafe_b64encode(fields.encode()).decode()
+        if self._raw.method != "POST" or len(kept) > _LARGEST_COOKIE:
+            return None
+        response = RedirectResponse(link := self.link(f"{path}/{self.guard.key_of(kept)}"), 303)
+        secure = self._raw.scope["scheme"] == "https"
+        response.set_cookie(_QUERY_COOKIE, kept, max_age=3600, path=link, httponly=True, secure=secure)
+        return response
+
+    def _kept_form(self) -> dict[str, str]:
+        kept = self._raw.cookies.get(_QUERY_COOKIE, "")
+        is_ours = kept and self._raw.path_params.get("key") == self.guard.key_of(kept)
+        return json.loads(base64.urlsafe_b64decode(kept)) if is_ours else {}
 
     def refuse(self, refusal: Refusal) -> Response:
         return self.render("refusal", refusal.status, refusal=refusal)
@@ -145,12 +178,25 @@ def not_found(what: str) -> Refusal:
     return Refusal(404, f"No such {what}", "It may have expired or been removed.")
 
 
+async def _no_such_user(request: PageRequest) -> Response:
+    wanted, request.user = request.user, ""
+    similar = await listing.similar_users(engine_of(request.bank).transactions, wanted)
+    return request.render("no_user", 404, wanted=wanted, similar=similar)
+
+
 def _endpoint(view: View) -> Callable[[Request], Awaitable[Response]]:
     async def endpoint(raw: Request) -> Response:
         request = PageRequest(raw)
         try:
             if raw.method == "POST":
                 await request.read_form()
+            if request.user:
+                visible = await lookup.records(request.bank, request.user)
+                # A form may arrive just after the erasure that its own first click made.
+                if request.is_operator and not (visible.head.user_id or (visible.head.erased and raw.method == "POST")):
+                    return await _no_such_user(request)
+                left = await visible.read(Record, list(dict.fromkeys(request.query("left").split()))[: 2 * PAGE])
+                request.left = [each for each in left if isinstance(each, MemoryRecord | TurnPart | ThreadRecord)]
             return await view(request)
         except Refusal as refusal:
             return request.refuse(refusal)

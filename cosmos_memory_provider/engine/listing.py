@@ -1,19 +1,27 @@
 """What a namespace holds and what it has left to do, for operators. None of it reaches a model."""
 
+import asyncio
+import difflib
 from collections import Counter
 from collections.abc import Callable
 from typing import TypeVar
 
+from ..guidelines.records import Trajectory
 from ..models import Failure, Filter, Owner, Status, Thread
+from ..sessions.records import Exchange, Session, Value, Version
+from ..storage.cleaning import pages
+from ..storage.cleanups import Forget
 from ..storage.head import Head
-from ..storage.records import Record, State, ThreadRecord, TurnPart
+from ..storage.records import MemoryRecord, Record, State, ThreadRecord, TurnPart
 from ..storage.transactions import Transactions
 from ..stores.protocol import Partition, Where
+from ..text.index.terms import fold
 
 R = TypeVar("R", bound=Record)
 
 _MOST_COUNTED = 10_000
 _MOST_FAILURES = 100
+_NAMED_IN_A_PREVIEW = (MemoryRecord, TurnPart, ThreadRecord, Version, Exchange, Session, Value, Trajectory)
 
 
 async def listed(
@@ -46,6 +54,27 @@ async def users(
     return sorted(
         [head.tag async for head in heads if head.tag > (after or "") and head.partition == user(kind(head.tag))]
     )[:limit]
+
+
+async def similar_users(transactions: Transactions, user_id: str) -> list[tuple[str, str]]:
+    """The id and namespace of the users, in any namespace, whom a mistyped `user_id` may mean. The nearest is first."""
+    found: dict[str, list[tuple[str, str]]] = {}
+    async for head in (await transactions.db.store()).find(None, Where([Head.type], [State.HEAD, State.PENDING])):
+        if head.tag and head.partition == Partition.of("user", head.partition.namespace, head.tag):
+            found.setdefault(fold(head.tag), []).append((head.tag, head.partition.namespace))
+    nearest = await asyncio.to_thread(difflib.get_close_matches, fold(user_id.strip()), list(found), 5, 0.66)
+    return [user for folded in nearest for user in sorted(found[folded])][:10]
+
+
+async def affected(transactions: Transactions, user_id: str, forget: Forget) -> list[tuple[Record, Record | None]]:
+    """Each record that a deletion would remove or cut, with what would be left of it."""
+
+    def changed(records: list[Record]) -> list[tuple[Record, Record | None]]:
+        return [(each, left) for each in records if not each.expired(now) and (left := forget.apply(each)) != each]
+
+    db, where = transactions.db, Where([kind.type for kind in _NAMED_IN_A_PREVIEW])
+    now, stored = db.now(), pages(db.walk(Record, db.user(user_id), where))
+    return [change async for page in stored for change in await asyncio.to_thread(changed, page)]
 
 
 async def threads(transactions: Transactions, user_id: str, limit: int | None, after: str | None) -> list[Thread]:

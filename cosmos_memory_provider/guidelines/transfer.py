@@ -48,11 +48,21 @@ async def add_entries(transactions: Transactions, agent_id: str, namespace: str,
     stored, keys = await repository.read(), await _new_keys(transactions, agent_id, namespace)
     new: dict[str, GuidelineRecord] = {}
     for entry in given:
-        if entry.guideline and entry.id not in stored and (guideline := _rekeyed(entry.guideline, keys)):
+        counted = stored[entry.id].users if entry.id in stored else None
+        guideline = entry.guideline and _rekeyed(entry.guideline, keys)
+        if guideline and (counted is None or guideline.users - counted):  # new, or a user is back after an erase
             wordings = tuple(await embedded(transactions.db.vectors, _without_vectors(guideline).wordings))
             new[entry.id] = guideline.replace(id=entry.id, agent_id=agent_id, wordings=wordings)
-    await repository.edit(lambda contents: {id: each for id, each in new.items() if id not in contents})
+    await repository.edit(lambda contents: {id: _merged(contents.get(id), each) for id, each in new.items()})
     return added + len(new)
+
+
+def _merged(stored: GuidelineRecord | None, given: GuidelineRecord) -> GuidelineRecord:
+    """Add to a stored guideline the runs and wordings of the users that it lacks."""
+    if stored is None:
+        return given
+    runs = {run: user for run, user in given.runs.items() if user not in stored.users}
+    return stored.with_runs(runs, (each for each in given.wordings if each.run in runs))
 
 
 async def _new_keys(transactions: Transactions, agent_id: str, namespace: str) -> dict[str, str]:

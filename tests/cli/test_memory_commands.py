@@ -3,11 +3,12 @@
 import asyncio
 import io
 import json
+import sys
 from dataclasses import dataclass, fields
 
 import pytest
 
-from cosmos_memory_provider import AuditEvent, Hit, Memory, Status, Turn
+from cosmos_memory_provider import Artifacts, AuditEvent, Hit, Memory, Status, Turn
 from cosmos_memory_provider.cli import main
 from cosmos_memory_provider.cli.opening import Services
 
@@ -143,6 +144,52 @@ async def test_removing_asks_first(cli, bank, what):
     assert agreed.status == 0 and (what != "memory" or "Lisbon" in agreed.err)
     assert await texts(bank) == []
     assert await texts(bank, "omar") != []
+
+
+async def test_erasing_an_unknown_user_says_so_and_names_near_matches(cli, bank, open_bank):
+    await bank.remember("Maria@example.com", "Likes tea")
+    await bank.remember("omar", "Likes jam")
+    await open_bank(namespace="shop").remember("maria@example.com", "Likes coffee")
+
+    ran = await cli("erase", "--user", "maria@example.com", "--yes")
+    assert (ran.status, ran.out) == (0, "Nothing was erased.\n") and "omar" not in ran.err
+    assert "Maria@example.com, in the namespace default" in ran.err
+    assert "maria@example.com, in the namespace shop" in ran.err
+    assert (await cli("erase", "--user", "mria", "--yes", "--json")).json == {"erased": "mria", "found": False}
+    assert await bank.users() == ["Maria@example.com", "omar"]
+
+    await Artifacts(bank, "zoe").save("a.txt", b"", mime_type="text/plain")
+    assert (await cli("erase", "--user", "zoe", "--yes")).out == "Erased zoe.\n"
+
+
+async def test_forgetting_a_thread_names_its_artifacts_or_says_that_there_is_none(cli, bank):
+    await Artifacts(bank, "ines", thread_id="t1").save("plan.md", b"", mime_type="text/plain")
+    ran = await cli("forget", "--thread", "t1", "--user", "ines", "--yes")
+    assert "plan.md" in ran.err and ran.out == "Forgot t1.\n"
+    assert (await cli("forget", "--thread", "t1", "--user", "ines", "--yes")).out == "Nothing was forgotten.\n"
+
+
+async def test_the_console_takes_the_apps_policy_and_embedder(cli, bank, monkeypatch, tmp_path):
+    await bank.remember("ines", "Likes tea", confidence=0.5)
+    blocks = []
+
+    async def serve(bank, *_, **__):
+        blocks.append((await bank.recall("ines", "tea")).text)
+
+    monkeypatch.setattr("cosmos_memory_provider.console.server.serve", serve)
+    monkeypatch.setattr("sys.path", [*sys.path])
+    for source, error in [
+        ("from cosmos_memory_provider import Policy\npolicy = Policy(min_confidence=0.4)", ""),
+        ("from tests.fakes import WordEmbedder\nembedder = WordEmbedder()", ""),
+        ("from tests.fakes import WordEmbedder\nembedder = WordEmbedder(16)", "dimension"),
+        ("policy = 3", "must be a Policy"),
+        ("bank = None", "must define policy"),
+        ("\n1 / 0", "line 2"),
+    ]:
+        (tmp_path / "app.py").write_text(source)
+        ran = await cli("console", "--app", "app.py")
+        assert ran.status == bool(error) and error in ran.err, source
+    assert ["Likes tea" in block for block in blocks] == [True, False]
 
 
 async def test_forget_takes_a_search_hit(cli, bank, backend):

@@ -116,8 +116,8 @@ async def test_a_person_has_no_way_to_another_or_to_the_operators_pages(bank):
 
     for path in ("guidelines", "backlog", "pick?user=omar", "users/omar/", "download?name=oboe.txt"):
         assert (await visitor.get(f"/omar/{path}")).status_code == 404
-    for path in (*USER_PAGES, "export", "memory"):
-        assert "oboe" not in (await visitor.get(f"/omar/{path}?user=omar&id={theirs.id}")).text
+    for path in (*USER_PAGES, "export", "memory", "forgetting", "forgetting?thread=t1&", "thread?id=t1#"):
+        assert "oboe" not in (await visitor.get(f"/omar/{path}?user=omar&id={theirs.id}&left={theirs.id}")).text
     for change in (*CHANGES, "retry"):
         for id in (theirs.id, "t1"):
             await visitor.submit(f"/omar/{change}?id={id}&user=omar", user="omar", text="No", sure="yes", pinned="yes")

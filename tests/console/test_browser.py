@@ -101,6 +101,17 @@ async def test_markup_stays_text_and_fits_a_phone(page, open_bank):
                 await page.keyboard.press("Enter")
                 await page.locator(".row").first.wait_for()
             await check(shows=path not in ("audit", "data"))
+        for path, name, role in [
+            ("threads", "Read", "link"),
+            ("threads", "Forget", "button"),
+            ("memories", "Forget", "button"),
+        ]:
+            await page.goto(home + path)
+            await click(page, name, role)
+            await page.wait_for_url("**/*=*")
+            await check(shows=True)
+        await page.goto(f"{home[:-1]}x/")
+        await check(shows=True)
 
 
 @on_sqlite
@@ -157,12 +168,72 @@ async def test_the_keyboard_is_enough(page, bank):
     async with served(product_of(bank)) as url:
         await sign_in(page, url, "ines")
         await page.goto(f"{url}/me/memories")
-        await tab_to("Forget")
+        await tab_to("Correct")
         await page.keyboard.press("Escape")
         assert await page.get_by_role("dialog").count() == 0
+        await page.reload()
         await tab_to("Correct")
         await page.keyboard.press("ControlOrMeta+a")
         await page.keyboard.type("Likes coffee")
         await tab_to("Save")
         await noticed(page, "Corrected")
     assert await texts(bank) == ["Likes coffee"]
+
+
+@on_sqlite
+async def test_back_searches_and_double_clicks_keep_the_place(page, bank):
+    await bank.remember("Ines@example.com", "My doctor is Ann Roe.")
+    await bank.remember("Ines@example.com", "Likes tea")
+    await say(bank, "Is Ann Roe open on Sundays?", user="Ines@example.com")
+
+    async def double_click(name):
+        """Send the form twice, as the browser does when the first answer is slow."""
+        button = page.get_by_role("button", name=name, exact=True)
+        action, fields = await button.evaluate("b => [b.form.action, Object.fromEntries(new FormData(b.form))]")
+        await page.request.post(action, form=fields)
+        await button.click()
+
+    async with served(console_of(bank)) as url:
+        await page.goto(f"{url}/?token={TOKEN}")
+        await page.get_by_label("User id").fill("ines@exmaple.com")
+        await click(page, "Search")
+        await page.get_by_role("heading", name="No such user").wait_for()
+        await click(page, "Ines@example.com", "link")
+
+        for message in ("お茶は好き? tea", "Who is my doctor?"):
+            await page.get_by_label("What would be recalled?").fill(message)
+            await click(page, "Recall")
+            await page.locator("pre").wait_for()
+        await click(page, "Likes tea", "link")
+        await page.get_by_role("heading", name="Memory").wait_for()
+        for message in ("Who is my doctor?", "お茶は好き? tea"):
+            await page.go_back()
+            assert await page.get_by_label("What would be recalled?").input_value() == message
+
+        await click(page, "Likes tea", "link")
+        await click(page, "Correct")
+        await page.get_by_role("textbox").fill("Likes coffee")
+        await double_click("Save")
+        await noticed(page, "Corrected")
+
+        await click(page, "Memories", "link")
+        await page.get_by_label("Search for").fill("doctor")
+        await click(page, "Search")
+        await click(page.get_by_role("listitem").filter(has_text="My doctor"), "Forget")
+        assert "Sundays" in await page.get_by_label("Mentions that stay").inner_text()
+        await double_click("Forget for good")
+        await noticed(page, "already gone")
+        assert await page.get_by_label("Search for").input_value() == "doctor" and "doctor" not in page.url
+
+        await click(page.get_by_label("Remaining mentions"), "Forget this too")
+        await click(page, "Forget for good")
+        await noticed(page, "Forgotten")
+        assert await page.get_by_label("Search for").input_value() == "doctor"
+        assert "Roe" not in await page.content()
+        assert await texts(bank, "Ines@example.com") == ["Likes coffee"]
+
+        await click(page, "Export and erase", "link")
+        await click(page, "Erase everything")
+        await page.get_by_role("checkbox").check()
+        await double_click("Erase for good")
+        await noticed(page, "nothing left to erase")

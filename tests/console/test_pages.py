@@ -28,8 +28,11 @@ async def every_page(visitor, first):
 
 
 async def test_empty_pages_render_and_put_no_one_on_record(operator, bank):
-    for path in [*OPERATOR_PAGES, *(f"users/nobody/{page}" for page in USER_PAGES)]:
+    for path in OPERATOR_PAGES:
         assert (await operator.get(f"/{path}")).status_code == 200, path
+    for path in USER_PAGES:
+        assert (await Visitor(product_of(bank), user="nobody").get(f"/me/{path}")).status_code == 200, path
+    assert (await Visitor(product_of(bank), user="nobody").get("/me/export")).status_code == 404
     await bank.flush()
     assert await bank.users() == []
 
@@ -86,13 +89,23 @@ async def test_bad_input_is_explained(operator, bank):
         (f"correct?id={memory.id}", {"text": " "}, 400, "1 to 2000 characters"),
         (f"correct?id={memory.id}", {"text": DANGEROUS}, 200, "The memory is unchanged"),
         ("correct?id=m0", {"text": "Tea"}, 404, "No such memory"),
-        ("forget?id=m0", {}, 404, "No such memory"),
+        ("forget?id=m0", {}, 200, "already gone"),
+        ("forget-thread?id=t9", {}, 200, "already gone"),
+        ("delete-artifact?name=none", {}, 200, "already gone"),
         ("recall", {"query": "tea", "budget": "lots"}, 400, "whole number"),
         ("erase", {}, 400, "Nothing was erased"),
     ]:
         response = await operator.submit(f"/users/ines/{action}", **fields)
         assert response.status_code == status and words in response.text, action
-    for path in ("memory", "memories?show=x", f"memories?after={'x' * 300}", "threads?after=x", "download", "nowhere"):
+    for path in (
+        "memory",
+        "memories?show=x",
+        f"memories?after={'x' * 300}",
+        "threads?after=x",
+        "thread",
+        "download",
+        "nowhere",
+    ):
         assert (await operator.get(f"/users/ines/{path}")).status_code in (400, 404), path
     assert await texts(bank) == ["Likes tea"]
 
@@ -183,6 +196,7 @@ def test_any_user_id_can_be_picked(tmp_path_factory, user_id):
 
 
 async def test_a_form_that_is_too_large_is_refused_in_words(operator, bank):
+    await bank.remember("ines", "Likes tea")
     for visitor, page in ((operator, "/users/ines/recall"), (Visitor(product_of(bank), user="ines"), "/me/recall")):
         response = await visitor.submit(page, query="x" * 300_000)
         assert response.status_code == 413 and "too much text" in response.text

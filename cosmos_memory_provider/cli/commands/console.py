@@ -3,17 +3,22 @@
 import argparse
 import threading
 import webbrowser
+from contextlib import nullcontext
+from pathlib import Path
 
+from ...bank import MemoryBank
 from ...console import require_extra
 from ..arguments import Commands, command
-from ..opening import open_bank
+from ..opening import Services
 from ..output import say
+from ..user_code import errors_located_in, names_in
 
 
 def add_to(commands: Commands) -> None:
     parser = command(commands, "console", console, json=False)
     parser.add_argument("--port", type=_port, default=0, metavar="N", help="listen on it (default: any free port)")
     parser.add_argument("--no-browser", action="store_true", help="only print the link")
+    parser.add_argument("--app", type=Path, metavar="FILE", help="a Python file that defines policy, embedder or both")
 
 
 async def console(args: argparse.Namespace) -> None:
@@ -26,9 +31,19 @@ async def console(args: argparse.Namespace) -> None:
         if not args.no_browser:  # a text-mode browser would not return until it is closed
             threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
 
-    async with open_bank(args) as bank:
-        await bank.users(limit=1)  # a missing store is better reported here than in a browser
-        await serve(bank, args.port, announce, namespace=args.namespace)
+    names = names_in(args.app) if args.app else {}
+    options = {name: names[name] for name in ("policy", "embedder") if name in names}
+    if args.app and not options:
+        raise ValueError(f"{args.app} must define policy, embedder or both, as `MemoryBank` takes them.")
+    async with Services(args) as services:
+        store, embedder = services.store(create=False), options.pop("embedder", None) or services.embedder()
+        with errors_located_in(args.app) if args.app else nullcontext():
+            bank = MemoryBank(store, embedder=embedder, namespace=args.namespace, worker=False, **options)
+        try:
+            await bank.users(limit=1)  # a missing store is better reported here than in a browser
+            await serve(bank, args.port, announce, namespace=args.namespace)
+        finally:
+            await bank.close()
 
 
 def _port(text: str) -> int:

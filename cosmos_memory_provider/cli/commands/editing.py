@@ -9,9 +9,12 @@ from typing import Any, TypeVar, get_args
 from ..._util.strings import shortened
 from ...bank import MemoryBank, engine_of
 from ...console import lookup
+from ...engine import listing
 from ...memory.provenance import Decision
 from ...models import Kind, Memory
 from ...policy import Policy
+from ...sessions.records import Version
+from ...storage.records import MemoryRecord
 from ..arguments import Commands, command
 from ..opening import open_bank
 from ..output import Progress, complain, confirm, print_json, print_result, say
@@ -66,7 +69,7 @@ async def correct(args: argparse.Namespace) -> int:
 
 
 async def restore(args: argparse.Namespace) -> None:
-    """Release a memory from quarantine, or bring back a superseded one."""
+    """Release a memory from quarantine, or bring back one that was replaced or taken back."""
     async with open_bank(args) as bank:
         await _existing(bank, args)
         _report("Restored", await _with_progress("Restoring", bank.restore(args.user, args.id)), args)
@@ -75,23 +78,26 @@ async def restore(args: argparse.Namespace) -> None:
 async def forget(args: argparse.Namespace) -> None:
     """Remove a memory, search hit or thread for good, with the words that carried it."""
     async with open_bank(args) as bank:
-        await (_forget_item(bank, args) if args.thread is None else _forget_thread(bank, args))
+        known = await (_forget_item(bank, args) if args.thread is None else _forget_thread(bank, args))
     forgotten = args.id or args.thread
-    print_result({"forgotten": forgotten}, f"Forgot {forgotten}.", as_json=args.json)
+    said = f"Forgot {forgotten}." if known else "Nothing was forgotten."
+    print_result({"forgotten": forgotten} | ({} if known else {"found": False}), said, as_json=args.json)
 
 
 async def erase(args: argparse.Namespace) -> None:
     """Remove all that is held about a user, for good."""
     async with open_bank(args) as bank:
-        known = await bank.memories(args.user, status=None, limit=1) or await bank.threads(args.user, limit=1)
-        if not known:
-            complain(f"{args.user} has no memories or threads in this namespace. Ids are exact: check the spelling.")
+        if not (known := await lookup.exists(bank, args.user)):
+            complain(f"No such user in the namespace {args.namespace}: {args.user}. Ids are exact.")
+            for user_id, namespace in await listing.similar_users(engine_of(bank).transactions, args.user):
+                complain(f"  Did you mean {user_id}, in the namespace {namespace}?")
         confirm(f"Erase all that is held about {args.user}? This cannot be undone.", yes=args.yes)
-        await _with_progress("Erasing", bank.erase(args.user))
-    print_result({"erased": args.user}, f"Erased {args.user}.", as_json=args.json)
+        await _with_progress("Erasing", bank.erase(args.user))  # even so: it finishes an erasure that was cut short
+    said = f"Erased {args.user}." if known else "Nothing was erased."
+    print_result({"erased": args.user} | ({} if known else {"found": False}), said, as_json=args.json)
 
 
-async def _forget_item(bank: MemoryBank, args: argparse.Namespace) -> None:
+async def _forget_item(bank: MemoryBank, args: argparse.Namespace) -> bool:
     decision = await _with_progress("Looking", engine_of(bank).forgetter.preview(args.user, args.id))
     await _show(bank, args, decision)
     named = [memory.text for memory in decision.memories if memory.id == args.id] if decision else []
@@ -99,16 +105,20 @@ async def _forget_item(bank: MemoryBank, args: argparse.Namespace) -> None:
     confirm(f"Forget {what}? This cannot be undone.", yes=args.yes)
     if not await _with_progress("Forgetting", bank.forget(args.user, args.id)):
         raise ValueError(f"{args.user} has no item {args.id}. Take an id from `cosmos-memory list` or `search`.")
+    return True
 
 
-async def _forget_thread(bank: MemoryBank, args: argparse.Namespace) -> None:
-    if all(thread.id != args.thread for thread in await bank.threads(args.user)):
+async def _forget_thread(bank: MemoryBank, args: argparse.Namespace) -> bool:
+    engine = engine_of(bank)
+    decision = await _with_progress("Looking", engine.forgetter.preview_thread(args.user, args.thread))
+    if not (changes := await listing.affected(engine.transactions, args.user, decision.cleanup)):
         complain(f"{args.user} has no recorded turns in a thread {args.thread}. Ids are exact: check the spelling.")
-    await _show(
-        bank, args, await _with_progress("Looking", engine_of(bank).forgetter.preview_thread(args.user, args.thread))
-    )
+    if names := sorted({each.name for each, _ in changes if isinstance(each, Version)}):
+        complain(f"Its artifacts go with it: {', '.join(names)}")
+    await _show(bank, args, decision)
     confirm(f"Forget thread {args.thread} and the memories that rest on it alone? This cannot be undone.", yes=args.yes)
     await _with_progress("Forgetting", bank.forget_thread(args.user, args.thread))
+    return bool(changes)
 
 
 async def _show(bank: MemoryBank, args: argparse.Namespace, decision: Decision | None) -> None:
@@ -127,8 +137,8 @@ async def _show(bank: MemoryBank, args: argparse.Namespace, decision: Decision |
             complain(f"  and {len(items) - _MOST_SHOWN} more")
 
 
-async def _existing(bank: MemoryBank, args: argparse.Namespace) -> Memory:
-    if memory := await lookup.find(bank, args.user, args.id):
+async def _existing(bank: MemoryBank, args: argparse.Namespace) -> MemoryRecord:
+    if memory := await lookup.find(bank, args.user, MemoryRecord, args.id):
         return memory
     raise ValueError(f"{args.user} has no memory {args.id}. Take an id from `cosmos-memory list --status all`.")
 

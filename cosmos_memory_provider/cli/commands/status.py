@@ -3,6 +3,9 @@
 import argparse
 from dataclasses import replace
 
+from ...bank import engine_of
+from ...guidelines.backlog import count_runs, retry_runs
+from ...storage.records import State
 from ..arguments import Commands, command, positive
 from ..opening import open_bank
 from ..output import counted, print_json, print_result, print_table, say
@@ -15,13 +18,14 @@ def add_to(commands: Commands) -> None:
     parser.add_argument("--limit", type=positive, metavar="N", help="stop after N (default: all)")
     parser.add_argument("--after", metavar="ID", help="go on from the last id that you saw")
 
-    command(commands, "retry", retry).add_argument("--user", help="only this user's turns")
+    command(commands, "retry", retry).add_argument("--user", help="only this user's")
 
 
 async def status(args: argparse.Namespace) -> None:
     """Show the namespace's backlog, and the turns that could not be learned."""
     async with open_bank(args) as bank:
-        found = await bank.status()
+        found, transactions = await bank.status(), engine_of(bank).transactions
+        pending_runs, failed_runs = [await count_runs(transactions, state) for state in (State.PENDING, State.FAILED)]
     found = replace(found, failures=tuple(each for each in found.failures if args.user in (None, each.user_id)))
     if args.json:
         print_json(found)
@@ -31,6 +35,8 @@ async def status(args: argparse.Namespace) -> None:
         ("failed", found.failed, "turns that were set aside; `cosmos-memory retry` queues them again"),
         ("unembedded", found.unembedded, "items that only keywords can find so far"),
         ("cleanups", found.cleanups, "users with a deletion or supersession still being applied"),
+        ("pending runs", pending_runs, "runs that a playbook has yet to learn from"),
+        ("failed runs", failed_runs, "runs that were set aside; `retry` queues these too"),
     ]
     print_table(["WORK", "COUNT", "MEANING"], counts)
     if found.failures:
@@ -52,7 +58,8 @@ async def users(args: argparse.Namespace) -> None:
 
 
 async def retry(args: argparse.Namespace) -> None:
-    """Queue again the turns that were set aside. The app or a worker then learns them."""
+    """Queue again the turns and runs that were set aside. The app or a worker then learns them."""
     async with open_bank(args) as bank:
-        count = await bank.retry(args.user)
-    print_result({"queued": count}, f"Queued {counted(count, 'turn')} again.", as_json=args.json)
+        turns, runs = await bank.retry(args.user), await retry_runs(engine_of(bank).transactions, args.user)
+    what = counted(turns, "turn") + (f" and {counted(runs, 'run')}" if runs else "")
+    print_result({"queued": turns + runs}, f"Queued {what} again.", as_json=args.json)
