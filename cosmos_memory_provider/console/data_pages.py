@@ -25,8 +25,8 @@ async def threads(request: PageRequest) -> Response:
 async def transcript(request: PageRequest) -> Response:
     visible = await lookup.records(request.bank, request.user)
     parts = [each async for each in visible.walk(TurnPart, thread_key(request.query("id")))]
-    if not parts and all(each.id != request.query("id") for each in await request.bank.threads(request.user)):
-        raise not_found("thread")
+    if not parts:
+        raise Refusal(404, "No messages", "They may have expired or been forgotten.")
     # `at` asks for the page that holds one turn.
     start = next((n // PAGE * PAGE for n, each in enumerate(parts) if each.id == request.query("at")), 0)
     after = parts[start - 1].id if start else request.after

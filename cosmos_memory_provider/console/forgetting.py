@@ -12,13 +12,10 @@ from .request import PAGE, PageRequest, get, post
 async def preview(request: PageRequest) -> Response:
     engine, thread_id = engine_of(request.bank), request.query("thread")
     item = await lookup.find(request.bank, request.user, Record, request.query("id"))
-    if thread_id:
-        decision = await engine.forgetter.preview_thread(request.user, thread_id)
-    elif (found := await engine.forgetter.preview(request.user, request.query("id"))) is not None:
-        decision = found
-    else:
-        return request.back("gone")
-    if not (changes := await listing.affected(engine.transactions, request.user, decision.cleanup)):
+    decide = engine.forgetter.preview_thread if thread_id else engine.forgetter.preview
+    decision = await decide(request.user, thread_id or request.query("id"))
+    changes = decision and await listing.affected(engine.transactions, request.user, decision.cleanup)
+    if not changes:
         return request.back("gone")
     mentions = await engine.forgetter.mentions(request.user, decision)
     return request.render("forgetting", item=item, thread_id=thread_id, changes=changes, mentions=mentions, most=PAGE)

@@ -15,12 +15,12 @@ async def users(request: PageRequest) -> Response:
     wanted = request.query("find").strip().casefold()
     found = [id for id in await request.bank.users(after=request.after) if wanted in id.casefold()]
     if wanted and not found and not request.after:
-        return await pick(request, "find")
+        return RedirectResponse(request.user_link(request.query("find")), 303)  # "No such user", with near matches
     return request.render("users", page=Page.of(found, str))
 
 
-async def pick(request: PageRequest, field: str = "user") -> Response:
-    user_id = request.query(field)
+async def pick(request: PageRequest) -> Response:
+    user_id = request.query("user")
     return RedirectResponse(request.user_link(user_id) if user_id else request.site_link(), 303)
 
 
