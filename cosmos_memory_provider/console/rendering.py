@@ -5,8 +5,6 @@ from datetime import UTC, datetime
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ..policy import Policy
-
 # Control characters, and those that reorder text, could make a memory read as something that it is not.
 _MISLEADING = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -38,4 +36,3 @@ templates = Environment(
     auto_reload=False,
 )
 templates.filters.update(day=_day, minute=_minute, counted=_counted)
-templates.globals["DEFAULT_POLICY"] = Policy()
