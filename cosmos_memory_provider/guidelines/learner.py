@@ -66,16 +66,18 @@ class GuidelineLearner:
         lease = RunLease(self._transactions, partition, head, stored[0])
         try:
             await lease.take()
-            await self._teach(lease, await self._lessons(lease))
+            lessons = await self._lessons(lease)
+            await self._teach(lease, lessons or [])
             ttl = under_rules(self._transactions.policy, lease.run.rules).turn_ttl
-            await lease.finish(expiry(lease.run.at, ttl))
+            await lease.finish(State.FAILED if lessons is None else State.RESTING, expiry(lease.run.at, ttl))
         except Overtaken:
             return False
         finally:
             await lease.release()
         return True
 
-    async def _lessons(self, lease: RunLease) -> list[Lesson]:
+    async def _lessons(self, lease: RunLease) -> list[Lesson] | None:
+        """What the run teaches, or None if the model gave no usable answer."""
         run = lease.run
         if not run.steps and run.success is None:
             return []  # small talk: nothing was done, and no one has judged it
@@ -85,8 +87,8 @@ class GuidelineLearner:
         except Exception as error:
             if not is_refusal(error):
                 raise
-            logger.error("Run %s teaches nothing, as the model gave no usable answer: %s", run.id, describe(error))
-            return []
+            logger.error("Run %s was set aside, as the model gave no usable answer: %s", run.id, describe(error))
+            return None
 
         def admit() -> list[Lesson]:
             return admitted(

@@ -105,9 +105,9 @@ class RunLease(LeaseKeeper):
         # the commit after it does, or the deletion finds what was committed. It is a write, as a read could be stale.
         await self._write(Require(self.run.id, {"revision": self.run.revision}))
 
-    async def finish(self, expires_at: datetime | None) -> None:
-        """Mark the run as learned, and clear the lease."""
-        await self._write(_revised(self.run, state=State.RESTING, expires_at=expires_at, claimed_until=None))
+    async def finish(self, state: State, expires_at: datetime | None) -> None:
+        """Mark the run as learned or set aside, and clear the lease."""
+        await self._write(_revised(self.run, state=state, expires_at=expires_at, claimed_until=None))
         await self.release(stored=True)
 
     async def store(self, until: datetime | None) -> None:

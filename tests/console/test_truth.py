@@ -156,8 +156,9 @@ async def test_a_download_is_readable_named_and_audited(bank):
 
 
 async def test_guideline_runs_are_counted_and_retried(bank, open_bank):
-    await Playbook(elsewhere := open_bank(namespace="old"), "host").learn("ines", messages_of())
-    await bank.load([{**record, "state": "failed"} async for record in elsewhere.export("ines")])
+    async with open_bank() as app:
+        (reviewer := Reviewer(ADVICE)).error = "I have no idea."
+        await teach(app, Playbook(app, "host", chat_client=reviewer), "ines")
     await Playbook(bank, "host").learn("omar", messages_of())
     operator = await operator_of(bank)
 
