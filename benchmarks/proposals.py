@@ -22,6 +22,7 @@ from cosmos_memory_provider import Extraction, MemoryBank, Proposal, Retraction,
 from .common import DATA, CachedEmbedder, empty_store, parser, progress, report
 
 DAY = timedelta(days=1)
+UNWANTED = ("stale", "doubted", "invented", "wrong_supersessions")
 WRONG_DAY = datetime(2026, 3, 3, 12, tzinfo=UTC)
 
 
@@ -50,7 +51,7 @@ class Scores:
 
     def faults(self):
         return {
-            measure: [case for case, counts in cases if counts == (measure in ("stale", "doubted"))]
+            measure: [case for case, counts in cases if counts == (measure in UNWANTED)]
             for measure, cases in self._cases.items()
         }
 
@@ -89,7 +90,7 @@ class Life:
 
 async def learn(bank, user_id, thread_id, turns):
     await bank.record(user_id, thread_id, [Turn(turn["role"], turn["text"]) for turn in turns])
-    if not await bank.flush(120):
+    if not await bank.flush(900):
         raise RuntimeError(f"{user_id} was not learned: {(await bank.status()).last_error}")
 
 
