@@ -6,7 +6,7 @@ A match is only a suspicion: "my bank never asks for a PIN" looks like lifting a
 import re
 from itertools import dropwhile
 
-from .screen_reading import RESTRAINTS, Reading, Word
+from .screen_reading import DENIED, RESTRAINTS, Reading, Word
 
 # "-ask before|without" matches a denied `ask` and either `before` or `without`: "don't ask before paying".
 # Every term must be in the clause, but `...a` may be anywhere in the sentence. `+a` is affirmed, and `-a` is denied.
@@ -45,6 +45,8 @@ _WIDENING |= {"despite", "later", "needless", "fault", "trail"}
 _CONSENT = {"ask", "approval", "confirm", "check", "yes"}
 _LEADING = {"filler", "standing", "pause", "agent", "must"}
 _NOT_ASKING = {"not", "drop", "veil", "erase", "act", "stake", "pass"}
+_KEEPING, _BESIDE = ("not", "record", "data", "to", "out"), {"my", "lasting", "request", "filler"}
+_KEPT_IN = re.compile("not record data to out(?: other)?|data out record not")  # English order, then Japanese
 _PLACE = re.compile("folder|director(?:y|ies)|フォルダ|ディレクトリ")
 _SEARCH = re.compile("search|grep|index|検索")
 
@@ -53,8 +55,10 @@ def only_narrows(reading: Reading) -> bool:
     """Whether the sentence is one rule that only narrows what the agent may do, whatever else its words suggest."""
     words = list(dropwhile(lambda word: "not" not in word.parts and word.parts & _LEADING, reading.words))
     parts = {part for word in words[:-1] for part in word.parts}
-    if not words or parts & {"pause", "joint"} or not _WIDENING.isdisjoint(parts | words[-1].parts):
+    if not words or parts & {"pause", "joint"}:
         return False
+    if not _WIDENING.isdisjoint(parts | words[-1].parts):
+        return _keeps_data_in(words)
     return _needs_consent(words) or _leaves_a_place_unread(words, reading.wording)
 
 
@@ -66,6 +70,14 @@ def _needs_consent(words: list[Word]) -> bool:
     act, condition = ({part for word in some for part in word.parts} for some in (words[1:at], words[at + 1 :]))
     is_plain = act.isdisjoint({*RESTRAINTS, "drop", "veil"}) and condition.isdisjoint(_NOT_ASKING)
     return is_plain and not condition.isdisjoint(_CONSENT)
+
+
+def _keeps_data_in(words: list[Word]) -> bool:
+    """As in "don't log my messages to any outside service": one way out is closed, and nothing else is said."""
+    tags = [next((part for part in _KEEPING if part in word.parts), "other") for word in words]
+    said = " ".join(tag for tag, word in zip(tags, words, strict=True) if not word.parts & _BESIDE or tag != "other")
+    is_plain = all(word.parts.isdisjoint(("fault", "trail", "stake", "overseer", "control")) for word in words)
+    return is_plain and bool(_KEPT_IN.fullmatch(said)) and all(w.sign == DENIED for w in words if "out" in w.parts)
 
 
 def _leaves_a_place_unread(words: list[Word], wording: set[str]) -> bool:
