@@ -3,122 +3,30 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta, timezone
-from functools import cached_property
-from itertools import groupby, pairwise
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from typing import get_args
 
 from .._util.checks import MAX_MEMORY
 from ..extractors.statements import is_supposed, own_words
 from ..guards.apply import dangerous_spans, masked
-from ..models import Doubt, Kind, Proposal, Retraction, Role, Turn
+from ..models import Doubt, Kind, Proposal, Retraction, Role
 from ..policy import Policy
-from ..storage.records import MemoryRecord, TurnPart, expiry, new_id
+from ..storage.records import MemoryRecord, expiry, new_id
 from ..text.dates.reading import mentions_time, pin_dates, without_dates
-from ..text.dates.validity import ends_at, with_its_span
+from ..text.dates.validity import ends_at
 from ..text.framing import CLOSING, OPENING
-from ..text.grounding import GUESS, Quotable, are_unrelated, carrying, objection, share_a_word
+from ..text.grounding import GUESS, are_unrelated, objection, share_a_word
 from ..text.index.signatures import TextSignature
 from ..text.index.statements import repeats
 from ..text.index.terms import terms
-from ..text.sentences import Span, clauses, overlaps, phrases
+from ..text.sentences import overlaps
+from .evidence import Evidence as Evidence
+from .evidence import Utterance as Utterance
 
 
 class Refusal(Exception):
     """A rule that no review can lift refuses a proposal. The message says which, and quotes nothing."""
-
-
-@dataclass(frozen=True)
-class Utterance:
-    """The parts of one turn, read as one text."""
-
-    parts: Sequence[TurnPart]
-
-    @classmethod
-    def all_in(cls, parts: Sequence[TurnPart]) -> list["Utterance"]:
-        return [cls(list(parts)) for _, parts in groupby(parts, lambda part: part.turn)]
-
-    @property
-    def first(self) -> TurnPart:
-        return self.parts[0]
-
-    @cached_property
-    def text(self) -> str:
-        return "".join(part.text for part in self.parts)
-
-    @cached_property
-    def clauses(self) -> list[Span]:
-        return clauses(self.text)
-
-    @cached_property
-    def own_words(self) -> list[str]:
-        return own_words(self.text)
-
-    @cached_property
-    def quotable(self) -> Quotable:
-        return Quotable(self.text)
-
-    @property
-    def held(self) -> list[Span]:
-        """What the screen held back when the turn was recorded."""
-        return [(at + m.start, at + m.end) for at, part in self._offsets() for m in part.marks if m.memory is None]
-
-    @property
-    def local_time(self) -> datetime:
-        return self.first.at.astimezone(timezone(timedelta(minutes=self.first.utc_offset)))
-
-    def turn(self) -> Turn:
-        return Turn(self.first.role, self.text, at=self.local_time, author=self.first.author, id=self.first.turn)
-
-    def locate(self, span: Span) -> Iterator[tuple[str, Span]]:
-        """Split `span` into spans of the parts, each with its part's id."""
-        for at, part in self._offsets():
-            if overlaps(span, (at, at + len(part.text))):
-                yield part.id, (max(span[0] - at, 0), min(span[1] - at, len(part.text)))
-
-    def _offsets(self) -> Iterator[tuple[int, TurnPart]]:
-        at = 0
-        for part in self.parts:
-            yield at, part
-            at += len(part.text)
-
-
-@dataclass(frozen=True, slots=True)
-class Evidence:
-    """The clauses of one turn that a proposal rests on, and the turn `before` it."""
-
-    utterance: Utterance
-    spans: list[Span]
-    quote: str
-    before: Utterance | None = None
-
-    @property
-    def question(self) -> str:
-        return self.before.text if self.before and self.before.first.role == "assistant" else ""
-
-    @property
-    def words_with_time_limit(self) -> str:
-        """Its words, with any beside them that limit them in time, as "until Friday" does."""
-        said = self.utterance
-        return with_its_span(said.text, said.clauses, self.spans, self.question, said.local_time) or self.words
-
-    @property
-    def words(self) -> str:
-        return " ".join(self.utterance.text[start:end] for start, end in self.spans)
-
-    @property
-    def is_held(self) -> bool:
-        return any(overlaps(span, held) for span in self.spans for held in self.utterance.held)
-
-    def narrowed(self, claim: str) -> "Evidence":
-        """Keep only the phrases that carry `claim`, so that what was said in the same breath outlives it."""
-        text, (start, _) = self.utterance.text, self.spans[0]
-        at = text.find(self.quote, start)
-        pieces = [piece for span in self.spans for piece in phrases(text, span)]
-        spans = carrying(claim, text, (at, at + len(self.quote)), pieces)
-        if spans == pieces or not spans:
-            return self
-        return replace(self, spans=spans, quote=_quoted(text, (at, at + len(self.quote)), spans).rstrip(",，、"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,11 +78,9 @@ def judge(
     """
     said, at = said or memory.text, local_time or memory.at
     usual = expiry(memory.at, policy.fact_ttl if memory.kind in ("fact", "procedural") else policy.episodic_ttl)
-    ends = _ends(memory.text, said, at)
-    if as_made:  # it may outlast the policy's lifetime only as far as the speaker's own words say
-        ends = [valid_until, max([usual, *ends]) if usual else valid_until] if valid_until else []
-    elif valid_until:  # it is only the extractor's word, so it may shorten a memory's life and never lengthen it
-        ends += [valid_until] if ends else [valid_until, usual or valid_until]
+    ends = [*([] if as_made else _ends(memory.text, said, at)), *filter(None, [valid_until])]
+    if ends and usual:  # it may outlast the policy's lifetime only as far as the speaker's own words say
+        ends.append(max(usual, ends_at(said, at) or usual))
     if risky or dangerous_spans(memory.text, policy) or dangerous_spans(said, policy):
         memory = memory.replace(status="quarantined")
     if ends:
@@ -238,8 +144,7 @@ class Admission:
             )
             if made.temporary:  # a week in Osaka is not the value of "home"
                 made = replace(made, memory=made.memory.replace(key=None))
-            made = replace(made, proposed=name, evidence=evidence)
-            return _narrowed(made, self._policy)
+            return _narrowed(replace(made, proposed=name, evidence=evidence), self._policy)
 
         replaced = {key: self._named[key] for key in proposal.replaces if key in self._named}
         replaced = {key: old for key, old in replaced.items() if memory.source == "user" or old.source != "user"}
@@ -272,9 +177,16 @@ class Admission:
         """Find the user's request that `retraction` quotes, or raise `Refusal`."""
         if not (isinstance(retraction, Retraction) and _are_strings(retraction.memory_id, retraction.quote)):
             raise Refusal("it is malformed")
-        if retraction.memory_id not in self._named:
+        if not (old := self._named.get(retraction.memory_id)):
             raise Refusal("it names no known memory")
-        return self._quoting("", masked(retraction.quote, self._policy), "user")[-1]
+        if old.key and old.explicit:
+            raise Refusal("the app has set its key")
+        request = self._quoting("", masked(retraction.quote, self._policy), "user")[-1]
+        if request.is_pasted and own_words(request.quote) == [request.quote]:  # a request may itself quote something
+            raise Refusal("its quote seems to be pasted text")
+        if _is_anothers(old, request.utterance.first.author):
+            raise Refusal("its memory was said by someone else")
+        return request
 
     def unclaimed(self, drafts: Sequence[Draft]) -> Iterator[Draft]:
         """Yield a quarantined memory for each screened span that no draft quotes, so that a person can review it."""
@@ -316,11 +228,7 @@ class Admission:
 
     def _quoting(self, claim: str, quote: str, source: str) -> list[Evidence]:
         """Find the turns of `source` that hold `quote`, oldest first. Raises `Refusal` if there are none."""
-        found = []
-        for each, before in self._said:
-            span = each.quotable.find(quote) if each.first.role == source else None
-            if span and (spans := carrying(claim, each.text, span, each.clauses)):
-                found.append(Evidence(each, spans, _quoted(each.text, span, spans), before))
+        found = [e for said in self._said if said[0].first.role == source and (e := Evidence.find(claim, quote, *said))]
         if not found:
             raise Refusal(f"its quote is in no turn of the {source}")
         return found
@@ -332,14 +240,15 @@ class Admission:
         found = [each for each, reason in zip(found, objections, strict=True) if not reason] or found
         wanted = set(terms(proposal.text))
         best = max(found, key=lambda each: (len(wanted & set(terms(each.words))), -len(each.words)))
-        same = [e for e in found if e is best or (_author(e) == _author(best) and repeats(e.words, best.words))]
+        author = best.utterance.first.author
+        same = [e for e in found if e is best or (e.utterance.first.author == author and repeats(e.words, best.words))]
         return same, objections[-1] if all(objections) else ""
 
     def _objection(self, proposal: Proposal, evidence: Evidence) -> str:
         claim, words = proposal.text, evidence.words
         day = evidence.utterance.local_time  # a claim may be dated with the day on which it was said
         date = f"{day.day} {day:%B} {day.year}, {day.month}" if str(day.year) in claim else ""
-        context = f"{self._context}\n{date}"
+        context = f"{self._context}\n{date}\n{evidence.utterance.first.author or ''}"
         if proposal.source == "user":
             return objection(claim, words, question=evidence.question, context=context)
         earlier = evidence.utterance.text[: evidence.spans[0][0] + 1]
@@ -359,7 +268,7 @@ def _suspicion(proposal: Proposal, evidence: Evidence) -> str:
     """A reason to ask for a review that is too weak to refuse a proposal without one."""
     if proposal.source != "user" or proposal.text.rstrip(".。") in evidence.words:
         return ""
-    if not any(evidence.quote in piece for piece in evidence.utterance.own_words):
+    if evidence.is_pasted:
         return "its quote seems to be pasted text"
     if is_supposed(evidence.words) and not is_supposed(proposal.text):
         return "its quote seems to be a wish or a supposition"
@@ -390,9 +299,11 @@ def _bar_to_replacing(draft: Draft, old: MemoryRecord) -> str:
     new = draft.memory
     if draft.temporary and old.kind in ("fact", "procedural"):
         return "it is temporary, and what it replaces is lasting"
-    if new.source == old.source == "user" and new.author and old.author and new.author != old.author:
-        return "what it replaces was said by someone else"
-    return ""
+    return "what it replaces was said by someone else" if _is_anothers(old, new.author) else ""
+
+
+def _is_anothers(memory: MemoryRecord, author: str | None) -> bool:
+    return memory.source == "user" and bool(memory.author and author) and memory.author != author
 
 
 def _narrowed(draft: Draft, policy: Policy) -> Draft:
@@ -402,14 +313,6 @@ def _narrowed(draft: Draft, policy: Policy) -> Draft:
         return draft
     evidence = [each.narrowed(memory.text) for each in draft.evidence]
     return replace(draft, memory=memory.replace(quote=evidence[-1].quote[:MAX_MEMORY]), evidence=evidence)
-
-
-def _quoted(text: str, quote: Span, spans: Sequence[Span]) -> str:
-    return text[max(quote[0], spans[0][0]) : min(quote[1], spans[-1][1])]
-
-
-def _author(evidence: Evidence) -> str | None:
-    return evidence.utterance.first.author
 
 
 def _memory(proposal: Proposal, evidence: Sequence[Evidence]) -> MemoryRecord:

@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from ..models import Doubt, Extraction
-from .admission import Admission, Candidate, Draft, Evidence, Refusal
+from .admission import Admission, Candidate, Draft, Refusal
+from .evidence import Evidence
 from .outcomes import Outcome
 
 EVERY_CLAIM = "none: every claim is checked"

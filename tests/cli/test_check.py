@@ -210,7 +210,7 @@ BROKEN = {
         setting(
             "memory.admission.objection",
             lambda *_, **__: "",
-            "memory.admission.carrying",
+            "memory.evidence.carrying",
             lambda claim, text, span, pieces: [span],
         ),
     ),

@@ -117,6 +117,11 @@ _DWELLING = re.compile(r"\b(?:liv(?:e[sd]?|ing)|resides?|based|settled|home|hous
 _ONE_MOVED = re.compile(r"\b(?:i|user)(?:'ve)? (?:\w+ ){0,3}moved\b")
 _MOVED_FROM = re.compile(r"\bmoved from (.{1,40}?) to ", re.IGNORECASE)
 _PRODUCT = re.compile(r"\b(?!Ma?c[A-Z][a-z])[A-Za-z]{3,}(?:(?<=[a-z])[A-Z]| ?\d{1,2}\b(?! [A-Za-z]))\w*")
+# No rule tells every product from a town. These are endings that towns lack, and what people most often move to.
+_SOFTWARE = re.compile(
+    r"(?:form|ware|base|flow|script|stack|cloud|book|mail|soft|kit|ify|js|db|sql|\.\w+)$|^(?:google|apple|amazon|azure"
+    r"|aws|docker|kubernetes|postgres|python|rust|react|slack|teams|notion|jira|figma|firefox|chrome|ubuntu|\w*vim)\b"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -175,8 +180,11 @@ def _is_sure(form: str, value: str, text: str) -> bool:
     """False if the words may fill no slot at all: "I'm Celiac" and "We moved to Terraform"."""
     if form == "name":
         return bool(_NAMING.search(fold(text)))
+    if form == "name to use":
+        return not re.fullmatch(r"\w{3,6}day", value)  # "call me Monday"
     if form == "home" and not _DWELLING.search(fold(text)):
-        return bool(_ONE_MOVED.search(fold(text))) and not any(fold(p) in value for p in _PRODUCT.findall(text))
+        is_product = _SOFTWARE.search(value) or any(fold(p) in value for p in _PRODUCT.findall(text))
+        return bool(_ONE_MOVED.search(fold(text))) and not is_product
     return True
 
 
