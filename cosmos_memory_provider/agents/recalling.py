@@ -11,7 +11,7 @@ from ..models import Recall
 from ..recall.block import Present, hit_key
 from ..recall.candidates import Scope
 from ..recall.focus import Focus
-from ..recall.intent import follows_up
+from ..recall.intent import asked_about, follows_up
 from ..recall.subject import Subject
 from . import messages
 from .runs import Run, Runs
@@ -35,9 +35,9 @@ async def recall_for(
     present = Present(run.thread_id, whole_thread, conversation, frozenset(run.sent), run.timezone)
     query = messages.query(context.input_messages)
     earlier = context.get_messages(include_input=True)[: -len(messages.new_input(context.input_messages)) or None]
-    subject = Subject()
-    if follows_up(query, [message.text for message in earlier[-2:]]):
-        subject = Subject.of(state.get("subject"))
+    subject, last_exchange = Subject(), [message.text for message in earlier[-2:]]
+    if follows_up(query, last_exchange):
+        subject = Subject.of(state.get("subject"), asked_about(query, last_exchange))
         if "subject" not in state:  # a host that sends the whole transcript may keep no state
             said = (text for message in reversed(earlier[-_LOOKS_BACK:]) if (text := messages.user_text(message)))
             query = f"{next((text for text in said if not follows_up(text)), '')}\n{query}"

@@ -88,7 +88,7 @@ class _Block:
     def add(self, candidate: Candidate) -> None:
         record, text = candidate.record, self._line(candidate)
         day = self._day(candidate)
-        cost = len(text) + 1 + (0 if day in self._days else len(_heading(day)) + 1)
+        cost = len(text) + 1 + (0 if day in self._days else len(f"{day}:\n"))
         if not candidate.text or cost > self.room or self._repeats(candidate) or not self._is_new(candidate):
             return
         self.room -= cost
@@ -103,7 +103,7 @@ class _Block:
             # A day's threads stay together, in the order in which they began.
             began = {thread: seq for thread, seq, _ in sorted(items, reverse=True)} | {"": ""}
             ordered = sorted(items, key=lambda item: (began[item[0]], item[1]))
-            lines += [_heading(day), *(text for *_, text in ordered)] if items else []
+            lines += [f"{day}:", *(text for *_, text in ordered)] if items else []
         hits = tuple(candidate.hit() for candidate in self._shown)
         return Recall("\n".join([OPENING, *lines, CLOSING]), hits) if lines else Recall()
 
@@ -118,14 +118,16 @@ class _Block:
         return at.date()
 
     def _line(self, candidate: Candidate) -> str:
-        record, note = candidate.record, ""
+        record, space, note = candidate.record, candidate.space, ""
         if isinstance(record, MemoryRecord):
             if record.status == "superseded":
                 when = f" on {self._day(candidate, record.replaced_at)}" if record.replaced_at else ""
                 note = f" [no longer true: replaced{when}]"
             elif record.corrected_at:
-                note = f" [the user corrected this on {self._day(candidate, record.corrected_at)}]"
-            source = f"[from the space {line(candidate.space.name)}] " if candidate.space else _attribution(record)
+                corrected = "corrected" if space else "the user corrected this"
+                note = f" [{corrected} on {self._day(candidate, record.corrected_at)}]"
+            name = f"the space {line(space.name)}" if space else speaker(record.source, record.author)
+            source = "" if name == "user" else f"[from {name}] "
             return f"- {source}{line(candidate.text)}{note}"
         if candidate.outdated_at:
             note = f" [older than a change on {self._day(candidate, candidate.outdated_at)}]"
@@ -207,16 +209,6 @@ def _trimmed(summary: Candidate, verbatim: Iterable[str]) -> Candidate:
     others = "\n".join(verbatim)
     shared = [span for span in sentences(summary.text) if summary.text[slice(*span)].rstrip(".。") in others]
     return replace(summary, text=without(summary.text, shared))
-
-
-def _attribution(memory: MemoryRecord) -> str:
-    """Say who stated `memory`, unless that is the only user."""
-    name = speaker(memory.source, memory.author)
-    return "" if name == "user" else f"[from {name}] "
-
-
-def _heading(day: date) -> str:
-    return f"{day}:"
 
 
 def _plain(text: str) -> str:

@@ -52,6 +52,10 @@ class Candidate:
     outdated_at: datetime | None = None
     space: Space | None = None
 
+    @property
+    def thread_id(self) -> str | None:
+        return None if isinstance(self.record, MemoryRecord) else self.record.thread_id
+
     def hit(self) -> Hit:
         record = self.record
         other_kind: Literal["turn", "summary"] = "turn" if isinstance(record, TurnPart) else "summary"
@@ -150,6 +154,9 @@ async def _fetch_one(
     def narrowed(where: Where) -> Where:
         return filtered.narrowed(where) if filtered else where
 
+    async def search(where: Where, **changes: Any) -> Candidates:
+        return await store.search(partition, replace(probe, where=narrowed(where), **changes))
+
     excerpts = transactions.visibility(Head()).has_excerpts
     probe = Probe(
         Where([MemoryRecord.type, ThreadRecord.type, *([TurnPart.type] if excerpts else [])], [State.READY]),
@@ -169,26 +176,19 @@ async def _fetch_one(
         terms = () if mode == "vector" and vector is not None else probe.terms
         if vector is None and not terms:
             return Candidates(), None
-        return await store.search(
-            partition, replace(probe, where=narrowed(probe.where), vector=vector, terms=terms)
-        ), vector
+        return await search(probe.where, vector=vector, terms=terms), vector
 
     async def newest() -> list[Item]:
         where = Where([Head.type, *probe.where.types], [State.HEAD, *_NOT_YET_SEARCHED])
         items = await store.scan(partition, where, limit=_NEWEST, descending=True)
         if len(items) == _NEWEST and query.terms:
-            backlog = replace(probe, where=narrowed(replace(probe.where, states=_NOT_YET_SEARCHED)))
-            items += (await store.search(partition, backlog)).items
+            items += (await search(replace(probe.where, states=_NOT_YET_SEARCHED))).items
         return items
 
     async def named() -> list[Item]:
         if latest:
             so_far = (0.0, transactions.db.now().timestamp())
-            return (
-                await store.search(
-                    partition, replace(probe, where=narrowed(probe.where), terms=(), common=(), period=so_far)
-                )
-            ).items
+            return (await search(probe.where, terms=(), common=(), period=so_far)).items
         items = await store.read(partition, list(filter(is_id, ids))) if ids else []
         return [item for item in items if item.type in probe.where.types]
 
@@ -200,7 +200,8 @@ async def _fetch_one(
 
     for _ in range(2):
         recent, others, highest, (found, vector) = await asyncio.gather(newest(), named(), ranked_highest(), searched())
-        deleted_meanwhile = transactions.knows_later_deletion(partition, head := _head(recent))
+        head = next((Head.of(item) for item in recent if item.type == Head.type), Head())
+        deleted_meanwhile = transactions.knows_later_deletion(partition, head)
         transactions.saw(partition, head)
         # Only what is stored can tell a reader that an extractor assigns a tag which the reader's policy lacks.
         offered = (tag for item in recent for tag in item.body.get("rules", {}).get("tags", ()))
@@ -244,7 +245,8 @@ def _compare_statements(pool: Pool, vector: Vector) -> None:
         for start, end, packed in turn.sentence_vectors
         if (sentence := turn.text[start:end]) in each.text
     ]
-    for (each, sentence, _), cosine in zip(visible, cosines([each[2] for each in visible], vector), strict=True):
+    found = cosines([packed for *_, packed in visible], vector) if visible else []
+    for (each, sentence, _), cosine in zip(visible, found, strict=True):
         each.cosines[sentence] = cosine
 
 
@@ -252,7 +254,3 @@ def _replaced(record: Record) -> list[str]:
     if not isinstance(record, MemoryRecord) or record.status != "superseded":
         return []
     return [f"replaced on {record.replaced_at.date()}" if record.replaced_at else "replaced"]
-
-
-def _head(items: list[Item]) -> Head:
-    return next((Head.of(item) for item in items if item.type == Head.type), Head())

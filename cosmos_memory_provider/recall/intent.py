@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 
 from .._util import word_lists
-from ..text.index.terms import STOP_WORDS, fold, terms
+from ..storage.sentence_vectors import is_question
+from ..text.index.terms import STOP_WORDS, encode, fold, terms
 
 _LISTS = word_lists.load("recall/intent.toml")
 _FILLER = frozenset(terms(_LISTS["filler"]))
@@ -32,15 +33,31 @@ def follows_up(text: str, last_exchange: Sequence[str] = ()) -> bool:
     folded = fold(text)
     if len(text) > _LONGEST_FOLLOW_UP or _PATTERNS["new_subject"].search(folded) or asks_for_latest(text):
         return False
-    known = set(terms("\n".join(each[:4000] for each in last_exchange)))
-    new, words = subject_terms(text) - known, _SPACED_WORD.findall(folded)
-    if text.isascii() and 3 * sum(word in STOP_WORDS for word in words) >= len(words):
+    new, words = _new_terms(text, last_exchange), _SPACED_WORD.findall(folded)
+    if all(map(str.isascii, filter(str.isalpha, text))) and 3 * sum(word in STOP_WORDS for word in words) >= len(words):
         return len(new) <= (3 if _PATTERNS["points_back"].search(folded) else 0 if _FIRST_PERSON.search(folded) else 1)
     # With no list of its language's small words, the longer a word is, the more it names.
     named = sum(min(max(len(word) - 3, 0) / 5, 1.2) for word in words if new.intersection(terms(word)))
     named += 1.5 * sum(bool(new.intersection(terms(name))) for name in _NAME.findall(text))
-    named += sum(weight * len(script.findall(folded)) for script, weight in _CHARACTERS.items())
+    unspaced = _PATTERNS["unspaced_filler"].sub("", folded)
+    named += sum(weight * len(script.findall(unspaced)) for script, weight in _CHARACTERS.items())
     return named < _A_SUBJECT
+
+
+def asked_about(text: str, last_exchange: Sequence[str]) -> frozenset[str]:
+    """The index terms that a question brings in, without those so short that they may be grammar."""
+    if not is_question(text.strip()) or _PATTERNS["points_back"].search(fold(text)):
+        return frozenset()
+    new = _new_terms(text, last_exchange)
+    return frozenset(encode(term) for term in new if len(term) > 3 or not _SPACED_WORD.match(term))
+
+
+def _new_terms(text: str, last_exchange: Sequence[str]) -> set[str]:
+    return subject_terms(text) - set(terms("\n".join(each[:4000] for each in last_exchange)))
+
+
+def admits_a_mistake(text: str) -> bool:
+    return bool(_PATTERNS["mistake"].search(fold(text)))
 
 
 def asks_about_the_assistant(text: str) -> bool:

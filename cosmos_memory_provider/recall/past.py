@@ -13,6 +13,7 @@ from ..stores.protocol import Partition, Probe, Where
 from ..text.dates.reading import without_dates
 from ..text.index.terms import index_terms
 from .candidates import Candidate, Pool
+from .intent import admits_a_mistake
 from .query import Query
 
 _MOST_VERSIONS = 5
@@ -50,6 +51,7 @@ async def replaced_memories(db: Database, partition: Partition, pool: Pool, quer
 
 def _once_true(memory: MemoryRecord, successor: MemoryRecord | None, visibility: Visibility) -> str:
     was_wrong = (not successor or successor.explicit) if memory.was_wrong is None else memory.was_wrong
+    was_wrong = was_wrong or (successor is not None and admits_a_mistake(successor.quote))
     return visibility.text(memory.replace(status="active")) if memory.status == "superseded" and not was_wrong else ""
 
 

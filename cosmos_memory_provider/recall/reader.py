@@ -61,7 +61,7 @@ class Reader:
                 limit=limit,
                 skip_thread=present.thread_id if present.whole_thread else None,
                 embed_seconds=embed_seconds,
-                ids=subject.ids,
+                ids=[id for id, *_ in subject.lines],
                 latest=intent.asks_for_latest(query.text),
             )
             fence.saw(pool.visibility.head)
@@ -118,6 +118,6 @@ def _chosen(
     if intent.asks_for_latest(query.text):
         kept, says_more = latest_thread(pool, query, present.thread_id), not intent.asks_only_for_latest(query.text)
     else:
-        kept, says_more = list(subject.within(pool)), bool(intent.subject_terms(query.text))
+        kept, says_more = subject.within(pool), bool(intent.subject_terms(query.text))
     own = worth_showing(ranked, pool, query, budget) if says_more or not kept else []
     return profile, with_unlearned(list(interleaved(kept, own, _KEPT_SHARE)), pool, budget)

@@ -18,6 +18,7 @@ _EACH_SHARED_WORD = 0.1
 # If even the farthest item is this near, the embedder's cosines are all high, and chance alone gives a larger lead.
 _CROWDED, _CROWDING = 0.4, 0.4
 RELATED = 0.5  # the `meaning` that a question or a reply needs, if it has none of the query's words
+UNRELATED = 0.1  # a cosine that is low under any embedder
 # The share of a block that the user's own statements get first, and that share if the assistant is asked about.
 STATEMENTS, STATEMENTS_BESIDE_REPLIES = 0.65, 0.2
 BEST_REPLY, OTHER_REPLY = 400, 150  # characters of the assistant's turns; three times as many if it is asked about
@@ -29,8 +30,8 @@ def worth_showing(ranked: Sequence[Candidate], pool: Pool, query: Query, budget:
     share = max(_topicality(ranked, query) - OFF_TOPIC, 0) / (ON_TOPIC - OFF_TOPIC)
     dated = query.period and any("date" in each.why for each in ranked)
     about_replies = intent.asks_about_the_assistant(query.text)
-    useful = _useful(ranked, pool)
-    stated = [each for each in useful if _is_the_users(each) and not pool.is_between_people(each)]
+    useful = _useful(ranked, pool, query)
+    stated = [each for each in useful if is_the_users(each) and not pool.is_between_people(each)]
     scored = sorted(((best_statement(each), each) for each in stated), key=lambda pair: pair[0], reverse=True)
     lines = interleaved(
         (excerpts.of_user(each, query) for score, each in scored if score),
@@ -67,25 +68,22 @@ def interleaved(first: Iterable[Candidate], second: Iterable[Candidate], share: 
 
 def latest_thread(pool: Pool, query: Query, current: str | None) -> list[Candidate]:
     """The summary and the last turns of the latest thread but the `current` one."""
-    told = [
-        ((record.at, record.seq if isinstance(record, TurnPart) else "~"), record.thread_id, each)
-        for each in pool.candidates
-        if not isinstance(record := each.record, MemoryRecord) and record.thread_id != current
-    ]
-    told.sort(key=lambda item: (item[0][0], isinstance(item[2].record, TurnPart), item[0][1]), reverse=True)
-    last = [each for _, thread, each in told if thread == told[0][1] and not excerpts.tells_nothing(each)]
+    told = [each for each in pool.candidates if each.thread_id not in (None, current)]
+    told.sort(key=lambda each: (each.record.at, getattr(each.record, "seq", "")), reverse=True)
+    last = [each for each in told if each.thread_id == told[0].thread_id and not excerpts.tells_nothing(each)]
     last.sort(key=lambda each: not isinstance(each.record, ThreadRecord))
     for each in last:
         each.why.append("latest thread")
     return [
-        each if _is_the_users(each) else excerpts.of_assistant(each, query, BEST_REPLY) for each in last[:LAST_TURNS]
+        each if is_the_users(each) else excerpts.of_assistant(each, query, BEST_REPLY) for each in last[:LAST_TURNS]
     ]
 
 
-def _useful(ranked: Sequence[Candidate], pool: Pool) -> list[Candidate]:
-    """Leave out the turns that tell nothing, and questions and replies that have nothing to do with the query."""
+def _useful(ranked: Sequence[Candidate], pool: Pool, query: Query) -> list[Candidate]:
+    """Leave out the turns that tell nothing, and those that have nothing to do with the query."""
     related = [each for each in ranked if each.match or each.meaning >= RELATED or "date" in each.why]
     ids = {each.record.id for each in related}
+    threads = {each.thread_id for each in related}
     turns = {each.record.turn for each in related if isinstance(each.record, TurnPart)}
 
     def is_useful(each: Candidate) -> bool:
@@ -95,7 +93,10 @@ def _useful(ranked: Sequence[Candidate], pool: Pool) -> list[Candidate]:
             return False
         if turn.id in ids:
             return True
-        return turn.reply_to in turns if turn.role == "assistant" else not excerpts.only_asks(each)
+        if turn.role == "assistant":
+            return turn.reply_to in turns
+        is_far = each.similarity is not None and max([each.similarity, *each.cosines.values()]) < UNRELATED
+        return not excerpts.only_asks(each) and (turn.thread_id in threads or (query.understood and not is_far))
 
     return list(filter(is_useful, ranked))
 
@@ -110,7 +111,7 @@ def _excerpts(ranked: Sequence[Candidate], pool: Pool, query: Query, scale: int)
             yield excerpts.of_user(each, query)
 
 
-def _is_the_users(candidate: Candidate) -> bool:
+def is_the_users(candidate: Candidate) -> bool:
     """Whether it is a memory, or a turn in which the user states something."""
     if isinstance(record := candidate.record, TurnPart):
         return record.role == "user" and (bool(candidate.statements) or not excerpts.only_asks(candidate))

@@ -1,37 +1,42 @@
 """What a conversation is about, carried from one run to the next as ids and scores."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .candidates import Candidate, Pool
 from .excerpts import excerpt
+from .relevance import is_the_users
 
 _MOST = 40
 
 
 @dataclass(slots=True)
 class Subject:
-    """The lines of the last block, best first. Each is a list: an id, a score, and the numbers of its sentences."""
+    """The lines of the last block, best first. Each is a list: an id, a score, and the numbers of its sentences.
+
+    `asked` holds the index terms by which this run's message, though short, may prove to be about something else.
+    """
 
     lines: list[list[Any]] = field(default_factory=list)
+    asked: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, saved: object) -> "Subject":
+    def of(cls, saved: object, asked: frozenset[str]) -> "Subject":
         """Read session state, which may come from a client and hold anything."""
-        return cls([line for line in saved[:_MOST] if _is_line(line)] if isinstance(saved, list) else [])
+        return cls([line for line in saved[:_MOST] if _is_line(line)] if isinstance(saved, list) else [], asked)
 
-    @property
-    def ids(self) -> list[str]:
-        return [line[0] for line in self.lines]
-
-    def within(self, pool: Pool) -> Iterator[Candidate]:
-        """The lines that are still visible, as this run has read them."""
+    def within(self, pool: Pool) -> list[Candidate]:
+        """The lines that are still visible, or none if the user is asking about something else that they once said."""
         found = {each.record.id: each for each in pool.candidates}
-        for id, score, *numbers in self.lines:
-            if id in found:
-                line = Candidate(found[id].record, found[id].text, score=score, why=["same subject"])
-                yield excerpt(line, numbers)
+        kept = [
+            excerpt(replace(found[id], score=score, why=["same subject"]), numbers)
+            for id, score, *numbers in self.lines
+            if id in found
+        ]
+        asked = self.asked.difference(*(each.terms for each in kept[:1]))
+        stated = filter(is_the_users, pool.candidates)
+        return [] if any(len(asked.intersection(each.terms)) > 1 for each in stated) else kept
 
     def becomes(self, lines: Sequence[Candidate]) -> None:
         self.lines = [[each.record.id, round(each.score, 3), *each.sentence_numbers] for each in lines[:_MOST]]

@@ -5,7 +5,7 @@ import json
 import pytest
 from agent_framework import Agent, AgentSession, Message
 
-from cosmos_memory_provider import CosmosMemoryContextProvider, Policy, Proposal, Turn
+from cosmos_memory_provider import CosmosMemoryContextProvider, Policy, Proposal, Space, Turn
 from cosmos_memory_provider.recall.intent import follows_up
 
 from ..fakes import ScriptedClient, ScriptedExtractor, StoringClient
@@ -58,6 +58,30 @@ async def test_a_kept_subject_is_read_again_under_the_runs_own_rules(bank):
     assert "engine" not in client.block
 
 
+async def test_what_a_space_said_is_still_the_spaces_in_a_follow_up(bank):
+    rule = await bank.remember(Space("acme"), "Booked a ferry cabin for the crossing.", kind="episodic")
+    await bank.correct(Space("acme"), rule.id, "Booked a ferry cabin for the night crossing.")
+    (agent, client), session = agent_on(bank, spaces=[Space("acme")], read_only=True), session_of("ines")
+
+    for text in (FERRY, "Go on."):
+        await agent.run(text, session=session)
+        assert "[from the space acme] Booked a ferry cabin" in client.block
+        assert "the user corrected" not in client.block
+
+
+@pytest.mark.parametrize(
+    ("said", "asked"), [("Mi gato se llama Tom.", "¿Cómo se llama mi gato?"), ("猫の名前はもちです。", "猫の名前は？")]
+)
+async def test_a_short_question_about_something_else_in_memory_drops_the_subject(bank, said, asked):
+    await tell(bank, said, thread="cat")
+    agent, client, session = await asked_about_the_ferry(bank)
+
+    await agent.run(asked, session=session)
+
+    assert said in client.block
+    assert CABIN not in client.block
+
+
 async def test_a_host_that_keeps_no_state_is_followed_by_its_transcript(bank):
     agent, client, _ = await asked_about_the_ferry(bank)
     transcript = [Message("user", [FERRY]), Message("assistant", ["Inside or out?"]), Message("user", ["You pick."])]
@@ -84,9 +108,11 @@ async def test_a_follow_up_is_not_padded_with_other_subjects(bank, kind):
 
 def test_follow_ups_are_told_from_new_subjects():
     vague = ["yes, go on", "Is it expensive?", "¿Y cuál elegirías tú?", "那你会选哪一个呢", "もっと詳しく教えて", "👍"]
-    new = ["What's the capital of Peru?", "Where do I live?", "Wie entkalke ich meinen Wasserkocher?", "怎么给水壶除垢"]
+    vague += ["What are the pros and cons?", "Kannst du das bitte genauer erklären?", "请详细解释一下"]
+    new = ["What’s my dentist called?", "What's the capital of Peru?", "Where do I live?"]
+    new += ["Wie entkalke ich meinen Wasserkocher?", "怎么给水壶除垢", "カレーのレシピを教えて"]
 
-    assert [text for text in [*vague, *new, "カレーのレシピを教えて"] if follows_up(text)] == vague
+    assert [text for text in [*vague, *new] if follows_up(text)] == vague
 
 
 async def test_a_long_turn_gives_its_sentence_to_the_block_and_all_of_itself_to_search(bank):

@@ -48,6 +48,7 @@ def test_the_past_is_told_from_words_that_only_look_like_it():
     asked = ["Where did I use to work?", "What's my previous address?", "前はどこに住んでいましたか？"]
     others = ["What should I eat before a run?", "How do I get used to it?", "My old laptop is slow, what now?"]
     others += ["Did I pack it before the trip?", "名前は何でしたっけ？", "I used to smoke."]
+    others += ["I had a coffee an hour ago, where do I work?", "When was the tower originally built?"]
 
     assert [text for text in [*asked, *others] if asks_about_the_past(text)] == asked
 
@@ -72,6 +73,14 @@ async def test_the_past_leaves_out_what_was_unsure(bank, clock):
 
     assert await bank.memories("ines", status="superseded")
     assert "I live in Graz." not in await past(bank, "live in Graz")
+
+
+async def test_the_past_leaves_out_what_the_user_called_a_mistake(bank, clock):
+    await moved(bank, clock, "Tartu")
+    await say(bank, "Sorry, I misspoke, I live in Narva.")
+
+    assert await bank.memories("ines", status="superseded")
+    assert "I live in Tartu." not in await past(bank, "live in Tartu")
 
 
 async def test_a_correction_says_so_and_marks_older_mentions(bank, clock):
