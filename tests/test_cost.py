@@ -120,6 +120,15 @@ async def test_a_supersession_embeds_each_item_once(open_bank, cosmos):
     assert set(embedded_writes(cosmos).values()) == {1}
 
 
+@on_cosmos
+async def test_a_turn_gains_its_vector_at_the_price_of_an_insert(open_bank, cosmos):
+    await say(open_bank(extractor=ScriptedExtractor(PORTO)), "I live in Porto.")
+
+    steps = Counter(name for request in cosmos.requests for name, _ in request.steps or () if name.endswith(" turn"))
+    assert steps == {"create turn": 4}
+    assert ["embedding" in each for each in cosmos.documents() if each["type"] == "turn"] == [True, True]
+
+
 async def test_a_memory_that_is_added_during_extraction_is_still_reconciled(open_bank, clock):
     extractor = ScriptedExtractor(Proposal(BRAGA.text, quote=BRAGA.quote))
     extractor.gate.clear()

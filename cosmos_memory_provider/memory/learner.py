@@ -17,7 +17,7 @@ from ..storage.lease import HeadLease
 from ..storage.records import MemoryRecord, Record, State, ThreadRecord, TurnPart, expiry, thread_key
 from ..storage.transactions import Change, Transactions
 from ..storage.visibility import Visibility
-from ..stores.protocol import Partition, Put, Where, in_batches
+from ..stores.protocol import Create, Delete, Partition, Put, Where, Write, in_batches
 from . import outcomes
 from .admission import Admission, Utterance
 from .asking import Asker, Failed, Refused, TooSlow
@@ -180,7 +180,7 @@ class Learner:
             ids = [memory.id for memory in extracted.related]
             reconciler = await repository.reconciler(visibility, texts, ids, keys=seen.policy.keys, reread=reread)
             learned, happened = await asyncio.to_thread(_learned, visibility, reconciler, fresh, thread, extracted)
-            writes = await repository.save(visibility, reconciler, learned)
+            writes = list(_turns_anew(await repository.save(visibility, reconciler, learned)))
             writes += outcomes.events(happened, visibility.now)
             if len(list(in_batches(writes))) > 1:
                 raise _TooLarge("it gave more memories than one transaction holds")
@@ -246,6 +246,15 @@ def _learned(
     # The new summary builds on the one that the extractor was shown, which may have been dropped or run out since.
     summary = extracted.summary if extracted.builds_on in ("", visibility.text(thread)) else ""
     return [*result.parts(thread), result.thread(thread, summary)], result.outcomes
+
+
+def _turns_anew(writes: Sequence[Write]) -> Iterator[Write]:
+    """Delete and create each turn that gains its vector. Cosmos DB prices a replace at two inserts of the new item."""
+    for write in writes:
+        if isinstance(write, Put) and write.item.type == TurnPart.type and write.item.vector is not None:
+            yield from (Delete(write.item.id), Create(write.item))
+        else:
+            yield write
 
 
 def _batches(pending: Sequence[TurnPart]) -> Iterator[list[TurnPart]]:

@@ -125,7 +125,11 @@ class Probes:
                     continue
             await self._commit(Delete("stray"))
             return False
-        return True
+        try:
+            await self._commit(Delete("far"), Create(self._items[0]))  # as learning does with a turn
+        except Conflict:
+            return False
+        return await self._connection.read(self._partition, "far") is not None
 
     async def _patch_keeps_vector(self) -> bool:
         await self._commit(Amend(replace(self._items[2], body={"version": 3}), {"version": 1}))
