@@ -1,9 +1,12 @@
 """The step of CI that passes our SQL through an independent parser sees what we send, and can fail."""
 
 import json
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
+
+from cosmos_memory_provider import Filter
 
 from ..fake_cosmos import sql_log
 from ..talk import handed, say
@@ -22,8 +25,11 @@ async def test_it_accepts_what_an_exchange_sends_and_refuses_bad_sql(bank, tmp_p
     await say(bank, "I live in Ghent.")
     await say(bank, "I live in Turku.")
     await handed(bank, "Is Turku cold?")
+    since, until = datetime(2020, 1, 1, tzinfo=UTC), datetime(2120, 1, 1, tzinfo=UTC)
+    await bank.search("ines", "Turku", where=Filter(["home"], ["health"], ["fact"], since, until))
 
     sent = log.read_text()
+    assert all(part in sent for part in ("NOT ARRAY_CONTAINS(c.body.tags", "NOT IS_DEFINED(c.body.kind)", "c.at >="))
     assert all(part in sent for part in ("VectorDistance", "FullTextContainsAny", "ORDER BY c.pk", "c.body.version"))
     assert (done := parse(log)).returncode == 0, done.stderr
 
