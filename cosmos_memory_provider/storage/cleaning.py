@@ -72,7 +72,7 @@ async def _with_summaries(
     # A summary may paraphrase any changed part. Drop it first: after a crash, that part would not be found again.
     summaries = await db.read(ThreadRecord, partition, sorted({thread_key(id) for id in threads} - changes.keys()))
     left = cleanup.summary_over_change if isinstance(cleanup, Hide) else ThreadRecord.dropped
-    dropped = [(summary, left(summary)) for summary in summaries if summary.text]
+    dropped = [(summary, rest) for summary in summaries if summary.text and (rest := left(summary)) != summary]
     ordered = sorted([*dropped, *changes.values()], key=lambda change: not isinstance(change[0], ThreadRecord))
     return await asyncio.to_thread(lambda: list(in_batches(_write(before, after) for before, after in ordered)))
 
