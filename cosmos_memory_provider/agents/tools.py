@@ -10,7 +10,8 @@ from typing import Annotated, Literal
 from agent_framework import FunctionTool, Message, tool
 
 from ..engine.wiring import Engine
-from ..memory.admission import Admission, Draft, Utterance
+from ..memory.admission import Admission, Draft
+from ..memory.evidence import Utterance
 from ..models import Filter, Hit, Proposal, Turn
 from ..storage.head import DeletionFence, Overtaken
 from ..storage.records import Record, TurnPart, thread_key

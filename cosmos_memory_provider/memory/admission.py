@@ -21,8 +21,7 @@ from ..text.index.signatures import TextSignature
 from ..text.index.statements import repeats
 from ..text.index.terms import terms
 from ..text.sentences import overlaps
-from .evidence import Evidence as Evidence
-from .evidence import Utterance as Utterance
+from .evidence import Evidence, Utterance
 
 
 class Refusal(Exception):

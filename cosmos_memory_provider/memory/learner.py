@@ -19,9 +19,10 @@ from ..storage.transactions import Change, Transactions
 from ..storage.visibility import Visibility
 from ..stores.protocol import Create, Delete, Partition, Put, Where, Write, in_batches
 from . import outcomes
-from .admission import Admission, Utterance
+from .admission import Admission
 from .asking import Asker, Failed, Refused, TooSlow
 from .batch_result import BatchResult
+from .evidence import Utterance
 from .outcomes import Outcome
 from .reconcile import Reconciler
 from .reindex import reindex

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 from .._util.checks import MAX_MEMORY
 from ..engine.wiring import Engine
 from ..guards.apply import dangerous_spans, masked
-from ..memory.admission import Utterance
 from ..memory.batch_result import BatchResult
+from ..memory.evidence import Utterance
 from ..memory.indexing import Indexer
 from ..memory.reconcile import Reconciler
 from ..memory.repository import MemoryRepository

@@ -9,7 +9,8 @@ from typing import Any
 
 from .._util.checks import MAX_MEMORY
 from ..guards.apply import masked
-from ..memory.admission import Admission, Draft, Evidence, Utterance, judge
+from ..memory.admission import Admission, Draft, judge
+from ..memory.evidence import Evidence, Utterance
 from ..memory.reconcile import Reconciler
 from ..models import Kind, Proposal, Turn
 from ..policy import Policy
