@@ -262,7 +262,7 @@ class MemoryBank:
     async def merge(self, from_user_id: str, into_user_id: str) -> None:
         """Move all that a guest has to the user who they turn out to be, and erase the guest. It is safe to repeat.
 
-        If either is erased meanwhile, none of the guest's data is left anywhere.
+        If either is erased while it is copied, none of the guest's data is left anywhere.
         """
         engine = self._use(from_user_id=from_user_id, into_user_id=into_user_id)
         if from_user_id == into_user_id:
@@ -294,8 +294,7 @@ class MemoryBank:
     async def load(self, records: Iterable[Mapping[str, Any]] | AsyncIterable[Mapping[str, Any]]) -> int:
         """Store exported records, embedding them afresh. Returns how many were new, so it is safe to run again."""
         checks.instance("records", records, Iterable | AsyncIterable, "an iterable of exported records")
-        engine = self._use()
-        return await transfer.load(engine.transactions, records, engine.background.adopt)
+        return await transfer.load(self._use(), records)
 
     async def users(self, *, limit: int | None = None, after: str | None = None) -> list[str]:
         """The namespace's user ids, sorted. It reads an entry for every user, so keep it off the reply path."""

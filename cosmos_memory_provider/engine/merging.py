@@ -11,10 +11,11 @@ from ..guidelines.records import Contribution, Trajectory
 from ..memory.reconcile import Reconciler
 from ..sessions.files import Files
 from ..sessions.records import FileRecord, Upload, Version
+from ..storage import audit
 from ..storage.head import DeletionFence, Head, Overtaken
-from ..storage.records import MemoryRecord, Record, State, ThreadRecord, TurnPart, UnknownRecord
+from ..storage.records import Event, MemoryRecord, Record, State, ThreadRecord, TurnPart, UnknownRecord
 from ..storage.transactions import Change
-from ..stores.protocol import Delete, Put, Where
+from ..stores.protocol import Create, Delete, Put, Where, digest
 from . import transfer
 from .record_types import release
 from .wiring import Engine
@@ -29,6 +30,7 @@ class Merge:
         self._guest_id, self._user_id = guest_id, user_id
         self._guest, self._user = engine.db.user(guest_id), engine.db.user(user_id)
         self._user_fence = DeletionFence()
+        self._receipt = ""  # names the guest as they were copied, in the user's audit log
         self._copied: dict[str, State] = {}  # each copy, with the state that it was given
         self._twins: dict[str, str] = {}  # from a guest's memory to the user's own that says the same
 
@@ -38,8 +40,14 @@ class Merge:
         self._user_fence.saw(await self._transactions.finish_cleanup(self._user))
         with suppress(Overtaken):  # the user was erased, which takes what the guest had, as if the merge had come first
             while (records := await self._copy()) is None:
+                if any(self._receipt in event.item_ids for event in await self._events()):
+                    return  # the deletion was the last step of this same merge, run twice at once
                 await self._take_back()
+            await self._forget_again(records)
             await self._join(records)
+            receipt = [Create(audit.event("merge", self._db.now(), [self._receipt]).item())] if records else []
+            erased = self._user_fence.erased_since
+            await self._transactions.create(self._user, self._user_id, lambda head: [] if erased(head) else receipt)
         await self._engine.forgetter.erase(self._guest_id)
         self._engine.background.adopt(self._user)
 
@@ -47,9 +55,11 @@ class Merge:
         """Copy until nothing new has come. Returns the guest's records, or None if they deleted any meanwhile."""
         await self._transactions.catch_up(self._guest)
         deletions = (await self._transactions.finish_cleanup(self._guest)).deletions
-        seen: dict[str, Record] = {}
-        while new := [each for each in await self._guest_records() if each.id not in seen]:
-            seen |= {each.id: each for each in new}
+        self._receipt = digest(self._guest.key, str(deletions))
+        seen: set[str] = set()
+        records = await self._guest_records()
+        while new := [each for each in records if each.id not in seen]:
+            seen |= {each.id for each in new}
             await self._find_twins([each for each in new if isinstance(each, MemoryRecord)])
             for file in (each for each in new if isinstance(each, FileRecord)):
                 await self._copy_file(file)
@@ -59,15 +69,27 @@ class Merge:
                 taken = {each.id for each in await self._db.read(Record, self._user, [each.id for each in some])}
                 self._copied |= {each.id: each.state for each in some if each.id not in taken}
                 await transfer.add(self._transactions, self._user_id, some, self._user_fence)
+            records = await self._guest_records()
         await self._transactions.catch_up(self._guest)
-        return list(seen.values()) if (await self._transactions.head(self._guest)).deletions == deletions else None
+        return records if (await self._transactions.head(self._guest)).deletions == deletions else None
 
     async def _guest_records(self) -> list[Record]:
         visible = await self._transactions.visible(self._guest)
         stored = [each async for each in self._db.walk(Record, self._guest, Where())]
         # A contribution is written again when the runs are learned again. An unknown type cannot be indexed.
         moving = (each for each in stored if not isinstance(each, Head | Upload | Contribution | UnknownRecord))
-        return [record for each in moving if (record := visible.current(each))]
+        return [transfer.leaving(record, visible.head) for each in moving if (record := visible.current(each))]
+
+    async def _events(self) -> list[Event]:
+        await self._transactions.catch_up(self._user)
+        return [each async for each in self._db.walk(Event, self._user, Where([Event.type]))]
+
+    async def _forget_again(self, records: Sequence[Record]) -> None:
+        """After an interruption, delete the copy of what either of the two has forgotten since."""
+        guests = {each.id for each in records}
+        for event in await self._events():
+            if event.action == "forget" and (event.id in guests or event.item_ids[0] in self._copied):
+                await self._engine.forgetter.forget(self._user_id, event.item_ids[0])
 
     async def _find_twins(self, memories: Sequence[MemoryRecord]) -> None:
         visible = await self._transactions.visible(self._user)
@@ -138,8 +160,8 @@ class Merge:
             joined = [each.with_tags_of([thread]).dropped().replace(turns=await self._turns_in(each)) for each in own]
             return Change(None, [Put(each.item()) for each in joined] or None)
 
-        for record in records:
-            if isinstance(record, MemoryRecord) and record.status == "active":
+        for record in map(self._moved, records):
+            if isinstance(record, MemoryRecord):
                 await self._engine.editor.reconcile(self._user_id, record, self._twins.get(record.id, record.id))
             elif isinstance(record, ThreadRecord) and record.id not in self._copied:
                 await self._transactions.change(self._user, partial(plan, record))

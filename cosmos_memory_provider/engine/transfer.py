@@ -1,6 +1,6 @@
 """A user's records as plain JSON, out of one store and into another."""
 
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping, Sequence
 from typing import Any
 
 from pydantic import ValidationError
@@ -9,16 +9,19 @@ from .._util import checks
 from ..guidelines.playbook_records import GuidelineRecord, Removal
 from ..guidelines.transfer import PlaybookEntry, add_entries
 from ..memory.indexing import Indexer
+from ..memory.repository import MemoryRepository
 from ..models import Owner, Space
 from ..sessions.files import Files
 from ..sessions.records import AppValue, Chunk, FileRecord, Upload
 from ..sessions.transfer import add_app_value, add_file, gathered, unpacked
 from ..storage import profile
 from ..storage.head import HEAD_ID, DeletionFence, Head, Overtaken
-from ..storage.records import FORMAT, Event, MemoryRecord, Record, State, TurnPart, UnknownRecord, is_id
+from ..storage.records import FORMAT, Event, MemoryRecord, Record, State, ThreadRecord, TurnPart, UnknownRecord, is_id
+from ..storage.records.base import TimedText
 from ..storage.transactions import Change, Transactions
-from ..stores.protocol import Partition, Put, Where, Write, in_batches
+from ..stores.protocol import Put, Where, Write, in_batches
 from .record_types import RECORD_TYPES
+from .wiring import Engine
 
 _AT_ONCE = 48
 _NEVER_LOADED = ("format", "user_id", "space", "type", "sentence_vectors")
@@ -32,7 +35,12 @@ async def export(transactions: Transactions, user_id: Owner) -> AsyncIterator[di
     async for stored in transactions.db.walk(Record, partition, Where()):
         if not isinstance(stored, Head) and (record := visibility.current(stored)):
             for part in await unpacked(files, record) if isinstance(record, FileRecord) else [record]:
-                yield exported(user_id, part)
+                yield exported(user_id, leaving(part, visibility.head))
+
+
+def leaving(record: Record, head: Head) -> Record:
+    """`record` for another partition, where a filter must fail closed for it just as it does under `head`."""
+    return record.replace(closed_tags=head.offered_tags) if isinstance(record, TimedText | ThreadRecord) else record
 
 
 async def export_app_state(transactions: Transactions) -> AsyncIterator[dict[str, Any]]:
@@ -75,13 +83,9 @@ def parse(data: object) -> tuple[Owner, Record]:
     return "", record
 
 
-async def load(
-    transactions: Transactions,
-    records: Iterable[Mapping[str, Any]] | AsyncIterable[Mapping[str, Any]],
-    on_work: Callable[[Partition], None],
-) -> int:
+async def load(engine: Engine, records: Iterable[Mapping[str, Any]] | AsyncIterable[Mapping[str, Any]]) -> int:
     """Store the records that are not yet stored, and return how many that was."""
-    added = 0
+    transactions, added = engine.transactions, 0
     user: Owner = ""
     waiting: dict[str, Record] = {}
     playbooks: dict[tuple[str, str], list[PlaybookEntry]] = {}
@@ -89,7 +93,8 @@ async def load(
     async def store_waiting() -> int:
         total = await add(transactions, user, list(waiting.values()))
         if waiting:
-            on_work(transactions.db.user(user))
+            await _settle_keys(engine, user, waiting.values())
+            engine.background.adopt(transactions.db.user(user))
         waiting.clear()
         return total
 
@@ -112,6 +117,13 @@ async def load(
     for (agent_id, namespace), entries in playbooks.items():  # last, as their support rests on the users
         added += await add_entries(transactions, agent_id, namespace, entries)
     return added
+
+
+async def _settle_keys(engine: Engine, owner: Owner, loaded: Iterable[Record]) -> None:
+    keys = {each.key for each in loaded if isinstance(each, MemoryRecord) and each.key}
+    holders = await MemoryRepository(engine.db, engine.db.user(owner)).with_keys(keys)
+    for memory in (each for each in holders if sum(other.key == each.key for other in holders) > 1):
+        await engine.editor.reconcile(owner, memory, memory.id)
 
 
 async def _parsed(
@@ -161,9 +173,9 @@ async def _add_some(
         added = [missing[write.item.id] for write in writes if isinstance(write, Put)]
         head.user_id = str(user_id)
         head.passages += sum(isinstance(each, TurnPart) and each.position is not None for each in added)
+        closed = (tag for each in added if isinstance(each, TimedText | ThreadRecord) for tag in each.closed_tags)
+        head.offered_tags = tuple(sorted({*head.offered_tags, *closed}))
         if memories := [each for each in added if isinstance(each, MemoryRecord)]:
-            offered = (tag for memory in memories for tag in memory.offered_tags or ())
-            head.offered_tags = tuple(sorted({*head.offered_tags, *offered}))
             head.profile = await profile.compute(transactions.db, partition, visibility, memories)
         return Change(len(writes), writes or None)
 

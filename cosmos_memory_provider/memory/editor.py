@@ -47,12 +47,16 @@ class Editor:
             user_id, "remember", lambda reconciler: reconciler.add(draft), like=draft.memory, fence=fence
         )
 
-    async def reconcile(self, user_id: str, memory: MemoryRecord, stored_id: str) -> None:
-        """Fit in a memory that a merge has brought, unless its copy, `stored_id`, has been deleted since."""
+    async def reconcile(self, user_id: Owner, memory: MemoryRecord, stored_id: str) -> None:
+        """Fit in a memory that was merged or loaded, unless its copy, `stored_id`, has been deleted or ended since."""
 
         def edit(reconciler: Reconciler) -> str:
-            if stored_id not in reconciler.memories:
+            stored = reconciler.memories.get(stored_id)
+            if stored is None or stored.status != "active":
                 raise Overtaken
+            if memory.status != "active":  # it ended after it was copied
+                ending = memory.model_dump(include={"status", "replaced_by", "replaced_at", "was_wrong"})
+                return reconciler.put(stored.replace(**ending)).id
             return reconciler.add(Draft(memory, temporary=memory.kind == "episodic"))
 
         with suppress(Overtaken):
@@ -97,7 +101,7 @@ class Editor:
                 reconciler.put(memory.replace(replaces=earlier))
                 for old in (each for each in corrected if each.status == "active"):
                     reconciler.supersede(old.id, memory.id, correction=True)
-            for holder in reconciler.holders(memory):
+            for holder in (each for each in reconciler.holders(memory.key) if each.id != memory.id):
                 reconciler.supersede(holder.id, memory.id)
             memory = reconciler.memories[memory_id].replace(released=memory.released or held)
             return reconciler.put(
@@ -163,6 +167,8 @@ class Editor:
             head.user_id = str(user_id)
             visibility = self._transactions.visibility(head)
             reconciler = await repository.reconciler(visibility, texts, ids, keys=keys)
+            if ended := [m.key for m in reconciler.memories.values() if m.id in ids and m.status != "active" and m.key]:
+                reconciler = await repository.reconciler(visibility, texts, ids, keys=[*keys, *ended])
             memory = reconciler.memories[edit(reconciler)]
             if call.spans(head.erased_at):
                 return Change(_Edited(memory, left_work=False), None)  # as if it had been stored just before the erase

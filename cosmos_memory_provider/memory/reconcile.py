@@ -37,21 +37,27 @@ class Reconciler:
         # Saying again what was superseded or retracted makes a new memory, unless it was said before that happened.
         same = next((memory for memory in repeats if memory.status in ("active", "quarantined")), None)
         same = same or next((memory for memory in repeats if self._ended_after(memory, new)), None)
-        memory = self.put(_reinforced(same, new) if same else new)
+        memory = self.memories.get(new.id) or self.put(_reinforced(same, new) if same else new)  # a merge's is stored
         if draft.evidence and self._by_text.keys().isdisjoint(draft.replaces):
             self._places[memory.id] = draft.evidence[-1].spans[0][0]
         if memory.status == "active" and new.confidence >= self._min_confidence:
             for rival in list(self._rivals(memory, draft, [] if draft.temporary else repeats)):
                 self._supersede_older(memory.id, rival.id)
-        for rival in self.holders(memory):
-            self._supersede_older(memory.id, rival.id)
+        self.settle_key(self.memories[memory.id].key)
         self._by_text[draft.proposed] = memory.id
         return memory.id
+
+    def settle_key(self, key: str | None) -> None:
+        """Leave one active memory with `key`."""
+        while len(holders := self.holders(key)) > 1:
+            self._supersede_older(holders[-1].id, holders[0].id)
 
     def retract(self, name: str, request: TurnPart) -> str | None:
         """Retract the memory with this id or proposed text, and return its id. None if it is gone or was said since."""
         memory = self.memories.get(self._by_text.get(name, name))
         if not memory or memory.status not in ("active", "retracted") or memory.order > request.order:
+            return None
+        if memory.key and memory.explicit:  # only the app takes back what it has set
             return None
         return self.put(memory.replace(status="retracted", replaced_at=request.at)).id
 
@@ -77,10 +83,9 @@ class Reconciler:
     def repeats_of(self, memory: MemoryRecord) -> list[MemoryRecord]:
         return [other for other in self._repeats(_gist(memory.text)) if self._are_comparable(other, memory)]
 
-    def holders(self, memory: MemoryRecord) -> list[MemoryRecord]:
-        """The other active memories that have the key of `memory`."""
-        others = (other for other in self.memories.values() if other.id != memory.id and other.status == "active")
-        return [other for other in others if other.key == memory.key] if memory.key else []
+    def holders(self, key: str | None) -> list[MemoryRecord]:
+        """The active memories that have `key`."""
+        return [each for each in self.memories.values() if key and each.key == key and each.status == "active"]
 
     def successor(self, memory: MemoryRecord) -> MemoryRecord | None:
         return self.memories.get(memory.replaced_by or "")
@@ -155,6 +160,8 @@ def _gist(text: str) -> str:
 
 
 def _reinforced(old: MemoryRecord, new: MemoryRecord) -> MemoryRecord:
+    if old.key and old.explicit and not new.explicit:  # saying again what the app has set does not prolong it
+        new = new.replace(at=old.at, tick=old.tick, expires_at=old.expires_at)
     latest = max(old, new, key=lambda memory: memory.order)
     fresh = [source for source in new.sources if source not in old.sources]
     lasting = new.kind in ("fact", "procedural") and old.kind not in ("fact", "procedural")
@@ -175,6 +182,7 @@ def _reinforced(old: MemoryRecord, new: MemoryRecord) -> MemoryRecord:
         tags=tuple(dict.fromkeys((*old.tags, *new.tags))),
         offered_tags=None if old.is_from_app or new.is_from_app else offered,
         mentions=old.mentions + (len(fresh) if new.sources else 1),
+        replaces=tuple(dict.fromkeys((*old.replaces, *new.replaces))),
         sources=(*old.sources, *fresh)[-_MOST_SOURCES:],
         thread_ids=tuple(dict.fromkeys((*old.thread_ids, *new.thread_ids)))[:_MOST_THREADS],
     )

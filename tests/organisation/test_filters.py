@@ -193,3 +193,31 @@ async def test_a_where_function_that_gives_no_filter_stops_the_run(bank, where):
 def test_a_bad_argument_names_the_fix(make, fix):
     with pytest.raises((TypeError, ValueError), match=fix):
         make()
+
+
+@pytest.mark.parametrize("move", ["merge", "load"])
+async def test_words_that_were_never_classified_stay_closed_when_they_move(open_bank, move):
+    app = open_bank(extractor=ScriptedExtractor(summary="They asked about epilepsy."), policy=Policy(tags=TAGS))
+    await say(app, "does my epilepsy get me a discount? i had a seizure on monday", user="guest")
+    reader = open_bank(worker=False)
+    if move == "merge":
+        await reader.merge("guest", "ines")
+    else:
+        await reader.load([each | {"user_id": "ines"} async for each in app.export("guest")])
+
+    assert "epilepsy" in await seen(reader, Filter())
+    assert "epilepsy" not in await seen(reader, NO_HEALTH)
+
+
+@pytest.mark.parametrize("question", ["and what about that?", "where did we leave off?", "what did i use to have?"])
+async def test_a_session_that_triage_began_gives_billing_nothing_more(desk, question):
+    await say(desk, SAID, "Noted: epilepsy.")
+    triage, told = agent_on(desk, call("memory_remember", text="My epilepsy is worse at night."), tools=True)
+    await triage.run("remember my epilepsy is worse at night", session=(began := session_of("ines")))
+    (session := session_of("ines")).state["cosmos_memory"] = began.state["cosmos_memory"]
+    billing, client = agent_on(desk, where=NO_HEALTH)
+    await billing.run(question, session=session)
+
+    assert "epilepsy" in told.block
+    assert "direct debit" in client.block
+    assert "epilepsy" not in client.block

@@ -163,3 +163,48 @@ async def test_a_space_is_corrected_exported_audited_and_erased_like_a_user(bank
     assert await bank.forget(ACME, right.id)
     assert "odette" not in backend.dump()
     assert (await other.spaces(), await texts(bank, "acme")) == ([], ["I like kites."])
+
+
+async def test_a_key_that_arrives_late_still_has_one_active_memory(bank, clock):
+    await bank.remember("ines", "Home: the flat over the bakery", key="home")
+    clock.advance(days=2)
+    await bank.remember("ines", "I live in Turku.")
+    await bank.remember("ines", "I live in Ghent.", key="home", at=clock.now - timedelta(days=1))
+
+    assert [(each.text, each.key) for each in await bank.memories("ines")] == [("I live in Turku.", "home")]
+
+
+@pytest.mark.parametrize("owner", ["ines", Space("acme")])
+@pytest.mark.parametrize("loaded", ["Pro", "Enterprise"])
+async def test_loading_a_key_that_is_set_keeps_the_later_value(bank, clock, owner, loaded):
+    source = bank.in_namespace("old")
+    for plan in ("Pro", "Enterprise"):
+        clock.advance(days=1)
+        await (source if plan == loaded else bank).remember(owner, f"Plan: {plan}", key="plan")
+    for _ in range(2):
+        await bank.load(source.export(owner))
+        assert await texts(bank, owner) == ["Plan: Enterprise"]
+
+
+async def test_the_user_can_neither_prolong_nor_take_back_what_the_app_has_set(open_bank, clock):
+    trial = "Is on the Pro trial."
+    said = Proposal(trial, quote="i'm on the pro trial")
+    bank = open_bank(extractor=ScriptedExtractor(said, retractions={"i'm not on the pro trial any more": trial}))
+    await bank.remember("ines", trial, key="plan", expires_at=(end := clock.now + timedelta(days=14)))
+    for text in ("i'm on the pro trial", "i'm not on the pro trial any more"):
+        await say(bank, text)
+        assert [(each.text, each.expires_at) for each in await bank.memories("ines")] == [(trial, end)]
+
+
+async def test_correcting_a_retracted_value_finds_the_keys_holder_among_many(open_bank):
+    pro = Proposal("Is on Pro.", quote="we're on pro", key="plan")
+    bank = open_bank(extractor=ScriptedExtractor(pro, retractions={"we're not on pro": pro.text}), policy=KEYS)
+    await say(bank, "we're on pro")
+    await say(bank, "we're not on pro")
+    [retracted] = await bank.memories("ines", status="retracted")
+    await bank.remember("ines", "Plan: Basic", key="plan")
+    [row] = [each async for each in bank.export("ines") if each.get("text") == "Plan: Basic"]
+    await bank.load(row | {"id": f"mz{n}", "text": f"Owns lot {n}.", "key": None} for n in range(70))
+    await bank.correct("ines", retracted.id, "Is on Enterprise.")
+
+    assert [each.text for each in await bank.memories("ines") if each.key] == ["Is on Enterprise."]

@@ -108,3 +108,70 @@ async def test_equal_ids_and_spaces_are_refused(bank, ids):
     with pytest.raises((TypeError, ValueError), match="user_id"):
         await bank.merge(*ids)
     assert await texts(bank) == ["Keeps bees."]
+
+
+async def stopped_merge(bank, monkeypatch, backend, commits):
+    """Cancel a merge before one of its commits. Returns False if it needed fewer."""
+    store, left = type(backend.store()), iter(range(commits))
+    commit = store.commit
+
+    async def counted(*args, **options):
+        if asyncio.current_task() is merging and next(left, None) is None:
+            raise asyncio.CancelledError
+        return await commit(*args, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(store, "commit", counted)
+        merging = asyncio.create_task(bank.merge("guest", "ines"))
+        await asyncio.wait([merging])
+    return merging.cancelled()
+
+
+async def test_a_merge_may_be_stopped_again_and_again_a_little_later_each_time(both, monkeypatch, backend):
+    await both.remember("guest", "Plan: Pro", key="plan")
+    commits = 0
+    while await stopped_merge(both, monkeypatch, backend, commits):
+        commits += 1
+    await both.flush()
+
+    assert commits > 5
+    [plan] = [each async for each in both.export("ines") if each.get("key") == "plan"]
+    assert plan.get("mentions") == 1
+    await both.forget("ines", plan["id"])
+    await assert_merged(both)
+
+
+@pytest.mark.parametrize("who", ["guest", "ines"])
+async def test_what_is_forgotten_or_corrected_before_a_merge_is_resumed_stays_so(bank, monkeypatch, backend, who):
+    await say(bank, "I play the oboe. I keep llamas.", user="guest")
+    oboe, llamas = await bank.memories("guest")
+    commits = 0
+    while not await texts(bank):
+        assert await stopped_merge(bank, monkeypatch, backend, commits := commits + 1)
+    await bank.forget(who, oboe.id)
+    await bank.correct(who, llamas.id, "Breeds alpacas.")
+    await bank.merge("guest", "ines")
+    await bank.flush()
+
+    assert await texts(bank) == ["Breeds alpacas."]
+    assert "oboe" not in backend.dump()
+
+
+async def test_signing_in_twice_at_once_loses_nothing(both, open_bank, embedder):
+    before_embedding(embedder, lambda: open_bank(worker=False).merge("guest", "ines"))
+    await both.merge("guest", "ines")
+    await both.flush()
+
+    await assert_merged(both)
+
+
+async def test_a_memory_that_both_had_keeps_the_guests_earlier_versions(bank, clock, backend):
+    await say(bank, "I live in Turku.")
+    for town in ("Ghent", "Turku"):
+        clock.advance(days=1)
+        await say(bank, f"I live in {town}.", user="guest")
+    await bank.merge("guest", "ines")
+    [home] = await bank.memories("ines")
+    await bank.forget("ines", home.id)
+
+    assert "ghent" not in backend.dump()

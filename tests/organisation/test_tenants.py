@@ -14,6 +14,7 @@ from cosmos_memory_provider import (
     DurableHistoryProvider,
     GuidelineProvider,
     Playbook,
+    Policy,
     Proposal,
     Turn,
 )
@@ -134,3 +135,33 @@ async def test_a_slow_or_failing_listener_holds_up_only_flush(open_bank, caplog,
     assert heard == ["Keeps bees.", "Rows on Sundays."]
     assert "RuntimeError" in caplog.text
     assert "bees" not in caplog.text
+
+
+async def test_an_approval_resumes_in_its_own_tenant(bank):
+    north, south = bank.in_namespace("north"), bank.in_namespace("south")
+    memory = await north.remember("ines", "Keeps bees.")
+    await south.load(north.export("ines"))
+    agent, _ = agent_on(
+        bank, call("memory_forget", item_id=memory.id), namespace=lambda s: s.state["tenant"], tools=True
+    )
+    [request] = (await agent.run("forget the bees", session=(paused := session_in("north")))).user_input_requests
+    await agent.run("hello", session=session_in("south"))
+    await agent.run(request.to_function_approval_response(True), session=paused)
+
+    assert (await texts(north), await texts(south)) == ([], ["Keeps bees."])
+
+
+@pytest.mark.parametrize("backend", ["cosmos"], indirect=True)
+async def test_writes_that_wait_out_an_outage_keep_their_tenants(open_bank, backend):
+    bank = open_bank(policy=Policy(timeout=0.2))
+    await bank.users()
+    agent, _ = agent_on(bank, namespace=lambda session: session.state["tenant"])
+    backend.cosmos.fail("hang", times=None)
+    for tenant, town in (("north", "Tromsø"), ("south", "Cádiz")):
+        await agent.run(f"I live in {town}.", session=session_in(tenant))
+    backend.cosmos.heal()
+    assert await bank.flush()
+
+    assert await texts(bank.in_namespace("north")) == ["I live in Tromsø."]
+    assert await texts(bank.in_namespace("south")) == ["I live in Cádiz."]
+    assert await bank.users() == []

@@ -112,12 +112,16 @@ class UnknownRecord(Record):
 
 
 class TimedText(Record):
-    """A record with a text and the time when it was said. `tick` orders records with the same `at`."""
+    """A record with a text and the time when it was said. `tick` orders records with the same `at`.
+
+    `closed_tags` is set on a copy for another partition: the tags that the extractor assigned where it came from.
+    """
 
     text: str
     at: Moment
     tick: str = Field(default_factory=tick)
     tags: tuple[str, ...] = ()
+    closed_tags: tuple[str, ...] = ()
 
     @property
     def order(self) -> str:

@@ -104,6 +104,7 @@ class ThreadRecord(Record):
         rebuild: The summary was dropped, and a new one is due.
         topical: The thread was learned under a policy with topics.
         tags: Those that any of its turns has. `common_tags` are those that all have.
+        closed_tags: As for `TimedText`.
     """
 
     type = "summary"
@@ -119,6 +120,7 @@ class ThreadRecord(Record):
     topical: bool = False
     tags: tuple[str, ...] = ()
     common_tags: tuple[str, ...] = ()
+    closed_tags: tuple[str, ...] = ()
 
     @property
     def search_text(self) -> str:
