@@ -10,7 +10,7 @@ import pytest
 from cosmos_memory_provider import CosmosStore, MemoryBank
 
 from .fake_cosmos import KEY, FakeCosmos
-from .fake_openai import FakeCredential, FakeOpenAI, ToolCall
+from .fake_openai import FakeCredential, FakeOpenAI, ToolCall, extract_first_person
 from .fakes import WordEmbedder
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -94,3 +94,30 @@ def test_handoff(model, capsys):
     printed = capsys.readouterr().out
     assert printed.startswith("refunds: Card or store credit?\nrefunds: Done.\n")
     assert printed.count("Learned: I live in Porto.") == printed.count("Learned: I prefer store credit.") == 1
+
+
+def test_support_desk(model, capsys):
+    def classify(request):
+        answer = extract_first_person(request)
+        labelled = [
+            each | {"tags": ["health"] * ("epilepsy" in each["text"]), "key": None} for each in answer["memories"]
+        ]
+        return {"memories": labelled, "summary": "She has epilepsy." if "epilepsy" in request.messages[-1][1] else ""}
+
+    model.extraction = classify
+    search = ToolCall("memory_search", {"query": "health, medicine or direct debit", "past": True})
+    handoff = ToolCall("handoff_to_billing", {})
+    model.replies = ["Noted, and sorry about the epilepsy.", handoff, search, "It is the new plan.", "I cannot tell."]
+
+    run("support_desk.py")
+
+    _, triage, billing, searched, south = (each for each in model.requests if not each.schema)
+    assert "I have epilepsy." in triage.text
+    assert "Plan: Enterprise" in billing.text
+    assert "Plan: Pro" not in billing.text
+    assert "direct debit" in billing.text
+    assert searched.messages[-1][0] == "tool"
+    assert "I pay by direct debit." in searched.messages[-1][1]
+    assert "epilepsy" not in str([billing.body, searched.body])
+    assert "⟦Memory" not in south.text
+    assert "billing: It is the new plan.\ntriage: I cannot tell.\n" in capsys.readouterr().out
