@@ -9,10 +9,12 @@ from agent_framework import Agent, Message, tool
 from cosmos_memory_provider import (
     CosmosMemoryContextProvider,
     DurableHistoryProvider,
+    Filter,
     GuidelineProvider,
     Playbook,
     Policy,
     Proposal,
+    Space,
     Turn,
 )
 
@@ -21,6 +23,7 @@ from ..talk import by_any_route, session_of
 
 USERS = ["kai", "Kai", "kai#1"]
 STEPS = 60
+PUBLIC = Filter(exclude_tags=["private"])
 
 
 @dataclass
@@ -47,20 +50,24 @@ class World:
         self.open = lambda: open_bank(policy=Policy(batch_delay=self.random.choice([0, 3600])))
         self.banks = [self.open(), self.open()]
         self.lives = {user: Life() for user in USERS}
-        self.deleted = set()
+        self.deleted, self.private, self.names = set(), set(), []
+        self.plans = {user: [] for user in USERS}  # of the space that has the same name as the user
 
     @property
     def bank(self):
         return self.random.choice(self.banks)
 
     def name(self):
-        return "Z" + "".join(self.random.choice("bdkmrv") + self.random.choice("aou") for _ in range(4))
+        self.names.append("Z" + "".join(self.random.choice("bdkmrv") + self.random.choice("aou") for _ in range(4)))
+        return self.names[-1]
 
     async def say(self, user, template):
         name = self.name()
         self.clock.advance(seconds=self.random.choice([0, 60]))
         turns = [Turn("user", template.format(name)), Turn("assistant", f"{name} sounds good.")]
-        await self.bank.record(user, self.random.choice(["a", "b"]), turns)
+        tags = self.random.choice([[], [], ["private"]])
+        self.private.update([name] if tags else [])
+        await self.bank.record(user, self.random.choice(["a", "b"]), turns, tags=tags)
         return name
 
     async def move(self, user, life):
@@ -78,6 +85,7 @@ class World:
         for name in life.current:
             assert await self.memory(user, name)
         assert len(await self.bank.memories(user)) == len(life.current)
+        assert len(await self.bank.memories(user, where=PUBLIC)) == len(life.current - self.private)
         await self.check(user, life.hidden)
 
     async def correct(self, user, life):
@@ -85,6 +93,7 @@ class World:
         if life.homes:
             name = self.name()
             await self.bank.correct(user, (await self.memory(user, life.homes[-1])).id, f"I live in {name}.")
+            self.private.update([name] if life.homes[-1] in self.private else [])
             life.homes.append(name)
             await self.check(user, life.hidden)
 
@@ -108,6 +117,18 @@ class World:
         self.deleted |= life.current | life.hidden
         self.lives[user] = Life()
 
+    async def merge(self, user, life):
+        guest = self.random.choice([each for each in USERS if each != user])
+        await self.bank.merge(guest, user)
+        had, self.lives[guest] = self.lives[guest], Life()
+        homes = sorted(life.homes + had.homes, key=self.names.index)
+        self.lives[user] = Life(homes, life.pets | had.pets, life.trips | had.trips, life.ended | had.ended)
+        await self.check(guest)
+
+    async def set_plan(self, user, life):
+        self.plans[user].append(name := self.name())
+        await self.bank.remember(Space(user), f"Plan: {name}", key="plan")
+
     async def wait(self, user, life):
         self.clock.advance(days=30)
         for each in self.lives.values():
@@ -125,6 +146,11 @@ class World:
         banned = sorted(others | self.deleted | set(hidden))
         seen = await by_any_route(self.bank, f"Where do I live? {' '.join(banned[:25])}", user)
         assert [name for name in banned if name.lower() in seen] == []
+        plans = self.plans[user][-1:]
+        unseen = sorted({*banned, *self.private, *(name for each in self.plans.values() for name in each)} - {*plans})
+        query = f"What is the plan? {' '.join(sorted(self.private))}"
+        block = (await self.bank.recall(user, query, where=PUBLIC, spaces=[Space(user)])).text
+        assert [name for name in (*unseen, *plans) if name in block] == plans
         stored = self.backend.dump()
         assert [name for name in self.deleted if name.lower() in stored] == []
 
@@ -134,6 +160,7 @@ async def test_no_leak_no_resurrection_and_no_loss(seed, open_bank, backend, clo
     world = World(seed, open_bank, backend, clock)
     weights = {world.move: 5, world.adopt: 4, world.travel: 2, world.learn: 3, world.correct: 1, world.forget: 2}
     weights |= {world.forget_home: 1, world.erase: 1, world.wait: 1, world.restart: 1}
+    weights |= {world.merge: 2, world.set_plan: 2}
 
     for step in world.random.choices(list(weights), list(weights.values()), k=STEPS):
         user = world.random.choice(USERS)
