@@ -61,10 +61,10 @@ class Exported:
 
 @pytest.fixture(scope="session")
 def sdk():
-    """A process takes its providers only once, so this is the one module that sets them."""
-    exported, tracers = Exported(), TracerProvider()
-    tracers.add_span_processor(SimpleSpanProcessor(exported.exporter))
-    trace.set_tracer_provider(tracers)
+    """A process takes its providers only once, and DevUI may have given it one for traces already."""
+    exported = Exported()
+    trace.set_tracer_provider(TracerProvider())
+    trace.get_tracer_provider().add_span_processor(SimpleSpanProcessor(exported.exporter))
     metrics.set_meter_provider(MeterProvider([exported.reader]))
     return exported
 

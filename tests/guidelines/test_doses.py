@@ -3,7 +3,7 @@
 import pytest
 from agent_framework import Agent, InMemoryHistoryProvider
 
-from cosmos_memory_provider import CosmosMemoryContextProvider, GuidelineProvider, Playbook
+from cosmos_memory_provider import CosmosMemoryContextProvider, GuidelineProvider, Playbook, Policy
 
 from ..fakes import ScriptedClient, StoringClient, WordEmbedder
 from ..talk import session_of
@@ -128,11 +128,12 @@ async def test_words_stand_in_while_the_embedder_is_down(playbook, embedder):
 
 
 @pytest.mark.parametrize("backend", ["cosmos"], indirect=True)
-async def test_a_warm_run_costs_one_request(bank, playbook, backend):
+async def test_a_warm_run_costs_one_request(open_bank, backend):
+    playbook = Playbook(open_bank(worker=False, policy=Policy(timeout=30)), "host")  # a sweep would be counted too
+    await playbook.add(ADVICE, task=TASK)
     await handed(playbook)
-    await bank.flush(10)
     backend.cosmos.counts.clear()
 
-    await handed(playbook)
+    assert await handed(playbook)
 
     assert sum(backend.cosmos.counts.values()) == 1
