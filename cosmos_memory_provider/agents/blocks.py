@@ -32,8 +32,8 @@ _BLOCK_ID = "cosmos_memory_block"
 # Earlier releases load and save a per-call history inside our middleware, and so would store an inline block.
 _HISTORY_IS_OUTSIDE = tuple(map(int, __version__.split(".")[:2])) >= (1, 26)
 
-# A workflow has one run at a time. If that fails, no hook is called, so the next run takes its blocks back.
-_in_workflows: WeakKeyDictionary[WorkflowAgent, "Blocks"] = WeakKeyDictionary()
+# The blocks that each workflow has been given. A run that fails calls no hook, so the next one takes them back.
+_in_workflows: WeakKeyDictionary[WorkflowAgent, list[Message]] = WeakKeyDictionary()
 
 
 @dataclass(slots=True)
@@ -49,6 +49,7 @@ class Blocks(ChatMiddleware):
         sources: The source ids that blocks come under. Any other message of theirs is from an earlier run.
         held_back: The provider now adding comes before a compaction, so its blocks are kept out of the context.
         expected: The ids of the blocks in the context, until the first request shows what became of them.
+        workflow: The agent, if it is a workflow.
     """
 
     inline: bool
@@ -57,6 +58,7 @@ class Blocks(ChatMiddleware):
     last: list[Message] = field(default_factory=list)
     sources: set[str] = field(default_factory=set)
     expected: set[str] = field(default_factory=set)
+    workflow: WorkflowAgent | None = None
 
     @classmethod
     def of(cls, agent: SupportsAgentRun, context: SessionContext, provider: ContextProvider, inline: bool) -> "Blocks":
@@ -65,12 +67,10 @@ class Blocks(ChatMiddleware):
         has_layer = isinstance(getattr(agent, "client", None), ChatMiddlewareLayer)
         runs_middleware = has_layer and (_HISTORY_IS_OUTSIDE or not per_call)
         if _KEY not in context.metadata:
-            context.metadata[_KEY] = cls(inline)
+            context.metadata[_KEY] = cls(inline, workflow=agent if isinstance(agent, WorkflowAgent) else None)
             if runs_middleware:
                 context.extend_middleware(provider.source_id, context.metadata[_KEY])
-            if isinstance(agent, WorkflowAgent):
-                cls.take_back(agent)
-                _in_workflows[agent] = context.metadata[_KEY]
+            cls.take_back(agent, unless_busy=True)
         blocks: Blocks = context.metadata[_KEY]
         blocks.inline |= inline
         blocks.sources |= {provider.source_id, f"{provider.source_id}.chosen"}
@@ -85,11 +85,15 @@ class Blocks(ChatMiddleware):
         return blocks
 
     @staticmethod
-    def take_back(agent: SupportsAgentRun) -> None:
+    def take_back(agent: SupportsAgentRun, *, unless_busy: bool = False) -> None:
         """Empty the blocks that a workflow was given. Its agents keep their input, and run no middleware of ours."""
-        if isinstance(agent, WorkflowAgent) and (blocks := _in_workflows.pop(agent, None)):
-            for message in (*blocks.first, *blocks.last):
+        if not isinstance(agent, WorkflowAgent) or (unless_busy and "IN_PROGRESS" in agent.workflow.status.name):
+            return
+        for message in _in_workflows.pop(agent, ()):
+            while message.contents:
                 message.contents.pop().text = ""  # copies of the message share this content
+            if agent.workflow.get_last_checkpoint_id():
+                warn_once("A workflow's checkpoints keep its blocks, even after forget. Give memory to its agents.")
 
     def add(
         self,
@@ -108,6 +112,8 @@ class Blocks(ChatMiddleware):
         context.extend_messages(source, [message], origin_session_ids=origins)
         added = context.context_messages.setdefault(source_id, [])
         (self.first if first else self.last).extend(added[-1:])
+        if self.workflow:
+            _in_workflows.setdefault(self.workflow, []).extend(added[-1:])
         if self.held_back:
             added.pop()
         else:
@@ -123,7 +129,7 @@ class Blocks(ChatMiddleware):
             return
         # Later in a tool loop, a service that keeps the conversation is sent only the results.
         already_sent = (context.options or {}).get("conversation_id") and all(map(messages.answers_a_call, rest[-1:]))
-        included = await _compacted(context, rest)
+        included = await self._compacted(context, rest)
         context.messages = included if already_sent else self._placed(included, inline=self.inline)
         try:
             await call_next()
@@ -149,15 +155,16 @@ class Blocks(ChatMiddleware):
             at -= 1
         return [*self.first, *request[:at], *self.last, *request[at:]]
 
-
-async def _compacted(context: ChatContext, request: list[Message]) -> list[Message]:
-    """Apply the client's compaction now. It would otherwise come after all middleware, and see the blocks."""
-    strategy = context.kwargs.get("compaction_strategy") or getattr(context.client, "compaction_strategy", None)
-    if strategy is None:
-        return request
-    context.kwargs["compaction_strategy"] = _leave_unchanged
-    tokenizer = context.kwargs.get("tokenizer") or getattr(context.client, "tokenizer", None)
-    return await apply_compaction(request, strategy=strategy, tokenizer=tokenizer)
+    async def _compacted(self, context: ChatContext, request: list[Message]) -> list[Message]:
+        """Apply the client's compaction now. It would otherwise come after all middleware, and see the blocks."""
+        strategy = context.kwargs.get("compaction_strategy") or getattr(context.client, "compaction_strategy", None)
+        if strategy is None:
+            return request
+        for block in (*self.first, *self.last):  # an id by position would be taken, and the summary then rejected
+            block.message_id = block.additional_properties[_BLOCK_ID]
+        context.kwargs["compaction_strategy"] = _leave_unchanged
+        tokenizer = context.kwargs.get("tokenizer") or getattr(context.client, "tokenizer", None)
+        return await apply_compaction(request, strategy=strategy, tokenizer=tokenizer)
 
 
 async def _leave_unchanged(messages: list[Message]) -> bool:

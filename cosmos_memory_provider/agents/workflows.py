@@ -11,7 +11,6 @@ from .blocks import warn_once
 
 # An attribute of a message. It survives copies and checkpoints, and is in no request and no history.
 _CLAIMS = "_cosmos_memory_claims"
-_MANAGED = ("MagenticAgentExecutor", "BaseGroupChatOrchestrator")
 _CONTINUE = "please continue."  # what a sequential workflow adds for a model that needs a user's message last
 
 
@@ -24,7 +23,10 @@ class WorkflowStep:
 
     @classmethod
     def current(cls) -> "WorkflowStep | None":
-        """Find it among the callers. The framework tells a provider nothing of workflows, nor marks what they write."""
+        """Find it among the callers. The framework tells a provider nothing of workflows, nor marks what they write.
+
+        Only this task's callers are seen, so never another user's run.
+        """
         frame = inspect.currentframe()
         while frame := frame and frame.f_back:
             if frame.f_code.co_name == "execute" and isinstance(executor := frame.f_locals.get("self"), Executor):
@@ -33,8 +35,7 @@ class WorkflowStep:
 
     def is_managed(self) -> bool:
         """Whether every "user" message is written by the workflow's manager, or for it."""
-        managed = any(kind.__name__ in _MANAGED for kind in type(self.executor).__mro__)
-        if managed:
+        if managed := self._is_a("MagenticAgentExecutor", "BaseGroupChatOrchestrator"):
             warn_once(
                 "A Magentic participant or a group's manager does not hear the person, so its runs are not recorded."
                 " To learn what the person says, give memory to workflow.as_agent()."
@@ -42,11 +43,21 @@ class WorkflowStep:
         return managed
 
     def unheard(self, agent: SupportsAgentRun, input: Sequence[Message]) -> list[Message]:
-        """The input since the agent last spoke. The person may have said some of it to another agent."""
-        new = messages.new_input(input, None if self.opens else agent.name or "UnnamedAgent")
+        """What the person has newly said in `input`. Other agents may have answered it already."""
         made_up = (None if self.opens else _CONTINUE, getattr(self.executor, "_autonomous_mode_prompt", None))
         # An enclosing agent's history arrives as input too.
-        return [each for each in new if each.text not in made_up and not messages.source_of(each)]
+        given = [each for each in input if each.text not in made_up and not messages.source_of(each)]
+        if self.opens:
+            return [*messages.new_input(given)]
+        if self._is_a("HandoffAgentExecutor"):  # only here can the person have had whole exchanges with another agent
+            return [*messages.new_input(given, agent.name)]
+        while given and not messages.user_text(given[-1]):
+            given.pop()
+        return [*messages.new_input(given)]
+
+    def _is_a(self, *names: str) -> bool:
+        """By name, as these classes are in an optional package."""
+        return any(kind.__name__ in names for kind in type(self.executor).__mro__)
 
 
 def claim(message: Message, memory: str) -> bool:

@@ -35,7 +35,7 @@ def assert_one_framed_copy(request, word):
 @on_sqlite
 @pytest.mark.parametrize("inline", [False, True])
 @pytest.mark.parametrize("where", ["agent", "client", "per_call"])
-async def test_a_block_keeps_its_role_and_frame_through_a_long_tool_loop(bank, where, inline):
+async def test_a_block_keeps_its_role_and_frame_through_a_long_tool_loop(bank, where, inline, caplog):
     await bank.remember("ines", "I keep bees.")
     client, strategy = ScriptedClient(*(call("look", page=page) for page in range(5))), summarizing()
     client.compaction_strategy = strategy if where == "client" else None
@@ -56,6 +56,7 @@ async def test_a_block_keeps_its_role_and_frame_through_a_long_tool_loop(bank, w
         assert_one_framed_copy(request, "bees")
     assert "bees" not in repr(session.to_dict())
     assert len(strategy.client.requests) <= 4
+    assert "Rejected" not in caplog.text or where == "per_call"  # there, any middleware causes it
 
 
 @on_sqlite

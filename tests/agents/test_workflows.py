@@ -1,11 +1,10 @@
 """In each workflow and host, the person's words are recorded once, and a request carries one block."""
 
-import contextlib
 import json
 
 import httpx
 import pytest
-from agent_framework import Agent, Content, InMemoryCheckpointStorage, Message
+from agent_framework import Agent, Content, ContextProvider, InMemoryCheckpointStorage, Message
 from agent_framework.exceptions import AgentException
 from agent_framework.openai import OpenAIChatCompletionClient
 from agent_framework.orchestrations import (
@@ -147,13 +146,14 @@ def group(participants):
 
 @pytest.mark.parametrize("first_remembers", [True, False])
 @pytest.mark.parametrize("builder", [SequentialBuilder, ConcurrentBuilder, group])
-async def test_agents_that_all_hear_the_person(bank, builder, first_remembers):
+async def test_agents_that_all_hear_the_person_and_a_resent_transcript(bank, builder, first_remembers):
     await bank.remember("ines", "I keep bees.")
     a = member("a", [memory(bank)] * first_remembers, "I am a writer.")
     b = member("b", [memory(bank)], "I am an editor.")
     workflow = builder(participants=[a, b]).build()
 
-    await workflow.run("I live in Porto.")
+    earlier = [Message("user", ["I live in Faro."]), Message("assistant", ["Nice."], author_name="someone")]
+    await workflow.run([*earlier, Message("user", ["I live in Porto."])])
 
     assert await recorded(bank) == ["I live in Porto."]
     assert await texts(bank) == ["I keep bees.", "I live in Porto."]
@@ -161,7 +161,7 @@ async def test_agents_that_all_hear_the_person(bank, builder, first_remembers):
 
 
 async def test_a_sequences_own_nudge_is_not_the_persons(bank):
-    a, b = member("a", []), member("b", [memory(bank)])
+    a, b = member(None, []), member(None, [memory(bank)])
 
     await SequentialBuilder(participants=[a, b], ensure_trailing_user_turn=True).build().run("I live in Porto.")
 
@@ -208,29 +208,45 @@ async def test_a_workflow_as_an_agent_has_one_block_and_obeys_forget(bank, inner
     assert await recorded(bank, "assistant") == ["OK."] * 4
 
 
-async def test_a_workflow_that_failed_keeps_no_block(bank):
-    bees = await bank.remember("ines", "I keep bees.")
-    a, b = Agent(ScriptedClient(), name="a"), Agent(ScriptedClient(ConnectionError()), name="b")
-    agent = SequentialBuilder(participants=[a, b]).build().as_agent(context_providers=[memory(bank)])
-    with pytest.raises(ConnectionError):
-        await agent.run("hi")
-    await bank.forget("ines", bees.id)
+async def test_a_workflow_keeps_no_block_of_a_run_that_failed(bank):
+    class Failing(ContextProvider):
+        async def after_run(self, **_):
+            raise ConnectionError
 
-    with contextlib.suppress(AgentException):  # a failed workflow may refuse to run again
-        await agent.run("hi again")
+    bees, a = await bank.remember("ines", "I keep bees."), member("a", [])
+    agent = SequentialBuilder(participants=[a]).build().as_agent(context_providers=[memory(bank), Failing("failing")])
+    for _ in range(2):
+        with pytest.raises(ConnectionError):
+            await agent.run("hi")
+        await bank.forget("ines", bees.id)
 
-    assert "bees" not in repr([message.text for message in a.client.requests[-1]])
+    assert "bees" not in repr([message.text for message in a.client.requests[1]])
+
+
+async def test_a_busy_workflow_refuses_a_second_run_and_keeps_its_block(bank):
+    async def interrupted(request):
+        with pytest.raises(AgentException):
+            await agent.run("hi")
+        return request[0].text
+
+    await bank.remember("ines", "I keep bees.")
+    a = member("a", [], interrupted)
+    agent = SequentialBuilder(participants=[a]).build().as_agent(context_providers=[memory(bank)])
+
+    assert "bees" in (await agent.run("hi")).text
+    assert blocks(a) == [0]  # emptied since
 
 
 async def test_what_a_workflow_agent_cannot_do_is_said_once(bank, caplog):
     warn_once.cache_clear()
-    workflow = SequentialBuilder(participants=[member("a", [])]).build()
+    await bank.remember("ines", "I keep bees.")
+    workflow = SequentialBuilder(participants=[member("a", [])], checkpoint_storage=InMemoryCheckpointStorage()).build()
     agent = workflow.as_agent(context_providers=[memory(bank, inline=True)])
 
     await agent.run("hi")
     await agent.run("hi")
 
-    assert caplog.text.count("set it on each agent") == 1
+    assert caplog.text.count("set it on each agent") == caplog.text.count("checkpoints keep its blocks") == 1
 
 
 async def test_through_ag_ui(bank):
