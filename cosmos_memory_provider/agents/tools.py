@@ -129,11 +129,11 @@ class MemoryTools:
         """Read the thread's last turns, and add the `new` ones. A chat history might hold forgotten words."""
         transactions, partition = self._engine.transactions, self._engine.db.user(self._user_id)
         where = Where(types=[TurnPart.type], tag=thread_key(self._thread_id))
-        head, stored = await asyncio.gather(
-            transactions.head(partition),
+        visibility, stored = await asyncio.gather(
+            transactions.visible(partition, where=self._where),
             transactions.db.scan(TurnPart, partition, where, limit=_RECENT_PARTS, descending=True),
         )
-        visibility, ids = transactions.visibility(head), {each.id for each in new}
+        ids = {each.id for each in new}
         visible = [
             each.replace(text=visibility.text(each), marks=()) for each in reversed(stored) if each.id not in ids
         ]

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
+from ..errors import StoreError
 from ..guidelines.records import Contribution, Trajectory
 from ..memory.reconcile import Reconciler
 from ..sessions.files import Files
@@ -48,7 +49,12 @@ class Merge:
             receipt = [Create(audit.event("merge", self._db.now(), [self._receipt]).item())] if records else []
             erased = self._user_fence.erased_since
             await self._transactions.create(self._user, self._user_id, lambda head: [] if erased(head) else receipt)
-        await self._engine.forgetter.erase(self._guest_id)
+        await self._transactions.catch_up(self._user)
+        if (head := await self._transactions.head(self._user)).merged and self._user_fence.erased_since(head):
+            raise StoreError(
+                "into_user_id was itself merged into another user meanwhile. Merge the guest into that one."
+            )
+        await self._engine.forgetter.erase(self._guest_id, merged=True)
         self._engine.background.adopt(self._user)
 
     async def _copy(self) -> list[Record] | None:

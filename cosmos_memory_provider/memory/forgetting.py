@@ -61,11 +61,11 @@ class Forgetter:
             hits += await asyncio.to_thread(found, page)
         return sorted(hits, key=lambda hit: (hit.kind not in ("turn", "summary"), hit.at), reverse=True)
 
-    async def erase(self, user_id: Owner) -> None:
+    async def erase(self, user_id: Owner, *, merged: bool = False) -> None:
         async def plan(head: Head) -> Change[None]:
             _count_deletion(head)
             head.erased, head.erased_at = head.deletions, head.deleted_at
-            head.offered_tags = ()
+            head.offered_tags, head.merged = (), merged
             head.user_id, head.passages, head.profile, head.cleanup = "", 0, [], Erase()
             (head.model_extra or {}).clear()  # a later release's fields may hold text
             return Change(None)

@@ -27,6 +27,7 @@ class Head(Record):
         version: Raised by every write of the head, and so by every change to memories. 0 until it is first stored.
         deletions: Raised by `forget` and `erase`; `erased` is its value after the last `erase`.
         deleted_at: Real time, like `erased_at`, for writes that began while the head could not be read.
+        merged: The last `erase` ended a merge, so the data lives on under another id.
         stamps: Random ids of the last few changes, so that a writer whose response was lost can see that it committed.
         passages: How many turn parts have been learned, which tells the ranker how rare a term is.
         offered_tags: Every tag that an extractor has had on offer for this user, for readers whose policy lacks it.
@@ -42,6 +43,7 @@ class Head(Record):
     deleted_at: float = 0
     erased: int = 0
     erased_at: float = 0
+    merged: bool = False
     stamps: list[str] = Field(default_factory=list)
     lease: Lease | None = None
     cleanup: Cleanup | None = None

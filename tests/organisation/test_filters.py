@@ -96,6 +96,14 @@ async def test_the_forget_tool_reaches_only_what_the_agent_may_see(desk):
     assert hidden in await desk.memories("ines")
 
 
+async def test_the_remember_tool_cannot_confirm_a_guess_about_hidden_turns(desk):
+    await say(desk, SAID)
+    agent, _ = agent_on(desk, call("memory_remember", text="i have epilepsy"), where=NO_HEALTH, tools=True)
+    response = await agent.run("about my bill", session=session_of("ines", "t1"))
+
+    assert response.messages[1].contents[0].result.startswith("Not kept")
+
+
 async def test_the_apps_tags_follow_a_run_and_leave_other_excerpts_alone(open_bank):
     bank = open_bank(extractor=ScriptedExtractor(Proposal("Deploys on Fridays.", quote="we deploy on fridays")))
     agent, _ = agent_on(bank, record_tags=lambda session: [session.state["project"]])

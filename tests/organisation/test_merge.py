@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from agent_framework import Agent
 
-from cosmos_memory_provider import Artifacts, DurableHistoryProvider, Space, Turn
+from cosmos_memory_provider import Artifacts, DurableHistoryProvider, Space, StoreError, Turn
 
 from ..fakes import ScriptedClient
 from ..talk import by_any_route, say, session_of, texts
@@ -89,6 +89,14 @@ async def test_erasing_either_meanwhile_wins(both, open_bank, embedder, backend,
     assert [word for word in ("turku", "oboe") if word in backend.dump()] == []
     assert await texts(both) == (["I live in Ghent.", "I keep llamas."] if erased == "guest" else [])
     assert await Artifacts(both, "ines").versions("cv") == ([0] if erased == "guest" else [])
+
+
+async def test_a_guest_keeps_their_data_if_the_user_is_merged_away_meanwhile(both, open_bank, embedder):
+    before_embedding(embedder, lambda: open_bank(worker=False).merge("ines", "her other account"))
+
+    with pytest.raises(StoreError, match="Merge the guest into that one"):
+        await both.merge("guest", "ines")
+    assert "I play the oboe." in await texts(both, "guest")
 
 
 async def test_what_the_guest_forgets_meanwhile_stays_forgotten(both, open_bank, embedder, backend):
