@@ -72,7 +72,8 @@ class Services:
             client = self.chat_client()
             options["extractor"] = ChatExtractor(client) if client else RuleExtractor()
         options.setdefault("namespace", getattr(self._args, "namespace", "default"))
-        return MemoryBank(self.store(create=create), embedder=self.embedder(), worker=learns, **options)
+        store, embedder = self.store(create=create), options.pop("embedder", None) or self.embedder()
+        return MemoryBank(store, embedder=embedder, worker=learns, **options)
 
 
 @asynccontextmanager

@@ -1,12 +1,9 @@
 """Reading one user's records for a person, so hidden ones too. None of it reaches a model."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from typing import TypeVar
 
-from .._util import checks
 from ..bank import MemoryBank, engine_of
-from ..models import Memory, MemoryStatus
-from ..storage.database import PAGE
 from ..storage.records import MemoryRecord, Record
 from ..storage.visibility import VisibleRecords
 
@@ -26,24 +23,6 @@ async def exists(bank: MemoryBank, user_id: str) -> bool:
 
 async def find(bank: MemoryBank, user_id: str, kind: type[R], item_id: str) -> R | None:
     return next(iter(await (await records(bank, user_id)).read(kind, [item_id])), None)
-
-
-async def select(
-    bank: MemoryBank,
-    user_id: str,
-    *,
-    status: MemoryStatus | None,
-    kind: str | None,
-    after: str | None,
-    newest_first: bool,
-    page: int,
-) -> AsyncIterator[Memory]:
-    """Yield the memories of one kind, or of all. Kinds are not indexed, so one kind is filtered from full pages."""
-    checks.page(None, after)
-    visible, page = await records(bank, user_id), PAGE if kind else min(page, PAGE)
-    async for memory in visible.walk(MemoryRecord, status, page=page, descending=newest_first, after=after):
-        if kind in (None, memory.kind):
-            yield memory.public()
 
 
 async def earlier_versions(visible: VisibleRecords, memory: MemoryRecord, most: int) -> Sequence[MemoryRecord]:

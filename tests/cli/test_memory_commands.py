@@ -182,7 +182,8 @@ async def test_the_console_takes_the_apps_policy_and_embedder(cli, bank, monkeyp
         ("from cosmos_memory_provider import Policy\npolicy = Policy(min_confidence=0.4)", ""),
         ("from tests.fakes import WordEmbedder\nembedder = WordEmbedder()", ""),
         ("from tests.fakes import WordEmbedder\nembedder = WordEmbedder(16)", "dimension"),
-        ("policy = 3", "must be a Policy"),
+        ("policy = 3", "must define policy"),
+        ("embedder = 3", "must define policy"),
         ("bank = None", "must define policy"),
         ("\n1 / 0", "line 2"),
     ]:

@@ -3,15 +3,14 @@
 import argparse
 import threading
 import webbrowser
-from contextlib import nullcontext
 from pathlib import Path
 
-from ...bank import MemoryBank
 from ...console import require_extra
+from ...policy import Policy
 from ..arguments import Commands, command
-from ..opening import Services
+from ..opening import open_bank
 from ..output import say
-from ..user_code import errors_located_in, names_in
+from ..user_code import names_in
 
 
 def add_to(commands: Commands) -> None:
@@ -33,17 +32,12 @@ async def console(args: argparse.Namespace) -> None:
 
     names = names_in(args.app) if args.app else {}
     options = {name: names[name] for name in ("policy", "embedder") if name in names}
-    if args.app and not options:
+    is_embedder = "embedder" not in options or hasattr(options["embedder"], "get_embeddings")
+    if args.app and not (options and is_embedder and isinstance(options.get("policy", Policy()), Policy)):
         raise ValueError(f"{args.app} must define policy, embedder or both, as `MemoryBank` takes them.")
-    async with Services(args) as services:
-        store, embedder = services.store(create=False), options.pop("embedder", None) or services.embedder()
-        with errors_located_in(args.app) if args.app else nullcontext():
-            bank = MemoryBank(store, embedder=embedder, namespace=args.namespace, worker=False, **options)
-        try:
-            await bank.users(limit=1)  # a missing store is better reported here than in a browser
-            await serve(bank, args.port, announce, namespace=args.namespace)
-        finally:
-            await bank.close()
+    async with open_bank(args, **options) as bank:
+        await bank.users(limit=1)  # a missing store is better reported here than in a browser
+        await serve(bank, args.port, announce, namespace=args.namespace)
 
 
 def _port(text: str) -> int:

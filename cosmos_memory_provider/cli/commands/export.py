@@ -1,9 +1,7 @@
 """`export`: users as JSON Lines."""
 
 import argparse
-import json
 import os
-import re
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Iterator
@@ -11,14 +9,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from ..._util.json_lines import json_line
 from ...bank import MemoryBank
 from ...playbook import Playbook
 from ..arguments import Commands, command
 from ..opening import open_bank
 from ..output import Progress, complain, counted
 
-# JSON leaves these as they are, yet many tools take them for the end of a line, and UTF-8 has no surrogates.
-_ESCAPED = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _CHECK = "Check --user and --namespace."
 
 
@@ -38,7 +35,7 @@ async def export(args: argparse.Namespace) -> None:
             for user_id in wanted:
                 before = records
                 async for record in bank.export(user_id):
-                    file.write(_line(record, ascii_only=not to_file))
+                    file.write(json_line(record, ascii_only=not to_file))
                     records += 1
                     progress.show(f"{records} records, {users} of {len(wanted)} users")
                 users += records > before
@@ -46,7 +43,7 @@ async def export(args: argparse.Namespace) -> None:
                     complain(f"Nothing is held about {user_id}. Ids are exact: check the spelling.")
             if not args.user:
                 async for record in _shared(bank):
-                    file.write(_line(record, ascii_only=not to_file))
+                    file.write(json_line(record, ascii_only=not to_file))
                     records += 1
             if not records and to_file and args.output.exists() and args.output.stat().st_size:
                 raise ValueError(f"there is nothing to export, so {args.output} was left as it was. {_CHECK}")
@@ -58,11 +55,6 @@ async def _shared(bank: MemoryBank) -> AsyncIterator[dict[str, Any]]:
     for source in (bank.export_app_state(), *(Playbook(bank, id).export() for id in await Playbook.agent_ids(bank))):
         async for record in source:
             yield record
-
-
-def _line(record: dict[str, Any], *, ascii_only: bool) -> str:
-    """Format a record as a line. Use `ascii_only` for standard output, which a shell may re-encode."""
-    return _ESCAPED.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(record, ensure_ascii=ascii_only)) + "\n"
 
 
 @contextmanager

@@ -1,11 +1,8 @@
 """`guidelines`: reviewing, editing and calibrating what an agent has learned about its job."""
 
 import argparse
-import runpy
-import sys
-import traceback
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -16,6 +13,7 @@ from ...playbook import Guideline, Playbook
 from ..arguments import Commands, Run, command, positive
 from ..opening import Services, open_bank
 from ..output import Progress, complain, confirm, print_json, print_result, print_table
+from ..user_code import errors_located_in, names_in
 
 _SETTINGS = ("min_users", "budget", "floor")
 _HARNESS = ("tasks", "build", "check")
@@ -109,7 +107,7 @@ async def calibrate_(args: argparse.Namespace) -> None:
     async with _playbook(args) as playbook:
         if not await playbook.select("", dose="full"):
             raise ValueError("this agent has no shared guidelines, so every dose is the same. See `guidelines list`.")
-        with _errors_located_in(args.file), Progress() as progress:
+        with errors_located_in(args.file), Progress() as progress:
             runs = count(1)
 
             def build(task: Task, provider: GuidelineProvider) -> Any:
@@ -135,25 +133,10 @@ async def _existing(playbook: Playbook, id: str) -> Guideline:
 
 
 def _harness(file: Path) -> dict[str, Any]:
-    if not file.is_file():
-        raise ValueError(f"there is no file {file}")
-    sys.path.insert(0, str(file.resolve().parent))  # as `python FILE` would, so that it can import its neighbours
-    with _errors_located_in(file):
-        names = runpy.run_path(str(file))
+    names = names_in(file)
     if missing := [name for name in _HARNESS if name not in names]:
         raise ValueError(f"{file} must define {', '.join(missing)}, as `calibrate` takes them.")
     return names
-
-
-@contextmanager
-def _errors_located_in(file: Path) -> Iterator[None]:
-    """Turn any exception from the user's code into a one-line error that names the line in `file`."""
-    try:
-        yield
-    except Exception as error:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
-        where = f"{file}, line {lines[-1]}" if lines else file
-        raise ValueError(f"{where}: {type(error).__name__}: {error}") from error
 
 
 def _reach(guideline: Guideline) -> str:

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from datetime import UTC
 from typing import get_args
 
-from ...console import lookup
-from ...models import Hit, Kind, Memory, MemoryStatus, SearchMode
+from ...models import Filter, Hit, Kind, Memory, MemoryStatus, SearchMode
 from ..arguments import Commands, command, positive
 from ..opening import open_bank
-from ..output import Progress, print_json, print_table, say
+from ..output import print_json, print_table, say
 
 _IDS_SHOWN = 3
 
@@ -44,16 +43,9 @@ async def list_memories(args: argparse.Namespace) -> None:
     """List a user's memories, oldest first."""
     status = None if args.status == "all" else args.status
     order = {"after": args.after, "newest_first": args.newest_first}
-    memories: list[Memory] = []
+    where = Filter(kinds=[args.kind]) if args.kind else None
     async with open_bank(args) as bank:
-        with Progress() as progress:
-            async for memory in lookup.select(
-                bank, args.user, status=status, kind=args.kind, page=args.limit or 1000, **order
-            ):
-                memories.append(memory)
-                progress.show(f"Read {len(memories):,} memories")
-                if len(memories) == args.limit:
-                    break
+        memories = await bank.memories(args.user, status=status, limit=args.limit, where=where, **order)
     if args.json:
         print_json(memories)
     elif memories:
