@@ -134,7 +134,7 @@ def azd_parameters():
 
 
 def test_azd_and_az_have_the_same_defaults_and_the_manual_names_each_variable(main):
-    manual = (ROOT / "docs" / "azure.md").read_text()
+    manual = (ROOT / "docs" / "guide" / "azure.md").read_text()
     defaults = {name: json.dumps(each.get("defaultValue", "")).strip('"') for name, each in main["parameters"].items()}
 
     assert {name: default or "" for name, (_, default) in azd_parameters().items()} == defaults
