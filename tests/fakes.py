@@ -3,23 +3,19 @@
 import asyncio
 import re
 import zlib
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-import numpy as np
 from agent_framework import (
     BaseChatClient,
     ChatMiddlewareLayer,
     ChatResponse,
     ChatResponseUpdate,
     Content,
-    Embedding,
     FunctionInvocationLayer,
-    GeneratedEmbeddings,
     Message,
 )
 
-from cosmos_memory_provider import Extraction, Retraction
+from cosmos_memory_provider import testing
 
 
 class Clock:
@@ -33,41 +29,33 @@ class Clock:
         self.now += timedelta(**delta)
 
 
-class WordEmbedder:
-    """Hashes words, so texts that share words are near. Set `error` to make it fail, or `delay` to slow it."""
+class WordEmbedder(testing.FakeEmbedder):
+    """Also notes what it embeds. Set `error` to make it fail, or `delay` to slow it. A subclass may change `vector`."""
 
     def __init__(self, dimensions=64, model="words"):
-        self.dimensions, self.model = dimensions, model
-        self.error, self.delay = None, 0
-        self.seen = []
-        self.additional_properties = {}
+        super().__init__(dimensions)
+        self.model, self.error, self.delay, self.seen = model, None, 0, []
 
     async def get_embeddings(self, values, *, options=None):
         await asyncio.sleep(self.delay)
         if self.error:
             raise self.error
         self.seen += values
-        return GeneratedEmbeddings([Embedding(vector=self.vector(text), model=self.model) for text in values])
+        return await super().get_embeddings(values)
 
     def vector(self, text):
-        vector = np.full(self.dimensions, 0.01)
-        for word in re.findall(r"[a-z0-9]{3,}|[^\x00-\x7f]", text.lower()):
-            vector[zlib.crc32(word.encode()) % self.dimensions] += 1
-        return vector.tolist()
+        return super()._vector(text)
+
+    def _vector(self, text):
+        return self.vector(text)
 
 
-class ScriptedExtractor:
-    """Proposes each of `proposals` whenever its quote is in the batch, whoever said it.
+class ScriptedExtractor(testing.ScriptedExtractor):
+    """Set `error` to make it fail, or clear `gate` to make it hang."""
 
-    A proposal's `replaces` may name a known memory by its text. Set `error` to fail, or clear `gate` to hang.
-    `retractions` maps a request's words to the text of the memory that it takes back.
-    """
-
-    def __init__(self, *proposals, summary="", retractions=None):
-        self.proposals, self.summary = list(proposals), summary
-        self.retractions = retractions or {}
-        self.batches, self.error = [], None
-        self.gate, self.called = asyncio.Event(), asyncio.Event()
+    def __init__(self, *proposals, **options):
+        super().__init__(*proposals, **options)
+        self.error, self.gate, self.called = None, asyncio.Event(), asyncio.Event()
         self.gate.set()
 
     async def extract(self, batch):
@@ -76,17 +64,7 @@ class ScriptedExtractor:
         await self.gate.wait()
         if self.error:
             raise self.error
-        ids = {memory.text: memory.id for memory in batch.known}
-        said = "\n".join(turn.text for turn in batch.turns)
-        proposals = [
-            replace(proposal, replaces=[ids.get(text, text) for text in proposal.replaces])
-            for proposal in self.proposals
-            if proposal.quote in said
-        ]
-        taken_back = [
-            Retraction(ids.get(text, text), quote=quote) for quote, text in self.retractions.items() if quote in said
-        ]
-        return Extraction(proposals, self.summary(batch) if callable(self.summary) else self.summary, taken_back)
+        return self._answer(batch)
 
 
 class ReviewingExtractor(ScriptedExtractor):
