@@ -1,6 +1,10 @@
 """Talks with an assistant: is what the user said in passing recalled, and is it still there one vague message later?
 
 With --pad, each reply is lengthened with the most alike replies from the next user's talks.
+
+The data (--chats or CHATS_PATH) is PrefEval's persona-driven and choice-based conversations, grouped into eight users,
+as `[{"id", "messages": [{"session", "at", "role", "text"}], "questions": [{"question", "kind", "evidence"}]}]`. The
+evidence sentences were picked by shared words.
 """
 
 import asyncio

@@ -1,4 +1,9 @@
-"""Playing the script through our provider or Microsoft's preview, each in a process of its own, against the double."""
+"""Playing the script through our provider or Microsoft's preview, each in a process of its own, against the double.
+
+Both get the same scripted models and vectors of 1,536 dimensions. The delays are 10 ms for Cosmos DB, 50 ms for an
+embedding and 200 ms for a chat call. Requests are counted on the wire, so they include the SDK's own. Timing decides
+where our batches end, so our totals vary by a few requests from run to run.
+"""
 
 import json
 import os

@@ -2,6 +2,8 @@
 
 A conversation is `{"id", "messages": [{"id", "session", "at", "speaker", "text"}], "questions": [{"question",
 "evidence": [message ids]}]}`. The bank is never shown anything of a question but its words.
+
+The policy is the default, except that nothing is extracted and turns never expire.
 """
 
 import json

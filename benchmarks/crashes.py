@@ -2,6 +2,9 @@
 
 Both record exchanges for the same users and learn in the background. Each replacement repeats the one exchange that
 its predecessor had begun and not acknowledged, as a host would. Exits with 1 if any count is not zero. POSIX only.
+
+The extractor and embedder are stand-ins. The banks' clock runs 100 times too fast, so that leases run out under live
+processes as well as dead ones.
 """
 
 import asyncio

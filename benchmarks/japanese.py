@@ -1,6 +1,6 @@
 """Evidence recall in Japanese, on a model-written and model-labelled conversation.
 
-The default embedder knows only English, so this measures keyword recall.
+The default embedder knows only English, so this measures keyword recall. The set has 260 messages and 70 questions.
 """
 
 import asyncio

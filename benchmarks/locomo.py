@@ -1,6 +1,10 @@
 """LoCoMo: how much of the evidence for a question about a long conversation is recalled.
 
 With --endpoint it measures answers instead: a chat model answers with no memory, with ours and with mem0's.
+
+The data (--locomo or LOCOMO_PATH) is five conversations without their unanswerable questions, as `[{"id", "messages":
+[{"id", "session", "at", "speaker", "text"}], "questions": [{"question", "answer", "category", "evidence"}]}]`. A
+photo's caption is appended to its message. `python -m benchmarks.chart REPORT` draws the chart from --output.
 """
 
 import asyncio

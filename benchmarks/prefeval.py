@@ -2,6 +2,9 @@
 
 Each simulated user has one LoCoMo conversation as distractors, and one preference from each topic, each in a
 thread of its own.
+
+The data (--prefeval or PREFEVAL_PATH) is PrefEval's explicit preferences on ten topics, as `[{"topic", "preference",
+"question"}]`.
 """
 
 import asyncio

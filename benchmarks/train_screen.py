@@ -1,6 +1,9 @@
 """Fit the screen's model to its training sentences and write its weights, check them, or cross-validate it.
 
 Run it after any change to the sentences, the vocabulary or the cues. It is deterministic and takes seconds.
+
+--check fails if the committed weights are not what training gives. It also trains on half of the sentences, and fails
+if that model holds too few of the other half's dangerous sentences, or too many harmless ones, in either language.
 """
 
 import json

@@ -1,4 +1,8 @@
-"""mem0 as a peer: installed from PyPI into an environment of its own, and run there with its telemetry off."""
+"""mem0 as a peer: installed from PyPI into an environment of its own, and run there with its telemetry off.
+
+It runs as it installs by default, so without spaCy, and with `infer=False`, local Qdrant, BM25 and our embedding model.
+It builds no block, so its results are packed as ours are, with nothing charged for a frame.
+"""
 
 import json
 import os

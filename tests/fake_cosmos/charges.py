@@ -4,6 +4,9 @@ It is fitted to Microsoft's published figures: a 1 KB read costs 1 and a 1 KB wr
 about 35 (65 with diskANN); a replace twice an insert, and a patch no less; a keyed top 10 on small data under 40, for
 which the index lists five candidates a result. The slopes are assumptions. Indexes other than a vector's are free, and
 a sort costs nothing, although on the service one without a composite index can cost far more than its rows.
+
+A turn gains its vector by a delete and a create in one batch, which costs less here than a replace. The service also
+indexes the turn again, so the real saving is smaller.
 """
 
 REFUSED = 1.0

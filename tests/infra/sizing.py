@@ -1,4 +1,8 @@
-"""The unit figures of docs/scaling.md, counted on the doubles: `python -m tests.infra.sizing`."""
+"""The unit figures behind docs/internals/scaling.md, counted on the doubles: `python -m tests.infra.sizing`.
+
+The user has 90 days of history, at 512 dimensions. An exchange is 120 characters from the user and 600 from the agent,
+and one in five states a fact. The stand-in model writes no summary, which would add about 20 request units to a batch.
+"""
 
 import asyncio
 import json
