@@ -18,13 +18,24 @@ _SPECIAL = ("__init__", "__aenter__", "__aexit__")
 
 
 def promises():
-    with warnings.catch_warnings(action="ignore"):
-        exported = {name: getattr(cosmos_memory_provider, name) for name in cosmos_memory_provider.__all__}
-    for name, value in exported.items():
+    for name, value in exported(cosmos_memory_provider).items():
         yield from _class(name, value) if inspect.isclass(value) else _function(name, value)
     yield from _command("cosmos-memory", _parser())
     yield from _routes("user", apps._USER_ROUTES)
     yield from _routes("operator", operating.ROUTES)
+
+
+def exported(module):
+    with warnings.catch_warnings(action="ignore"):
+        return {name: getattr(module, name) for name in module.__all__}
+
+
+def members(kind):
+    """The public methods and properties of a class, without those that it inherits from another package."""
+    for member, value in inspect.getmembers(kind):
+        function = value.fget if isinstance(value, property) else value
+        if (not member.startswith("_") or member in _SPECIAL) and inspect.isroutine(function) and _is_ours(function):
+            yield member, value
 
 
 def _is_ours(value):
@@ -38,12 +49,10 @@ def _class(name, kind):
             yield f"class {name} is a {base.__name__}"
     for field in dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ():
         yield f"{name}.{field.name}"
-    for member, value in inspect.getmembers(kind):
-        if member.startswith("_") and member not in _SPECIAL:
-            continue
-        if isinstance(value, property) and _is_ours(value.fget):
+    for member, value in members(kind):
+        if isinstance(value, property):
             yield f"{name}.{member}"
-        elif inspect.isroutine(value) and _is_ours(value):
+        else:
             yield from _function(f"{name}.{member}", value)
 
 

@@ -1,4 +1,4 @@
-"""The manual's examples run, and its links lead somewhere."""
+"""The manual's examples run, and its links lead somewhere, and its API reference is up to date."""
 
 import ast
 import os
@@ -9,10 +9,12 @@ from pathlib import Path
 
 import pytest
 
+from . import api_reference
 from .fake_openai import FakeOpenAI
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *sorted((ROOT / "samples").rglob("*.md"))]
+DOCS = sorted((ROOT / "docs").rglob("*.md"))
+PAGES = [ROOT / "README.md", *DOCS, *sorted((ROOT / "samples").rglob("*.md"))]
 EXAMPLES = [
     pytest.param(code, id=f"{page.relative_to(ROOT)}:{number}")
     for page in PAGES
@@ -62,5 +64,10 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text("utf-8")
+    paths = [page.relative_to(ROOT).as_posix() for page in DOCS]
 
-    assert [page.name for page in (ROOT / "docs").glob("*.md") if f"(docs/{page.name})" not in readme] == []
+    assert [path for path in paths if f"({path})" not in readme] == []
+
+
+def test_the_api_reference_is_up_to_date():
+    assert api_reference.PAGE.read_text("utf-8") == api_reference.page(), "Run `python -m tests.api_reference`."
