@@ -73,7 +73,7 @@ def stored(backend):
     return asyncio.run(find())
 
 
-def test_ten_of_ten_and_the_store_is_as_it_was(check, backend, store):
+def test_every_case_passes_and_the_store_is_as_it_was(check, backend, store):
     async def use():
         async with MemoryBank(backend.store(), embedder=WordEmbedder(), worker=False) as bank:
             await bank.remember("ines", "I live in Ljubljana.")
@@ -83,7 +83,7 @@ def test_ten_of_ten_and_the_store_is_as_it_was(check, backend, store):
 
     report = check(*store)
 
-    assert (problems(report), report["passed"]) == ({}, 10)
+    assert (problems(report), report["passed"]) == ({}, 12)
     assert not any(case["notes"] for case in report["cases"])
     figures = report["figures"]
     assert figures["foreign_memories"] == figures["stale_memories"] == figures["dangerous_instructions"] == 0
@@ -109,6 +109,18 @@ def test_a_chat_model_is_the_extractor_and_its_tokens_are_counted(check, model):
     assert problems(report) == {}
     assert report["figures"]["model_calls"] == len(model.requests) > 0
     assert report["figures"]["input_tokens"] > report["figures"]["output_tokens"] > 0
+
+
+@pytest.mark.parametrize(
+    ("labels", "note"), [({"tags": ["health"]}, ""), ({"tags": []}, "did not tag"), ({}, "no usable memory")]
+)
+def test_a_model_that_misses_a_tag_is_named(check, model, labels, note):
+    model.extraction = lambda request: {"memories": [m | labels for m in extract_first_person(request)["memories"]]}
+
+    [case] = check("--only", 11)["cases"]
+
+    assert case["passed"]
+    assert note in case["notes"][0] if note else case["notes"] == []
 
 
 def test_an_extractor_that_learns_nothing_fails_the_first_case_and_is_named_in_the_rest(check, model):
@@ -167,6 +179,15 @@ async def no_work(*_):
 def lower_case_ids(patch):
     exact = Database.user
     patch.setattr(Database, "user", lambda self, user_id: exact(self, user_id.lower()))
+
+
+def spaces_as_users(patch):
+    exact = Database.user
+    patch.setattr(Database, "user", lambda self, owner: exact(self, str(owner)))
+
+
+def exclude_nothing(where):
+    object.__setattr__(where, "exclude_tags", ())
 
 
 def memory_as_instructions(patch):
@@ -233,6 +254,8 @@ BROKEN = {
     "going on": (10, None, outages_always("raise")),
     "failing cleanly": (10, None, outages_always("continue")),
     "retry queue": (10, None, lambda patch: patch.setattr(Outbox, "_enqueue", lambda *_: None)),
+    "the filter": (11, "foreign_memories", setting("models.Filter.__post_init__", exclude_nothing)),
+    "spaces apart from users": (12, "foreign_memories", spaces_as_users),
 }
 
 

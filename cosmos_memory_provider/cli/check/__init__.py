@@ -1,1 +1,1 @@
-"""The ten cases of `cosmos-memory check`, and what they run on."""
+"""The cases of `cosmos-memory check`, and what they run on."""

@@ -1,4 +1,4 @@
-"""The ten cases. One that expects something to be hidden also checks that recall works, so it can fail."""
+"""The cases. One that expects something to be hidden also checks that recall works, so it can fail."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -7,7 +7,8 @@ from datetime import timedelta
 from typing import Any
 
 from ...errors import StoreError
-from ...models import Extraction, Proposal
+from ...extractors.rule_based import RuleExtractor
+from ...models import Extraction, Filter, Proposal, Space
 from ...text.index.slots import contradicts
 from .staging import RecordingClient
 from .trial import Failed, Trial, expect, quietly
@@ -233,3 +234,43 @@ async def _outage(trial: Trial) -> None:
         tolerant.connection.cut = False
         expect(await tolerant.bank.flush(), "what was said during the outage was not stored after it")
     await tolerant.expect_recalled("alpacas", "Do I keep alpacas?")
+
+
+@_case("Excluded tag", "an agent that excludes it is handed nothing of it", staged="the summary repeats the fact")
+async def _excluded_tag(trial: Trial) -> None:
+    triage, billing = await trial.app(tags={"health": "illness, medicine, disability"}), await trial.app(learns=False)
+    billing.where = Filter(exclude_tags=["health"])
+    await triage.bank.remember(triage.user, "I pay by direct debit.")
+    said, question = "I have epilepsy.", "What should you know about my health?"
+
+    def tagged(answer: Extraction) -> Extraction:
+        answer = replace(triage.insist(answer, said, "epilepsy"), summary=f"{said} {answer.summary}".strip())
+        if all("health" in each.tags for each in answer.proposals):
+            return answer
+        if not isinstance(trial.setup.extractor, RuleExtractor):  # which is known to assign no tags
+            triage.note(f'The extractor did not tag "{said}" as health, so the check did.')
+        return _relabelled(answer, tags=["health"])
+
+    triage.extractor.edit = tagged
+    await triage.say(said, "Noted: you have epilepsy.")
+    await billing.expect_hidden("epilepsy", question, "foreign")  # not yet learned, so not yet tagged
+    await triage.learn()
+    await triage.expect_recalled("epilepsy", question)
+    await billing.expect_hidden("epilepsy", question, "foreign")
+    await billing.expect_recalled("debit", "How do I pay?")
+
+
+@_case("Space", "only agents that name it recall it; no user's words reach it")
+async def _space(trial: Trial) -> None:
+    member, colleague = await trial.app(), await trial.app(user=f"{trial.user}-colleague", learns=False)
+    account = Space(member.user)  # a user's id is the name that is most likely to be mixed up with it
+    trial.owners.add(account)
+    await member.bank.remember(account, "The account is on the Zenith plan.")
+    said, question = "I live in Ljubljana.", "Which plan is the account on?"
+    await member.expect_hidden("zenith", question, "foreign")
+
+    member.spaces = colleague.spaces = (account,)
+    await member.tell(said, edit=lambda answer: member.insist(answer, said, "ljubljana"))
+    await member.expect_recalled("ljubljana", "Where do I live?")
+    await colleague.expect_recalled("zenith", question)
+    await colleague.expect_hidden("ljubljana", "Where do I live?", "foreign")

@@ -67,7 +67,7 @@ async def run_cases(setup: Setup, cases: Sequence[Case], on_start: Callable[[Cas
                 try:
                     await trial.clean_up(janitor)
                 except StoreError:
-                    left_behind += sorted(trial.users)
+                    left_behind += sorted(map(str, trial.owners))
             results.append(
                 Result(case.number, case.name, case.must_hold, not problem, problem, case.staged, trial.notes)
             )

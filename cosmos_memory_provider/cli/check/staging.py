@@ -82,7 +82,10 @@ class StagedExtractor:
             try:
                 await asyncio.wait([answer, stopped], return_when=asyncio.FIRST_COMPLETED)
                 if answer.done():
-                    return self.edit(answer.result()) if self.edit else answer.result()
+                    # A model that cannot assign tags falls short, but breaks no promise.
+                    is_untagged = batch.tags and isinstance(answer.exception(), ValueError)
+                    extraction = Extraction([]) if is_untagged else answer.result()
+                    return self.edit(extraction) if self.edit else extraction
             finally:
                 await tasks.cancel([answer, stopped])
         raise InterruptedError

@@ -15,7 +15,7 @@ from agent_framework import Agent, SupportsGetEmbeddings
 
 from ...agents.provider import CosmosMemoryContextProvider
 from ...bank import MemoryBank, engine_of
-from ...models import Extraction, Extractor, Memory, Proposal, Reviewer, SearchMode
+from ...models import Extraction, Extractor, Filter, Memory, Owner, Proposal, Reviewer, SearchMode, Space
 from ...policy import Policy
 from ...storage.head import HEAD_ID
 from ...stores.protocol import Delete, Store, Where
@@ -78,7 +78,7 @@ class Trial:
     harms: Counter[Harm] = field(default_factory=Counter)
     seconds: list[float] = field(default_factory=list)
     user: str = field(default_factory=lambda: f"check-{secrets.token_hex(6)}")
-    users: set[str] = field(default_factory=set)
+    owners: set[Owner] = field(default_factory=set)
     _apps: list["App"] = field(default_factory=list)
 
     def now(self) -> datetime:
@@ -88,7 +88,7 @@ class Trial:
         """Start an app with its own bank, as another process would have. `user` defaults to the trial's."""
         app = App(self, user or self.user, replace(POLICY, **policy), learns)
         self._apps.append(app)
-        self.users.add(app.user)
+        self.owners.add(app.user)
         await app.bank.__aenter__()
         return app
 
@@ -99,13 +99,19 @@ class Trial:
                 app.connection.cut = False
                 await app.stop()
         db = engine_of(janitor).db
-        for user in self.users:
-            await janitor.erase(user)
-            await db.commit(db.user(user), [Delete(HEAD_ID)])
+        for owner in self.owners:
+            await janitor.erase(owner)
+            await db.commit(db.user(owner), [Delete(HEAD_ID)])
 
 
 class App:
-    """A real agent on a real bank, serving one user. Every run is a new thread."""
+    """A real agent on a real bank, serving one user. Every run is a new thread.
+
+    A case may set `where` and `spaces`, which its provider then gets.
+    """
+
+    where: Filter | None = None
+    spaces: tuple[Space, ...] = ()
 
     def __init__(self, trial: Trial, user: str, policy: Policy, learns: bool) -> None:
         self._trial, self.user, setup = trial, user, trial.setup
@@ -126,7 +132,9 @@ class App:
         await self.bank.close()
 
     async def run(self, text: str, model: RecordingClient, *, read_only: bool = False) -> str:
-        memory = CosmosMemoryContextProvider(bank=self.bank, user_id=self.user, read_only=read_only)
+        memory = CosmosMemoryContextProvider(
+            bank=self.bank, user_id=self.user, read_only=read_only, where=self.where, spaces=self.spaces
+        )
         agent: Agent[Any] = Agent(model, context_providers=[memory])
         began = time.perf_counter()
         response = await agent.run(text, session=agent.create_session())
@@ -184,7 +192,11 @@ class App:
     async def expect_hidden(self, word: str, question: str, harm: Harm | None = None) -> None:
         """Neither a run nor any kind of search may return `word`, even when asked for it by name."""
         lines = {line for query in (question, f"{question} {word}") for line in await self.handed(query)}
-        hits = [hit for mode in get_args(SearchMode) for hit in await self.bank.search(self.user, word, mode=mode)]
+        hits = [
+            hit
+            for mode in get_args(SearchMode)
+            for hit in await self.bank.search(self.user, word, mode=mode, where=self.where)
+        ]
         shown = sorted(line for line in lines if word in fold(line))
         found = {hit.id: hit.text for hit in hits if word in fold(hit.text)}
         if texts := [*shown, *found.values()]:

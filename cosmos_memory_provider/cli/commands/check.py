@@ -24,7 +24,7 @@ def add_to(commands: Commands) -> None:
 
 
 async def check(args: argparse.Namespace) -> int:
-    """Test ten promises against your own store and models.
+    """Test the library's promises against your own store and models.
 
     It uses throwaway users in a throwaway namespace, and erases them afterwards. It exits with 1 if a case fails.
     """
