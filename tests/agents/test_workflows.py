@@ -14,6 +14,7 @@ from agent_framework.orchestrations import (
     MagenticBuilder,
     SequentialBuilder,
 )
+from opentelemetry.sdk.trace import TracerProvider
 
 from cosmos_memory_provider import CosmosMemoryContextProvider, DurableHistoryProvider, MemoryBank
 from cosmos_memory_provider.agents.blocks import warn_once
@@ -265,8 +266,13 @@ async def test_through_ag_ui(bank):
     assert "bees" not in repr(transcript)
 
 
-async def test_through_devui(bank):
+async def test_through_devui(bank, monkeypatch):
     from agent_framework_devui import DevServer
+
+    # DevUI would set up tracing for the whole process, and so for every later test.
+    own_tracing = TracerProvider()
+    monkeypatch.setattr("opentelemetry.trace.get_tracer_provider", lambda: own_tracing)
+    monkeypatch.setattr("agent_framework.observability.configure_otel_providers", lambda **_: None)
 
     await bank.remember("ines", "I keep bees.")
     agent = Agent(ScriptedClient(), name="helper", context_providers=[memory(bank)])
