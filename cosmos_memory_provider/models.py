@@ -286,7 +286,8 @@ class Extractor(Protocol):
     """Reads a batch of turns and proposes memories.
 
     Raise `ValueError` if this batch can never be read: it is split, and the turn at fault is set aside. So is a turn
-    that a service rejects while it accepts others. After any other error the turns stay pending, and are retried.
+    that a service rejects, or that meets a bug such as a `KeyError`, while other turns succeed. After any other error
+    the turns stay pending, and are retried.
     """
 
     async def extract(self, batch: Batch) -> Extraction: ...

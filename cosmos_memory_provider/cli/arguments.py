@@ -3,8 +3,12 @@
 import argparse
 import re
 from collections.abc import Callable, Coroutine
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeAlias
+
+from ..models import Space
+from .spelled_dates import read_time
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 Run = Callable[[argparse.Namespace], Coroutine[Any, Any, int | None]]
@@ -22,13 +26,21 @@ def command(
     store: bool = True,
     default_store: str = "COSMOS_ENDPOINT",
     user: bool = False,
+    owner: bool = False,
     json: bool = True,
 ) -> argparse.ArgumentParser:
-    """Add a command. The first line of `run`'s docstring is its help, and what `run` returns its exit status."""
+    """Add a command. The first line of `run`'s docstring is its help, and what `run` returns its exit status.
+
+    With `owner`, it takes --user or --space, and `args.owner` is that id or `Space`.
+    """
     parser = commands.add_parser(name, help=(run.__doc__ or "").partition("\n")[0], description=run.__doc__)
     parser.set_defaults(run=run)
     if user:
         parser.add_argument("--user", required=True, help="the user's id")
+    if owner:
+        either = parser.add_mutually_exclusive_group(required=True)
+        either.add_argument("--user", dest="owner", metavar="USER", help="the user's id")
+        either.add_argument("--space", dest="owner", type=space, metavar="NAME", help="or a space's name")
     if json:
         parser.add_argument("--json", action="store_true", help="print JSON")
     if store:
@@ -43,6 +55,13 @@ def command(
         )
     parser.add_argument("--env-file", type=Path, metavar="FILE", help="read settings from it (default: .env)")
     return parser
+
+
+def add_owners(parser: argparse.ArgumentParser) -> None:
+    """Add --user and --space as options that may be repeated. `args.owners` is None if neither is given."""
+    group = parser.add_argument_group("whose", "Both may be repeated. With neither, the whole namespace is taken.")
+    group.add_argument("--user", dest="owners", action="append", metavar="USER", help="only this user")
+    group.add_argument("--space", dest="owners", action="append", type=space, metavar="NAME", help="only this space")
 
 
 def endpoint(text: str) -> str:
@@ -65,3 +84,19 @@ def positive(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"must be a whole number above 0, not {text!r}")
     return int(text)
+
+
+def space(name: str) -> Space:
+    try:
+        return Space(name)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def moment(text: str) -> datetime:
+    """Read a day or a time, in UTC unless it names a zone."""
+    try:
+        time = read_time(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return time if time.tzinfo else time.replace(tzinfo=UTC)

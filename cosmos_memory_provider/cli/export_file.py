@@ -91,7 +91,7 @@ class ExportFile:
             and len(record.model_dump_json()) > _LARGEST_RECORD
         ):
             raise ValueError(f"it is larger than any {record.type} that `export` writes")
-        return data | {"user_id": user_id or None}
+        return {"user_id": None} | data
 
 
 class _Chunks:

@@ -6,13 +6,15 @@ import re
 import shutil
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.live import Live
 from rich.text import Text
+
+from ..models import Owner, Space
 
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -31,6 +33,15 @@ def complain(text: object) -> None:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def counted_owners(owners: Collection[Owner]) -> str:
+    spaces = sum(isinstance(owner, Space) for owner in owners)
+    return counted(len(owners) - spaces, "user") + (f" and {counted(spaces, 'space')}" if spaces else "")
+
+
+def named(owner: Owner) -> str:
+    return f"the space {owner}" if isinstance(owner, Space) else owner
 
 
 def print_json(value: object) -> None:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from cosmos_memory_provider import ConfigurationError, Policy, Turn
+from cosmos_memory_provider import ConfigurationError, Filter, Policy, Turn
 from cosmos_memory_provider.cli.commands.worker import add_to
 from cosmos_memory_provider.engine import standalone
 
@@ -104,6 +104,21 @@ async def test_once_serves_every_user_of_every_namespace(open_bank, once, monkey
     assert (status, "finished: 10, left: 0" in output) == (0, True), output
     assert [await texts(shop, user) for user in users] == [["I keep bees."]] * len(users)
     assert await texts(clinic, users[0]) == ["I row on Sundays."]
+
+
+async def test_each_tenants_tags_and_keys_reach_the_worker(open_bank, once, models):
+    policy = Policy(tags={"health": "illness, medicine"}, keys={"condition": "their main illness"})
+    clinic, shop = open_bank(worker=False, policy=policy).in_namespace("clinic"), open_bank(worker=False)
+    for bank in (clinic, shop):
+        await bank.record("ines", "t1", [Turn("user", "i've got asthma btw")], tags=["phone"])
+    labels = {"tags": ["health"], "key": "condition"}
+    models.extraction = {"memories": [{"quote": "i've got asthma", "text": "Has asthma.", **labels}]}
+
+    assert (await once())[0] == 0
+
+    assert set((await clinic.profile("ines"))["condition"].tags) == {"health", "phone"}
+    assert await clinic.memories("ines", where=Filter(exclude_tags=["health"])) == []
+    assert [(memory.tags, memory.key) for memory in await shop.memories("ines")] == [(("phone",), None)]
 
 
 @pytest.mark.parametrize("backend", ["sqlite"], indirect=True)

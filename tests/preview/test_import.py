@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from cosmos_memory_provider import CosmosMemoryContextProvider, MemoryBank
+from cosmos_memory_provider import CosmosMemoryContextProvider, Filter, MemoryBank
 
 from ..azure_account import account
 from ..cli.azure_commands import cli_fixture  # noqa: F401
@@ -266,3 +266,16 @@ async def test_one_command_moves_a_keyless_deployment_over(cli, monkeypatch):
         async with CosmosMemoryContextProvider() as memory:
             assert "Graz" in await handed(memory.bank, "Where do I live?")
             assert await memory.bank.users() == ["ines"]
+
+
+async def test_tags_are_carried_over_but_not_the_previews_own(cosmos, migrate, opened):
+    said = exchange("the boiler is leaking again", "I'll send someone.", 2, tags=["project:flat"])
+    await fill(cosmos, [*said, fact("The user keeps bees.", 3, thread="t2", tags=["sys:fact", "topic:hobbies"])])
+
+    await migrate()
+
+    async with opened() as bank:
+        assert [memory.tags for memory in await bank.memories("ines")] == [("topic:hobbies",)]
+        flat, others = Filter(tags=["project:flat"]), Filter(exclude_tags=["project:flat"])
+        assert "boiler" in (await bank.recall("ines", "the leaking boiler", where=flat)).text
+        assert "boiler" not in (await bank.recall("ines", "the leaking boiler", where=others)).text

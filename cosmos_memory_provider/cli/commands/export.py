@@ -1,4 +1,4 @@
-"""`export`: users as JSON Lines."""
+"""`export`: users and spaces as JSON Lines."""
 
 import argparse
 import os
@@ -11,43 +11,46 @@ from typing import IO, Any
 
 from ..._util.json_lines import json_line
 from ...bank import MemoryBank
+from ...models import Owner
 from ...playbook import Playbook
-from ..arguments import Commands, command
+from ..arguments import Commands, add_owners, command
 from ..opening import open_bank
-from ..output import Progress, complain, counted
+from ..output import Progress, complain, counted, counted_owners, named
 
 _CHECK = "Check --user and --namespace."
 
 
 def add_to(commands: Commands) -> None:
     parser = command(commands, "export", export, json=False)
-    parser.add_argument("--user", action="append", help="a user's id; may be repeated (default: all, and playbooks)")
+    add_owners(parser)
     parser.add_argument("--output", "-o", type=Path, metavar="FILE", help="where to write (default: standard output)")
 
 
 async def export(args: argparse.Namespace) -> None:
-    """Write all that is held about users as JSON Lines, which `import` reads."""
+    """Write all that is held about users and in spaces as JSON Lines, which `import` reads."""
     to_file = args.output not in (None, Path("-"))
-    records = users = 0
+    records = 0
+    owners: list[Owner] = []
     async with open_bank(args) as bank:
-        wanted = list(dict.fromkeys(args.user)) if args.user else await bank.users()
+        wanted = list(dict.fromkeys(args.owners or [*await bank.users(), *await bank.spaces()]))
         with _opened(args.output if to_file else None) as file, Progress() as progress:
-            for user_id in wanted:
+            for owner in wanted:
                 before = records
-                async for record in bank.export(user_id):
+                async for record in bank.export(owner):
                     file.write(json_line(record, ascii_only=not to_file))
                     records += 1
-                    progress.show(f"{records} records, {users} of {len(wanted)} users")
-                users += records > before
-                if args.user and records == before:
-                    complain(f"Nothing is held about {user_id}. Ids are exact: check the spelling.")
-            if not args.user:
+                    progress.show(f"{records} records, {len(owners)} of {len(wanted)} users and spaces")
+                if records > before:
+                    owners.append(owner)
+                elif args.owners:
+                    complain(f"Nothing is held about {named(owner)}. Ids are exact: check the spelling.")
+            if not args.owners:
                 async for record in _shared(bank):
                     file.write(json_line(record, ascii_only=not to_file))
                     records += 1
             if not records and to_file and args.output.exists() and args.output.stat().st_size:
                 raise ValueError(f"there is nothing to export, so {args.output} was left as it was. {_CHECK}")
-    complain(f"Exported {counted(records, 'record')} of {counted(users, 'user')}." + ("" if records else f" {_CHECK}"))
+    complain(f"Exported {counted(records, 'record')} of {counted_owners(owners)}." + ("" if records else f" {_CHECK}"))
 
 
 async def _shared(bank: MemoryBank) -> AsyncIterator[dict[str, Any]]:

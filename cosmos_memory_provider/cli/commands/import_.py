@@ -13,13 +13,14 @@ from typing import IO, Any
 from ..._util.checks import identifier
 from ...bank import MemoryBank, engine_of
 from ...errors import ConfigurationError, StoreError
+from ...models import Owner, Space
 from ...preview.importer import Tally, UserImport
 from ...stores.cosmos.preview import preview_containers
 from ...stores.cosmos.settings import CosmosSettings
-from ..arguments import Commands, command, endpoint
+from ..arguments import Commands, add_owners, command, endpoint
 from ..export_file import ExportFile
 from ..opening import open_bank
-from ..output import Progress, complain, counted, print_json, say
+from ..output import Progress, complain, counted, counted_owners, named, print_json, say
 
 _CONTAINERS = ["memories", "memories_turns", "memories_summaries"]
 _RESUME = "Run the same command again: it carries on where it stopped."
@@ -37,7 +38,7 @@ def add_to(commands: Commands) -> None:
         metavar="URL",
         help="read the containers of Microsoft's preview package, in this account (default: COSMOS_ENDPOINT)",
     )
-    parser.add_argument("--user", action="append", help="only this user; may be repeated (default: every user)")
+    add_owners(parser)
     parser.add_argument("--dry-run", action="store_true", help="check and count, but write nothing")
     preview = parser.add_argument_group("with --from-preview")
     preview.add_argument("--learn", action="store_true", help="learn from the turns that the preview never processed")
@@ -59,40 +60,53 @@ async def _from_file(args: argparse.Namespace) -> int:
         def records(doing: str) -> Iterator[dict[str, Any]]:
             for number, record in enumerate(file, 1):
                 progress.show(f"{doing} record {number}")
-                if not args.user or record["user_id"] in args.user:
+                if not args.owners or _owner(record) in args.owners:
                     yield record
 
         try:
-            users = Counter(record["user_id"] for record in records("Checking"))
+            found = Counter(map(_owner, records("Checking")))
         except ValueError as error:
             raise ValueError(f"nothing was imported, as {args.file} has bad records:\n{error}") from None
-        for user_id in sorted(set(args.user or ()) - users.keys()):
-            complain(f"{args.file} has nothing about {user_id}. Ids are exact: check the spelling.")
+        for owner in sorted(set(args.owners or ()) - found.keys(), key=str):
+            complain(f"{args.file} has nothing about {named(owner)}. Ids are exact: check the spelling.")
         if file.zoneless:
             complain(f"Times with no zone, the first on line {file.zoneless}, are taken as UTC.")
         added, left = 0, ""
-        if users and not args.dry_run:
+        if found and not args.dry_run:
             async with open_bank(args, create=True) as bank:
                 await _ready(bank)
                 with _resumable():
                     added = await bank.load(records("Importing"))
                     left = await _left(bank, learns=False)
-    total = users.total()
-    del users[None]  # `app:` state and playbooks are no user's
-    found = f"{counted(total, 'record')} of {counted(len(users), 'user')}"
+    total, owners = found.total(), [owner for owner in found if owner]
+    what = f"{counted(total, 'record')} of {counted_owners(owners)}"
     if args.json:
-        print_json({"records": total, "users": len(users), "added": added, "dry_run": args.dry_run})
+        print_json(
+            {
+                "records": total,
+                "users": sum(isinstance(owner, str) for owner in owners),
+                "added": added,
+                "dry_run": args.dry_run,
+            }
+        )
     elif args.dry_run:
-        say(f"{found} can be imported. Nothing was written.")
+        say(f"{what} can be imported. Nothing was written.")
     else:
         rest = " The rest were already there, or have expired." if added < total else ""
-        say(f"Imported {added} of {found}.{rest}")
+        say(f"Imported {added} of {what}.{rest}")
     if left:
         complain(left)
     return 0
 
 
+def _owner(record: dict[str, Any]) -> Owner | None:
+    """Whose record it is. `app:` state and playbooks are no one's."""
+    return Space(record["space"]) if "space" in record else record["user_id"]
+
+
 async def _from_preview(args: argparse.Namespace) -> int:
+    if any(isinstance(owner, Space) for owner in args.owners or ()):
+        raise ValueError("the preview has no spaces. Leave out --space.")
     in_cosmos = args.store if "://" in (args.store or "") else None
     settings = CosmosSettings(
         cosmos_endpoint=args.from_preview or (None if os.environ.get("COSMOS_ENDPOINT") else in_cosmos),
@@ -112,7 +126,7 @@ async def _from_preview(args: argparse.Namespace) -> int:
         if writes:
             await _ready(bank)
         with _resumable(), Progress() as progress:
-            users = list(dict.fromkeys(args.user or await source.users()))
+            users = list(dict.fromkeys(args.owners or await source.users()))
             for number, user_id in enumerate(users, 1):
                 progress.show(f"User {number} of {len(users)}: {tally.copied.total()} items so far")
                 if not _is_id(user_id):

@@ -1,4 +1,4 @@
-"""`list`, `search`, `recall` and `audit`: looking into one user's memory."""
+"""`list`, `search`, `recall` and `audit`: looking into a user's memory, or a space's."""
 
 import argparse
 from collections.abc import Sequence
@@ -6,31 +6,36 @@ from datetime import UTC
 from typing import get_args
 
 from ...models import Filter, Hit, Kind, Memory, MemoryStatus, SearchMode
-from ..arguments import Commands, command, positive
+from ..arguments import Commands, command, moment, positive, space
 from ..opening import open_bank
-from ..output import print_json, print_table, say
+from ..output import named, print_json, print_table, say
 
 _IDS_SHOWN = 3
+_KINDS_OF_HIT = (*get_args(Kind), "turn", "summary")
 
 
 def add_to(commands: Commands) -> None:
-    parser = command(commands, "list", list_memories, user=True)
-    parser.add_argument("--kind", choices=get_args(Kind), help="only this kind")
+    parser = command(commands, "list", list_memories, owner=True)
     parser.add_argument("--status", choices=(*get_args(MemoryStatus), "all"), default="active", help="default: active")
     _add_paging(parser)
+    _add_filter(parser, get_args(Kind))
 
-    parser = command(commands, "search", search, user=True)
+    parser = command(commands, "search", search, owner=True)
     parser.add_argument("query", metavar="QUERY", help="what to look for")
     parser.add_argument("--mode", choices=get_args(SearchMode), default="hybrid", help="default: hybrid")
     parser.add_argument("--limit", type=positive, default=10, metavar="N", help="the most hits (default: 10)")
+    parser.add_argument("--past", action="store_true", help="also find memories that were replaced")
+    _add_filter(parser, _KINDS_OF_HIT)
 
     parser = command(commands, "recall", recall, user=True)
     parser.add_argument("query", metavar="QUERY", help="what the user says")
     parser.add_argument("--budget", type=positive, metavar="N", help="the most characters (default: 4000)")
     parser.add_argument("--thread", metavar="ID", help="the thread that it is said in, whose turns are left out")
     parser.add_argument("--why", action="store_true", help="also show why each item ranked")
+    parser.add_argument("--space", action="append", default=[], type=space, metavar="NAME", help="recall from it too")
+    _add_filter(parser, _KINDS_OF_HIT)
 
-    _add_paging(command(commands, "audit", audit, user=True))
+    _add_paging(command(commands, "audit", audit, owner=True))
 
 
 def _add_paging(parser: argparse.ArgumentParser) -> None:
@@ -39,25 +44,42 @@ def _add_paging(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--newest-first", action="store_true", help="reverse the order")
 
 
+def _add_filter(parser: argparse.ArgumentParser, kinds: Sequence[str]) -> None:
+    group = parser.add_argument_group("filter", "The first three may be repeated. Times are in UTC by default.")
+    group.add_argument("--kind", action="append", default=[], choices=kinds, help="only this kind")
+    group.add_argument("--tag", action="append", default=[], help="only what has this tag")
+    group.add_argument("--exclude-tag", action="append", default=[], metavar="TAG", help="nothing that has this tag")
+    group.add_argument("--since", type=moment, metavar="TIME", help="only what was said then or later")
+    group.add_argument("--until", type=moment, metavar="TIME", help="only what was said before then")
+
+
+def _filter(args: argparse.Namespace) -> Filter | None:
+    where = Filter(args.tag, args.exclude_tag, args.kind, args.since, args.until)
+    return None if where == Filter() else where
+
+
 async def list_memories(args: argparse.Namespace) -> None:
     """List a user's memories, oldest first."""
     status = None if args.status == "all" else args.status
     order = {"after": args.after, "newest_first": args.newest_first}
-    where = Filter(kinds=[args.kind]) if args.kind else None
+    where = _filter(args)
     async with open_bank(args) as bank:
-        memories = await bank.memories(args.user, status=status, limit=args.limit, where=where, **order)
+        memories = await bank.memories(args.owner, status=status, limit=args.limit, where=where, **order)
     if args.json:
         print_json(memories)
     elif memories:
         _print_memories(memories, with_status=status is None)
     else:
-        say(" ".join(filter(None, ["No", status, args.kind, f"memories for {args.user}."])))
+        which = " ".join(filter(None, [status, "memories", "that match the filter" if where else ""]))
+        say(f"No {which} for {named(args.owner)}.")
 
 
 async def search(args: argparse.Namespace) -> None:
     """Search a user's memories, turns and summaries."""
     async with open_bank(args) as bank:
-        hits = await bank.search(args.user, args.query, mode=args.mode, limit=args.limit)
+        hits = await bank.search(
+            args.owner, args.query, mode=args.mode, limit=args.limit, past=args.past, where=_filter(args)
+        )
     if args.json:
         print_json(hits)
     elif hits:
@@ -70,7 +92,9 @@ async def search(args: argparse.Namespace) -> None:
 async def recall(args: argparse.Namespace) -> None:
     """Print the block that a model would be handed for a message."""
     async with open_bank(args) as bank:
-        block = await bank.recall(args.user, args.query, thread_id=args.thread, budget=args.budget)
+        block = await bank.recall(
+            args.user, args.query, thread_id=args.thread, budget=args.budget, where=_filter(args), spaces=args.space
+        )
     if args.json:
         print_json(block)
         return
@@ -83,14 +107,14 @@ async def recall(args: argparse.Namespace) -> None:
 async def audit(args: argparse.Namespace) -> None:
     """List the readings and changes of a user's memory, oldest first."""
     async with open_bank(args) as bank:
-        events = await bank.audit(args.user, limit=args.limit, after=args.after, newest_first=args.newest_first)
+        events = await bank.audit(args.owner, limit=args.limit, after=args.after, newest_first=args.newest_first)
     if args.json:
         print_json(events)
     elif events:
         rows = ((e.id, f"{e.at.astimezone(UTC):%Y-%m-%d %H:%M:%S}", e.action, _some(e.item_ids)) for e in events)
         print_table(["ID", "TIME (UTC)", "ACTION", "ITEMS"], rows)
     else:
-        say(f"No audit events for {args.user}.")
+        say(f"No audit events for {named(args.owner)}.")
 
 
 def _print_memories(memories: Sequence[Memory], *, with_status: bool) -> None:
@@ -100,6 +124,10 @@ def _print_memories(memories: Sequence[Memory], *, with_status: bool) -> None:
 
 def _labels(memory: Memory) -> str:
     labels = [
+        *([f"key {memory.key}"] if memory.key else []),
+        *(f"#{tag}" for tag in memory.tags),
+        *([f"from the {memory.source}"] if memory.source != "user" else []),
+        *(["essential"] if memory.essential else []),
         *(["pinned"] if memory.pinned else []),
         *([f"{memory.confidence:.0%} sure"] if memory.confidence < 1 else []),
         *([f"until {memory.expires_at.date()}"] if memory.expires_at else []),

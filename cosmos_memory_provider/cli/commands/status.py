@@ -1,4 +1,4 @@
-"""`status`, `users` and `retry`: a whole namespace."""
+"""`status`, `users`, `spaces` and `retry`: a whole namespace."""
 
 import argparse
 from dataclasses import replace
@@ -18,6 +18,7 @@ def add_to(commands: Commands) -> None:
     parser.add_argument("--limit", type=positive, metavar="N", help="stop after N (default: all)")
     parser.add_argument("--after", metavar="ID", help="go on from the last id that you saw")
 
+    command(commands, "spaces", spaces)
     command(commands, "retry", retry).add_argument("--user", help="only this user's")
 
 
@@ -55,6 +56,13 @@ async def users(args: argparse.Namespace) -> None:
         print_table(["USER"], ([id] for id in ids))
     else:
         say(f"No users in the namespace {args.namespace}.")
+
+
+async def spaces(args: argparse.Namespace) -> None:
+    """List the namespace's spaces."""
+    async with open_bank(args) as bank:
+        names = [space.name for space in await bank.spaces()]
+    print_result(names, "\n".join(names) or f"No spaces in the namespace {args.namespace}.", as_json=args.json)
 
 
 async def retry(args: argparse.Namespace) -> None:

@@ -1,0 +1,105 @@
+"""Tags, keys, spaces and merges on the command line, on both stores."""
+
+import json
+
+import pytest
+
+from cosmos_memory_provider import Space
+
+from ..talk import texts
+from .test_memory_commands import cli, clock  # noqa: F401
+
+# ruff: noqa: F811
+
+ACME = Space("acme")
+
+
+async def test_a_space_from_remember_to_erase_and_never_the_user_of_its_name(cli, bank):
+    await bank.remember("acme", "I keep bees.")
+    await cli("remember", "Plan: Pro", "--space", "acme", "--key", "plan")
+    options = ("--key", "plan", "--tag", "billing", "--metadata", '{"seats": 40}', "--expires", "2 March 2099")
+    plan = (await cli("remember", "Plan: Enterprise", "--space", "acme", *options, "--json")).json
+
+    assert (plan["metadata"], plan["expires_at"]) == ({"seats": 40}, "2099-03-02T00:00:00+00:00")
+    assert (await cli("spaces", "--json")).json == ["acme"]
+    assert (await cli("list", "--space", "acme", "--json")).json == [plan]
+    assert "Plan: Enterprise [key plan, #billing, until 2099-03-02]" in (await cli("list", "--space", "acme")).out
+    assert "Plan: Pro" not in (await cli("search", "plan", "--space", "acme")).out
+    assert "Plan: Pro" in (await cli("search", "plan", "--space", "acme", "--past")).out
+    assert "Enterprise" in (await cli("recall", "which plan?", "--user", "ines", "--space", "acme")).out
+    assert "Enterprise" not in (await cli("recall", "which plan?", "--user", "acme")).out
+
+    team = (await cli("correct", plan["id"], "Plan: Team", "--space", "acme", "--json")).json
+    assert (team["key"], team["tags"]) == ("plan", ["billing"])
+    assert "no threads" in (await cli("forget", "--thread", "t1", "--space", "acme", "--yes")).err
+    assert (await cli("forget", team["id"], "--space", "acme", "--yes")).status == 0
+    assert "forget" in (await cli("audit", "--space", "acme")).out
+    assert "No such space" in (await cli("erase", "--space", "Acme", "--yes")).err
+    assert (await cli("erase", "--space", "acme", "--yes")).out == "Erased the space acme.\n"
+    assert await bank.spaces() == [] and await texts(bank, "acme") == ["I keep bees."]
+
+
+@pytest.mark.parametrize(
+    ("options", "wanted"),
+    [
+        (["--tag", "health"], {"asthma"}),
+        (["--exclude-tag", "health"], {"invoices", "brief"}),
+        (["--kind", "procedural", "--kind", "episodic"], {"brief"}),
+        (["--until", "2025-02-01"], {"invoices"}),
+        (["--since", "1 Feb 2025", "--kind", "fact"], {"asthma"}),
+    ],
+)
+async def test_a_filter_binds_list_search_and_recall(cli, options, wanted):
+    await cli("remember", "I have asthma.", "--user", "ines", "--tag", "health")
+    await cli("remember", "I want invoices by post.", "--user", "ines", "--at", "2025-01-05 09:00")
+    await cli("remember", "Be brief.", "--user", "ines", "--kind", "procedural")
+    words = "asthma invoices brief"
+
+    for command in (["list"], ["search", words], ["recall", words]):
+        shown = (await cli(*command, "--user", "ines", *options)).out
+        assert {word for word in words.split() if word in shown} == wanted, command
+
+
+@pytest.mark.parametrize(
+    ("options", "fix"),
+    [
+        (["--user", "ines", "--space", "acme"], "not allowed with"),
+        ([], "--user --space"),
+        (["--space", ""], "1 to 256"),
+        (["--user", "ines", "--metadata", "{seats: 40}"], "JSON object"),
+        (["--user", "ines", "--expires", "03/04/2099"], "day first or month first"),
+    ],
+)
+async def test_a_bad_option_names_its_fix(cli, capsys, options, fix):
+    with pytest.raises(SystemExit):
+        await cli("remember", "Plan: Pro", *options)
+
+    assert fix in capsys.readouterr().err
+
+
+async def test_spaces_are_exported_and_imported(cli, bank, tmp_path):
+    plan = await bank.remember(ACME, "Plan: Pro", key="plan", tags=["billing"], metadata={"seats": 40})
+    await bank.remember("acme", "I keep bees.")
+
+    assert "of 1 user and 1 space." in (await cli("export", "-o", "all.jsonl")).err
+    assert {json.loads(line)["space"] for line in (await cli("export", "--space", "acme")).out.splitlines()} == {"acme"}
+    assert "of 1 user and 1 space." in (await cli("import", "all.jsonl", "--namespace", "whole")).out
+    await cli("import", "all.jsonl", "--namespace", "user", "--user", "acme")
+    await cli("import", "all.jsonl", "--namespace", "space", "--space", "acme")
+
+    for namespace, users, plans in (("whole", ["acme"], [plan]), ("user", ["acme"], []), ("space", [], [plan])):
+        tenant = bank.in_namespace(namespace)
+        assert (await tenant.users(), await tenant.memories(ACME)) == (users, plans)
+
+
+async def test_merge_asks_first_and_says_what_happened(cli, bank):
+    await bank.remember("guest-7", "I keep bees.")
+    await bank.remember("ines", "I live in Porto.")
+
+    mistyped = await cli("merge", "--user", "guest-7", "--into", "Ines", typed="n\n")
+    assert mistyped.status == 1 and "Did you mean ines" in mistyped.err and "the new user Ines" in mistyped.err
+    assert await texts(bank, "guest-7") == ["I keep bees."]
+
+    assert (await cli("merge", "--user", "guest-7", "--into", "ines", typed="y\n")).out == "Merged guest-7 into ines.\n"
+    assert sorted(await texts(bank)) == ["I keep bees.", "I live in Porto."]
+    assert (await cli("merge", "--user", "guest-7", "--into", "ines", "--yes")).out == "Nothing was merged.\n"
