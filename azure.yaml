@@ -1,4 +1,4 @@
-# `azd up` reads this. See docs/azure.md.
+# `azd up` reads this. See docs/guide/azure.md.
 name: cosmos-memory-provider
 
 requiredVersions:

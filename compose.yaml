@@ -1,4 +1,4 @@
-# The Cosmos DB emulator, for the tests. It checks no key, so it listens on this machine only. See docs/testing.md.
+# The Cosmos DB emulator, for the tests. It checks no key, so it listens on this machine only. See docs/internals/testing.md.
 services:
   cosmos:
     image: mcr.microsoft.com/cosmosdb/linux/azure-cosmos-emulator:vnext-EN20261123

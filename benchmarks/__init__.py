@@ -1,1 +1,1 @@
-"""Benchmarks, each run from the repository's root as `python -m benchmarks.NAME`. See docs/performance.md."""
+"""Benchmarks, each run from the repository's root as `python -m benchmarks.NAME`. See docs/reference/performance.md."""

@@ -1,4 +1,4 @@
-"""Draw the chart of docs/performance.md from a report of `benchmarks.locomo`."""
+"""Draw the chart of docs/reference/performance.md from a report of `benchmarks.locomo`."""
 
 import argparse
 import json

@@ -44,7 +44,9 @@ def read(options, name):
     """The data that `add_data` asked for. Without it the benchmark is skipped, which is no failure."""
     path = getattr(options, name)
     if not path or not path.is_file():
-        progress(f"Skipped: no {name} data. Pass --{name} or set {name.upper()}_PATH; see docs/performance.md.")
+        progress(
+            f"Skipped: no {name} data. Pass --{name} or set {name.upper()}_PATH; see docs/reference/performance.md."
+        )
         print(json.dumps({"skipped": f"no {name} data"}))
         raise SystemExit(0)
     return json.loads(path.read_text(encoding="utf-8"))

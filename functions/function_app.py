@@ -1,4 +1,4 @@
-"""Learning on Azure Functions, for apps that run with `worker=False`. See docs/azure.md."""
+"""Learning on Azure Functions, for apps that run with `worker=False`. See docs/guide/azure.md."""
 
 import logging
 from functools import cache

@@ -1,4 +1,4 @@
-// A keyless home for an agent's memory. See docs/azure.md.
+// A keyless home for an agent's memory. See docs/guide/azure.md.
 targetScope = 'subscription'
 
 @description('Names the resource group, and seeds the names of all that is in it.')

@@ -1,4 +1,4 @@
-"""A personal work assistant with all four kinds of memory. docs/kinds-of-memory.md says which is for what.
+"""A personal work assistant with all four kinds of memory. docs/guide/sessions.md says which is for what.
 
 Set OPENAI_CHAT_MODEL (one that can call tools) and OPENAI_API_KEY, and OPENAI_BASE_URL for any other server. All is
 kept in assistant.db, which needs OPENAI_EMBEDDING_MODEL or the extra `local`; or in Cosmos DB, with the settings that

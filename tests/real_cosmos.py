@@ -1,4 +1,4 @@
-"""The emulator and a live account as backends, each chosen by an environment variable. See docs/testing.md."""
+"""The emulator and a live account as backends, chosen by environment variables. See docs/internals/testing.md."""
 
 import os
 import time

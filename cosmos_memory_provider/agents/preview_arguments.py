@@ -1,4 +1,4 @@
-"""What becomes of the arguments of Microsoft's preview provider. See docs/from-the-preview.md."""
+"""What becomes of the arguments of Microsoft's preview provider. See docs/guide/from-the-preview.md."""
 
 from collections.abc import Iterable
 from dataclasses import replace

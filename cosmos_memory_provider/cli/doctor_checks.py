@@ -74,7 +74,7 @@ class Doctor:
         elif needed:
             yield Finding("settings", "ok", f"found {', '.join(map(str.upper, needed))}")
         if unused := sorted(name for name in os.environ if name.startswith(_PREVIEW_ONLY)):
-            fix = "Remove them. docs/from-the-preview.md says what replaces each."
+            fix = "Remove them. docs/guide/from-the-preview.md says what replaces each."
             yield Finding("settings", "warn", f"only Microsoft's preview reads {', '.join(unused)}", fix)
 
     async def _store(self) -> AsyncIterator[Finding]:

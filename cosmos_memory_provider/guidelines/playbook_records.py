@@ -1,4 +1,4 @@
-"""What a playbook's own partition holds: guidelines, and the marks of removed ones. See docs/guidelines.md."""
+"""A playbook's own records: guidelines, and the marks of removed ones. See docs/internals/stored-format.md."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping

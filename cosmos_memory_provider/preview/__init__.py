@@ -1,1 +1,1 @@
-"""Importing what Microsoft's preview package stored. See docs/from-the-preview.md."""
+"""Importing what Microsoft's preview package stored. See docs/guide/from-the-preview.md."""

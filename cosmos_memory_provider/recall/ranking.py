@@ -1,6 +1,6 @@
 """Ranking: a base score from meaning and keywords, what a turn's surroundings add to it, and what kind of line it is.
 
-The weights are round figures from a fit to chat logs, and none is delicate. See docs/performance.md.
+The weights are round figures from a fit to chat logs, and none is delicate. See docs/reference/performance.md.
 """
 
 import re

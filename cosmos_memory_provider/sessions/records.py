@@ -1,4 +1,4 @@
-"""The stored format of history, state and artifacts. See docs/kinds-of-memory.md."""
+"""The stored format of history, state and artifacts. See docs/internals/stored-format.md."""
 
 import json
 import secrets

@@ -1,6 +1,6 @@
 """Learn guidelines from the training tasks, then measure each dose on the test tasks.
 
-Set OPENAI_BASE_URL to an OpenAI-compatible server. docs/guidelines.md has what a small model scored.
+Set OPENAI_BASE_URL to an OpenAI-compatible server. docs/reference/performance.md has what a small model scored.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-// Passes SQL texts through the parser of @vercel/cosmosdb-server, which we did not write. See docs/testing.md.
+// Passes SQL texts through the parser of @vercel/cosmosdb-server, which we did not write. See docs/internals/testing.md.
 // Usage: NODE_PATH=FOLDER/node_modules node parse_sql.js FILE, where each line of FILE is a JSON string.
 const { readFileSync } = require("node:fs");
 const parse = require("@zeit/cosmosdb-query").default;

@@ -14,7 +14,9 @@ def program(name):
     """Its path. Without it the test is skipped, except in CI, where a skip would go unnoticed."""
     if path := shutil.which(name):
         return path
-    return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not on PATH; see docs/testing.md")
+    return (pytest.fail if os.environ.get("CI") else pytest.skip)(
+        f"{name} is not on PATH; see docs/internals/testing.md"
+    )
 
 
 def run(*command, cwd=ROOT, **variables):

@@ -1,4 +1,4 @@
-"""Azurite, Microsoft's Blob Storage emulator, and banks that use it. See docs/kinds-of-memory.md to install it."""
+"""Azurite, Microsoft's Blob Storage emulator, and banks that use it. .ci/run installs it."""
 
 import base64
 import os

@@ -1,4 +1,4 @@
-"""The stored format: what each type of item holds, and how it is indexed. See docs/stored-format.md."""
+"""The stored format: what each type of item holds, and how it is indexed. See docs/internals/stored-format.md."""
 
 from .base import (
     ALWAYS,
