@@ -15,7 +15,7 @@ from ..sessions.records import FileRecord, Upload, Version
 from ..storage import audit
 from ..storage.head import DeletionFence, Head, Overtaken
 from ..storage.records import Event, MemoryRecord, Record, State, ThreadRecord, TurnPart, UnknownRecord
-from ..storage.transactions import Change
+from ..storage.transactions import Planned
 from ..stores.protocol import Create, Delete, Put, Where, digest
 from . import transfer
 from .record_types import release
@@ -142,12 +142,12 @@ class Merge:
     async def _take_back(self) -> None:
         """Delete the copies, as they may hold what the guest has just deleted."""
 
-        async def plan(ids: Sequence[str], head: Head) -> Change[None]:
+        async def plan(ids: Sequence[str], head: Head) -> Planned[None]:
             copies = await self._db.read(Record, self._user, ids)
             for each in copies:
                 await release(self._transactions, self._user, each)
             head.profile = [memory for memory in head.profile if memory.id not in ids]
-            return Change(None, [Delete(each.id) for each in copies] or None)
+            return Planned(None, [Delete(each.id) for each in copies] or None)
 
         ids = list(self._copied)
         for turn in await self._db.read(TurnPart, self._user, ids):
@@ -161,10 +161,10 @@ class Merge:
     async def _join(self, records: Sequence[Record]) -> None:
         """Reconcile the memories, and join each thread that both had: signing in often comes in the middle of one."""
 
-        async def plan(thread: ThreadRecord, head: Head) -> Change[None]:
+        async def plan(thread: ThreadRecord, head: Head) -> Planned[None]:
             own = await self._db.read(ThreadRecord, self._user, [thread.id])
             joined = [each.with_tags_of([thread]).dropped().replace(turns=await self._turns_in(each)) for each in own]
-            return Change(None, [Put(each.item()) for each in joined] or None)
+            return Planned(None, [Put(each.item()) for each in joined] or None)
 
         for record in map(self._moved, records):
             if isinstance(record, MemoryRecord):

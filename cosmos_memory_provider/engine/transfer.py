@@ -18,7 +18,7 @@ from ..storage import profile
 from ..storage.head import HEAD_ID, DeletionFence, Head, Overtaken
 from ..storage.records import FORMAT, Event, MemoryRecord, Record, State, ThreadRecord, TurnPart, UnknownRecord, is_id
 from ..storage.records.base import TimedText
-from ..storage.transactions import Change, Transactions
+from ..storage.transactions import Planned, Transactions
 from ..stores.protocol import Put, Where, Write, in_batches
 from .record_types import RECORD_TYPES
 from .wiring import Engine
@@ -161,7 +161,7 @@ async def _add_some(
     partition = transactions.db.user(user_id)
     indexer = Indexer(transactions.db)
 
-    async def plan(head: Head) -> Change[int]:
+    async def plan(head: Head) -> Planned[int]:
         if fence and fence.erased_since(head):
             raise Overtaken
         visibility = transactions.visibility(head)
@@ -177,6 +177,6 @@ async def _add_some(
         head.offered_tags = tuple(sorted({*head.offered_tags, *closed}))
         if memories := [each for each in added if isinstance(each, MemoryRecord)]:
             head.profile = await profile.compute(transactions.db, partition, visibility, memories)
-        return Change(len(writes), writes or None)
+        return Planned(len(writes), writes or None)
 
     return await transactions.change(partition, plan)

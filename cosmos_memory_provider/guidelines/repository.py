@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 
 from ..storage.head import Head
-from ..storage.transactions import Change, Transactions
+from ..storage.transactions import Planned, Transactions
 from ..stores.protocol import Delete, Partition, Put, Where, Write, in_batches
 from .playbook_records import GuidelineRecord
 
@@ -36,7 +36,7 @@ class GuidelineRepository:
         edit comes between its passing and the commit. With `shred`, the version is raised even if nothing changes.
         """
 
-        async def plan(head: Head) -> Change[bool]:
+        async def plan(head: Head) -> Planned[bool]:
             contents = await self._as_of(head)
             if check:
                 await check()
@@ -47,7 +47,7 @@ class GuidelineRepository:
             ]
             batch = next(in_batches(writes), [])
             head.deletions += any(isinstance(write, Delete) for write in batch)
-            return Change(len(batch) < len(writes), batch if batch or shred else None)
+            return Planned(len(batch) < len(writes), batch if batch or shred else None)
 
         while await self._transactions.change(self.partition, plan, shred=shred):
             pass

@@ -12,7 +12,7 @@ from ..models import Owner
 from ..storage import audit
 from ..storage.head import DeletionFence, Head, Overtaken
 from ..storage.records import MemoryRecord, State, TurnPart, new_id
-from ..storage.transactions import Change, Transactions
+from ..storage.transactions import Planned, Transactions
 from ..stores.protocol import Create, Partition, Put, Where
 from ..text.dates.validity import ends_at
 from ..text.index.slots import slots
@@ -125,12 +125,12 @@ class Editor:
     async def retry(self, partition: Partition) -> int:
         """Queue the turns that were set aside, and return how many there were."""
 
-        async def plan(head: Head) -> Change[int]:
+        async def plan(head: Head) -> Planned[int]:
             failed = await self._transactions.db.scan(
                 TurnPart, partition, Where([TurnPart.type], [State.FAILED]), limit=40
             )
             writes = [Put(each.replace(state=State.PENDING, failure="", expires_at=None).item()) for each in failed]
-            return Change(len(writes), writes or None)
+            return Planned(len(writes), writes or None)
 
         total = 0
         while count := await self._transactions.change(partition, plan):
@@ -161,7 +161,7 @@ class Editor:
         partition = self._transactions.db.user(user_id)
         repository, call = MemoryRepository(self._transactions.db, partition), DeletionFence()
 
-        async def plan(head: Head) -> Change[_Edited]:
+        async def plan(head: Head) -> Planned[_Edited]:
             if fence and fence.deleted_since(head):
                 raise Overtaken
             head.user_id = str(user_id)
@@ -171,7 +171,7 @@ class Editor:
                 reconciler = await repository.reconciler(visibility, texts, ids, keys=[*keys, *ended])
             memory = reconciler.memories[edit(reconciler)]
             if call.spans(head.erased_at):
-                return Change(_Edited(memory, left_work=False), None)  # as if it had been stored just before the erase
+                return Planned(_Edited(memory, left_work=False), None)  # as if it had been stored just before the erase
             # A tool may save a temporary memory from a turn that is already learned, so mark that turn too.
             writes = await repository.save(
                 visibility, reconciler, marking=[memory] if fence and memory.expires_at else []
@@ -181,7 +181,7 @@ class Editor:
                 action, visibility.now, dict.fromkeys([memory.id, *(each.id for each in reconciler.changed)])
             )
             happened = list(changes(reconciler.stored, reconciler.changed))
-            return Change(
+            return Planned(
                 _Edited(memory, unembedded or head.cleanup is not None, happened), [*writes, Create(event.item())]
             )
 

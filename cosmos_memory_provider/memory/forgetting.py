@@ -12,7 +12,7 @@ from ..storage.cleaning import pages
 from ..storage.cleanups import Erase, Forget
 from ..storage.head import Head
 from ..storage.records import MemoryRecord, Record, ThreadRecord, TurnPart
-from ..storage.transactions import Change, Transactions
+from ..storage.transactions import Planned, Transactions
 from ..storage.visibility import Visibility
 from ..stores.protocol import Create, Partition, Where
 from .outcomes import Notify, Outcome
@@ -62,13 +62,13 @@ class Forgetter:
         return sorted(hits, key=lambda hit: (hit.kind not in ("turn", "summary"), hit.at), reverse=True)
 
     async def erase(self, user_id: Owner, *, merged: bool = False) -> None:
-        async def plan(head: Head) -> Change[None]:
+        async def plan(head: Head) -> Planned[None]:
             _count_deletion(head)
             head.erased, head.erased_at = head.deletions, head.deleted_at
             head.offered_tags, head.merged = (), merged
             head.user_id, head.passages, head.profile, head.cleanup = "", 0, [], Erase()
             (head.model_extra or {}).clear()  # a later release's fields may hold text
-            return Change(None)
+            return Planned(None)
 
         partition = self._db.user(user_id)
         with telemetry.span("delete_memory"):
@@ -80,13 +80,13 @@ class Forgetter:
     async def _delete(self, user_id: Owner, action: str, decide: Callable[[], Awaitable[Decision | None]]) -> bool:
         partition = self._db.user(user_id)
 
-        async def plan(head: Head) -> Change[Decision | None]:
+        async def plan(head: Head) -> Planned[Decision | None]:
             if (decision := await decide()) is None:
-                return Change(None, None)
+                return Planned(None, None)
             _count_deletion(head)
             head.cleanup = decision.cleanup
             event = audit.event(action, self._db.now(), decision.item_ids[:_MOST_AUDITED])
-            return Change(decision, [Create(event.item())] if head.user_id else [])
+            return Planned(decision, [Create(event.item())] if head.user_id else [])
 
         with telemetry.span("delete_memory"):
             # A lagging replica would say that there is nothing to delete.

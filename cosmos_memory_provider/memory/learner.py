@@ -15,7 +15,7 @@ from ..storage.head import Head, Overtaken
 from ..storage.jobs import HeldUp
 from ..storage.lease import HeadLease
 from ..storage.records import MemoryRecord, Record, State, ThreadRecord, TurnPart, expiry, thread_key
-from ..storage.transactions import Change, Transactions
+from ..storage.transactions import Planned, Transactions
 from ..storage.visibility import Visibility
 from ..stores.protocol import Create, Delete, Partition, Put, Where, Write, in_batches
 from . import outcomes
@@ -170,7 +170,7 @@ class Learner:
     async def _commit(
         self, seen: Visibility, repository: MemoryRepository, parts: Sequence[TurnPart], extracted: _Extracted
     ) -> None:
-        async def plan(head: Head) -> Change[tuple[Head, list[Outcome]]]:
+        async def plan(head: Head) -> Planned[tuple[Head, list[Outcome]]]:
             visibility = self._transactions.visibility(head, seen.policy)
             # Whatever changes turns, summaries or memories raises the version, so it says whether to read them again.
             reread = head.version != self._version or extracted.thread.expired(visibility.now)
@@ -188,7 +188,7 @@ class Learner:
             head.passages += len(parts)
             if parts[-1].id == self._last_id:
                 self._lease.leave(head)
-            return Change((head.replace(version=head.version + 1), happened), writes)
+            return Planned((head.replace(version=head.version + 1), happened), writes)
 
         known = self._head if self._head.version == self._version else None
         self._head, happened = await self._transactions.change(self._partition, plan, known=known)
@@ -201,11 +201,11 @@ class Learner:
             self._head = self._head.replace(cleanup=None, version=cleaned.version)
 
     async def _set_aside(self, visibility: Visibility, part: TurnPart, reason: str) -> None:
-        async def plan(head: Head) -> Change[None]:
+        async def plan(head: Head) -> Planned[None]:
             [fresh] = await self._still_pending(head, [part])
             ttl = visibility.policy.turn_ttl
             expires_at = expiry(visibility.now, None if ttl is None else max(ttl, SET_ASIDE_FOR))
-            return Change(None, [Put(fresh.replace(state=State.FAILED, failure=reason, expires_at=expires_at).item())])
+            return Planned(None, [Put(fresh.replace(state=State.FAILED, failure=reason, expires_at=expires_at).item())])
 
         await self._transactions.change(self._partition, plan)
         telemetry.count("failed_turns")

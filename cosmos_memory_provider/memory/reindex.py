@@ -3,7 +3,7 @@
 from ..errors import MemoryProviderError
 from ..storage.head import Head
 from ..storage.records import MemoryRecord, Record, State, ThreadRecord, TurnPart
-from ..storage.transactions import Change, Transactions
+from ..storage.transactions import Planned, Transactions
 from ..stores.protocol import Partition, Put, Where, in_batches
 from .indexing import Indexer
 from .summaries import rebuilt
@@ -17,7 +17,7 @@ class EmbedderDown(MemoryProviderError):
 
 
 async def reindex(transactions: Transactions, partition: Partition) -> None:
-    async def plan(head: Head) -> Change[bool]:
+    async def plan(head: Head) -> Planned[bool]:
         """Embed one page of items. The result is whether more may be left."""
         visibility = transactions.visibility(head)
         records = [
@@ -31,7 +31,7 @@ async def reindex(transactions: Transactions, partition: Partition) -> None:
         if records and not embedded:
             raise EmbedderDown("Items wait for the embedder.")
         some = next(in_batches(embedded), [])
-        return Change(len(records) == _AT_ONCE or len(some) < len(records), some or None)
+        return Planned(len(records) == _AT_ONCE or len(some) < len(records), some or None)
 
     more = bool(await transactions.db.scan(Record, partition, _UNEMBEDDED, limit=1))
     while more:

@@ -19,7 +19,7 @@ from ..storage import audit
 from ..storage.head import Head
 from ..storage.hiding import Hide, HideRule
 from ..storage.records import Mark, MemoryRecord, Receipt, Record, State, ThreadRecord, TurnPart, expiry, thread_key
-from ..storage.transactions import Change
+from ..storage.transactions import Planned
 from ..storage.visibility import Visibility
 from ..stores.protocol import Create, Put, Where, Write, digest
 from ..text.index.statements import gist
@@ -257,13 +257,13 @@ class UserImport:
     async def _commit(self, keys: Sequence[str], write: Callable[[Visibility], Awaitable[list[Write]]]) -> None:
         receipt = Receipt(id=f"r{digest(*keys)}", keys=tuple(keys))
 
-        async def change(head: Head) -> Change[int | None]:
+        async def change(head: Head) -> Planned[int | None]:
             if head.erased != self._head.erased:
                 raise _Erased
             if await self._db.read(Receipt, self._partition, [receipt.id]):  # another import is running
-                return Change(None, None)
+                return Planned(None, None)
             head.user_id = self._user_id
-            return Change(
+            return Planned(
                 head.version, [*await write(self._engine.transactions.visibility(head)), Create(receipt.item())]
             )
 

@@ -10,7 +10,7 @@ from .._util import tasks
 from ..errors import StoreError
 from ..stores.protocol import Partition
 from .head import Head, Lease, Overtaken
-from .transactions import Change, Transactions
+from .transactions import Planned, Transactions
 
 TERM = timedelta(seconds=15)
 
@@ -66,11 +66,11 @@ class HeadLease(LeaseKeeper):
     async def take(self, known: Head) -> Head | None:
         """Hold the lease from now on, or raise `Busy`. If that took a write, returns the head as it was written."""
 
-        async def plan(head: Head) -> Change[Head | None]:
+        async def plan(head: Head) -> Planned[Head | None]:
             if head.lease and not self._owns(head) and head.lease.until > self.transactions.db.now():
                 raise Busy
             head.lease = Lease(owner=self._owner, until=self.next_expiry())
-            return Change(head) if head.user_id else Change(None, None)
+            return Planned(head) if head.user_id else Planned(None, None)
 
         if self.is_held:
             return None
@@ -84,11 +84,11 @@ class HeadLease(LeaseKeeper):
             head.lease = None
 
     async def store(self, until: datetime | None) -> None:
-        async def plan(head: Head) -> Change[None]:
+        async def plan(head: Head) -> Planned[None]:
             if not self._owns(head):
-                return Change(None, None)
+                return Planned(None, None)
             head.lease = Lease(owner=self._owner, until=until) if until else None
-            return Change(None)
+            return Planned(None)
 
         await self.transactions.change(self.partition, plan, finish_first=False)
 

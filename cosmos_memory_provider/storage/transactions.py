@@ -29,7 +29,7 @@ _ATTEMPTS = 60
 
 
 @dataclass(slots=True)
-class Change(Generic[T]):
+class Planned(Generic[T]):
     """What a plan decided. `writes` of None means that nothing is stored, not even the head."""
 
     result: T
@@ -155,7 +155,7 @@ class Transactions:
     async def change(
         self,
         partition: Partition,
-        plan: Callable[[Head], Awaitable[Change[T]]],
+        plan: Callable[[Head], Awaitable[Planned[T]]],
         *,
         finish_first: bool = True,
         shred: bool = False,
@@ -167,23 +167,23 @@ class Transactions:
         A `known` head saves the first read, and costs a conflict if it is out of date.
         """
         stamp = secrets.token_hex(4)
-        change: Change[T] | None = None
+        planned: Planned[T] | None = None
         async for _ in _attempts():
             head = await (self.finish_cleanup(partition, known=known) if finish_first else self.head(partition))
             known = None
-            if change and stamp in head.stamps:
+            if planned and stamp in head.stamps:
                 break
-            change = await plan(head)
-            if change.writes is None:
+            planned = await plan(head)
+            if planned.writes is None:
                 break
             try:
-                await self.db.commit(partition, [head.next_version(stamp), *change.writes], shred=shred)
+                await self.db.commit(partition, [head.next_version(stamp), *planned.writes], shred=shred)
             except Conflict:
                 continue
             self.saw(partition, head.replace(version=head.version + 1))
             break
-        assert change
-        return change.result
+        assert planned
+        return planned.result
 
     async def finish_cleanup(
         self, partition: Partition, *, only_deletions: bool = False, known: Head | None = None
@@ -204,11 +204,11 @@ class Transactions:
     async def refresh(self, partition: Partition) -> None:
         """Remove expired memories and hide rules from the head."""
 
-        async def plan(head: Head) -> Change[None]:
+        async def plan(head: Head) -> Planned[None]:
             now = self.db.now()
             head.profile = [memory for memory in head.profile if not memory.expired(now)]
             head.veils = [rule for rule in head.veils if not rule.expires_at or rule.expires_at > now]
-            return Change(None)
+            return Planned(None)
 
         await self.change(partition, plan)
 
