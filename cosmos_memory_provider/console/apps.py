@@ -1,4 +1,4 @@
-"""The two ASGI apps: one for signed-in users, and one for the operator, who can open any user's pages."""
+"""The two ASGI apps: one for signed-in users, and one for the operator, who can open any user or space."""
 
 import inspect
 from collections.abc import Awaitable, Callable
@@ -15,7 +15,9 @@ from . import data_pages, forgetting, memories, operating, recalling
 from .protection import SecurityHeaders, TokenGate
 from .request import SCOPE_KEY, PageRequest, Refusal, Site
 
-_USER_ROUTES = [*recalling.ROUTES, *memories.ROUTES, *forgetting.ROUTES, *data_pages.ROUTES]
+_SHARED_ROUTES = [*recalling.ROUTES, *memories.ROUTES, *forgetting.ROUTES, *data_pages.ROUTES]
+_USER_ROUTES = [*_SHARED_ROUTES, *recalling.USER_ROUTES, *forgetting.USER_ROUTES, *data_pages.USER_ROUTES]
+_SPACE_ROUTES = [*_SHARED_ROUTES, *memories.SPACE_ROUTES]
 
 
 def for_users(
@@ -39,7 +41,8 @@ def for_users(
 
 
 def for_operator(bank: MemoryBank, *, namespace: str, token: str, port: int) -> ASGIApp:
-    router = _router(*_ASSETS, *operating.ROUTES, Mount("/users/{user}", _router(*_USER_ROUTES)))
+    users, spaces = Mount("/users/{user}", _router(*_USER_ROUTES)), Mount("/spaces/{space}", _router(*_SPACE_ROUTES))
+    router = _router(*_ASSETS, *operating.ROUTES, users, spaces)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         scope[SCOPE_KEY] = Site(bank, "", None, namespace)

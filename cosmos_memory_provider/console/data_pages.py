@@ -1,4 +1,4 @@
-"""The pages for a user's threads, artifacts and audit log, and for export and erase."""
+"""The pages for a user's threads and artifacts, and for the audit log, export and erase of a user or a space."""
 
 import json
 from operator import attrgetter
@@ -56,32 +56,35 @@ async def delete_artifact(request: PageRequest) -> Response:
 
 
 async def audit(request: PageRequest) -> Response:
-    found = await request.bank.audit(request.user, limit=PAGE + 1, after=request.after, newest_first=True)
+    found = await request.bank.audit(request.owner, limit=PAGE + 1, after=request.after, newest_first=True)
     return request.render("audit", page=Page.of(found, attrgetter("id")))
 
 
 async def data(request: PageRequest) -> Response:
-    visible = await lookup.records(request.bank, request.user)
+    visible = await lookup.records(request.bank, request.owner)
     return request.render("data", agents=[each.agent_id async for each in visible.walk(Contribution)])
 
 
 async def export(request: PageRequest) -> Response:
-    if not await lookup.exists(request.bank, request.user):
+    if not await lookup.exists(request.bank, request.owner):
         raise Refusal(404, "Nothing to download", "Nothing is held about you.")
     engine = engine_of(request.bank)
-    subject = Subject(engine.db.user(request.user), request.user)
+    subject = Subject(engine.db.user(request.owner), request.name)
     engine.audit.add(subject, "export", (), DeletionFence())
     await engine.audit.flush(subject)  # so that an outage gives an error page and not an empty file
-    lines = (json_line(record) async for record in request.bank.export(request.user))
-    return StreamingResponse(lines, headers=_as_download(f"memory-{request.user[:50]}-{engine.db.now().date()}.jsonl"))
+    withheld = {} if request.is_operator else {"metadata": None}
+    records = request.bank.export(request.owner)
+    lines = (json_line(record | withheld if record["type"] == "memory" else record) async for record in records)
+    name = f"{'space' if request.is_space else 'memory'}-{request.name[:50]}-{engine.db.now().date()}.jsonl"
+    return StreamingResponse(lines, headers=_as_download(name))
 
 
 async def erase(request: PageRequest) -> Response:
     if request.form.get("sure") != "yes":
         raise Refusal(400, "Nothing was erased", "Go back and tick the box to confirm.")
-    known = await lookup.exists(request.bank, request.user)
-    await request.bank.erase(request.user)
-    return request.done("erased" if known else "none-held", request.site_link())
+    known = await lookup.exists(request.bank, request.owner)
+    await request.bank.erase(request.owner)
+    return request.done("erased" if known else "none-held", request.site_link("spaces" if request.is_space else ""))
 
 
 def _artifacts(request: PageRequest) -> Artifacts:
@@ -99,14 +102,11 @@ def _as_download(name: str) -> dict[str, str]:
     }
 
 
-ROUTES = [
+ROUTES = [get("/audit", audit), get("/data", data), get("/export", export), post("/erase", erase)]
+USER_ROUTES = [
     get("/threads", threads),
     get("/thread", transcript),
     get("/artifacts", artifacts),
     get("/download", download),
     post("/delete-artifact", delete_artifact),
-    get("/audit", audit),
-    get("/data", data),
-    get("/export", export),
-    post("/erase", erase),
 ]

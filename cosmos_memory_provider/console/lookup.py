@@ -1,28 +1,34 @@
-"""Reading one user's records for a person, so hidden ones too. None of it reaches a model."""
+"""Reading a user's or a space's records for a person, so hidden ones too. None of it reaches a model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from ..bank import MemoryBank, engine_of
+from ..models import Owner
 from ..storage.records import MemoryRecord, Record
 from ..storage.visibility import VisibleRecords
 
 R = TypeVar("R", bound=Record)
 
 
-async def records(bank: MemoryBank, user_id: str) -> VisibleRecords:
+async def records(bank: MemoryBank, owner: Owner) -> VisibleRecords:
     engine = engine_of(bank)
-    return await engine.transactions.visible(engine.db.user(user_id))
+    return await engine.transactions.visible(engine.db.user(owner))
 
 
-async def exists(bank: MemoryBank, user_id: str) -> bool:
+async def exists(bank: MemoryBank, owner: Owner) -> bool:
     engine = engine_of(bank)
-    await engine.transactions.catch_up(engine.db.user(user_id))  # a lagging replica would not know a new user
-    return bool((await records(bank, user_id)).head.user_id)
+    await engine.transactions.catch_up(engine.db.user(owner))  # a lagging replica would not know a new user
+    return bool((await records(bank, owner)).head.user_id)
 
 
-async def find(bank: MemoryBank, user_id: str, kind: type[R], item_id: str) -> R | None:
-    return next(iter(await (await records(bank, user_id)).read(kind, [item_id])), None)
+async def find(bank: MemoryBank, owner: Owner, kind: type[R], item_id: str) -> R | None:
+    return next(iter(await (await records(bank, owner)).read(kind, [item_id])), None)
+
+
+async def memories(visible: VisibleRecords, ids: Iterable[str | None]) -> dict[str, MemoryRecord]:
+    """Return those of `ids` that are memories, by id."""
+    return {each.id: each for each in await visible.read(MemoryRecord, list(set(filter(None, ids))))}
 
 
 async def earlier_versions(visible: VisibleRecords, memory: MemoryRecord, most: int) -> Sequence[MemoryRecord]:

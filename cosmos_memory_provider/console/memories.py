@@ -1,4 +1,4 @@
-"""The pages about a user's memories, and the changes that can be made to one."""
+"""The pages about a user's or a space's memories, and the changes that can be made to one."""
 
 import asyncio
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from .._util import checks
 from ..bank import engine_of
 from ..engine import listing
 from ..guards.apply import masked
-from ..models import Filter, Kind
+from ..models import Filter, Kind, Space
 from ..storage.records import MemoryRecord
 from ..text.index.statements import gist
 from . import lookup
@@ -25,12 +25,13 @@ _VERSIONS_ON_ITS_PAGE = 100
 
 
 async def memories(request: PageRequest) -> Response:
-    show = request.query("show")
+    show, tag = request.query("show"), request.query("tag").strip() if request.is_operator else ""
     if show not in _TABS:
         raise not_found("kind of memory")
-    page = await (_page(request, show) if show in _PAST else _page(request, "active", show or None))
+    where = Filter(tags=[tag] if tag else [], kinds=[cast(Kind, show)] if show in _KINDS else [])
+    page = await _page(request, show if show in _PAST else "active", where)
     related = await _related(request, page.items, _VERSIONS_IN_A_LIST + 1)
-    return request.render("memories", page=page, most=_VERSIONS_IN_A_LIST, tabs=_TABS, show=show, **related)
+    return request.render("memories", page=page, most=_VERSIONS_IN_A_LIST, tabs=_TABS, show=show, tag=tag, **related)
 
 
 async def quarantine(request: PageRequest) -> Response:
@@ -42,14 +43,22 @@ async def one(request: PageRequest) -> Response:
     return request.render("memory", memory=memory, **await _related(request, [memory], _VERSIONS_ON_ITS_PAGE))
 
 
+async def add(request: PageRequest) -> Response:
+    """Add to the open space, or to the one that the form names, which need not exist yet."""
+    space, key = Space(request.name or request.form.get("space", "").strip()), request.form.get("key", "").strip()
+    new = await request.bank.remember(space, request.form.get("text", ""), key=key or None, tags=request.names("tags"))
+    notice = "saved-held" if new.status == "quarantined" else "saved"
+    return request.done(notice, request.link_to("space", space.name, "memory", id=new.id))
+
+
 async def correct(request: PageRequest) -> Response:
     text, forgetter = request.form.get("text", ""), engine_of(request.bank).forgetter
     try:
-        new = await request.bank.correct(request.user, (await _active(request)).id, text)
+        new = await request.bank.correct(request.owner, (await _active(request)).id, text)
     except (Refusal, ValueError):
         # The first click of two may have corrected it, even while this one was under way.
         old = await _named(request)
-        successor = await lookup.find(request.bank, request.user, MemoryRecord, old.replaced_by or "")
+        successor = await lookup.find(request.bank, request.owner, MemoryRecord, old.replaced_by or "")
         if successor is None or gist(successor.text) != gist(masked(text, request.policy)):
             raise
         new = successor.public()
@@ -57,20 +66,22 @@ async def correct(request: PageRequest) -> Response:
         return request.done("held", request.link("memory", id=request.query("id")))
     if new.id == request.query("id"):
         return request.done("reworded", request.link("memory", id=new.id))
-    decision = await forgetter.preview(request.user, request.query("id"))
-    left = [each.id for each in await forgetter.mentions(request.user, decision) if each.id != new.id]
+    decision = await forgetter.preview(request.owner, request.query("id"))
+    left = [each.id for each in await forgetter.mentions(request.owner, decision) if each.id != new.id]
     return request.done("corrected", request.link("memory", id=new.id, left=" ".join(left[:PAGE])))
 
 
 async def pin(request: PageRequest) -> Response:
     pinned = request.form.get("pinned") == "yes"
-    memory = await request.bank.pin(request.user, (await _active(request)).id, pinned=pinned)
+    memory = await request.bank.pin(request.owner, (await _active(request)).id, pinned=pinned)
     if not pinned:
         return request.back("unpinned")
     if memory.confidence < request.policy.min_confidence:
         return request.back("pinned-unsure")
     if memory.source != "user":
         return request.back("pinned-hearsay")
+    if request.is_space:
+        return request.back("pinned-space")
     profile = await request.bank.recall(request.user, "")
     return request.back("pinned" if any(hit.id == memory.id for hit in profile.hits) else "pinned-no-room")
 
@@ -80,29 +91,29 @@ async def restore(request: PageRequest) -> Response:
     if memory.status == "quarantined" and not request.is_operator:
         raise Refusal(403, "Nothing was changed", "A memory cannot be released from quarantine here.")
     if memory.status != "active":
-        await request.bank.restore(request.user, memory.id)
+        await request.bank.restore(request.owner, memory.id)
     return request.back("restored" if memory.confidence >= request.policy.min_confidence else "restored-unsure")
 
 
-async def _page(request: PageRequest, status: str, kind: str | None = None) -> Page[MemoryRecord]:
+async def _page(request: PageRequest, status: str, where: Filter | None = None) -> Page[MemoryRecord]:
     checks.page(None, request.after)
-    transactions, where = engine_of(request.bank).transactions, Filter(kinds=[cast(Kind, kind)]) if kind else None
-    found = await listing.listed(transactions, MemoryRecord, request.user, status, PAGE + 1, request.after, True, where)
+    transactions, owner = engine_of(request.bank).transactions, request.owner
+    found = await listing.listed(transactions, MemoryRecord, owner, status, PAGE + 1, request.after, True, where)
     return Page.of(found, attrgetter("id"))
 
 
 async def _related(request: PageRequest, shown: Sequence[MemoryRecord], most: int) -> dict[str, Any]:
     """What each memory replaced, in order, and by id the memories that replaced them."""
-    visible = await lookup.records(request.bank, request.user)
+    visible = await lookup.records(request.bank, request.owner)
     versions = await asyncio.gather(*(lookup.earlier_versions(visible, each, most) for each in shown))
-    later = await visible.read(MemoryRecord, list({each.replaced_by for each in shown if each.replaced_by}))
-    return {"versions": versions, "later": {each.id: each for each in later}}
+    return {"versions": versions, "later": await lookup.memories(visible, (each.replaced_by for each in shown))}
 
 
 async def _named(request: PageRequest) -> MemoryRecord:
-    if memory := await lookup.find(request.bank, request.user, MemoryRecord, request.query("id")):
+    if memory := await lookup.find(request.bank, request.owner, MemoryRecord, request.query("id")):
         return memory
-    raise not_found("memory")
+    # A user's audit log also names the memories that were recalled from spaces.
+    raise Refusal(404, "No such memory", "It may have expired or been removed, or belong to a team's space.")
 
 
 async def _active(request: PageRequest) -> MemoryRecord:
@@ -121,3 +132,4 @@ ROUTES = [
     post("/pin", pin),
     post("/restore", restore),
 ]
+SPACE_ROUTES = [get("/", memories), post("/add", add)]

@@ -1,4 +1,4 @@
-"""The operator's own pages: the users of a namespace, its guidelines, and its backlog."""
+"""The operator's own pages: the users and spaces of a namespace, its guidelines, and its backlog."""
 
 from operator import attrgetter
 
@@ -8,20 +8,29 @@ from ..bank import engine_of
 from ..guidelines.backlog import count_runs, retry_runs
 from ..playbook import Playbook
 from ..storage.records import State
+from . import memories
 from .request import Page, PageRequest, get, post
 
 
 async def users(request: PageRequest) -> Response:
+    return _owners(request, "user", await request.bank.users())
+
+
+async def spaces(request: PageRequest) -> Response:
+    return _owners(request, "space", [space.name for space in await request.bank.spaces()])
+
+
+def _owners(request: PageRequest, noun: str, names: list[str]) -> Response:
     wanted = request.query("find").strip().casefold()
-    found = [id for id in await request.bank.users(after=request.after) if wanted in id.casefold()]
+    found = [name for name in names if name > request.query("after") and wanted in name.casefold()]
     if wanted and not found and not request.after:
-        return RedirectResponse(request.user_link(request.query("find")), 303)  # "No such user", with near matches
-    return request.render("users", page=Page.of(found, str))
+        return RedirectResponse(request.link_to(noun, request.query("find")), 303)  # that page has near matches
+    return request.render("owners", noun=noun, page=Page.of(found, str))
 
 
 async def pick(request: PageRequest) -> Response:
     user_id = request.query("user")
-    return RedirectResponse(request.user_link(user_id) if user_id else request.site_link(), 303)
+    return RedirectResponse(request.link_to("user", user_id) if user_id else request.site_link(), 303)
 
 
 async def guidelines(request: PageRequest) -> Response:
@@ -47,6 +56,8 @@ async def retry(request: PageRequest) -> Response:
 ROUTES = [
     get("/", users),
     get("/pick", pick),
+    get("/spaces", spaces),
+    post("/add", memories.add),
     get("/guidelines", guidelines),
     get("/backlog", backlog),
     post("/retry", retry),

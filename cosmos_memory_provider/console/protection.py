@@ -44,13 +44,13 @@ class SecurityHeaders:
 class FormGuard:
     """Issues and checks CSRF tokens. It keeps no state, so any replica can check any form.
 
-    The token also covers the user id, so a page left open by one person cannot act on the next to sign in.
+    The token also covers whose page it is, so a page left open by one person cannot act on the next to sign in.
     """
 
-    def __init__(self, request: Request, user_id: str) -> None:
+    def __init__(self, request: Request, owner: str) -> None:
         self._request = request
         self._secret = request.cookies.get(_FORM_COOKIE) or secrets.token_urlsafe(32)
-        self.token = hmac.new(self._secret.encode(), user_id.encode(), "sha256").hexdigest()
+        self.token = hmac.new(self._secret.encode(), owner.encode(), "sha256").hexdigest()
 
     def key_of(self, text: str) -> str:
         """A name for `text` that only this browser and user give it, and that does not reveal it."""

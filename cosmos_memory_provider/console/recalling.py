@@ -2,6 +2,9 @@
 
 from starlette.responses import Response
 
+from ..models import Filter, Recall, Space
+from ..storage.records import MemoryRecord
+from . import lookup
 from .request import PAGE, PageRequest, get, post
 
 
@@ -11,7 +14,8 @@ async def profile(request: PageRequest) -> Response:
     recalled = (await request.bank.recall(request.user, "")).hits if has_memories else ()
     hits = [hit for hit in recalled if hit.why in ("pinned", "profile")]
     held = await request.bank.memories(request.user, status="quarantined", limit=1)
-    return request.render("profile", hits=hits, has_memories=has_memories, held=held)
+    found = await lookup.memories(await lookup.records(request.bank, request.user), (hit.id for hit in hits))
+    return request.render("profile", hits=hits, found=found, has_memories=has_memories, held=held)
 
 
 async def recall(request: PageRequest) -> Response:
@@ -20,24 +24,33 @@ async def recall(request: PageRequest) -> Response:
     query, budget = request.form.get("query", ""), request.form.get("budget", "").strip()
     if budget and not budget.isdecimal():
         raise ValueError("the budget must be a whole number of characters")
-    block = await request.bank.recall(request.user, query, budget=int(budget) if budget else None) if query else None
-    return request.render("recall", query=query, budget=budget, block=block)
+    where, spaces, block = None, [], Recall()
+    if request.is_operator:
+        tags, excluded = request.names("tags"), request.names("exclude_tags")
+        where = Filter(tags=tags, exclude_tags=excluded) if tags or excluded else None
+        spaces = [Space(name) for name in request.names("spaces")]
+    if query:
+        size = int(budget) if budget else None
+        block = await request.bank.recall(request.user, query, budget=size, where=where, spaces=spaces)
+    found: dict[str, tuple[MemoryRecord, Space | None]] = {}
+    for space in (*spaces, None):
+        visible = await lookup.records(request.bank, space or request.user)
+        memories = await lookup.memories(visible, (hit.id for hit in block.hits))
+        found |= {id: (memory, space) for id, memory in memories.items()}
+    unknown = [space.name for space in spaces if not await lookup.exists(request.bank, space)]
+    return request.render("recall", query=query, block=block, found=found, unknown=unknown)
 
 
 async def search(request: PageRequest) -> Response:
     if redirect := request.keep_form("search"):
         return redirect
     query, past = request.form.get("query", ""), "past" in request.form
-    hits = await request.bank.search(request.user, query, limit=PAGE, past=past) if query else None
-    return request.render("search", query=query, past=past, hits=hits)
+    hits = await request.bank.search(request.owner, query, limit=PAGE, past=past) if query else []
+    visible = await lookup.records(request.bank, request.owner)
+    found = await lookup.memories(visible, (hit.id for hit in hits))
+    later = await lookup.memories(visible, (each.replaced_by for each in found.values()))
+    return request.render("search", query=query, past=past, hits=hits, found=found, later=later)
 
 
-ROUTES = [
-    get("/", profile),
-    get("/recall", recall),
-    get("/recall/{key}", recall),
-    post("/recall", recall),
-    get("/search", search),
-    get("/search/{key}", search),
-    post("/search", search),
-]
+ROUTES = [get("/search", search), get("/search/{key}", search), post("/search", search)]
+USER_ROUTES = [get("/", profile), get("/recall", recall), get("/recall/{key}", recall), post("/recall", recall)]

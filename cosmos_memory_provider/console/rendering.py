@@ -1,5 +1,6 @@
 """The Jinja environment, with the filters that templates share. It escapes every value."""
 
+import json
 import re
 from datetime import UTC, datetime
 
@@ -22,6 +23,10 @@ def _minute(moment: datetime) -> str:
     return f"{_day(moment)}, {moment.astimezone(UTC):%H:%M} UTC"
 
 
+def _indented(text: str) -> str:
+    return json.dumps(json.loads(text), indent=2, ensure_ascii=False)
+
+
 def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
@@ -35,4 +40,4 @@ templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-templates.filters.update(day=_day, minute=_minute, counted=_counted)
+templates.filters.update(day=_day, minute=_minute, counted=_counted, indented=_indented)

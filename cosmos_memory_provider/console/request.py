@@ -1,11 +1,13 @@
 """One request for a page: who it is about, its links and its form, and the ways to answer it."""
 
 import base64
+import csv
 import json
 import logging
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Generic, TypeVar
 from urllib.parse import quote, unquote, urlencode
 
@@ -18,6 +20,7 @@ from starlette.routing import Route
 from ..bank import MemoryBank, engine_of
 from ..engine import listing
 from ..errors import MemoryProviderError
+from ..models import Owner, Space
 from ..storage.records import MemoryRecord, Record, ThreadRecord, TurnPart
 from . import lookup
 from .protection import FormGuard
@@ -32,7 +35,7 @@ SCOPE_KEY = "cosmos_memory.site"
 _LARGEST_FIELD = 256 * 1024
 _QUERY_COOKIE = "cosmos_memory_query"
 _LARGEST_COOKIE = 3500
-_PLACE = ("id", "thread", "show", "after", "at", "back", "left")
+_PLACE = ("id", "thread", "show", "tag", "after", "at", "back", "left")
 _OWN_PAGE = re.compile(r"([a-z]+(/\w+)?)?(\?[\w=&%.~+-]*)?", re.ASCII)
 
 
@@ -74,18 +77,31 @@ class Refusal(Exception):
 
 
 class PageRequest:
-    """Wraps a request for a view. Views must take the user from `.user`, never from the query or the form."""
+    """Wraps a request for a view. Views must take the user or space from `.owner`, never from the query or the form.
+
+    Attributes:
+        noun: "user" or "space". Only the operator's requests can be about a space.
+        name: That user's id or that space's name. Empty on the pages about a whole namespace.
+        user: `name` if it is a user's, and otherwise empty.
+    """
 
     def __init__(self, request: Request) -> None:
         site: Site = request.scope[SCOPE_KEY]
         self._raw, self.bank, self.namespace, self.home = request, site.bank, site.namespace, site.home
         self.is_operator = site.user_id is None
-        self.user = site.user_id or unquote(request.path_params.get("user", "").replace("~", "%"))
-        self.guard = FormGuard(request, self.user)
+        self.is_space = self.is_operator and "space" in request.path_params
+        self.noun = "space" if self.is_space else "user"
+        self.name = site.user_id or unquote(request.path_params.get(self.noun, "").replace("~", "%"))
+        self.user = "" if self.is_space else self.name
+        self.guard = FormGuard(request, f"{self.noun} {self.name}")
         self.policy = engine_of(site.bank).policy
         self.form = self._kept_form()
         self.left: Sequence[Record] = ()  # the items that still mention what was just forgotten or corrected
         self._root = quote(site.root.rstrip("/"))
+
+    @property
+    def owner(self) -> Owner:
+        return Space(self.name) if self.is_space else self.name
 
     @property
     def after(self) -> str | None:
@@ -94,18 +110,24 @@ class PageRequest:
     def query(self, name: str) -> str:
         return " ".join(self._raw.query_params.getlist(name))
 
+    def names(self, field: str) -> list[str]:
+        """Split a field of the form at its commas. A name that holds one is put in double quotes."""
+        rows = csv.reader(self.form.get(field, "").splitlines(), skipinitialspace=True)
+        return list(dict.fromkeys(name for row in rows for each in row if (name := each.strip())))
+
     def site_link(self, path: str = "", **query: str | int | None) -> str:
         given = urlencode({name: value for name, value in query.items() if value not in (None, "")})
         return f"{self._root}/{path}" + (f"?{given}" if given else "")
 
-    def user_link(self, user_id: str, path: str = "", **query: str | int | None) -> str:
+    def link_to(self, noun: str, name: str, path: str = "", /, **query: str | int | None) -> str:
+        """Return the URL of one of the operator's pages for a user or a space."""
         # Servers decode %2F before routing and browsers drop "..", so ids are escaped with "~" in place of "%".
-        key = re.sub(r"^\.", "~2E", quote(user_id, safe="@").replace("~", "%7E").replace("%", "~"))
-        return self.site_link(f"users/{key}/{path}", **query)
+        key = re.sub(r"^\.", "~2E", quote(name, safe="@").replace("~", "%7E").replace("%", "~"))
+        return self.site_link(f"{noun}s/{key}/{path}", **query)
 
     def link(self, path: str = "", **query: str | int | None) -> str:
-        """Return the URL of one of this user's pages."""
-        return self.user_link(self.user, path, **query) if self.is_operator else self.site_link(path, **query)
+        """Return the URL of one of this user's or space's pages."""
+        return self.link_to(self.noun, self.name, path, **query) if self.is_operator else self.site_link(path, **query)
 
     def here(self, path: str) -> str:
         """Return `path` with the current search, tab and page, for a form's `back` parameter."""
@@ -178,10 +200,15 @@ def not_found(what: str) -> Refusal:
     return Refusal(404, f"No such {what}", "It may have expired or been removed.")
 
 
-async def _no_such_user(request: PageRequest) -> Response:
-    wanted, request.user = request.user, ""
-    similar = await listing.similar_users(engine_of(request.bank).transactions, wanted)
-    return request.render("no_user", 404, wanted=wanted, similar=similar)
+async def _no_such_owner(request: PageRequest) -> Response:
+    wanted, request.name = request.name, ""
+    if request.is_space:
+        names = [space.name for space in await request.bank.spaces()]
+        near = get_close_matches(wanted.casefold(), {name.casefold() for name in names})
+        similar = [(name, request.namespace) for name in names if name.casefold() in near]
+    else:
+        similar = await listing.similar_users(engine_of(request.bank).transactions, wanted)
+    return request.render("no_owner", 404, wanted=wanted, similar=similar)
 
 
 def _endpoint(view: View) -> Callable[[Request], Awaitable[Response]]:
@@ -190,17 +217,17 @@ def _endpoint(view: View) -> Callable[[Request], Awaitable[Response]]:
         try:
             if raw.method == "POST":
                 await request.read_form()
-            if request.user:
-                visible = await lookup.records(request.bank, request.user)
+            if request.name:
+                visible = await lookup.records(request.bank, request.owner)
                 # A form may arrive just after the erasure that its own first click made.
                 if request.is_operator and not (visible.head.user_id or (visible.head.erased and raw.method == "POST")):
-                    return await _no_such_user(request)
+                    return await _no_such_owner(request)
                 left = await visible.read(Record, list(dict.fromkeys(request.query("left").split()))[: 2 * PAGE])
                 request.left = [each for each in left if isinstance(each, MemoryRecord | TurnPart | ThreadRecord)]
             return await view(request)
         except Refusal as refusal:
             return request.refuse(refusal)
-        except ValueError as error:
+        except (ValueError, csv.Error) as error:
             return request.refuse(Refusal(400, "That did not work", f"Go back and check: {error}."))
         except MemoryProviderError as error:
             logger.warning("A memory page failed: %s", error)

@@ -66,14 +66,14 @@ async def similar_users(transactions: Transactions, user_id: str) -> list[tuple[
     return [user for folded in nearest for user in sorted(found[folded])][:10]
 
 
-async def affected(transactions: Transactions, user_id: str, forget: Forget) -> list[tuple[Record, Record | None]]:
+async def affected(transactions: Transactions, owner: Owner, forget: Forget) -> list[tuple[Record, Record | None]]:
     """Each record that a deletion would remove or cut, with what would be left of it."""
 
     def changed(records: list[Record]) -> list[tuple[Record, Record | None]]:
         return [(each, left) for each in records if not each.expired(now) and (left := forget.apply(each)) != each]
 
     db, where = transactions.db, Where([kind.type for kind in _NAMED_IN_A_PREVIEW])
-    now, stored = db.now(), pages(db.walk(Record, db.user(user_id), where))
+    now, stored = db.now(), pages(db.walk(Record, db.user(owner), where))
     return [change async for page in stored for change in await asyncio.to_thread(changed, page)]
 
 

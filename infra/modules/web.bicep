@@ -37,6 +37,7 @@ resource site 'Microsoft.Web/sites@2023-12-01' = {
   properties: {
     serverFarmId: plan.id
     httpsOnly: true
+    clientAffinityEnabled: true // a message that is sent again must reach the instance that is writing its reply
     siteConfig: {
       linuxFxVersion: 'PYTHON|3.12'
       appCommandLine: 'python -m uvicorn app:app --host 0.0.0.0 --port 8000'

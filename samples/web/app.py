@@ -15,6 +15,7 @@ from azure.identity.aio import DefaultAzureCredential
 from rendering import HEADERS, HERE, page, templates
 from replies import Replies, Sent
 from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response, StreamingResponse
 from starlette.routing import Mount, Route
@@ -70,17 +71,21 @@ agent = Agent(
 replies = Replies(agent, bank, timeout=float(os.environ.get("REPLY_TIMEOUT", "60")))
 
 
-async def home(request: Request) -> Response:
+def signed_in(request: Request) -> str:
     if not (user_id := accounts.user_id(request)):
-        return page(request, "sign_in", 401)
+        raise HTTPException(401)  # `ask_to_sign_in` answers it
+    return user_id
+
+
+async def home(request: Request) -> Response:
+    user_id = signed_in(request)
     if not ID.fullmatch(thread := request.query_params.get("thread", "")):
         return RedirectResponse(f"/?thread={secrets.token_hex(8)}", 303)
     return page(request, "chat", thread=thread, messages=await replies.conversation(user_id, thread))
 
 
 async def conversations(request: Request) -> Response:
-    if not (user_id := accounts.user_id(request)):
-        return page(request, "sign_in", 401)
+    user_id = signed_in(request)
     try:
         threads = await bank.threads(user_id, limit=CONVERSATIONS_A_PAGE + 1, after=request.query_params.get("after"))
     except ValueError:  # the conversation that `after` names has been deleted
@@ -106,6 +111,10 @@ async def chat(request: Request) -> Response:
     return StreamingResponse(reply.lines(), headers=HEADERS, media_type="application/x-ndjson")
 
 
+async def ask_to_sign_in(request: Request, error: Exception) -> Response:
+    return page(request, "sign_in", 401)
+
+
 async def outage(request: Request, error: Exception) -> Response:
     logger.error("A request failed: %s", error)
     return page(request, "outage", 503)
@@ -124,9 +133,9 @@ app = Starlette(
         Route("/conversations", conversations),
         Route("/chat", chat, methods=["POST"]),
         Mount("/static", StaticFiles(directory=HERE / "static")),
-        Mount("/memory", memory_pages(bank, user_id=accounts.user_id, home="/")),
+        Mount("/memory", memory_pages(bank, user_id=signed_in, home="/")),
         *accounts.routes,
     ],
-    exception_handlers={StoreError: outage},
+    exception_handlers={401: ask_to_sign_in, StoreError: outage},
     lifespan=lifespan,
 )

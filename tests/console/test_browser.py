@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from starlette.responses import HTMLResponse
 
-from cosmos_memory_provider import Artifacts, Playbook, Proposal
+from cosmos_memory_provider import Artifacts, Playbook, Proposal, Space
 
 from ..fakes import ScriptedExtractor
 from ..talk import say, texts
@@ -237,3 +237,44 @@ async def test_back_searches_and_double_clicks_keep_the_place(page, bank):
         await page.get_by_role("checkbox").check()
         await double_click("Erase for good")
         await noticed(page, "nothing left to erase")
+
+
+@on_sqlite
+async def test_an_operator_keeps_a_space_from_a_phone(page, bank):
+    await bank.remember("acme", "Plays the oboe")
+    await page.set_viewport_size({"width": 390, "height": 800})
+
+    async def add(text, key="", tags=""):
+        for label, value in [("What should agents know?", text), ("Key", key), ("Tags", tags)]:
+            await page.get_by_label(label).fill(value)
+        await click(page, "Add it")
+        await noticed(page, "Saved")
+
+    async with served(console_of(bank)) as url:
+        await page.goto(f"{url}/?token={TOKEN}")
+        await click(page, "Spaces", "link")
+        await click(page, "New space")
+        await page.get_by_role("dialog").get_by_label("Name").fill("acme")
+        await add("Ask Ann Roe before any refund.", tags=f"billing, {'w' * 64}")
+        await click(page, "Memories", "link")
+        await click(page, "Add a memory")
+        await add("The account manager is Ann Roe.", key="manager")
+
+        await click(page, "Correct")
+        await page.get_by_role("textbox").fill("The account manager is Bo Li.")
+        await click(page, "Save")
+        await noticed(page, "Corrected")
+        assert (await bank.profile(Space("acme")))["manager"].text == "The account manager is Bo Li."
+        assert await page.locator("html").evaluate("page => page.scrollWidth") <= 390
+        await click(page.get_by_label("Remaining mentions"), "Forget this too")
+        await click(page, "Forget for good")
+        await noticed(page, "Forgotten")
+        assert await texts(bank, Space("acme")) == ["The account manager is Bo Li."]
+
+        await click(page, "Export and erase", "link")
+        await click(page, "Erase everything")
+        assert "in the space acme" in await page.get_by_role("dialog").inner_text()
+        await page.get_by_role("checkbox").check()
+        await click(page, "Erase for good")
+        await page.get_by_role("heading", name="No spaces").wait_for()
+    assert await texts(bank, "acme") == ["Plays the oboe"]

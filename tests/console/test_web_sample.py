@@ -137,7 +137,8 @@ async def test_the_sign_in_cannot_be_skipped(model):
         await ines.get("/sign-out")
         for visitor in (stranger, ines):
             for path in ("/", "/conversations", "/memory/"):
-                assert (await visitor.get(path)).status_code == 401
+                response = await visitor.get(path)
+                assert response.status_code == 401 and "/sign-up" in links(response)
             assert (await visitor.post("/chat?thread=a", data={"message": "Hi"})).status_code == 403
     assert model.requests == []
 
