@@ -11,6 +11,7 @@ import warnings
 from starlette.routing import Mount
 
 import cosmos_memory_provider
+from cosmos_memory_provider import testing
 from cosmos_memory_provider.cli import _parser
 from cosmos_memory_provider.console import apps, operating
 
@@ -18,10 +19,11 @@ _SPECIAL = ("__init__", "__aenter__", "__aexit__")
 
 
 def promises():
-    for name, value in exported(cosmos_memory_provider).items():
+    for name, value in (exported(cosmos_memory_provider) | exported(testing)).items():
         yield from _class(name, value) if inspect.isclass(value) else _function(name, value)
     yield from _command("cosmos-memory", _parser())
     yield from _routes("user", apps._USER_ROUTES)
+    yield from _routes("space", apps._SPACE_ROUTES)
     yield from _routes("operator", operating.ROUTES)
 
 

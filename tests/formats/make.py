@@ -13,20 +13,54 @@ from cosmos_memory_provider import (
     DurableSessionStore,
     MemoryBank,
     Playbook,
+    Policy,
+    Proposal,
+    Space,
     Turn,
 )
 from cosmos_memory_provider.storage.records import FORMAT
 
 from ..fake_cosmos import KEY, FakeCosmos
-from ..fakes import Clock, WordEmbedder
+from ..fakes import Clock, ScriptedExtractor, WordEmbedder
 from ..guidelines.teaching import ADVICE, Reviewer, teach
 from ..talk import say
 
 HERE = Path(__file__).parent
+LONG = (
+    "hi, i ordered a kettle about two weeks back and nothing has turned up yet. The tracking page just spins when I "
+    "open it. My neighbour takes in parcels when nobody answers the door. Could you find out where it has got to?"
+)
 
 
 def bank_on(store, **options):
     return MemoryBank(store, embedder=WordEmbedder(), clock=Clock(), **options)
+
+
+async def fill_tenant(store):
+    """What came with format 2, in a namespace of its own."""
+    extractor = ScriptedExtractor(
+        Proposal("Has epilepsy.", quote="I have epilepsy", tags=["health"], essential=True),
+        Proposal("Pays by direct debit.", quote="I pay by direct debit", key="payment"),
+        Proposal("Wants bullet points.", quote="Answer in bullet points", kind="procedural"),
+        Proposal("Opened ticket 4471.", quote="I opened ticket 4471", source="assistant"),
+        Proposal("Order 12 has shipped.", quote="Order 12 has shipped", source="tool"),
+        retractions={"No more bullet points": "Wants bullet points."},
+        summary="Asked about an order.",
+    )
+    policy = Policy(tags={"health": "illness"}, keys={"payment": "how they pay"})
+    async with bank_on(store, namespace="north", extractor=extractor, policy=policy) as bank:
+        await say(bank, "I have epilepsy. I pay by direct debit. Answer in bullet points.", user="ana")
+        await say(bank, "No more bullet points.", user="ana", thread="t2")
+        turns = [Turn("user", LONG), Turn("tool", "Order 12 has shipped."), Turn("assistant", "I opened ticket 4471.")]
+        await bank.record("guest", "t3", turns, tags=["web"])
+        await bank.flush()
+        await bank.merge("guest", "ana")
+        await bank.remember(Space("acme"), "Plan: Pro", key="plan")
+        await bank.remember(Space("acme"), "Plan: Max", key="plan", tags=["billing"], metadata={"seats": 2**60})
+        await bank.correct("ana", (await bank.remember("ana", "I own a dog.")).id, "I own a cat.")
+    async with bank_on(store, namespace="north", policy=policy, worker=False) as bank:
+        await bank.record("ana", "t4", [Turn("user", "I live in Cork.", author="Ana")], tags=["phone"])
+        return [record for owner in ("ana", Space("acme")) async for record in bank.export(owner)]
 
 
 async def fill(store):
@@ -63,8 +97,10 @@ async def main():
     folder = HERE / str(FORMAT)
     folder.mkdir()
     write(folder / "sqlite-export.jsonl", await fill(folder / "sqlite.bin"))
+    write(folder / "sqlite-tenant-export.jsonl", await fill_tenant(folder / "sqlite.bin"))
     with FakeCosmos() as cosmos:
         write(folder / "cosmos-export.jsonl", await fill(CosmosStore(cosmos.url, credential=KEY)))
+        write(folder / "cosmos-tenant-export.jsonl", await fill_tenant(CosmosStore(cosmos.url, credential=KEY)))
         documents = [{key: each[key] for key in each if not key.startswith("_")} for each in cosmos.documents()]
         write(folder / "cosmos.jsonl", documents)
 
