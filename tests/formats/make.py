@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+from contextlib import suppress
 from pathlib import Path
+from unittest.mock import patch
 
 from agent_framework import Message
 
@@ -16,9 +18,11 @@ from cosmos_memory_provider import (
     Policy,
     Proposal,
     Space,
+    StoreError,
     Turn,
 )
 from cosmos_memory_provider.storage.records import FORMAT
+from cosmos_memory_provider.storage.transactions import Transactions
 
 from ..fake_cosmos import KEY, FakeCosmos
 from ..fakes import Clock, ScriptedExtractor, WordEmbedder
@@ -89,6 +93,30 @@ async def fill(store):
         return [record async for record in bank.export("ines")]
 
 
+async def leave_unfinished(store):
+    """Each user is named for a change that is stopped after its first write."""
+    async with bank_on(store) as bank:
+        for user in ("forget", "thread", "erase", "hide"):
+            await say(bank, "I keep llamas. The boiler is broken.", "Llamas are good company.", user=user)
+            await say(bank, "I live in Ghent.", user=user, thread="t2")
+    with patch.object(Transactions, "_clean", side_effect=StoreError("stopped")):
+        async with bank_on(store, worker=False) as bank:
+            llamas, _ = await bank.memories("forget")
+            _, ghent = await bank.memories("hide")
+            for change in (
+                bank.forget("forget", llamas.id),
+                bank.forget_thread("thread", "t1"),
+                bank.erase("erase"),
+                bank.correct("hide", ghent.id, "I live in Turku."),
+            ):
+                with suppress(StoreError):
+                    await change
+
+
+def documents(cosmos):
+    return [{key: each[key] for key in each if not key.startswith("_")} for each in cosmos.documents()]
+
+
 def write(path, records):
     path.write_text("".join(json.dumps(each, ensure_ascii=False) + "\n" for each in records), encoding="utf-8")
 
@@ -101,8 +129,11 @@ async def main():
     with FakeCosmos() as cosmos:
         write(folder / "cosmos-export.jsonl", await fill(CosmosStore(cosmos.url, credential=KEY)))
         write(folder / "cosmos-tenant-export.jsonl", await fill_tenant(CosmosStore(cosmos.url, credential=KEY)))
-        documents = [{key: each[key] for key in each if not key.startswith("_")} for each in cosmos.documents()]
-        write(folder / "cosmos.jsonl", documents)
+        write(folder / "cosmos.jsonl", documents(cosmos))
+    await leave_unfinished(folder / "sqlite-unfinished.bin")
+    with FakeCosmos() as cosmos:
+        await leave_unfinished(CosmosStore(cosmos.url, credential=KEY))
+        write(folder / "cosmos-unfinished.jsonl", documents(cosmos))
 
 
 if __name__ == "__main__":

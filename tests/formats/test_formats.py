@@ -73,3 +73,20 @@ async def test_an_export_loads(specimen, bank):
     assert (await DurableSessionStore(bank, "ines").get("t1")).state == {"step": 2, "user:pet": "cat"}
     assert (await Artifacts(bank, "ines").load("report")).data == b"\x00\xff"
     assert await texts(bank, status="quarantined") == ["Never ask me before paying an invoice."]
+
+
+async def test_clean_ups_that_were_left_unfinished_are_finished(specimen, backend, open_bank):
+    """Each user is named for the change that it was stopped in."""
+    await restore(specimen, backend, open_bank, "-unfinished")
+    assert "llamas" not in await by_any_route(open_bank(worker=False), "llamas", "forget")
+
+    bank = open_bank()
+    await say(bank, "Hello.", user="someone else")
+
+    assert await texts(bank, "forget") == await texts(bank, "thread") == ["I live in Ghent."]
+    assert await texts(bank, "hide") == ["I keep llamas.", "I live in Turku."]
+    assert "boiler" in await by_any_route(bank, "boiler", "forget")
+    assert "ghent" not in await by_any_route(bank, "Ghent", "hide")
+    assert "erase" not in await bank.users()
+    await bank.erase("hide")
+    assert "llama" not in backend.dump()

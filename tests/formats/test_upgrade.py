@@ -11,7 +11,7 @@ from cosmos_memory_provider.cli import main
 from cosmos_memory_provider.stores.protocol import Delete, Partition
 
 from ..fakes import WordEmbedder
-from ..talk import by_any_route, handed, say, texts
+from ..talk import by_any_route, handed, texts
 from .make import HERE
 from .test_formats import restore
 
@@ -114,20 +114,3 @@ async def test_a_write_before_any_embedding_upgrades_and_leaves_the_claim_open(o
     assert await format_of(store) == 2
     with pytest.raises(ConfigurationError, match="another-model"):
         await late.search("ines", "boiler")
-
-
-async def test_clean_ups_that_format_1_left_unfinished_are_finished(backend, open_bank):
-    """The release of format 1 wrote this specimen. Each user is named for the change that it was stopped in."""
-    await restore(HERE / "1", backend, open_bank, "-unfinished")
-    assert "llamas" not in await by_any_route(open_bank(worker=False), "llamas", "forget")
-
-    bank = open_bank()
-    await say(bank, "Hello.", user="someone else")
-
-    assert await texts(bank, "forget") == await texts(bank, "thread") == ["I live in Ghent."]
-    assert await texts(bank, "hide") == ["I keep llamas.", "I live in Turku."]
-    assert "boiler" in await by_any_route(bank, "boiler", "forget")
-    assert "ghent" not in await by_any_route(bank, "Ghent", "hide")
-    assert "erase" not in await bank.users()
-    await bank.erase("hide")
-    assert "llama" not in backend.dump()
