@@ -14,7 +14,7 @@ from ..agents.tools import MemoryTools
 from ..bank import MemoryBank, engine_of
 from ..errors import MemoryProviderError
 from ..guards.apply import masked
-from ..guards.secrets import MASK
+from ..guards.secret_words import MASK
 from ..storage.head import DeletionFence
 
 CALL_SECONDS = 20.0  # clients commonly give up after 30 or 60
