@@ -1,20 +1,22 @@
 """Printing. All text goes through `plain`, which replaces control characters such as terminal escapes."""
 
+import asyncio
 import dataclasses
 import json
 import re
 import shutil
 import sys
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Coroutine, Iterable, Sequence
 from datetime import datetime
+from typing import Any, TypeVar
 
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from ..models import Owner, Space
+T = TypeVar("T")
 
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -33,15 +35,6 @@ def complain(text: object) -> None:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
-
-
-def counted_owners(owners: Collection[Owner]) -> str:
-    spaces = sum(isinstance(owner, Space) for owner in owners)
-    return counted(len(owners) - spaces, "user") + (f" and {counted(spaces, 'space')}" if spaces else "")
-
-
-def named(owner: Owner) -> str:
-    return f"the space {owner}" if isinstance(owner, Space) else owner
 
 
 def print_json(value: object) -> None:
@@ -111,3 +104,15 @@ class Progress:
         elif time.monotonic() - self._logged_at >= 5:
             self._logged_at = time.monotonic()
             complain(text)
+
+
+async def with_progress(doing: str, work: Coroutine[Any, Any, T]) -> T:
+    """Await `work`. After a second, show how long it has taken."""
+    task, began = asyncio.create_task(work), time.monotonic()
+    try:
+        with Progress() as progress:
+            while not (await asyncio.wait([task], timeout=1))[0]:
+                progress.show(f"{doing}... {time.monotonic() - began:.0f} s")
+    finally:
+        task.cancel()
+    return task.result()

@@ -15,7 +15,8 @@ from ...models import Owner
 from ...playbook import Playbook
 from ..arguments import Commands, add_owners, command
 from ..opening import open_bank
-from ..output import Progress, complain, counted, counted_owners, named
+from ..output import Progress, complain, counted
+from ..owners import counted_owners, named
 
 _CHECK = "Check --user and --namespace."
 

@@ -20,7 +20,8 @@ from ...stores.cosmos.settings import CosmosSettings
 from ..arguments import Commands, add_owners, command, endpoint
 from ..export_file import ExportFile
 from ..opening import open_bank
-from ..output import Progress, complain, counted, counted_owners, named, print_json, say
+from ..output import Progress, complain, counted, print_json, say
+from ..owners import counted_owners, named
 
 _CONTAINERS = ["memories", "memories_turns", "memories_summaries"]
 _RESUME = "Run the same command again: it carries on where it stopped."

@@ -8,7 +8,8 @@ from typing import get_args
 from ...models import Filter, Hit, Kind, Memory, MemoryStatus, SearchMode
 from ..arguments import Commands, command, moment, positive, space
 from ..opening import open_bank
-from ..output import named, print_json, print_table, say
+from ..output import print_json, print_table, say
+from ..owners import named
 
 _IDS_SHOWN = 3
 _KINDS_OF_HIT = (*get_args(Kind), "turn", "summary")
