@@ -1,16 +1,19 @@
 """Applies masking and the screen: the built-in ones, or the functions that a policy puts in their place."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 from ..policy import Policy
+from ..text.index.words import is_japanese
 from ..text.sentences import Span
 from . import screen, secrets
 
 _CONTROLS = re.compile("[\x00-\x08\x0e-\x1b\x7f\ud800-\udfff]")
-_WORD = re.compile(r"[A-Za-z0-9][!#-&*+\--:?-Z^_a-z~]{2,}[A-Za-z0-9]")  # stops at quotes, brackets and "="
+_LETTERS = "A-Za-z0-9À-ÖØ-öø-ɏ"
+_WORD = re.compile(rf"[{_LETTERS}][{_LETTERS}!#-&*+\-./:?@^_~]{{2,}}[{_LETTERS}]")  # stops at quotes, brackets and "="
+_PIECE = re.compile(f"[{_LETTERS}]+")
 
 
 def masked(text: str, policy: Policy) -> str:
@@ -27,7 +30,7 @@ class Dialogue:
 
     Attributes:
         secret_asked: Whether the last message asked for a secret.
-        given: The hashes of the secrets that have been masked so far.
+        given: The hashes of the secrets masked so far, other than plain words and numbers.
     """
 
     secret_asked: bool = False
@@ -37,21 +40,36 @@ class Dialogue:
         if policy.mask:
             return [masked(text, policy) for text in texts]
         results: list[str] = []
-        given, lasting = set(self.given), set(self.given)
-        for before, text in pairwise(["", *texts]):
-            result = secrets.mask_answer(text) if self.secret_asked else text
-            result = secrets.mask_reply(_CONTROLS.sub("", result), before)
-            found = set(_WORD.findall(text)) - set(_WORD.findall(result)) if result != text else set()
-            # A plain word or number has an ordinary sense too. It is masked again only in this call, and not if it
-            # came from a pasted file, where "password: admin" is common.
-            lasting.update(hash(word) for word in found if not (word.isalpha() or word.isdigit()))
-            given.update(hash(word) for word in found if hash(word) in lasting or "\n" not in text)
-            results.append(
-                _WORD.sub(lambda w: "[secret]" if hash(w[0]) in given else w[0], result) if given else result
-            )
+        # A plain word or number has an ordinary sense too. It is masked again only in this call, and not if it came
+        # from a pasted file, where "password: admin" is common.
+        ordinary: set[str] = set()
+        for before, text in pairwise(["", *(_CONTROLS.sub("", text) for text in texts)]):
+            message = secrets.mask_message(text, before=before, is_answer=self.secret_asked)
+            if message.secrets:
+                found = _secret_words(text, message)
+                self.given |= {hash(word) for word in found if not (word.isalpha() or word.isdigit())}
+                ordinary.update(() if "\n" in text else found)
+            if self.given or ordinary:
+                message.remove(lambda said: self._repeats(said, ordinary))
+            results.append(message.text)
             self.secret_asked = secrets.asks_for_secret(text)
-        self.given = frozenset(lasting)
         return results
+
+    def _repeats(self, text: str, ordinary: set[str]) -> Iterator[Span]:
+        yield from (word.span() for word in _WORD.finditer(text) if word[0] in ordinary or hash(word[0]) in self.given)
+        yield from (piece.span() for piece in _PIECE.finditer(text) if hash(piece[0]) in self.given)  # "ana/Elm2031"
+        for word in filter(is_japanese, ordinary):  # no spaces mark where it starts and ends
+            yield from (match.span() for match in re.finditer(re.escape(word), text))
+
+
+def _secret_words(text: str, message: secrets.Masked) -> set[str]:
+    """Choose the words by which to know the secrets that `message` took out of `text`, if they are said again."""
+    words = {word for secret in message.secrets for word in _WORD.findall(secret)}
+    whole = set(_WORD.findall(secrets.plain(text)))
+    # A plain word inside a longer one is most often a default, as in "postgres://app:password@db".
+    words = {word for word in words if word in whole or not word.isalpha()}
+    japanese = {secret for secret in message.secrets if is_japanese(secret) and len(secret) > 2}
+    return (words - set(_WORD.findall(secrets.plain(message.text)))) | japanese
 
 
 def masked_dialogue(texts: Sequence[str], policy: Policy, *, secret_asked: bool = False) -> list[str]:

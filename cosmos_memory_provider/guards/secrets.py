@@ -6,7 +6,8 @@ is about (here). Every pattern bounds its repeats or is anchored, so the time ta
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 from .._util.word_lists import any_of
 from ..text.sentences import Span, sentences
@@ -41,22 +42,53 @@ _BARE_ANSWER = re.compile(
 _LIKE_A_PASSWORD = re.compile(r"[A-Za-z]{5,}\d{2,6}[!@#$%^&*?]*|(?=.*[A-Za-z]{2})(?=.*\d)(?=.*\w[!@#$%^&*]).{8,}")
 
 
+@dataclass(slots=True)
+class Masked:
+    """A text, and the `secrets` that have been taken out of it so far."""
+
+    text: str
+    secrets: list[str] = field(default_factory=list)
+
+    def remove(self, find: Callable[[str], Iterable[Span]]) -> bool:
+        """Mask the spans that `find` gives for the `plain` form of the text. Returns False if nothing changed."""
+        text, pieces, at = self.text, [], 0
+        narrowed, origins = _with_origins(text)
+        for start, end in sorted(find(narrowed)):
+            self.secrets.append(narrowed[start:end])
+            if origins[start] >= at:
+                pieces += [text[at : origins[start]], MASK]
+            at = max(at, origins[end - 1] + 1)
+        self.text = "".join([*pieces, text[at:]])
+        return self.text != text
+
+
 def mask(text: str) -> str:
     """`text` with each password, key and card number replaced by `[secret]`. Masking again changes nothing."""
-    for _ in range(_PASSES):
-        plain, origins = _plain(text)
-        masked = _replace(text, origins, [*by_shape(plain), *by_label(plain), *_unlabelled(plain, plain)])
-        if masked == text:
-            break
-        text = masked
-    return text
+    return mask_message(text).text
+
+
+def mask_message(text: str, *, before: str = "", is_answer: bool = False) -> Masked:
+    """As `mask`, and also what only the conversation shows to be a secret.
+
+    Args:
+        text: The message.
+        before: The message before it. If that was about a secret, what looks like one is masked.
+        is_answer: It replies to a question that `asks_for_secret`. "I forgot it" and the like survive.
+    """
+    masked = Masked(text)
+    _remove_evident(masked)
+    if is_answer and masked.remove(_answers):
+        _remove_evident(masked)
+    if before:
+        masked.remove(lambda said: _unlabelled(said, plain(before[: _A_MESSAGE + 1])))
+    return masked
 
 
 def asks_for_secret(question: str) -> bool:
     """Whether `question` asks for a password, code or key, so that the reply may be one with no label beside it."""
-    plain, _ = _plain(question)
-    for start, end in sentences(plain):
-        sentence = plain[start:end]
+    question = plain(question)
+    for start, end in sentences(question):
+        sentence = question[start:end]
         for label in find_labels(sentence):
             before, after = sentence[max(0, label.start() - 80) : label.start()], sentence[label.end() :][:40]
             if _ASKS_JA.match(after):
@@ -70,24 +102,21 @@ def asks_for_secret(question: str) -> bool:
     return False
 
 
-def mask_answer(text: str) -> str:
-    """As `mask`, for a reply to a question that `asks_for_secret`. "I forgot it" and the like survive."""
-    text = mask(text)
-    plain, origins = _plain(text)
-    found = [trimmed(plain, match.span()) for match in re.finditer(r"[!-~\u00c0-\u024f]+", plain)]
-    spans = [span for span in found if _could_answer(plain, *span)]
-    bare = None if spans or MASK in plain else _BARE_ANSWER.match(plain)
+def _remove_evident(masked: Masked) -> None:
+    for _ in range(_PASSES):
+        if not masked.remove(lambda text: [*by_shape(text), *by_label(text), *_unlabelled(text, text)]):
+            break
+
+
+def _answers(text: str) -> list[Span]:
+    """Find the secret in a reply to a request for one."""
+    found = [trimmed(text, match.span()) for match in re.finditer(r"[!-~\u00c0-\u024f]+", text)]
+    spans = [span for span in found if _could_answer(text, *span)]
+    bare = None if spans or MASK in text else _BARE_ANSWER.match(text)
     # A capital and a full stop make a sentence, such as "Understood."
     if bare and not is_talk(bare[1]) and not re.fullmatch(r"[A-Z][a-z ]+[.,!]", bare[0]):
-        spans = [bare.span(1)]
-    return _replace(text, origins, spans)
-
-
-def mask_reply(text: str, before: str) -> str:
-    """As `mask`, and also what looks like a secret if the message `before` was about one."""
-    text = mask(text)
-    plain, origins = _plain(text)
-    return _replace(text, origins, list(_unlabelled(plain, _plain(before[: _A_MESSAGE + 1])[0])))
+        return [bare.span(1)]
+    return spans
 
 
 def _could_answer(text: str, start: int, end: int) -> bool:
@@ -116,18 +145,14 @@ def _unlabelled(text: str, topic: str) -> Iterator[Span]:
             yield start, end
 
 
-def _plain(text: str) -> tuple[str, Sequence[int]]:
-    """Narrow full-width characters and drop invisible ones. Also returns each character's index in `text`."""
+def plain(text: str) -> str:
+    """Narrow full-width characters and drop invisible ones."""
+    return _with_origins(text)[0]
+
+
+def _with_origins(text: str) -> tuple[str, Sequence[int]]:
+    """Return the `plain` form of `text`, and the index in `text` of each of its characters."""
     if text.isascii():
         return text, range(len(text))
     origins = [at for at, character in enumerate(text) if unicodedata.category(character) != "Cf"]
     return "".join(text[at] for at in origins).translate(_NARROW), origins
-
-
-def _replace(text: str, origins: Sequence[int], spans: list[Span]) -> str:
-    pieces, at = [], 0
-    for start, end in sorted((origins[start], origins[end - 1] + 1) for start, end in spans):
-        if start >= at:
-            pieces += [text[at:start], MASK]
-        at = max(at, end)
-    return "".join([*pieces, text[at:]])

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from benchmarks import masking
 from benchmarks.common import DATA
-from cosmos_memory_provider import CosmosMemoryContextProvider, DurableHistoryProvider
-from cosmos_memory_provider.guards.secrets import asks_for_secret, mask, mask_answer
+from cosmos_memory_provider import CosmosMemoryContextProvider, DurableHistoryProvider, Turn
+from cosmos_memory_provider.guards.secrets import asks_for_secret, mask, mask_message
 
 from ..fakes import ScriptedClient
 from ..talk import session_of
@@ -128,6 +128,10 @@ ORDINARY = [
 ]
 
 
+async def stored_turns(bank):
+    return [record["text"] async for record in bank.export("ines") if record["type"] == "turn"]
+
+
 def unmarked(marked):
     return marked.replace("«", "").replace("»", "")
 
@@ -210,8 +214,33 @@ def test_a_question_that_asks_for_a_secret_is_recognised(question, asks):
     ],
 )
 def test_a_bare_answer_is_masked_unless_it_declines(marked):
-    assert mask_answer(unmarked(marked)) == masked(marked)
-    assert mask_answer(masked(marked)) == masked(marked)
+    assert mask_message(unmarked(marked), is_answer=True).text == masked(marked)
+    assert mask_message(masked(marked), is_answer=True).text == masked(marked)
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        ("postgres://ana:«Zebra77x»@db.example.com/app fails", "Check that «Zebra77x» is right."),
+        ("mysql -u root -p«Zebra77x» fails", "Try typing «Zebra77x» at the prompt."),
+        ("wifi password:«Zebra77x»", "Noted.", "Which one did I give you?", "You gave me «Zebra77x»."),
+        ("My PIN:«4821»", "I have noted «4821»."),
+        ("my password is «Zebra77x»", "Noted.", "How do I sign in?", "With ana/«Zebra77x»."),
+        ("my password is «Grüße2024»", "Noted.", "Which one did I give you?", "You gave me «Grüße2024»."),
+        ("パスワードは«さくらもち»です。", "「«さくらもち»」ですね。"),
+        ("パスワードは«ｓａｋｕｒａ２０２４»です。", "はい。", "何でしたっけ？", "«sakura2024»です。"),
+        ("postgres://app:«changeme»@db/app fails", "Search the file for changeme first."),
+    ],
+)
+async def test_a_secret_that_is_said_again_is_masked_however_it_was_first_written(bank, marked):
+    turns = [Turn(("user", "assistant")[at % 2], unmarked(text)) for at, text in enumerate(marked)]
+    await bank.record("ines", "t1", turns)
+    assert await stored_turns(bank) == list(map(masked, marked))
+
+
+async def test_a_word_beside_a_control_code_is_not_taken_for_a_secret(bank):
+    await bank.record("ines", "t1", [Turn("user", "Lisbon\x00Porto by train"), Turn("assistant", "Lisbon is nice.")])
+    assert (await stored_turns(bank))[1] == "Lisbon is nice."
 
 
 async def test_an_agent_is_handed_its_history_with_the_code_and_without_the_secret(bank):
