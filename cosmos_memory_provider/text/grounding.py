@@ -240,7 +240,7 @@ def _invents_number(claimed: Sequence[Word], known: Sequence[Word]) -> bool:
     others = {word.key for word in known}
     numbers |= {part for number in numbers for part in number.split(".")}  # 6.30 may be 6:30
     if others & {"pm", "午後", "夜"}:
-        numbers |= {str(int(hour) + 12) for hour in numbers if hour.isdigit() and len(hour) < 3}
+        numbers |= {str(int(hour) + 12) for hour in numbers if hour.isdecimal() and len(hour) < 3}
     numbers |= {number for number, words in _IMPLIED.items() if words & others} | {"0"}
     if len(numbers) == 1:
         numbers.add("1")  # "a dog" is 1 dog

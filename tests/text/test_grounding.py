@@ -10,6 +10,8 @@ Lives in Graz | My home is in Graz
 The user lives in Graz | my home is in graz
 Is vegetarian | I don't eat meat
 Has 2 children | We have two kids
+毎日15時に薬を飲む | ❶毎日午後3時に薬を飲みます。❷猫がいます。
+Takes a pill at 15:00 | ❶ I take a pill at 3 pm
 Owes 9000 euros | I owe 9k euros
 Owes 9,000 euros | I owe nine thousand euros
 Runa is allergic to nuts | She is allergic to nuts | | My sister is called Runa
