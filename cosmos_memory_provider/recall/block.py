@@ -7,7 +7,7 @@ from datetime import date, datetime, timedelta, timezone, tzinfo
 
 from ..models import Hit, Recall
 from ..storage.profile import PROFILE_SHARE
-from ..storage.records import MemoryRecord, ThreadRecord, TurnPart
+from ..storage.records import MemoryRecord, Record, ThreadRecord, TurnPart
 from ..stores.protocol import digest
 from ..text.framing import CLOSING, OPENING, line, lines, speaker
 from ..text.index.terms import fold, terms
@@ -70,7 +70,7 @@ class _Block:
         self._shown: list[Candidate] = []
         self._memories: dict[str, Candidate] = {}
         self._excerpts: list[Candidate] = []
-        self._said = {_plain(text) for text in present.texts}
+        self._said: set[tuple[str, str | None]] = {(_plain(text), None) for text in present.texts}  # words, person
 
     @property
     def lines(self) -> int:
@@ -136,7 +136,7 @@ class _Block:
 
     def _is_new(self, candidate: Candidate) -> bool:
         """Record that the model knows `candidate`. Returns False if an earlier block has already shown it."""
-        self._said.add(_plain(candidate.text))
+        self._said.add((_plain(candidate.text), _person(candidate.record)))
         if isinstance(candidate.record, MemoryRecord):
             self._memories[candidate.record.id] = candidate
         elif isinstance(candidate.record, TurnPart):
@@ -148,7 +148,7 @@ class _Block:
 
     def _repeats(self, candidate: Candidate) -> bool:
         record = candidate.record
-        if _plain(candidate.text) in self._said or record.id in self._memories:
+        if self._was_said(candidate.text, record) or record.id in self._memories:
             return True
         if isinstance(record, MemoryRecord):
             return any(_holds(excerpt, candidate) for excerpt in self._excerpts)
@@ -157,6 +157,13 @@ class _Block:
         if record.thread_id == self._present.thread_id and any(record.text in text for text in self._present.texts):
             return True
         return self._adds_nothing(record, candidate.text)
+
+    def _was_said(self, text: str, record: Record) -> bool:
+        """Whether the model has these words already. Ana's "I'm vegan" does not stand for Bo's."""
+        words, person = _plain(text), _person(record)
+        if person:
+            return (words, person) in self._said or (words, None) in self._said
+        return any(words == said for said, _ in self._said)
 
     def _adds_nothing(self, part: TurnPart, visible: str) -> bool:
         """Whether, questions aside, `part` says only what memories in the block say."""
@@ -168,7 +175,7 @@ class _Block:
                 self._memories[mark.memory].text for mark in sources if mark.memory and overlaps(mark.span, span)
             ]
             is_covered = memories and len(set(terms(clause)) - set(terms(" ".join(memories)))) <= _NOTHING_NEW
-            if is_covered or _plain(clause) in self._said:
+            if is_covered or self._was_said(clause, part):
                 repeated = True
             elif clause in visible and terms(clause) and not clause.endswith(("?", "？")):
                 return False
@@ -209,6 +216,13 @@ def _trimmed(summary: Candidate, verbatim: Iterable[str]) -> Candidate:
     others = "\n".join(verbatim)
     shared = [span for span in sentences(summary.text) if summary.text[slice(*span)].rstrip(".。") in others]
     return replace(summary, text=without(summary.text, shared))
+
+
+def _person(record: Record) -> str | None:
+    """The name of the user who said it, if the turn had one."""
+    if isinstance(record, MemoryRecord):
+        return record.author if record.source == "user" else None
+    return record.author if isinstance(record, TurnPart) and record.role == "user" else None
 
 
 def _plain(text: str) -> str:

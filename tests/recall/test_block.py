@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -97,6 +98,16 @@ async def test_a_memory_a_summary_and_a_turn_do_not_say_the_same_thing(open_bank
 
     assert text.count("ankle") == 1
     assert "They want to rest." in text
+
+
+@pytest.mark.parametrize("policy", [EXCERPTS_ONLY, Policy(turn_ttl=None)])
+async def test_the_same_words_from_two_people_are_both_shown(open_bank, policy):
+    bank = open_bank(policy=policy)
+    await tell(bank, *(Turn("user", "I'm vegetarian.", author=name, at=AT) for name in ("Ana", "Bo", "Bo")))
+
+    text = await block(bank, "Who is vegetarian?")
+
+    assert (text.count("Ana"), text.count("Bo")) == (1, 1)
 
 
 async def test_a_full_profile_leaves_room_for_excerpts(open_bank):
