@@ -89,7 +89,7 @@ def call(name, /, **arguments):
 
 
 class ScriptedClient(FunctionInvocationLayer, ChatMiddlewareLayer, BaseChatClient):
-    """Gives `replies` in turn, then "OK.". A reply is text, a `call`, an exception, or a function of the messages."""
+    """Gives `replies` in turn, then "OK.". A reply is text, `call`s, an exception, or a function of the messages."""
 
     def __init__(self, *replies):
         super().__init__()
@@ -111,7 +111,8 @@ class ScriptedClient(FunctionInvocationLayer, ChatMiddlewareLayer, BaseChatClien
             answer = await answer if asyncio.iscoroutine(answer) else answer
             if isinstance(answer, Exception):
                 raise answer
-            pieces = re.findall(r"\S+\s*", answer) if isinstance(answer, str) and stream else [answer]
+            pieces = answer if isinstance(answer, list) else [answer]
+            pieces = re.findall(r"\S+\s*", answer) if isinstance(answer, str) and stream else pieces
             return [Content.from_text(piece) if isinstance(piece, str) else piece for piece in pieces]
 
         async def whole():

@@ -100,6 +100,9 @@ class DurableHistoryProvider(HistoryProvider):
         loading = context.service_session_id is None  # a service that keeps the conversation has it already
         run.past, run.loaded = await self._read_in_time(run, self._most if loading else 0, may_raise=True), []
         if loading:
+            if run.resumes and transcripts.approves_uncut_run(run.input, run.past):
+                # No deletion during the wait reached the paused run, so the model is shown no deleted words.
+                run.fence = DeletionFence(deletions=run.past.deletions)
             matching = asyncio.to_thread(self._replay, run, run.past, run.input)
             try:
                 replay = await asyncio.wait_for(matching, began + self._engine.policy.timeout - time.monotonic())
@@ -229,7 +232,7 @@ class DurableHistoryProvider(HistoryProvider):
         own = (
             at for at, m in enumerate(run.input, 1) if m.role == "assistant" and m.author_name in (None, run.agent_name)
         )
-        return transcripts.replay(old, new, max(own, default=0), complete=past.complete)
+        return transcripts.replay(old, new, max(own, default=0), complete=past.deletions == 0)
 
     def _find_new(
         self, run: _Run, past: Past, sent: Sequence[Message], messages: Sequence[Message], unsaved: Unsaved

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from agent_framework import Message
 
+from ..sessions.history import Past
 from ..sessions.redaction import FORGOTTEN
 from ..text.sentences import clauses
 
@@ -68,6 +69,19 @@ def window(history: Sequence[Message], most: int | None, coming: Sequence[Messag
         message.contents = [c for c in message.contents if c.type != "function_result" or c.call_id in called]
         kept += [message] if message.contents else []
     return kept
+
+
+def approves_uncut_run(coming: Sequence[Message], past: Past) -> bool:
+    """Whether `coming` approves or refuses calls of the last run in `past`, and no `forget` has changed that run.
+
+    False if `coming` holds a tool's result, which may have been fetched before a deletion.
+    """
+    stored = [Message.from_dict(each) for each in past.messages]
+    start = max((at for at, message in enumerate(stored) if message.role == "user" and message.text), default=0)
+    waiting = _ids(stored[start:], "function_call") - _ids(stored[start:], "function_result")
+    approved = _ids(coming, "function_approval_response")
+    is_cut = any(at >= start for at in past.cut)
+    return bool(approved) and approved <= waiting and not is_cut and not _ids(coming, "function_result")
 
 
 def _spoken(lines: Sequence[Line]) -> list[int]:

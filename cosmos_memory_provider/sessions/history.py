@@ -64,14 +64,14 @@ class Past:
     Attributes:
         keys: One for each message. They sort as the messages do.
         expires_at: When the first of the messages expires.
-        cut: The positions of the messages from runs that a `forget` has changed.
-        complete: It was read, and nothing of this user has ever been deleted.
+        cut: The positions of the messages from runs that a `forget` may have changed.
+        deletions: How many the user had made when it was read. None if it could not be read.
     """
 
     messages: list[Stored] = field(default_factory=list)
     keys: list[str] = field(default_factory=list)
     cut: set[int] = field(default_factory=set)
-    complete: bool = False
+    deletions: int | None = None
     expires_at: datetime | None = None
     compaction: Compaction | None = None
 
@@ -114,13 +114,14 @@ class History:
             count += len(json.loads(exchange.messages))
             if at_least and count >= at_least:
                 break
-        runs = [(each.id, await self._messages(visible, each), each.cut) for each in found]
+        deletions = visible.head.deletions
+        runs = [(each.id, await self._messages(visible, each), each.may_be_cut(deletions)) for each in found]
         for each in unsaved:
             deleted = each.fence and each.fence.deleted_since(visible.head)
             if not deleted and not any(exchange.id.startswith(each.id) for exchange in found):
                 runs.append((each.id, each.messages, False))
         ends = [each.expires_at for each in found if each.expires_at]
-        past = Past(complete=not visible.head.deletions, expires_at=min(ends, default=None))
+        past = Past(deletions=deletions, expires_at=min(ends, default=None))
         for id, messages, cut in sorted(runs, key=lambda run: run[0]):
             past.cut.update(range(len(past.messages), len(past.messages) + len(messages)) if cut else ())
             past.messages += messages

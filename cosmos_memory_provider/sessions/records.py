@@ -174,6 +174,11 @@ class Exchange(ThreadScoped):
     def session_of(session_id: str) -> str:
         return f"h{digest(session_id)}"
 
+    def may_be_cut(self, deletions: int) -> bool:
+        """Whether one of the user's `deletions` may have changed it. A `LongText` is cut without setting `cut`."""
+        has_long_text = any(ids != [name] for name, ids in self.parts.items())
+        return self.cut or (has_long_text and deletions > 0)
+
     def after(self, forget: Forget) -> Self | None:
         if super().after(forget) is None:
             return None

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from agent_framework import Agent, AgentSession, Message, tool
+from agent_framework import Agent, AgentSession, Message, __version__, tool
 
 from cosmos_memory_provider import (
     ArtifactProvider,
@@ -13,7 +13,7 @@ from cosmos_memory_provider import (
     Playbook,
 )
 
-from ..fakes import ScriptedClient, call
+from ..fakes import ScriptedClient, StoringClient, call
 from ..talk import say, session_of
 
 
@@ -94,3 +94,72 @@ async def test_a_resumed_run_saves_no_artifact_for_an_erased_user(bank, per_call
 
     saved = [each["name"] async for each in bank.export("ines") if each["type"] == "artifact"]
     assert saved == ([] if erased else ["label"])
+
+
+@tool
+def check_post(address: str) -> str:
+    """Check that an address takes parcels."""
+    return f"{address} takes parcels."
+
+
+async def history_after(bank, wait, said, *calls, per_call, client=ScriptedClient):
+    """The texts in Ines's history once a run has paused on `calls`, `wait` has happened, and they are approved."""
+    history = DurableHistoryProvider(bank, user_id="ines")
+    agent = Agent(
+        client(*calls, "It is on its way."),
+        tools=[send_parcel, check_post],
+        context_providers=[history],
+        require_per_service_call_history_persistence=per_call,
+    )
+    session = session_of("ines", "t1")
+    response = await agent.run(said, session=session)
+    while response.user_input_requests:
+        await wait()
+        approvals = [request.to_function_approval_response(True) for request in response.user_input_requests]
+        response = await agent.run(Message("user", approvals), session=session)
+    return [message.text for message in await history.get_messages("t1") if message.text]
+
+
+def forgetting(bank, text):
+    async def forget():
+        await bank.forget("ines", (await bank.remember("ines", text)).id)
+
+    return forget
+
+
+@pytest.mark.parametrize("way", ["forget", "forget_thread"])
+async def test_an_unrelated_deletion_leaves_the_answer_in_the_history(bank, backend, per_call, way):
+    if per_call and tuple(map(int, __version__.split(".")[:2])) < (1, 26):
+        pytest.skip("the history is first read after the tool has run")
+    await say(bank, "I keep a walrus.", thread="t0")
+    wait = forgetting(bank, "I keep a walrus.") if way == "forget" else lambda: bank.forget_thread("ines", "t0")
+    calls = call("send_parcel", address="the office"), call("send_parcel", address="the depot")
+
+    assert await history_after(bank, wait, "send both pls", *calls, per_call=per_call) == [
+        "send both pls",
+        "It is on its way.",
+    ]
+    assert "walrus" not in backend.dump()
+
+
+@pytest.mark.parametrize(
+    ("said", "calls"),
+    [
+        ("send it home", [call("send_parcel", address="9 Quince Row")]),
+        ("i live at 9 Quince Row. send it home", [call("send_parcel", address="home")]),
+        ("send it home", [call("check_post", address="9 Quince Row"), call("send_parcel", address="home")]),
+        ("send it home", [[call("send_parcel", address="home"), call("check_post", address="9 Quince Row")]]),
+    ],
+    ids=["call", "request", "earlier_call", "call_beside_it"],
+)
+async def test_a_forget_that_reaches_the_paused_run_keeps_its_answer_out(bank, backend, per_call, said, calls):
+    wait = forgetting(bank, "I live at 9 Quince Row.")
+
+    assert await history_after(bank, wait, said, *calls, per_call=per_call) == ["send it home"]
+    assert "quince" not in backend.dump()
+
+
+async def test_an_answer_from_a_service_that_still_has_the_words_is_kept_out(bank, per_call):
+    wait, send = forgetting(bank, "I keep a walrus."), call("send_parcel", address="home")
+
+    assert await history_after(bank, wait, "send it", send, per_call=per_call, client=StoringClient) == ["send it"]
