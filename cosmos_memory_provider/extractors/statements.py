@@ -6,7 +6,8 @@ from .._util import word_lists
 from ..models import Kind
 from ..text.index.lexicon import SMALL_TALK
 from ..text.index.slots import slots
-from ..text.index.terms import fold, terms
+from ..text.index.terms import fold, has_hiragana, terms
+from ..text.sentences import around
 
 _LISTS = word_lists.patterns("extractors/statements.toml")
 HEDGED = re.compile(_LISTS["hedged"])
@@ -56,6 +57,9 @@ _MANNER = re.compile(
     rf"(?:{_LISTS['answer_feature']})\b|(?:don't|do not) (?:ever|call me|apologi[sz]e)\b)"
     r"|^(?:[\w ]{1,20}, )?i(?:'d)? (?:prefer|like|want)\b.*\b(?:answers|replies|responses|explanations|bullet points)\b"
 )
+_THIS_ONCE = re.compile(r"\b(?:this|that) (?:one|question|e-?mail|message)|\bto (?:this|that|him|her|them)\b")
+_ABOUT_THE_USER = re.compile(r"(?:[\w ]{1,20}, |from now on )?(?:i|we|my)\b")
+_ONLY_AN_OPENING = re.compile(r"[\w ]*(?: on|forward|future)|when\w* [^,]*")  # "from now on", with no request yet
 _JA_REQUEST = re.compile(
     r"(?:ください|下さい|[てで]ほしい(?:です)?|お願い(?:いた)?します|[てで]ね?|[てで]くれ|ること)[。!]?$"
 )
@@ -87,11 +91,7 @@ def own_words(text: str) -> list[str]:
     """The stretches of `text` around whatever is fenced, quoted as speech or pasted."""
     spans = [match.span() for match in _BORROWED.finditer(text)]
     spans += [match.span() for match in _QUOTED.finditer(text) if _SPEECH.search(match[0][1:-1])]
-    pieces, at = [], 0
-    for start, end in sorted(spans):
-        pieces.append(text[at:start])
-        at = max(at, end)
-    return [piece for piece in [*pieces, text[at:]] if piece.strip()]
+    return [piece for piece in around(text, spans) if piece.strip()]
 
 
 def trimmed(clause: str) -> str:
@@ -103,7 +103,7 @@ def trimmed(clause: str) -> str:
 def sets_the_scene(clause: str) -> bool:
     """Whether `clause` governs the one after it: "Next week,", "If I win,", "Bo said,"."""
     text = fold(clause)
-    if re.search("[\u3041-\u3096]", text):
+    if has_hiragana(text):
         return not kind_of(clause)
     return bool(_SCENE.search(text) or _FORGET.search(text) or (_UNREAL.search(text) and not _FIRST_PERSON.match(text)))
 
@@ -122,16 +122,13 @@ def kind_of(clause: str) -> Kind | None:
         return "procedural"
     if _QUESTION.search(text) or _UNREAL.search(text):
         return None
-    if re.search("[\u3041-\u3096]", text) and not _FIRST_PERSON.match(text):
-        own = (
-            _JA_ENDING.search(text)
-            and (_JA_OWN.search(text) or slots(clause) or slots(f"{clause}す"))
-            and not _JA_NOT_OWN.search(text)
-        )
+    if has_hiragana(text) and not _FIRST_PERSON.match(text):
+        # With "す", a clause that ends in "で" reads as a whole sentence: "看護師で" is "看護師です".
+        stated = _JA_ENDING.search(text) and (_JA_OWN.search(text) or slots(clause) or slots(f"{clause}す"))
+        own = stated and not _JA_NOT_OWN.search(text)
     else:
-        own = (_FIRST_PERSON.match(text) or slots(clause)) and not _ABOUT_THE_TASK.search(
-            fold(clause.replace(" IT", " I.T"))
-        )
+        spelled = clause.replace(" IT", " I.T")  # or "I work in IT" would end in "it"
+        own = (_FIRST_PERSON.match(text) or slots(clause)) and not _ABOUT_THE_TASK.search(fold(spelled))
     if not own or not (set(terms(text)) - SMALL_TALK or _NAMES_SOMETHING.search(clause)):
         return None
     return "episodic" if _PAST.search(text) and not _LASTING_CHANGE.search(text) else "fact"
@@ -143,15 +140,7 @@ def _is_standing_request(text: str) -> bool:
     if _QUESTION.search(text) and not re.match("(?:can|could|would) you ", text):
         return False
     if _MANNER.match(text):
-        return not re.search(
-            r"\b(?:this|that) (?:one|question|e-?mail|message)|\bto (?:this|that|him|her|them)\b", text
-        )
-    about_the_user = re.match(r"(?:[\w ]{1,20}, |from now on )?(?:i|we|my)\b", text) and not re.search(
-        r"\byour?\b", text
-    )
-    return bool(
-        _STANDING.search(text)
-        and not about_the_user
-        and len(terms(text)) > 1
-        and not re.fullmatch(r"[\w ]*(?: on|forward|future)|when\w* [^,]*", text)
-    )
+        return not _THIS_ONCE.search(text)
+    if _ABOUT_THE_USER.match(text) and not re.search(r"\byour?\b", text):
+        return False
+    return bool(_STANDING.search(text)) and len(terms(text)) > 1 and not _ONLY_AN_OPENING.fullmatch(text)

@@ -81,7 +81,7 @@ class _Block:
         cost = len(text) + 1 + (0 if self._profile else len(_PROFILE_HEADING) + 1)
         if cost <= min(self.room, self._profile_room):
             self._profile_room -= cost
-            if self._is_new(candidate):
+            if self._admit(candidate):
                 self.room -= cost
                 self._profile[candidate.record.id] = text
 
@@ -89,7 +89,7 @@ class _Block:
         record, text = candidate.record, self._line(candidate)
         day = self._day(candidate)
         cost = len(text) + 1 + (0 if day in self._days else len(f"{day}:\n"))
-        if not candidate.text or cost > self.room or self._repeats(candidate) or not self._is_new(candidate):
+        if not candidate.text or cost > self.room or self._repeats(candidate) or not self._admit(candidate):
             return
         self.room -= cost
         place = (record.thread_id, record.seq) if isinstance(record, TurnPart) else ("", record.id)
@@ -134,7 +134,7 @@ class _Block:
         name = speaker(record.role, record.author) if isinstance(record, TurnPart) else "summary"
         return f"{name}: {lines(candidate.text)}{note}"
 
-    def _is_new(self, candidate: Candidate) -> bool:
+    def _admit(self, candidate: Candidate) -> bool:
         """Record that the model knows `candidate`. Returns False if an earlier block has already shown it."""
         self._said.add((_plain(candidate.text), _person(candidate.record)))
         if isinstance(candidate.record, MemoryRecord):

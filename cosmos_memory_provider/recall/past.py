@@ -22,7 +22,7 @@ _VALUE = re.compile(r"(?<=\s)[A-Z]\w+|\d[\w.,]*")
 
 
 async def replaced_memories(db: Database, partition: Partition, pool: Pool, query: Query) -> list[Candidate]:
-    """Find what was once true, by keyword and through what replaced it. Having no vector, it takes that one's."""
+    """Find replaced memories, by keyword and through their successors, whose similarity each one borrows."""
     memories = {each.id: each for each in pool.visibility.head.profile}
     memories |= {each.record.id: each.record for each in pool.candidates if isinstance(each.record, MemoryRecord)}
     similarity = {each.record.id: each.similarity for each in pool.candidates}

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from .._util import word_lists
 from ..models import SearchMode
 from ..storage.records import TurnPart
 from ..stores.protocol import rarity
@@ -40,17 +41,8 @@ _CHANCE = 0.01
 
 _PERSONAL = re.compile(r"\b(?:I|[Mm]y|me|[Ww]e|[Oo]ur)\b|[私僕俺]")
 _SPECIFIC = re.compile(r'[A-Z](?<=[a-z] .)[a-z]|[\d"“「]')
-_TASTES = frozenset(
-    index_terms("prefer preference favourite favorite dislike hate avoid refuse allergic allergy 好き 嫌い 苦手")
-)
-_TIMES = frozenset(
-    index_terms(
-        "yesterday today tonight tomorrow ago last next recently since day night week weekend month year"
-        " monday tuesday wednesday thursday friday saturday sunday"
-        " january february march april june july august september october november december"
-        " 昨日 今日 明日 先週 今週 来週 先月 今月 来月 去年 昨年 来年 週末 曜日 月 日"
-    )
-)
+_LISTS = word_lists.load("recall/intent.toml")
+_TASTES, _TIMES = frozenset(index_terms(_LISTS["tastes"])), frozenset(index_terms(_LISTS["times"]))
 
 Rows = NDArray[np.int64]
 

@@ -20,7 +20,7 @@ from .ranking import rank
 from .relevance import interleaved, latest_thread, with_unlearned, worth_showing
 from .subject import Subject
 
-_SHORT_LINE = 100  # characters: how many candidates a block needs follows from its budget
+_BUDGET_PER_LINE = 100  # characters, from which to work out how many candidates a block needs
 _FEWEST_LINES, _MOST_LINES = 10, 200
 _OWN_SHARE = 0.6  # of a profile that spaces contribute to
 _KEPT_SHARE = 0.75  # of a follow-up's block, for the lines that it keeps
@@ -52,7 +52,8 @@ class Reader:
             query = Query.of(text, self._transactions, present.timezone)
             partition = self._transactions.db.user(user_id)
             budget = budget or self._transactions.policy.budget
-            limit = _FEWEST_LINES if subject.lines else min(max(budget // _SHORT_LINE, _FEWEST_LINES), _MOST_LINES)
+            wanted = 0 if subject.lines else budget // _BUDGET_PER_LINE
+            limit = min(max(wanted, _FEWEST_LINES), _MOST_LINES)
             pool = await fetch(
                 self._transactions,
                 user_id,

@@ -15,7 +15,8 @@ _MOST = 40
 class Subject:
     """The lines of the last block, best first. Each is a list: an id, a score, and the numbers of its sentences.
 
-    `asked` holds the index terms by which this run's message, though short, may prove to be about something else.
+    `asked` holds the new index terms of this run's question. If they match other things that the user said, the
+    subject has changed.
     """
 
     lines: list[list[Any]] = field(default_factory=list)

@@ -45,15 +45,7 @@ _IMPLIES_NO = frozenset(word[:6] for word in ("than", "over", "instead", "allerg
 _SHORT_ANSWER = 6
 _INVENTED = "it has a name or a number that was not said"
 _REVERSED = "it seems to reverse what was said"
-_ADDS = re.compile(
-    r"\b(?:also|as well|in addition|additionally|besides|on the side)\b|\btoo\W*$|(?<!いつ)(?<!とて)(?<!子ど)"
-    r"(?<!どう)(?<=\w)も(?![うのらちっ])"
-)
-_CHANGES = re.compile(
-    r"\b(?:no longer|any ?more|instead|now|these days|actually|correction|mov(?:ed|ing)|switch\w+|swapped|chang\w+"
-    r"|replaced|quit|stopped|left|sold|gave up|died|broke up|divorced|retired|promoted|became|new|again)\b"
-    r"|もう|今は|実は|やっぱり|代わり|[変替換][えわ]|引っ?越|転職|[や辞]め|なくな|にな[りっ]"
-)
+_ADDS, _CHANGES = re.compile(_LISTS["adds"]), re.compile(_LISTS["changes"])
 _FRAMING = frozenset(terms("user like love prefer want always never please use ユーザー"))
 GUESS = re.compile(
     r"\b(?:you(?:['’]re| are| were| seem| sound| must| might| may| probably| like| love| prefer| have)|are you)"

@@ -47,9 +47,9 @@ class Redaction(BaseModel, extra="allow", frozen=True):
         trace: Its signature.
         sources: The turns that said it. Replies to them lose whatever shares a word with it.
         threads: Where it was said. There, the assistant's unprompted mentions of it go too.
-        fragment: It states nothing alone, as "My daughter." does not, so other turns cannot restate it.
+        fragment: It states nothing alone, like the answer "My daughter.", so other turns cannot restate it.
         neighbours: For each surviving memory that shares its words, the keys that tell the two apart.
-        wider: The same, for those that say all that it says, and more.
+        wider: As `neighbours`, for the surviving memories that say all that it says and more.
     """
 
     trace: TextSignature

@@ -59,13 +59,17 @@ def split_text(text: str, size: int) -> list[Span]:
 
 def without(text: str, spans: Iterable[Span]) -> str:
     """Cut `spans`, which may overlap, out of `text`."""
+    pieces = around(text, spans)
+    return text if len(pieces) == 1 else " ".join(piece.strip() for piece in pieces if piece.strip())
+
+
+def around(text: str, spans: Iterable[Span]) -> list[str]:
+    """The pieces of `text` before, between and after `spans`, which may overlap. A piece may be empty."""
     pieces, at = [], 0
     for start, end in sorted(spans):
-        pieces.append(text[at : max(at, start)])
+        pieces.append(text[at:start])
         at = max(at, end)
-    if not pieces:
-        return text
-    return " ".join(piece.strip() for piece in [*pieces, text[at:]] if piece.strip())
+    return [*pieces, text[at:]]
 
 
 def overlaps(a: Span, b: Span) -> bool:

@@ -19,18 +19,8 @@ WEEKDAY = "monday|tuesday|wednesday|thursday|friday|saturday|sunday"
 
 _WORDS = "one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen".split()  # noqa: SIM905
 _AMOUNTS = {word: n for n, word in enumerate(_WORDS, 1)} | {"eighteen": 18, "twenty": 20, "thirty": 30, "forty": 40}
-_AMOUNTS |= {
-    "sixty": 60,
-    "ninety": 90,
-    "a": 1,
-    "an": 1,
-    "another": 1,
-    "couple": 2,
-    "few": 4,
-    "several": 6,
-    "数": 6,
-    "半": 1,
-}
+_AMOUNTS |= {"sixty": 60, "ninety": 90, "a": 1, "an": 1, "another": 1}
+_AMOUNTS |= {"couple": 2, "few": 4, "several": 6, "数": 6, "半": 1}  # generous, so that nothing expires early
 _UNITS = {"day": 1, "night": 1, "week": 7, "fortnight": 14, "month": 31, "year": 366, "hour": 0, "minute": 0}
 _UNITS |= {"日": 1, "泊": 1, "晩": 1, "週": 7, "月": 31, "年": 366, "時": 0, "分": 0}
 _COUNT = r"\d{1,4}|(?:a )?(?:couple|few)(?: of)?|(?:twenty|thirty|forty)[ -](?:" + "|".join(_WORDS[:9]) + ")|"

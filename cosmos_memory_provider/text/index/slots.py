@@ -13,7 +13,7 @@ from ..._util import word_lists
 from ..sentences import clauses
 from .lexicon import COUNTRY, JA_NOT_A_PLACE, JA_OCCUPATION, NOT_A_NAME, NOT_A_PLACE, OCCUPATION
 from .pinned_dates import unpinned
-from .terms import fold, terms
+from .terms import fold, has_hiragana, terms
 
 _LISTS = word_lists.patterns("text/index/slots.toml")
 _LONGEST = 2000
@@ -96,6 +96,7 @@ _FORMS = [
         ),
     ]
 ]
+_NOT_AN_EMPLOYER = re.compile(_LISTS["not_an_employer"])
 _PASTIME = re.compile(_LISTS["pastime"])
 _SAME_ROLE = {"developer": "engineer", "programmer": "engineer", "dev": "engineer", "physician": "doctor"}
 _NOT = re.compile(
@@ -117,11 +118,7 @@ _DWELLING = re.compile(r"\b(?:liv(?:e[sd]?|ing)|resides?|based|settled|home|hous
 _ONE_MOVED = re.compile(r"\b(?:i|user)(?:'ve)? (?:\w+ ){0,3}moved\b")
 _MOVED_FROM = re.compile(r"\bmoved from (.{1,40}?) to ", re.IGNORECASE)
 _PRODUCT = re.compile(r"\b(?!Ma?c[A-Z][a-z])[A-Za-z]{3,}(?:(?<=[a-z])[A-Z]| ?\d{1,2}\b(?! [A-Za-z]))\w*")
-# No rule tells every product from a town. These are endings that towns lack, and what people most often move to.
-_SOFTWARE = re.compile(
-    r"(?:form|ware|base|flow|script|stack|cloud|book|mail|soft|kit|ify|js|db|sql|\.\w+)$|^(?:google|apple|amazon|azure"
-    r"|aws|docker|kubernetes|postgres|python|rust|react|slack|teams|notion|jira|figma|firefox|chrome|ubuntu|\w*vim)\b"
-)
+_SOFTWARE = re.compile(_LISTS["software"])
 
 
 @dataclass(frozen=True, slots=True)
@@ -215,11 +212,9 @@ def _values(text: str, *, denied: bool) -> dict[str, str]:
     for statement in _statements(text):
         if statement.denied != denied:
             continue
-        words = (
-            re.sub(r"^もう|(?<=[にで])はもう|(?<=[にで])は", "", statement.words).replace("ません", "ます")
-            if denied
-            else statement.words
-        )
+        words = statement.words
+        if denied:  # `_FORMS` knows only the affirmative of a Japanese verb
+            words = re.sub(r"^もう|(?<=[にで])はもう|(?<=[にで])は", "", words).replace("ません", "ます")
         for form, pattern in _FORMS:
             if (match := pattern.match(words)) and (value := _value(form, match[match.lastindex or 0])):
                 found[form] = value
@@ -235,22 +230,13 @@ def _value(form: str, words: str) -> str:
     if form == "role":
         return "" if _PASTIME.search(value) else value
     # A value in lower case counts only if it is one word ("graz") or starts like a city ("new york").
-    if (
-        words.removeprefix("the ")[0].islower()
-        and (" " in words or value.endswith("ing"))
-        and not re.match("(?:new|san|los|hong) ", value)
-    ):
+    is_lower_case = words.removeprefix("the ")[0].islower()
+    if is_lower_case and (" " in words or value.endswith("ing")) and not re.match("(?:new|san|los|hong) ", value):
         return ""
     if form.startswith("name"):
         return "" if NOT_A_NAME.fullmatch(value.split()[0]) or "'s" in value else value
     if form == "employer":
-        return (
-            ""
-            if re.fullmatch(
-                r"home|night|myself|free|fun|\d.*|在宅|自宅|会社|病院|リモート|フルタイム|.*[都府県市区]", value
-            )
-            else value
-        )
+        return "" if _NOT_AN_EMPLOYER.fullmatch(value) else value
     return "" if NOT_A_PLACE.search(value) or JA_NOT_A_PLACE.search(value) else value
 
 
@@ -290,7 +276,7 @@ def _claim(text: str) -> tuple[tuple[str, ...], bool] | None:
     words, denied = fold(statements[0].words), statements[0].denied
     if re.match(r"(?:was|were|had|did|used|will|would|could)\b|\w+[^e]ed\b", words):
         return None
-    if re.search("[\u3041-\u3096]", words):
+    if has_hiragana(words):
         if re.search(r"(?:でした|かった|ていました|だった)\W*$", words):
             return None
         against = bool(re.search("嫌い|苦手", words))

@@ -57,8 +57,8 @@ def search_terms(text: str) -> list[str]:
     return _split(text, lambda run: _bigrams(run, keeps=lambda pair: not _GRAMMAR.search(pair)))
 
 
-def has_hiragana(term: str) -> bool:
-    return bool(_HIRAGANA.search(term))
+def has_hiragana(text: str) -> bool:
+    return bool(_HIRAGANA.search(text))
 
 
 def _split(text: str, cut: Callable[[str], list[str]]) -> list[str]:

@@ -17,6 +17,11 @@ def keys(words: str) -> frozenset[str]:
     return frozenset(map(key, words.split()))
 
 
+def spellings(name: str) -> frozenset[str]:
+    """Return a list's words as they are written, to compare with `Word.text`."""
+    return frozenset(_LISTS[name].split())
+
+
 PEOPLE = keys(_LISTS["people"])
 FILLER = keys(_LISTS["filler"])
 GENERIC = FILLER | keys(_LISTS["generic"])

@@ -9,7 +9,7 @@ from itertools import groupby
 
 from ..sentences import sentences
 from .terms import STOP_WORDS, stem
-from .vocabulary import COMMON, FILLER, LOANWORDS, PEOPLE, VERBS, key
+from .vocabulary import COMMON, FILLER, LOANWORDS, PEOPLE, VERBS, key, spellings
 
 _UNITS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
     seventeen eighteen nineteen"""
@@ -67,14 +67,8 @@ _TOPIC = ("は", "が", "も")
 _DIVISION = re.compile("(?<=..)[都府県市区]$")
 _PLACE = re.compile(".{2}(?:[都府県市区町村駅]|大学|病院|銀行|商事)$")
 
-SELF = frozenset("i me my mine myself we us our user you your 私 僕 俺 自分 わたし ユーザー ユーザ あなた".split())  # noqa: SIM905
-AUXILIARIES = frozenset("am is are was were has have had does do did can could will would should".split())  # noqa: SIM905
-_NOT = frozenset(
-    """not no never none neither nor without non stopped quit quits avoid avoids nicht kein keine pas jamais nunca
-    niet geen""".split()  # noqa: SIM905
-)
-_DISLIKE = frozenset({"hate", "hates", "dislike", "dislikes", "detest", "detests", "嫌", "大嫌", "苦手"})
-_BREAKS = frozenset(", ; : 、 ? but because so although though while since".split())  # noqa: SIM905
+SELF, AUXILIARIES = spellings("self"), spellings("auxiliaries")
+_NOT, _DISLIKE, _BREAKS = spellings("not"), spellings("dislike"), spellings("breaks")
 _GRAMMAR = STOP_WORDS | SELF | _NOT | _BREAKS | {"'s", "longer", "anymore"}
 
 
