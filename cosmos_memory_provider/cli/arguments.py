@@ -2,12 +2,15 @@
 
 import argparse
 import re
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from .._util import checks
 from ..models import Space
+from .output import complain
 from .spelled_dates import read_time
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
@@ -16,6 +19,15 @@ Run = Callable[[argparse.Namespace], Coroutine[Any, Any, int | None]]
 _MEANT_AS_ENDPOINT = re.compile(
     r"://|Account(?:Key|Endpoint)=|^[\w.-]+(?:\.azure\.(?:com|cn|us)|:\d+)/?$", re.IGNORECASE
 )
+
+
+class Once(argparse.Action):
+    """Stores an option that names one thing. By default, `erase --user ana --user ben` would pass over ana."""
+
+    def __call__(self, parser: argparse.ArgumentParser, args: argparse.Namespace, value: Any, *_: Any) -> None:
+        if getattr(args, self.dest) not in (None, value):
+            raise argparse.ArgumentError(self, "takes only one here. Run the command once for each")
+        setattr(args, self.dest, value)
 
 
 def command(
@@ -36,11 +48,11 @@ def command(
     parser = commands.add_parser(name, help=(run.__doc__ or "").partition("\n")[0], description=run.__doc__)
     parser.set_defaults(run=run)
     if user:
-        parser.add_argument("--user", required=True, help="the user's id")
+        parser.add_argument("--user", action=Once, required=True, help="the user's id")
     if owner:
         either = parser.add_mutually_exclusive_group(required=True)
-        either.add_argument("--user", dest="owner", metavar="USER", help="the user's id")
-        either.add_argument("--space", dest="owner", type=space, metavar="NAME", help="or a space's name")
+        either.add_argument("--user", dest="owner", action=Once, metavar="USER", help="the user's id")
+        either.add_argument("--space", dest="owner", action=Once, type=space, metavar="NAME", help="or a space's name")
     if json:
         parser.add_argument("--json", action="store_true", help="print JSON")
     if store:
@@ -87,16 +99,33 @@ def positive(text: str) -> int:
 
 
 def space(name: str) -> Space:
-    try:
+    with _as_bad_argument():
         return Space(name)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def label(text: str) -> str:
+    """Check a key or a tag."""
+    with _as_bad_argument():
+        return checks.label("it", text)
+
+
+def tag(text: str) -> str:
+    if "," in text:  # which a tag may hold, so it is not refused
+        complain(f"warning: {text!r} is taken as one tag. For several, repeat the option.")
+    return label(text)
 
 
 def moment(text: str) -> datetime:
     """Read a day or a time, in UTC unless it names a zone."""
-    try:
+    with _as_bad_argument():
         time = read_time(text)
-    except ValueError as error:
+        return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
+
+
+@contextmanager
+def _as_bad_argument() -> Iterator[None]:
+    """Keep an error's own message, which argparse would replace with "invalid value"."""
+    try:
+        yield
+    except (ValueError, OverflowError) as error:
         raise argparse.ArgumentTypeError(str(error)) from None
-    return time if time.tzinfo else time.replace(tzinfo=UTC)

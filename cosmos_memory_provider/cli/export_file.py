@@ -86,6 +86,8 @@ class ExportFile:
             holder[last] = moment.isoformat()
         user_id, record = transfer.parse(data)
         chunks.follow(user_id, record)
+        if isinstance(record, MemoryRecord) and any(each != each.strip() for each in (*record.tags, record.key or "")):
+            raise ValueError("a tag or key has a space at one end, so nothing could match it. Remove the space")
         if (
             isinstance(record, TurnPart | MemoryRecord | ThreadRecord)
             and len(record.model_dump_json()) > _LARGEST_RECORD

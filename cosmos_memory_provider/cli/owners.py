@@ -11,7 +11,8 @@ from .output import complain, counted
 
 def counted_owners(owners: Collection[Owner]) -> str:
     spaces = sum(isinstance(owner, Space) for owner in owners)
-    return counted(len(owners) - spaces, "user") + (f" and {counted(spaces, 'space')}" if spaces else "")
+    counts = [counted(count, noun) for count, noun in ((len(owners) - spaces, "user"), (spaces, "space")) if count]
+    return " and ".join(counts) or "0 users"
 
 
 def named(owner: Owner) -> str:

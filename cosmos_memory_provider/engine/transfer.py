@@ -72,7 +72,7 @@ def parse(data: object) -> tuple[Owner, Record]:
         raise ValueError(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
     if not is_id(record.id) or record.id == HEAD_ID:
         raise ValueError("id is not one that `export` writes")
-    if "space" in data:
+    if data.get("space") is not None:
         if not isinstance(record, MemoryRecord | Event) or data.get("user_id") is not None:
             raise ValueError("a space holds only memories and audit events, and its records have no user_id")
         return Space(data["space"]), record

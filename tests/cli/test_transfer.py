@@ -205,6 +205,8 @@ async def test_a_time_with_no_zone_is_utc_and_that_is_said(cli):
         (memory(format=99), "later release"),
         (memory(type=["memory"]), "type"),
         (memory(user_id=""), "user_id"),
+        (memory(tags=["health "]), "a space at one end"),
+        (memory(key=" plan"), "a space at one end"),
         (memory(text="x" * 300_000), ""),
         (memory()[:-1] + ', "user_id": "noor"}', "twice"),
         (memory().encode("cp1252"), "UTF-8"),
@@ -212,12 +214,21 @@ async def test_a_time_with_no_zone_is_utc_and_that_is_said(cli):
         ('{"a":' * 100_000, "nested"),
         ("42", "object"),
     ],
-    ids=range(21),
+    ids=range(23),
 )
 def test_a_bad_record_is_named_by_its_line(line, advice):
     with pytest.raises(ValueError, match=f"^line 2: .*{advice}") as raised:
         read(memory().encode() + b"\n" + (line if isinstance(line, bytes) else line.encode()))
     assert "Café" not in str(raised.value)
+
+
+async def test_a_null_space_is_no_space_as_tools_that_make_a_table_write_it(cli):
+    content = f"{memory(1, space=None)}\n{memory(2, user_id=None, space='acme')}".encode()
+    assert "2 records of 1 user and 1 space." in (await cli("import", "-", "--store", "new.db", piped=content)).out
+
+
+async def test_an_empty_file_is_pointed_out(cli):
+    assert "is empty" in (await cli("import", "-", "--store", "new.db", piped=b"\n")).err
 
 
 def test_quoted_numbers_are_numbers():

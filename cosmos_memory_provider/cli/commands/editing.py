@@ -2,15 +2,15 @@
 
 import argparse
 import json
-from contextlib import suppress
 from typing import Any, get_args
 
+from ..._util import checks
 from ...bank import MemoryBank
 from ...console import lookup
 from ...models import Kind, Memory
 from ...policy import Policy
 from ...storage.records import MemoryRecord
-from ..arguments import Commands, command, moment
+from ..arguments import Commands, command, label, moment, tag
 from ..opening import open_bank
 from ..output import complain, print_json, say, with_progress
 from ..owners import named
@@ -24,8 +24,8 @@ def add_to(commands: Commands) -> None:
     parser.add_argument("--kind", choices=get_args(Kind), default="fact", help="default: fact")
     parser.add_argument("--confidence", type=float, default=1.0, metavar="C", help="from 0 to 1 (default: 1)")
     parser.add_argument("--pinned", action="store_true", help="put it first in the profile")
-    parser.add_argument("--tag", action="append", default=[], help="label it; may be repeated")
-    parser.add_argument("--key", help="replace the active memory that has this key")
+    parser.add_argument("--tag", action="append", default=[], type=tag, help="label it; may be repeated")
+    parser.add_argument("--key", type=label, help="replace the active memory that has this key")
     parser.add_argument("--metadata", type=_json_object, metavar="JSON", help="data that no model is shown")
     parser.add_argument("--at", type=moment, metavar="TIME", help="when it was said (default: now)")
     parser.add_argument("--expires", type=moment, metavar="TIME", help="when it ends, such as 2031-03-02 (UTC)")
@@ -39,10 +39,14 @@ def add_to(commands: Commands) -> None:
 
 
 def _json_object(text: str) -> dict[str, Any]:
-    with suppress(ValueError, RecursionError):
-        if isinstance(value := json.loads(text), dict):
-            return value
-    raise argparse.ArgumentTypeError("""must be a JSON object, quoted for the shell: '{"ticket": 4471}'""")
+    try:
+        value: dict[str, Any] = json.loads(text)
+        checks.metadata(value)
+    except (json.JSONDecodeError, RecursionError, TypeError):
+        raise argparse.ArgumentTypeError("""must be a JSON object, quoted for the shell: '{"seats": 40}'""") from None
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return value
 
 
 async def remember(args: argparse.Namespace) -> None:

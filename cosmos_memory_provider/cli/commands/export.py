@@ -18,7 +18,7 @@ from ..opening import open_bank
 from ..output import Progress, complain, counted
 from ..owners import counted_owners, named
 
-_CHECK = "Check --user and --namespace."
+_CHECK = "Check --user, --space and --namespace."
 
 
 def add_to(commands: Commands) -> None:

@@ -8,7 +8,7 @@ from ...engine import listing
 from ...memory.provenance import Decision
 from ...models import Space
 from ...sessions.records import Version
-from ..arguments import Commands, command
+from ..arguments import Commands, Once, command
 from ..opening import open_bank
 from ..output import complain, confirm, print_result, with_progress
 from ..owners import is_known, named
@@ -20,7 +20,7 @@ def add_to(commands: Commands) -> None:
     parser = command(commands, "forget", forget, owner=True)
     what = parser.add_mutually_exclusive_group(required=True)
     what.add_argument("id", nargs="?", metavar="ID", help="an id from `list` or `search`")
-    what.add_argument("--thread", metavar="ID", help="forget this thread instead")
+    what.add_argument("--thread", action=Once, metavar="ID", help="forget this thread instead")
     parser.add_argument("--yes", action="store_true", help="do not ask")
 
     command(commands, "erase", erase, owner=True).add_argument("--yes", action="store_true", help="do not ask")

@@ -68,6 +68,8 @@ async def _from_file(args: argparse.Namespace) -> int:
             found = Counter(map(_owner, records("Checking")))
         except ValueError as error:
             raise ValueError(f"nothing was imported, as {args.file} has bad records:\n{error}") from None
+        if not found and not args.owners:
+            complain(f"{args.file} is empty. Check that the export succeeded.")
         for owner in sorted(set(args.owners or ()) - found.keys(), key=str):
             complain(f"{args.file} has nothing about {named(owner)}. Ids are exact: check the spelling.")
         if file.zoneless:
@@ -102,7 +104,7 @@ async def _from_file(args: argparse.Namespace) -> int:
 
 def _owner(record: dict[str, Any]) -> Owner | None:
     """Whose record it is. `app:` state and playbooks are no one's."""
-    return Space(record["space"]) if "space" in record else record["user_id"]
+    return Space(record["space"]) if record.get("space") is not None else record["user_id"]
 
 
 async def _from_preview(args: argparse.Namespace) -> int:

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from datetime import UTC
 from typing import get_args
 
-from ...models import Filter, Hit, Kind, Memory, MemoryStatus, SearchMode
-from ..arguments import Commands, command, moment, positive, space
+from ...bank import MemoryBank
+from ...console import lookup
+from ...models import Filter, Hit, Kind, Memory, MemoryStatus, Owner, SearchMode
+from ..arguments import Commands, command, moment, positive, space, tag
 from ..opening import open_bank
 from ..output import print_json, print_table, say
-from ..owners import named
+from ..owners import is_known, named
 
 _IDS_SHOWN = 3
 _KINDS_OF_HIT = (*get_args(Kind), "turn", "summary")
@@ -48,8 +50,10 @@ def _add_paging(parser: argparse.ArgumentParser) -> None:
 def _add_filter(parser: argparse.ArgumentParser, kinds: Sequence[str]) -> None:
     group = parser.add_argument_group("filter", "The first three may be repeated. Times are in UTC by default.")
     group.add_argument("--kind", action="append", default=[], choices=kinds, help="only this kind")
-    group.add_argument("--tag", action="append", default=[], help="only what has this tag")
-    group.add_argument("--exclude-tag", action="append", default=[], metavar="TAG", help="nothing that has this tag")
+    group.add_argument("--tag", action="append", default=[], type=tag, help="only what has this tag")
+    group.add_argument(
+        "--exclude-tag", action="append", default=[], type=tag, metavar="TAG", help="nothing that has this tag"
+    )
     group.add_argument("--since", type=moment, metavar="TIME", help="only what was said then or later")
     group.add_argument("--until", type=moment, metavar="TIME", help="only what was said before then")
 
@@ -81,10 +85,11 @@ async def search(args: argparse.Namespace) -> None:
         hits = await bank.search(
             args.owner, args.query, mode=args.mode, limit=args.limit, past=args.past, where=_filter(args)
         )
+        replaced = await _replaced(bank, args.owner, hits) if args.past else set()
     if args.json:
         print_json(hits)
     elif hits:
-        rows = ((hit.id, f"{hit.score:.2f}", hit.kind, hit.text) for hit in hits)
+        rows = ((hit.id, f"{hit.score:.2f}", hit.kind, hit.text + " [replaced]" * (hit.id in replaced)) for hit in hits)
         print_table(["ID", "SCORE", "KIND", "TEXT"], rows)
     else:
         say("Nothing found.")
@@ -93,6 +98,8 @@ async def search(args: argparse.Namespace) -> None:
 async def recall(args: argparse.Namespace) -> None:
     """Print the block that a model would be handed for a message."""
     async with open_bank(args) as bank:
+        for each in args.space:  # a mistyped one would only be missing from the block
+            await is_known(bank, each, args.namespace)
         block = await bank.recall(
             args.user, args.query, thread_id=args.thread, budget=args.budget, where=_filter(args), spaces=args.space
         )
@@ -118,6 +125,11 @@ async def audit(args: argparse.Namespace) -> None:
         say(f"No audit events for {named(args.owner)}.")
 
 
+async def _replaced(bank: MemoryBank, owner: Owner, hits: Sequence[Hit]) -> set[str]:
+    memories = await lookup.memories(await lookup.records(bank, owner), (hit.id for hit in hits))
+    return {id for id, memory in memories.items() if memory.status == "superseded"}
+
+
 def _print_memories(memories: Sequence[Memory], *, with_status: bool) -> None:
     rows = ((m.id, m.status if with_status else m.at.date(), m.kind, m.text + _labels(m)) for m in memories)
     print_table(["ID", "STATUS" if with_status else "SAID", "KIND", "TEXT"], rows)
@@ -126,7 +138,7 @@ def _print_memories(memories: Sequence[Memory], *, with_status: bool) -> None:
 def _labels(memory: Memory) -> str:
     labels = [
         *([f"key {memory.key}"] if memory.key else []),
-        *(f"#{tag}" for tag in memory.tags),
+        *(f"tag {name}" for name in memory.tags),
         *([f"from the {memory.source}"] if memory.source != "user" else []),
         *(["essential"] if memory.essential else []),
         *(["pinned"] if memory.pinned else []),

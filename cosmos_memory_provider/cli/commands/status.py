@@ -6,20 +6,20 @@ from dataclasses import replace
 from ...bank import engine_of
 from ...guidelines.backlog import count_runs, retry_runs
 from ...storage.records import State
-from ..arguments import Commands, command, positive
+from ..arguments import Commands, Once, command, positive
 from ..opening import open_bank
 from ..output import counted, print_json, print_result, print_table, say
 
 
 def add_to(commands: Commands) -> None:
-    command(commands, "status", status).add_argument("--user", help="list only this user's failures")
+    command(commands, "status", status).add_argument("--user", action=Once, help="list only this user's failures")
 
     parser = command(commands, "users", users)
     parser.add_argument("--limit", type=positive, metavar="N", help="stop after N (default: all)")
     parser.add_argument("--after", metavar="ID", help="go on from the last id that you saw")
 
     command(commands, "spaces", spaces)
-    command(commands, "retry", retry).add_argument("--user", help="only this user's")
+    command(commands, "retry", retry).add_argument("--user", action=Once, help="only this user's")
 
 
 async def status(args: argparse.Namespace) -> None:
