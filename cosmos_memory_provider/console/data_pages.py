@@ -1,5 +1,6 @@
 """The pages for a user's threads and artifacts, and for the audit log, export and erase of a user or a space."""
 
+import asyncio
 import json
 from operator import attrgetter
 from urllib.parse import quote
@@ -12,25 +13,37 @@ from ..bank import engine_of
 from ..guidelines.records import Contribution
 from ..storage.audit import Subject
 from ..storage.head import DeletionFence
-from ..storage.records import TurnPart, thread_key
+from ..storage.records import ThreadRecord, TurnPart, thread_key
 from . import lookup
 from .request import PAGE, Page, PageRequest, Refusal, get, not_found, post
 
 
 async def threads(request: PageRequest) -> Response:
     found = await request.bank.threads(request.user, limit=PAGE + 1, after=request.after)
-    return request.render("threads", page=Page.of(found, attrgetter("id")))
+    page, visible = Page.of(found, attrgetter("id")), await lookup.records(request.bank, request.user)
+
+    async def opening(thread_id: str) -> str:
+        async for part in visible.walk(TurnPart, thread_key(thread_id), page=PAGE):
+            if part.text.strip():
+                return part.text
+        return ""
+
+    unnamed = [each.id for each in page.items if not each.summary]
+    openings = dict(zip(unnamed, await asyncio.gather(*map(opening, unnamed)), strict=True))
+    return request.render("threads", page=page, openings=openings)
 
 
 async def transcript(request: PageRequest) -> Response:
-    visible = await lookup.records(request.bank, request.user)
-    parts = [each async for each in visible.walk(TurnPart, thread_key(request.query("id")))]
-    if not parts:
-        raise Refusal(404, "No messages", "They may have expired or been forgotten.")
+    if not request.query("id"):
+        raise not_found("thread")
+    visible, key = await lookup.records(request.bank, request.user), thread_key(request.query("id"))
+    parts = [each async for each in visible.walk(TurnPart, key)]
+    summary = next((each for each in await visible.read(ThreadRecord, [key]) if each.text), None)
     # `at` asks for the page that holds one turn.
     start = next((n // PAGE * PAGE for n, each in enumerate(parts) if each.id == request.query("at")), 0)
     after = parts[start - 1].id if start else request.after
-    return request.render("thread", page=Page.within(parts, attrgetter("id"), after), after=after)
+    page = Page.within(parts, attrgetter("id"), after)
+    return request.render("thread", 200 if parts or summary else 404, page=page, after=after, summary=summary)
 
 
 async def artifacts(request: PageRequest) -> Response:

@@ -1,34 +1,77 @@
 """Forgetting an item or a thread: a page that says what will go and what will stay, and then the deletion."""
 
+from typing import Any
+from urllib.parse import urlencode
+
 from starlette.responses import Response
 
 from ..bank import engine_of
 from ..engine import listing
-from ..storage.records import Record
+from ..memory.provenance import Decision
+from ..sessions.records import Version
+from ..storage.records import MemoryRecord, Record, ThreadRecord, TurnPart
 from . import lookup
 from .request import PAGE, PageRequest, get, post
 
+_Changes = list[tuple[Record, Record | None]]
+
 
 async def preview(request: PageRequest) -> Response:
-    engine, thread_id = engine_of(request.bank), request.query("thread")
+    thread_id, back = request.query("thread"), request.query("back")
     item = await lookup.find(request.bank, request.owner, Record, request.query("id"))
-    decide = engine.forgetter.preview_thread if thread_id else engine.forgetter.preview
-    decision = await decide(request.owner, thread_id or request.query("id"))
-    changes = decision and await listing.affected(engine.transactions, request.owner, decision.cleanup)
+    decision, changes = await _plan(request, thread_id)
     if not changes:
-        return request.back("gone")
-    mentions = await engine.forgetter.mentions(request.owner, decision)
-    return request.render("forgetting", item=item, thread_id=thread_id, changes=changes, mentions=mentions, most=PAGE)
+        # A mention that was forgotten from this page may have taken the page's own item with it.
+        return request.back("forgotten" if request.query("done") == "mention" else "gone")
+    mentions = await engine_of(request.bank).forgetter.mentions(request.owner, decision)
+
+    # `then` is the page that follows the deletion. It offers the mentions again, unless it is another preview.
+    is_going = any(left is None and back.startswith(f"memory?id={old.id}") for old, left in changes)
+    then = "memories" if is_going else back
+    if mentions and not _is_preview(back):
+        then += ("&" if "?" in then else "?") + urlencode({"left": " ".join(each.id for each in mentions[:PAGE])})
+
+    others = _grouped([(old, left) for old, left in changes if not item or old.id != item.id], thread_id)
+    return request.render(
+        "forgetting", item=item, thread_id=thread_id, mentions=mentions, then=then, most=PAGE, **others
+    )
 
 
 async def forget(request: PageRequest) -> Response:
-    return request.back("forgotten" if await request.bank.forget(request.owner, request.query("id")) else "gone")
+    found = await request.bank.forget(request.owner, request.query("id"))
+    return request.back("mention" if _is_preview(request.query("back")) else "forgotten" if found else "gone")
 
 
 async def forget_thread(request: PageRequest) -> Response:
-    known = any(each.id == request.query("id") for each in await request.bank.threads(request.user))
+    _, changes = await _plan(request, request.query("id"))  # its memories and artifacts may outlive its messages
     await request.bank.forget_thread(request.user, request.query("id"))
-    return request.back("thread" if known else "gone")
+    return request.back("thread" if changes else "gone")
+
+
+async def _plan(request: PageRequest, thread_id: str) -> tuple[Decision | None, _Changes]:
+    """Work out what forgetting the thread, or else the item that the request names, would change."""
+    engine = engine_of(request.bank)
+    decide = engine.forgetter.preview_thread if thread_id else engine.forgetter.preview
+    decision = await decide(request.owner, thread_id or request.query("id"))
+    return decision, await listing.affected(engine.transactions, request.owner, decision.cleanup) if decision else []
+
+
+def _grouped(changes: _Changes, thread_id: str) -> dict[str, Any]:
+    """Sort the changes into the preview's sections."""
+    texts = [(old, getattr(left, "text", "")) for old, left in changes]
+    turns = [(old, left) for old, left in texts if isinstance(old, TurnPart)]
+    return {
+        "messages": sum(old.thread_id == thread_id and old.part == 0 for old, _ in turns),
+        "cut": [(old.text, left.strip()) for old, left in turns if old.thread_id != thread_id and left != old.text],
+        "memories": [old for old, left in changes if isinstance(old, MemoryRecord) and left is None],
+        "summaries": [old.text for old, left in texts if isinstance(old, ThreadRecord) and old.text and not left],
+        "artifacts": list(dict.fromkeys(old.name for old, _ in changes if isinstance(old, Version))),
+        "types": {old.type for old, _ in changes},
+    }
+
+
+def _is_preview(page: str) -> bool:
+    return page.startswith("forgetting")
 
 
 ROUTES = [get("/forgetting", preview), post("/forget", forget)]

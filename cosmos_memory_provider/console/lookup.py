@@ -37,7 +37,8 @@ async def earlier_versions(visible: VisibleRecords, memory: MemoryRecord, most: 
     seen, wanted = {memory.id}, list(memory.replaces)
     while wanted := [id for id in dict.fromkeys(wanted) if id not in seen][: most - len(versions)]:
         seen.update(wanted)
-        found = await visible.read(MemoryRecord, wanted)
+        # A quarantined correction names the memory that it would replace, which is still current.
+        found = [each for each in await visible.read(MemoryRecord, wanted) if each.status != "active"]
         versions += found
         wanted = [id for each in found for id in each.replaces]
     return sorted(versions, key=lambda each: (each.at, each.id), reverse=True)

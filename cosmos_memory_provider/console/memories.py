@@ -19,7 +19,7 @@ from .request import PAGE, Page, PageRequest, Refusal, get, not_found, post
 
 _KINDS = {"fact": "Facts", "procedural": "Instructions", "episodic": "Episodes", "unclassified": "Unclassified"}
 _PAST = {"superseded": "Replaced", "retracted": "Taken back"}
-_TABS = {"": "All", **_KINDS, **_PAST}
+_TABS = {"": "Current", **_KINDS, **_PAST}
 _VERSIONS_IN_A_LIST = 3
 _VERSIONS_ON_ITS_PAGE = 100
 
@@ -47,7 +47,7 @@ async def add(request: PageRequest) -> Response:
     """Add to the open space, or to the one that the form names, which need not exist yet."""
     space, key = Space(request.name or request.form.get("space", "").strip()), request.form.get("key", "").strip()
     new = await request.bank.remember(space, request.form.get("text", ""), key=key or None, tags=request.names("tags"))
-    notice = "saved-held" if new.status == "quarantined" else "saved"
+    notice = {"quarantined": "saved-held", "superseded": "saved-late"}.get(new.status, "saved")
     return request.done(notice, request.link_to("space", space.name, "memory", id=new.id))
 
 
@@ -92,7 +92,9 @@ async def restore(request: PageRequest) -> Response:
         raise Refusal(403, "Nothing was changed", "A memory cannot be released from quarantine here.")
     if memory.status != "active":
         await request.bank.restore(request.owner, memory.id)
-    return request.back("restored" if memory.confidence >= request.policy.min_confidence else "restored-unsure")
+    if memory.confidence < request.policy.min_confidence:
+        return request.back("restored-unsure")
+    return request.back("released" if memory.status == "quarantined" else "restored")
 
 
 async def _page(request: PageRequest, status: str, where: Filter | None = None) -> Page[MemoryRecord]:
@@ -120,7 +122,7 @@ async def _active(request: PageRequest) -> MemoryRecord:
     """Return the memory if it is active. Correcting a quarantined one would supersede it, and so allow a restore."""
     memory = await _named(request)
     if memory.status != "active":
-        raise Refusal(409, "Nothing was changed", f"That memory is {memory.status}, so it cannot be edited.")
+        raise Refusal(409, "Nothing was changed", "Only a current memory can be corrected or pinned.")
     return memory
 
 

@@ -133,7 +133,7 @@ app = Starlette(
         Route("/conversations", conversations),
         Route("/chat", chat, methods=["POST"]),
         Mount("/static", StaticFiles(directory=HERE / "static")),
-        Mount("/memory", memory_pages(bank, user_id=signed_in, home="/")),
+        Mount("/memory", memory_pages(bank, user_id=signed_in, home="/conversations")),
         *accounts.routes,
     ],
     exception_handlers={401: ask_to_sign_in, StoreError: outage},

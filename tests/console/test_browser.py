@@ -240,6 +240,42 @@ async def test_back_searches_and_double_clicks_keep_the_place(page, bank):
 
 
 @on_sqlite
+async def test_forgetting_a_mention_first_does_not_claim_that_the_memory_went(page, bank):
+    await bank.remember("ines", "My doctor is Ann Roe.")
+    await say(bank, "Is Ann Roe open on Sundays?")
+    async with served(product_of(bank)) as url:
+        await sign_in(page, url, "ines")
+        await page.goto(f"{url}/me/memories")
+        await click(page, "Forget")
+        await click(page, "Forget this too")
+        await page.locator("blockquote").filter(has_text="Sundays").wait_for()
+        await click(page, "Forget for good")
+        await noticed(page, "is still here")
+        assert await page.get_by_text("Ann Roe").all_inner_texts() == ["My doctor is Ann Roe."]
+
+        await click(page, "Forget for good")
+        await noticed(page, "Forgotten")
+        await page.get_by_role("heading", name="No memories yet").wait_for()
+
+
+@on_sqlite
+async def test_fields_and_labels_line_up_on_a_phone(page, bank):
+    await bank.remember("ines", "Likes tea", tags=["w" * 30, "x" * 30])
+    await page.set_viewport_size({"width": 390, "height": 800})
+
+    async def left_edges(selector):
+        return [(await each.bounding_box())["x"] for each in await page.locator(selector).all()]
+
+    async with served(console_of(bank)) as url:
+        await page.goto(f"{url}/?token={TOKEN}")
+        await page.goto(f"{url}/users/ines/memories")
+        assert [min(await left_edges(".tag"))] == await left_edges(".headline")
+        await page.goto(f"{url}/users/ines/recall")
+        message, budget, spaces, tags, excluded = await left_edges(".ask label")
+        assert message == budget == tags < spaces == excluded
+
+
+@on_sqlite
 async def test_an_operator_keeps_a_space_from_a_phone(page, bank):
     await bank.remember("acme", "Plays the oboe")
     await page.set_viewport_size({"width": 390, "height": 800})

@@ -95,7 +95,7 @@ async def test_a_person_sees_tags_and_keys_but_no_space_or_metadata(bank):
     page = (await (await operator_of(bank)).get(f"/users/ines/memory?id={own.id}")).text
     assert "churn" in page and "&lt;high&gt;" in page
     page = (await visitor.get(f"/ines/memory?id={own.id}")).text
-    assert all(each in page for each in ("Key: <bdi>plan", "#<bdi>billing", "Added directly"))
+    assert all(each in page for each in ("Key: <bdi>plan", "Tag: <bdi>billing", "Added directly"))
 
     paths = (*USER_PAGES, "export", "memory", "forgetting", "spaces", "spaces/ines/")
     pages = [await visitor.get(f"/ines/{path}?id={each.id}&left={each.id}") for path in paths for each in (own, shared)]

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from datetime import timedelta
 
 import pytest
 
@@ -11,7 +12,7 @@ from cosmos_memory_provider import Artifacts, Playbook, Policy, Proposal, Space,
 from ..fakes import ScriptedExtractor
 from ..guidelines.teaching import ADVICE, Reviewer, messages_of, supports, teach
 from ..talk import say, texts
-from .sites import USER_PAGES, Visitor, links, operator_of, product_of
+from .sites import DANGEROUS, USER_PAGES, Visitor, links, operator_of, product_of
 
 on_sqlite = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
 
@@ -133,6 +134,87 @@ async def test_a_transcript_is_paged_and_opens_at_a_turn(bank):
     assert re.findall(r"Line (\d+)", first.text + second.text) == [str(number) for number in range(30)]
     last = re.findall(r'<li class="row user" id="([^"]+)"', second.text)[-1]
     assert "Line 29" in (await visitor.get("/me/thread", params={"id": "t1", "at": last})).text
+
+
+@on_sqlite
+async def test_a_thread_is_known_by_its_summary_or_first_words(open_bank):
+    bank = open_bank(extractor=ScriptedExtractor(summary=lambda batch: "On bees." * ("bees" in batch.turns[0].text)))
+    await say(bank, "I keep bees.")
+    await say(bank, "猫" * 900, thread="t2")
+    visitor = Visitor(product_of(bank), user="ines")
+
+    listed = (await visitor.get("/me/threads")).text
+    assert "On bees." in listed and "I keep bees." not in listed and f"<q>{'猫' * 199}…</q>" in listed
+    [hit] = [each for each in await bank.search("ines", "bees") if each.kind == "summary"]
+    page = (await visitor.get("/me/thread?id=t1")).text
+    assert "On bees." in page and f'id="{hit.id}"' in page
+
+
+@on_sqlite
+@pytest.mark.parametrize("days", [0, 90])
+async def test_a_thread_whose_messages_expired_can_still_be_forgotten(open_bank, clock, days):
+    bank = open_bank(policy=Policy(turn_ttl=timedelta(days)))
+    await say(bank, "I live in Graz.")
+    clock.advance(days=days * 2)
+    visitor = Visitor(product_of(bank), user="ines")
+
+    page = (await visitor.get("/me/thread?id=t1")).text
+    assert "Forget the thread" in page and "Graz" not in page and "Forgotten" not in page
+    assert "Graz" in section(await visitor.get("/me/forgetting?thread=t1"), "Memories")
+    for notice in ("The thread is forgotten", "already gone"):
+        assert notice in (await visitor.submit("/me/forget-thread?id=t1")).text
+    assert await texts(bank) == []
+
+
+@on_sqlite
+async def test_forgetting_never_returns_to_the_page_of_a_memory_that_went_too(bank):
+    old = await bank.remember("ines", "Likes tea")
+    new = await bank.correct("ines", old.id, "Likes coffee")
+    visitor = Visitor(product_of(bank), user="ines")
+
+    preview = await visitor.get("/me/forgetting", params={"id": new.id, "back": f"memory?id={old.id}"})
+    page = await visitor.submit(next(each for each in links(preview) if "/forget?" in each))
+    assert page.url.path == "/me/memories" and "Forgotten." in page.text
+
+
+@on_sqlite
+async def test_the_correct_dialog_warns_of_a_new_source_and_expiry(open_bank, clock):
+    bank = open_bank(extractor=ScriptedExtractor(Proposal("Should rest", quote="You should rest", source="assistant")))
+    await say(bank, "What now?", "You should rest.")
+    await bank.remember("ines", "Has a voucher", expires_at=clock() + timedelta(days=5))
+    visitor = Visitor(product_of(bank), user="ines")
+
+    for old in await bank.memories("ines"):
+        dialog = (await visitor.get(f"/me/memory?id={old.id}")).text
+        new = await bank.correct("ines", old.id, old.text)
+        assert ("counts as your own words" in dialog) == (new.source != old.source)
+        assert "is worked out again" in dialog or new.expires_at == old.expires_at
+
+
+@on_sqlite
+async def test_a_held_correction_is_not_shown_as_having_replaced_anything(bank):
+    old = await bank.remember("ines", "Likes tea")
+    held = await bank.correct("ines", old.id, DANGEROUS)
+    operator = await operator_of(bank)
+
+    assert "Likes tea</del>" not in (await operator.get(f"/users/ines/memory?id={held.id}")).text
+    page = await operator.submit(f"/users/ines/restore?id={held.id}&back=memories")
+    assert "Released from quarantine" in page.text and "Likes tea</del>" in page.text
+
+
+@on_sqlite
+async def test_adding_says_so_if_a_later_memory_wins(bank, clock):
+    await bank.remember(Space("acme"), "Plan: Max", key="plan", at=clock() + timedelta(hours=1))
+    page = await (await operator_of(bank)).submit("/spaces/acme/add", text="Plan: Pro", key="plan")
+    assert "Saved as an earlier version" in page.text and await texts(bank, Space("acme")) == ["Plan: Max"]
+
+
+@on_sqlite
+async def test_every_version_of_an_artifact_is_offered(bank):
+    for _ in range(13):
+        await Artifacts(bank, "ines").save("plan.md", b"", mime_type="text/plain")
+    page = await Visitor(product_of(bank), user="ines").get("/me/artifacts")
+    assert len({each for each in links(page) if "/download" in each}) == 13
 
 
 @on_sqlite

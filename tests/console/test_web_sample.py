@@ -327,8 +327,7 @@ async def test_chatting_in_a_browser(chat, page):
     await chat.bank.flush()
     await page.get_by_role("link", name="Memory").click()
     await page.get_by_role("link", name="I keep bees.").wait_for()
-    await page.locator('a[href="/"]').click()
-    await page.get_by_role("link", name="Conversations").click()
+    await page.get_by_role("link", name="Back to the app").click()
     await page.get_by_role("link", name="I keep bees. <i>蜂</i>").click()
     assert (await chat.bubbles())[:2] == first
 
