@@ -57,7 +57,7 @@ class Artifacts:
         return await save_artifact(self, name, data, mime_type, DeletionFence())
 
     async def load(self, name: str, *, version: int | None = None) -> Artifact | None:
-        """That version, or else the latest. None if there is none."""
+        """Return one version of an artifact with its bytes, by default the latest, or None if it is not stored."""
         tag = self._tag(name)
         if version is not None:
             checks.integer("version", version, least=0)
@@ -72,16 +72,16 @@ class Artifacts:
         return Artifact(data=data, **found.model_dump(include=set(ArtifactInfo.__slots__)))
 
     async def versions(self, name: str) -> list[int]:
-        """In order; empty if there is no such artifact."""
+        """List an artifact's version numbers, oldest first. The list is empty if there is no such artifact."""
         tag = self._tag(name)
         return [each.version async for each in (await self._visible()).walk(Version, tag)]
 
     async def names(self) -> list[str]:
-        """Sorted. A user's names leave out those of their threads."""
+        """List the names of the artifacts, sorted. A user's list leaves out those of their threads."""
         return [each.name for each in await self.catalog() if each.thread_id == self._thread_id]
 
     async def catalog(self) -> list[ArtifactInfo]:
-        """The latest version of each artifact, by thread and name. A user's catalog includes all their threads."""
+        """List the latest version of each artifact, by thread and name. A user's list includes all their threads."""
         latest = {(v.thread_id or "", v.name): v async for v in (await self._visible()).walk(Version)}
         return [
             ArtifactInfo(**latest[key].model_dump(include=set(ArtifactInfo.__slots__)))
@@ -90,7 +90,7 @@ class Artifacts:
         ]
 
     async def delete(self, name: str) -> None:
-        """Remove every version, if there are any. The next save of this name is version 0."""
+        """Delete every version of an artifact, if there are any. The next save of this name is version 0."""
         tag = self._tag(name)
         for version in [each async for each in (await self._visible()).walk(Version, tag)]:
             await self._files.discard(version)

@@ -19,9 +19,9 @@ from .engine.wiring import Engine
 from .guidelines.capture import Transcript, answer_in, steps_in
 from .guidelines.consolidation import consolidate
 from .guidelines.dosing import Dose, GuidelineSelector
-from .guidelines.likeness import embedded
 from .guidelines.playbook_records import GuidelineKind, GuidelineRecord, Removal, Wording
 from .guidelines.repository import Contents, Edits, GuidelineRepository
+from .guidelines.similarity import embedded
 from .guidelines.trajectories import TrajectoryRepository
 from .guidelines.transfer import entries
 from .storage.records import new_id
@@ -93,7 +93,7 @@ class Playbook:
 
     @staticmethod
     async def agent_ids(bank: MemoryBank) -> list[str]:
-        """The agents that have guidelines in the bank's namespace, sorted. Keep it off the reply path."""
+        """List the agents that have guidelines in the bank's namespace, sorted. Keep it off the reply path."""
         return sorted({entry.tag async for entry in engine_of(bank).db.find(Where([GuidelineRecord.type]))})
 
     async def add(self, text: str, *, task: str, support: int = 1) -> Guideline:
@@ -109,12 +109,12 @@ class Playbook:
         return self._public(guideline)
 
     async def guidelines(self) -> list[Guideline]:
-        """All of them, shared or not, the best supported first."""
+        """List all the guidelines, shared or not, with the best supported first."""
         contents = await self._repository.read()
         return [self._public(each) for each in sorted(contents.values(), key=lambda each: -each.support)]
 
     async def approve(self, guideline_id: str) -> Guideline:
-        """Put a learned guideline before every user. Its words are now the operator's, and outlast an `erase`."""
+        """Share a learned guideline with every user. Its words are now the operator's, and outlast an `erase`."""
         checks.identifier("guideline_id", guideline_id)
 
         def approved(contents: Contents) -> Edits:
@@ -174,7 +174,7 @@ class Playbook:
         crash = f"{type(error).__name__}: {error}" if isinstance(error, BaseException) else error or ""
         transcript = Transcript(task, steps_in(run), answer_in(run), checks.string("feedback", feedback), crash)
         run_id = run_id or secrets.token_hex(16)
-        outcome = False if crash and success is None else None if success is None else bool(success)
+        outcome = None if success is None and not crash else bool(success)
         self._engine.start()
         await self._trajectories.store(user_id, run_id, transcript, thread_id=thread_id, success=outcome)
         return run_id
@@ -200,13 +200,13 @@ class Playbook:
         return await consolidate(self._repository, self._engine.db.vectors, self._client)
 
     async def select(self, task: str, *, dose: Dose = "curated", user_id: str | None = None) -> list[Guideline]:
-        """What a run would be handed for `task`, in order. With `user_id`, what only they have taught counts too."""
+        """List the guidelines that a run would get for `task`. With `user_id`, what only they taught counts too."""
         checks.one_of("dose", dose, get_args(Dose))
-        serving = await self._selector.serve(checks.string("task", task), dose, user_id, embed_seconds=None)
-        return [self._public(each) for each in (*serving.fixed, *serving.chosen)]
+        selection = await self._selector.select(checks.string("task", task), dose, user_id, embed_seconds=None)
+        return [self._public(each) for each in (*selection.fixed, *selection.chosen)]
 
     async def export(self) -> AsyncIterator[dict[str, Any]]:
-        """The playbook as JSON records that `bank.load` reads. Load the users who taught it first, or with it."""
+        """Yield the playbook as JSON records for `bank.load`. Load the users who taught it first, or with it."""
         async for entry in entries(self._engine.transactions, self._repository):
             yield transfer.exported(None, entry)
 

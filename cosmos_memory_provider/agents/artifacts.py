@@ -46,7 +46,7 @@ class ArtifactProvider(ContextProvider):
         self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]
     ) -> None:
         run = await self._runs.start(agent, session, context, state)
-        await self._runs.with_fence(run)
+        await self._runs.read_with_head(run)
         thread_id = run.thread_id if self._scope == "thread" else None
         artifacts = Artifacts(self._bank.in_namespace(run.engine.db.namespace), run.user_id, thread_id=thread_id)
         context.extend_tools(self.source_id, _Tools(artifacts, thread_id, run.fence).all(may_save=run.record))

@@ -1,30 +1,29 @@
 """`calibrate`: which dose suits this model, measured on tasks that the playbook has not learned from."""
 
-import inspect
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from agent_framework import AgentResponse, AgentSession, SupportsAgentRun
 
 from .._util import checks
 from ..errors import MemoryProviderError, describe
-from ..guidelines.dosing import Dose, Serving
+from ..guidelines.dosing import Dose, Selection
 from ..guidelines.scoring import Calibration, Trial, judge
 from ..playbook import Playbook
 from .guidelines import GuidelineProvider, held_out
 from .runs import Run
+from .settings import resolved
 
 logger = logging.getLogger(__name__)
 
-T = TypeVar("T")
 Task = Mapping[str, Any]
 Build = Callable[[Task, GuidelineProvider], SupportsAgentRun | Awaitable[SupportsAgentRun]]
 Check = Callable[[Task, AgentResponse[Any]], bool | Awaitable[bool]]
 
 
 class _Measured(GuidelineProvider):
-    """Serves what any new user would get. It has no deadline: a run without its dose would be miscounted."""
+    """Hands out what any new user would get. It has no deadline: a run without its dose would be miscounted."""
 
     def __init__(self, playbook: Playbook, dose: Dose) -> None:
         super().__init__(playbook, dose=dose, user_id=self._guest, on_missing_user="skip")
@@ -33,8 +32,8 @@ class _Measured(GuidelineProvider):
     def _guest(self, session: AgentSession) -> None:
         self.used = True
 
-    async def _serve(self, run: Run, task: str) -> Serving:
-        return await self._selector.serve(task, self.dose, None, embed_seconds=None)
+    async def _select(self, run: Run, task: str) -> Selection:
+        return await self._selector.select(task, self.dose, None, embed_seconds=None)
 
 
 async def calibrate(playbook: Playbook, tasks: Iterable[Task], *, build: Build, check: Check) -> Calibration:
@@ -58,7 +57,7 @@ async def calibrate(playbook: Playbook, tasks: Iterable[Task], *, build: Build, 
 
     async def trial(task: Task, dose: Dose) -> Trial:
         provider = _Measured(playbook, dose)
-        agent = await _resolved(build(task, provider))
+        agent = await resolved(build(task, provider))
         checks.instance("build's result", agent, SupportsAgentRun, "an Agent")
         try:
             response = await agent.run(task["prompt"])
@@ -70,7 +69,7 @@ async def calibrate(playbook: Playbook, tasks: Iterable[Task], *, build: Build, 
             return Trial(False, crashed=True)
         if not provider.used:
             raise ValueError("build must put the provider that it is given among the agent's context_providers")
-        return Trial(bool(await _resolved(check(task, response))), _tokens(response))
+        return Trial(bool(await resolved(check(task, response))), _tokens(response))
 
     token = held_out.set(True)
     try:
@@ -99,7 +98,3 @@ def _tokens(response: AgentResponse[Any]) -> int | None:
     usage = response.usage_details or {}
     parts = (usage.get("input_token_count") or 0) + (usage.get("output_token_count") or 0)
     return parts or usage.get("total_token_count") or None
-
-
-async def _resolved(value: T | Awaitable[T]) -> T:
-    return await value if inspect.isawaitable(value) else value

@@ -12,7 +12,7 @@ from .._util import checks
 from ..guards.apply import masked_dialogue
 from ..guards.secrets import asks_for_secret
 from ..guidelines.capture import LONGEST_TEXT, Transcript, answer_in, steps_in
-from ..guidelines.dosing import Dose, Serving, block
+from ..guidelines.dosing import Dose, Selection, block
 from ..playbook import Playbook, in_namespace, internals_of
 from . import messages
 from .blocks import Blocks
@@ -56,7 +56,7 @@ class GuidelineProvider(ContextProvider):
         self._runs = Runs(_Run, self._engine, "guidelines", source_id, user_id, on_missing_user, read_only=read_only)
 
     async def report(self, session: AgentSession, *, success: bool, feedback: str = "") -> bool:
-        """Say how the session's latest run turned out. False if it was not stored, as a run that crashed is not.
+        """Say how the session's latest run turned out. Returns False if it was not stored, as after a crash.
 
         To report later, keep `session.state[source_id]["run_id"]` and call `Playbook.report`.
         """
@@ -74,10 +74,10 @@ class GuidelineProvider(ContextProvider):
         run = await self._runs.start(agent, session, context, state)
         run.task = state.get("task", "") if run.resumes else messages.query(context.input_messages)
         if self.dose == "none" or (run.resumes and run.on_service):
-            await self._runs.with_fence(run)
+            await self._runs.read_with_head(run)
             return
         task = run.task or messages.query(context.get_messages(include_input=True))
-        fixed, chosen = ([each for each in part if each.id not in run.sent] for part in await self._serve(run, task))
+        fixed, chosen = ([each for each in part if each.id not in run.sent] for part in await self._select(run, task))
         run.sent += (each.id for each in (*fixed, *chosen))
         # The framework puts a history that it adds by itself ahead of every provider, which would move the fixed part
         # on each turn. And nothing may stand between a call and its result.
@@ -90,10 +90,10 @@ class GuidelineProvider(ContextProvider):
     ) -> None:
         await self._runs.end(agent, session, context, state, partial(self._capture, context, state))
 
-    async def _serve(self, run: Run, task: str) -> Serving:
+    async def _select(self, run: Run, task: str) -> Selection:
         _, selector, _ = internals_of(in_namespace(self.playbook, run.engine.db.namespace))
-        serve = partial(selector.serve, task, self.dose, run.user_id or None, embed_seconds=self._engine.embed_seconds)
-        return await self._runs.with_fence(run, serve) or Serving()
+        select = partial(selector.select, task, self.dose, run.user_id or None, embed_seconds=run.engine.embed_seconds)
+        return await self._runs.read_with_head(run, select) or Selection()
 
     async def _capture(self, context: SessionContext, state: dict[str, Any], run: _Run) -> None:
         state.pop("task", None)

@@ -33,9 +33,10 @@ _LOOK_BACK = 10
 
 @dataclass(slots=True)
 class _Run(Run):
-    """`past` is None until the history has been read for the coming model call.
+    """A run, and the history that it has read.
 
     Attributes:
+        past: None until the history has been read for the coming model call.
         private: The messages of the session's private runs.
         compactor: Compacts the history once the run is stored.
     """
@@ -95,7 +96,7 @@ class DurableHistoryProvider(HistoryProvider):
     ) -> None:
         # With per-call persistence, the hooks come once for each model call of a run.
         run = self._runs.started(context) or await self._runs.start(agent, session, context, state)
-        self._follow(run, agent, session, context)
+        self._attach(run, agent, session, context)
         began = time.monotonic()
         loading = context.service_session_id is None  # a service that keeps the conversation has it already
         run.past, run.loaded = await self._read_in_time(run, self._most if loading else 0, may_raise=True), []
@@ -119,7 +120,7 @@ class DurableHistoryProvider(HistoryProvider):
         save = partial(super().after_run, agent=agent, session=session, context=context, state=state)
 
         async def store(run: _Run) -> None:
-            self._follow(run, agent, session, context)
+            self._attach(run, agent, session, context)
             run.compactor = None if is_paused(context) else run.compactor
             with _as_current_run(run):
                 await save()
@@ -129,7 +130,7 @@ class DurableHistoryProvider(HistoryProvider):
     async def get_messages(
         self, session_id: str | None, *, state: dict[str, Any] | None = None, **kwargs: Any
     ) -> list[Message]:
-        """A session's messages, oldest first. Unless the provider has a `user_id`, pass `state={"user_id": ...}`."""
+        """Return a session's messages, oldest first. Without a `user_id`, pass `state={"user_id": ...}`."""
         if run := _current_run.get():
             return run.loaded
         run = await self._outside_a_run(session_id, state)
@@ -151,7 +152,7 @@ class DurableHistoryProvider(HistoryProvider):
         prepared = await asyncio.to_thread(self._prepare, run, past, messages, messages, unsaved)
         await self._history(run).write(prepared, run.fence)
 
-    def _follow(self, run: _Run, agent: SupportsAgentRun, session: AgentSession, context: SessionContext) -> None:
+    def _attach(self, run: _Run, agent: SupportsAgentRun, session: AgentSession, context: SessionContext) -> None:
         run.session_id, run.agent_name, run.input = session.session_id, agent.name, context.input_messages
         run.compactor = compaction.compactor_of(agent, self.source_id)
         if not run.record:

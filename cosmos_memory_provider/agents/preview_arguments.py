@@ -60,9 +60,7 @@ def focus_of(
 def _kinds(memory_types: Iterable[str] | None) -> frozenset[str] | None:
     if memory_types is None:
         return None
-    if isinstance(memory_types, str) or not isinstance(memory_types, Iterable):
-        raise TypeError('memory_types must be a list, such as ["fact", "procedural"]')
-    kinds = list(memory_types)
+    kinds = checks.listed("memory_types", memory_types, '"fact", "procedural"', checks.MOST_LABELS)
     for kind in kinds:
         checks.one_of("each of memory_types", kind, _TYPES)
     if not kinds or set(kinds) == set(_TYPES):

@@ -183,7 +183,7 @@ class CosmosMemoryContextProvider(ContextProvider):
         run.tags = checks.tags("record_tags", await settings.value_for(session, self._record_tags))
         where = self._where and checked_filter(await settings.required("where", session, self._where))
         scope = Scope(where, checked_spaces(await settings.value_for(session, self._spaces)))
-        self._listen(run, agent, context)
+        self._find_user_turns(run, agent, context)
         blocks = Blocks.of(agent, context, self, run.inline)
         context.extend_middleware(self.source_id, run)
         if self._tools:
@@ -193,7 +193,7 @@ class CosmosMemoryContextProvider(ContextProvider):
             offered = tools.all(read_only=self._runs.read_only)
             context.extend_tools(self.source_id, [t for t in offered if run.record or t.name != "memory_remember"])
         if run.resumes:
-            await self._runs.with_fence(run)
+            await self._runs.read_with_head(run)
             return
         whole_thread = run.on_service or self._history_comes_later(agent)
         recall = await recall_for(run, self._runs, scope, self._focus, context, state, whole_thread=whole_thread)
@@ -205,8 +205,8 @@ class CosmosMemoryContextProvider(ContextProvider):
     ) -> None:
         await self._runs.end(agent, session, context, state, partial(self._record, agent, context))
 
-    def _listen(self, run: _Run, agent: SupportsAgentRun, context: SessionContext) -> None:
-        """Find what the person says in this run."""
+    def _find_user_turns(self, run: _Run, agent: SupportsAgentRun, context: SessionContext) -> None:
+        """Set `run.said` to what the person says in this run, and in a workflow `run.passed_on` too."""
         step, given = WorkflowStep.current(), context.input_messages
         if self._runs.read_only or not self._opens_loop(context):
             return
@@ -217,7 +217,7 @@ class CosmosMemoryContextProvider(ContextProvider):
             warn_once(
                 "A workflow's later questions to the person bypass its memory. Give memory to each of its agents."
             )
-        new = step.unheard(agent, given) if step else messages.new_input(given)
+        new = step.new_user_input(agent, given) if step else messages.new_input(given)
         heard = messages.user_turns(given, new, self._engine.policy)
         run.said = self._dated(run, [turn for _, turn in heard])
         if step or isinstance(agent, WorkflowAgent):

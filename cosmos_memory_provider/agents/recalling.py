@@ -30,7 +30,7 @@ async def recall_for(
     *,
     whole_thread: bool,
 ) -> Recall:
-    """The block for this run, which is empty in an outage. With `whole_thread`, the model has all of its thread."""
+    """Recall the block for this run. It is empty in an outage. `whole_thread` means the model has all the thread."""
     conversation = [shortened(message.text, MAX_TURN) for message in context.get_messages(include_input=True)]
     present = Present(run.thread_id, whole_thread, conversation, frozenset(run.sent), run.timezone)
     query = messages.query(context.input_messages)

@@ -30,7 +30,7 @@ class Run:
     """What one provider's hooks share during one run. A provider adds its own fields in a subclass.
 
     Attributes:
-        engine: That of the run's namespace.
+        engine: The engine for the run's namespace.
         user_id: Empty for a guest.
         fence: Stops the run's writes if the user deletes anything meanwhile, a wait for approval included.
         record: False in a private chat, of which nothing is stored.
@@ -77,7 +77,8 @@ class Runs(Generic[R]):
         read_only: bool = False,
         shared: SharedArguments | None = None,
     ) -> None:
-        settings.check_read_only(read_only)
+        if callable(read_only):
+            raise TypeError("read_only must be True or False. To decide per run, give the memory provider record=.")
         self.read_only, self._shared = read_only, shared
         checks.one_of("on_missing_user", on_missing_user, ("raise", "skip"))
         self.users = Users(user_id, source_id)
@@ -86,7 +87,7 @@ class Runs(Generic[R]):
         self._key = f"{source_id}:{id(self)}"
 
     async def user(self, session: AgentSession) -> str:
-        """The session's user, or "" for a guest if guests are allowed."""
+        """Return the session's user id, or "" for a guest if guests are allowed."""
         return await (self.users.find(session) if self._guests_allowed else self.users.require(session)) or ""
 
     async def start(
@@ -128,9 +129,8 @@ class Runs(Generic[R]):
     def stores(self, run: Run) -> bool:
         return bool(run.user_id) and run.record and not self.read_only
 
-    async def with_fence(self, run: Run, work: Callable[[], Awaitable[T]] | None = None) -> T | None:
-        """`read`, for `work` that does not read the user's head. Without its count, the fence would go by clocks."""
-
+    async def read_with_head(self, run: Run, work: Callable[[], Awaitable[T]] | None = None) -> T | None:
+        """`read` some `work`, and with it the user's head, so that the fence counts deletions and needs no clock."""
         if not self.stores(run) or run.fence.deletions is not None:
             return await self.read(run, work) if work else None
         head = partial(run.engine.transactions.visible, run.engine.db.user(run.user_id), run.fence)
@@ -141,7 +141,7 @@ class Runs(Generic[R]):
         return both[0] if both else None
 
     async def read(self, run: Run, work: Callable[[], Awaitable[T]], *, may_raise: bool = True) -> T | None:
-        """The result of `work` within the policy's timeout. In an outage it is None, unless the policy says raise."""
+        """Run `work` within the policy's timeout. In an outage, return None unless the policy says to raise."""
         with telemetry.one_run(run.metadata):
             try:
                 return await self._engine.outbox.read(work)
@@ -165,7 +165,7 @@ class Runs(Generic[R]):
             Blocks.take_back(agent)
             # A history that is saved after each model call may get no `before_run`.
             run = self.started(context) or await self.start(agent, session, context, state)
-            _carry_over(run, session, context, state, may_store=bool(run.user_id) and not self.read_only)
+            _save_for_next_run(run, session, context, state, may_store=bool(run.user_id) and not self.read_only)
             if store and run.user_id:
                 await store(run)
         except Exception as error:  # noqa: BLE001  # raising here would lose the answer and its history
@@ -182,7 +182,7 @@ def is_paused(context: SessionContext) -> bool:
     return bool(context.response and context.response.user_input_requests) or "function_call" in last
 
 
-def _carry_over(
+def _save_for_next_run(
     run: Run, session: AgentSession, context: SessionContext, state: dict[str, Any], *, may_store: bool
 ) -> None:
     for key in ("secret_asked", "paused_run_private", "paused_run_began", "paused_run_deletions"):
@@ -201,7 +201,7 @@ def _carry_over(
 
 
 def _paused_fence(state: dict[str, Any]) -> DeletionFence | None:
-    """The fence of the run that is being resumed, so that a deletion during the wait counts."""
+    """Return the fence of the run that is being resumed, so that a deletion during the wait counts."""
     began, deletions = state.get("paused_run_began"), state.get("paused_run_deletions")
     if not isinstance(began, float):
         return None

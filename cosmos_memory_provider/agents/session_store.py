@@ -48,12 +48,12 @@ class DurableSessionStore(SessionStore):
         self._unwritten = (TEMP, APP) if app_read_only else (TEMP,)
 
     async def get(self, session_id: str) -> AgentSession | None:
-        """An independent copy of the stored session, with the shared keys as they are now. None if there is none."""
+        """Return a copy of the stored session with the current shared keys, or None if it is not stored."""
         snapshot = await self._states.read(self._id(session_id))
         return self._session(session_id, snapshot) if snapshot.session else None
 
     async def open(self, session_id: str) -> AgentSession:
-        """The stored session, or else a new one with the shared keys. A new one is not stored until `set`."""
+        """Return the stored session, or else a new one with the shared keys. A new one is not stored until `set`."""
         return self._session(session_id, await self._states.read(self._id(session_id)))
 
     async def set(self, session_id: str, session: AgentSession) -> None:

@@ -17,14 +17,17 @@ T = TypeVar("T")
 PerSession: TypeAlias = T | Callable[[AgentSession], T | Awaitable[T]]
 
 
-async def value_for(session: AgentSession, setting: PerSession[Any]) -> Any:
-    """Return `setting`, or what it gives for `session` if it is a function, sync or async."""
-    value = setting(session) if callable(setting) else setting
+async def resolved(value: T | Awaitable[T]) -> T:
     return await value if inspect.isawaitable(value) else value
 
 
+async def value_for(session: AgentSession, setting: PerSession[Any]) -> Any:
+    """Return `setting`, or what it gives for `session` if it is a function, sync or async."""
+    return await resolved(setting(session) if callable(setting) else setting)
+
+
 async def required(name: str, session: AgentSession, setting: PerSession[Any]) -> Any:
-    """`value_for` a setting that bounds what a run may see, so that finding none must not mean no bound."""
+    """Like `value_for`, but refuse None. For a setting that limits what a run sees, None would remove the limit."""
     if (value := await value_for(session, setting)) is None:
         raise ConfigurationError(f"The provider's {name} function returned None. It must give a value for every run.")
     return value
@@ -66,15 +69,16 @@ class SharedArguments:
             thread_id, record = await value_for(session, self.thread_id), await value_for(session, self.record)
             checks.instance("what thread_id returns", thread_id, str | None, "a str or None")
             checks.instance("what record returns", record, bool, "True or False")
-            namespace = self.namespace and await required("namespace", session, self.namespace)
-            namespace = self.namespace and checks.identifier("what namespace returns", namespace)
+            namespace = self.namespace and checks.identifier(
+                "what namespace returns", await required("namespace", session, self.namespace)
+            )
             context.metadata[key] = Settings(thread_id, record, self.inline, namespace)
         settings: Settings = context.metadata[key]
         return settings
 
 
 async def followed(agent: SupportsAgentRun | None, session: AgentSession, context: SessionContext) -> Settings:
-    """The settings of the agent's memory providers, wherever they are in its list."""
+    """Combine the settings of the agent's memory providers, wherever they are in its list."""
     found = (getattr(provider, "_shared", None) for provider in getattr(agent, "context_providers", ()))
     every = [await each.settings(session, context) for each in found if isinstance(each, SharedArguments)]
     if len(namespaces := {each.namespace for each in every} - {None}) > 1:
@@ -87,11 +91,6 @@ async def followed(agent: SupportsAgentRun | None, session: AgentSession, contex
         record=all(each.record for each in every),
         inline=any(each.inline for each in every),
     )
-
-
-def check_read_only(read_only: object) -> None:
-    if callable(read_only):
-        raise TypeError("read_only must be True or False. To decide for each run, give the memory provider record=.")
 
 
 def zone(timezone: str | tzinfo | None) -> tzinfo | None:

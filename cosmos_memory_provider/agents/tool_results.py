@@ -14,9 +14,8 @@ from .runs import output
 
 
 def checked_names(record_tools: Iterable[str]) -> frozenset[str]:
-    if isinstance(record_tools, str) or not isinstance(record_tools, Iterable):
-        raise TypeError('record_tools must be a list of tool names, such as ["get_order"]')
-    names = frozenset(checks.identifier("each of record_tools", name) for name in record_tools)
+    given = checks.listed("record_tools", record_tools, '"get_order"', most=10_000)
+    names = frozenset(checks.identifier("each of record_tools", name) for name in given)
     if own := sorted(name for name in names if name.startswith(("memory_", "artifact_"))):
         raise ValueError(f"Take {', '.join(own)} out of record_tools: what our own tools return is already stored.")
     return names

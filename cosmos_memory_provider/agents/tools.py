@@ -22,10 +22,10 @@ from ..text.index.terms import terms
 from ..text.sentences import clauses, sentences, without
 
 FORGET = "memory_forget"
+NO_SUCH_ITEM = "There is no such item. Find its id with memory_search."
 _RECENT_PARTS = 6
 _MOST_HITS = 8
 _FORGOTTEN = "Forgotten. Do not repeat what it said."
-_NO_SUCH_ITEM = "There is no such item. Find its id with memory_search."
 _MENTIONED = "Other items share its words and were kept ({} in all). Ask the user whether to forget these too."
 _ASKS_TO_FORGET = re.compile(
     r"\b(?:forget(?:ting)?|(?:delet|remov|eras|wip)(?:e|ing)|drop|scrap|clear)\b|忘れて|消[しす去]|削除", re.IGNORECASE
@@ -92,12 +92,12 @@ class MemoryTools:
         # This read also fails fast in an outage.
         visible = await self._engine.outbox.read(lambda: transactions.visible(partition, where=self._where))
         if self._where and not await visible.read(Record, [item_id]):
-            return _NO_SUCH_ITEM
+            return NO_SUCH_ITEM
         decision = await forgetter.preview(self._user_id, item_id)
         left = await forgetter.mentions(self._user_id, decision, for_model=True, where=self._where)
         # Once begun it should finish, even if the run is cancelled.
         if not await asyncio.shield(forgetter.forget(self._user_id, item_id)):
-            return _NO_SUCH_ITEM
+            return NO_SUCH_ITEM
         self._fence = DeletionFence()
         if not left:
             return _FORGOTTEN
@@ -152,8 +152,8 @@ class MemoryTools:
 
 
 def forgotten_by(messages: Iterable[Message]) -> list[str]:
-    """The ids that a run has asked to forget, whether or not that is approved yet."""
-    calls = (getattr(content, "function_call", None) or content for each in messages for content in each.contents)
+    """List the ids that a run has asked to forget, whether or not that is approved yet."""
+    calls = (content.function_call or content for each in messages for content in each.contents)
     asked = (call for call in calls if call.type == "function_call" and call.name == FORGET)
     return [str((call.parse_arguments() or {}).get("item_id", "")).strip() for call in asked]
 

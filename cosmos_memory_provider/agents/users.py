@@ -30,7 +30,7 @@ class Users:
         self._user_keys = self._keys if user_id is None or source_id in _DEFAULT_SOURCES else (source_id,)
 
     async def find(self, session: AgentSession) -> str | None:
-        """None for a guest. Ids that differ, or that are not ids at all, raise `MissingUserError`."""
+        """Return the user id, or None for a guest. Raises `MissingUserError` if ids differ, or one is invalid."""
         given = await value_for(session, self._user_id)
         stated = _stated(session, self._user_keys, "user_id")
         # A function that finds no one has the last word, or a guest could claim an id through the state.
@@ -51,7 +51,7 @@ class Users:
         return user_id
 
     def thread(self, session: AgentSession, named: str | None = None) -> str:
-        """`named`, or the state's thread, or the session's id. A client may have chosen it, so any string will do."""
+        """Return `named`, the state's thread id or the session's id. A client may choose it, so any string will do."""
         thread_id = named or str(next(iter(_stated(session, self._keys, "thread_id")), session.session_id))
         try:
             return checks.identifier("thread_id", thread_id)

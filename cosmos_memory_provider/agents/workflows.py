@@ -42,8 +42,8 @@ class WorkflowStep:
             )
         return managed
 
-    def unheard(self, agent: SupportsAgentRun, input: Sequence[Message]) -> list[Message]:
-        """What the person has newly said in `input`. Other agents may have answered it already."""
+    def new_user_input(self, agent: SupportsAgentRun, input: Sequence[Message]) -> list[Message]:
+        """Return what the person has newly said in `input`. Other agents may have answered it already."""
         made_up = (None if self.opens else _CONTINUE, getattr(self.executor, "_autonomous_mode_prompt", None))
         # An enclosing agent's history arrives as input too.
         given = [each for each in input if each.text not in made_up and not messages.source_of(each)]
@@ -56,7 +56,7 @@ class WorkflowStep:
         return [*messages.new_input(given)]
 
     def _is_a(self, *names: str) -> bool:
-        """By name, as these classes are in an optional package."""
+        """Check the executor's class by name, as these classes are in an optional package."""
         return any(kind.__name__ in names for kind in type(self.executor).__mro__)
 
 

@@ -13,7 +13,7 @@ from ..memory.repository import MemoryRepository
 from ..models import Owner, Space
 from ..sessions.files import Files
 from ..sessions.records import AppValue, Chunk, FileRecord, Upload
-from ..sessions.transfer import add_app_value, add_file, gathered, unpacked
+from ..sessions.transfer import add_app_value, add_file, exported_file, read_exported_bytes
 from ..storage import profile
 from ..storage.head import HEAD_ID, DeletionFence, Head, Overtaken
 from ..storage.records import FORMAT, Event, MemoryRecord, Record, State, ThreadRecord, TurnPart, UnknownRecord, is_id
@@ -34,7 +34,7 @@ async def export(transactions: Transactions, user_id: Owner) -> AsyncIterator[di
     visibility = transactions.visibility(await transactions.finish_cleanup(partition))
     async for stored in transactions.db.walk(Record, partition, Where()):
         if not isinstance(stored, Head) and (record := visibility.current(stored)):
-            for part in await unpacked(files, record) if isinstance(record, FileRecord) else [record]:
+            for part in await exported_file(files, record) if isinstance(record, FileRecord) else [record]:
                 yield exported(user_id, leaving(part, visibility.head))
 
 
@@ -103,7 +103,7 @@ async def load(engine: Engine, records: Iterable[Mapping[str, Any]] | AsyncItera
         if isinstance(record, Chunk):
             raise ValueError(f"records: the chunk {record.id} does not follow the record that it belongs to")
         if isinstance(record, FileRecord):
-            data = await gathered(record, user_id, parsed)
+            data = await read_exported_bytes(record, user_id, parsed)
             added += await add_file(transactions, str(user_id), record, data)
         elif isinstance(record, AppValue):
             added += await add_app_value(transactions.db, record)

@@ -1,11 +1,11 @@
 """Turning a run's messages into a trajectory: masked, and cut to a size that one model call takes."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from agent_framework import Content, Message
+from agent_framework import Message
 
 from .._util.strings import shortened
 from ..guards.apply import masked_dialogue
@@ -52,7 +52,8 @@ def steps_in(messages: Sequence[Message]) -> list[Step]:
     """The tool calls in order, each with what came of it. A call that is still unanswered has neither."""
     steps: list[Step] = []
     unanswered: dict[str | None, int] = {}
-    for content in _contents(messages):
+    # An approval wraps its call.
+    for content in (each.function_call or each for message in messages for each in message.contents):
         if content.type == "function_call" and content.call_id not in unanswered:
             unanswered[content.call_id] = len(steps)
             tool = "".join(filter(str.isprintable, content.name or ""))[:100]
@@ -68,12 +69,6 @@ def steps_in(messages: Sequence[Message]) -> list[Step]:
 
 def answer_in(messages: Sequence[Message]) -> str:
     return next((text for m in reversed(messages) if m.role == "assistant" and (text := m.text.strip())), "")
-
-
-def _contents(messages: Sequence[Message]) -> Iterator[Content]:
-    for message in messages:
-        for content in message.contents:
-            yield getattr(content, "function_call", None) or content  # an approval wraps its call
 
 
 def as_text(value: object) -> str:

@@ -15,9 +15,9 @@ from ..storage.vectors import Vectors
 from ..text.framing import line
 from ..text.index.statements import gist
 from ..text.index.terms import fold
-from .likeness import embedded
 from .playbook_records import GuidelineRecord
 from .repository import Contents, Edits, GuidelineRepository
+from .similarity import embedded
 
 logger = logging.getLogger(__name__)
 

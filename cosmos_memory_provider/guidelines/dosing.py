@@ -10,10 +10,10 @@ from ..storage.transactions import Transactions
 from ..storage.vectors import MAX_CHARACTERS
 from ..text.framing import CLOSING_GUIDELINES, OPENING_GUIDELINES, line
 from ..text.index.terms import fold
-from .likeness import likeness
 from .playbook_records import GuidelineRecord
 from .records import user_key
 from .repository import GuidelineRepository
+from .similarity import similarity
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ MOST_CHOSEN = 10
 _FRAME = len(OPENING_GUIDELINES) + len(CLOSING_GUIDELINES) + 1
 
 
-class Serving(NamedTuple):
+class Selection(NamedTuple):
     """`fixed` is the same for every user and task; `chosen` is for this one."""
 
     fixed: Sequence[GuidelineRecord] = ()
@@ -46,11 +46,11 @@ class GuidelineSelector:
     def is_shared(self, guideline: GuidelineRecord) -> bool:
         return guideline.approved or len(guideline.users) >= self.min_users
 
-    async def serve(self, task: str, dose: Dose, user_id: str | None, *, embed_seconds: float | None) -> Serving:
+    async def select(self, task: str, dose: Dose, user_id: str | None, *, embed_seconds: float | None) -> Selection:
         """Choose the guidelines for a run. With `user_id`, what only that user has taught counts too."""
         user = None if user_id is None else user_key(self.transactions.db.user(user_id))
         if dose == "none":
-            return Serving()
+            return Selection()
         every = (await self.repository.read()).values()
         task = masked(task[:MAX_CHARACTERS], self.transactions.policy)
         shared = [each for each in every if each.approved or each.settled_users >= self.min_users]
@@ -62,20 +62,20 @@ class GuidelineSelector:
         rest = sorted((each for each in every if self.is_shared(each) or user in each.users), key=lambda a: -a.support)
         if dose == "curated":
             in_core = {each.id for each in fixed}
-            rest = await self._like(task, [each for each in rest if each.id not in in_core], embed_seconds)
+            rest = await self._most_similar(task, [each for each in rest if each.id not in in_core], embed_seconds)
         rest = _distinct(rest, besides=fixed)[: MOST_CHOSEN if dose == "curated" else None]
         chosen = _within(rest, self.budget - len(block(fixed)))
         self._warn(len({each.id for each in (*wanted, *rest)}) - len(fixed) - len(chosen))
-        return Serving(fixed, chosen)
+        return Selection(fixed, chosen)
 
-    async def _like(
+    async def _most_similar(
         self, task: str, candidates: Sequence[GuidelineRecord], seconds: float | None
     ) -> list[GuidelineRecord]:
         if not candidates or not task.strip():
             return []
         vectors = self.transactions.db.vectors
         vector = await vectors.query(task, seconds) if vectors.knows(task) else None
-        scores = {each.id: max(likeness(task, vector, wording) for wording in each.wordings) for each in candidates}
+        scores = {each.id: max(similarity(task, vector, wording) for wording in each.wordings) for each in candidates}
         return sorted((each for each in candidates if scores[each.id] >= self.floor), key=lambda a: -scores[a.id])
 
     def _warn(self, left_out: int) -> None:

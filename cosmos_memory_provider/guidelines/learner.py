@@ -18,11 +18,11 @@ from ..storage.transactions import Transactions
 from ..stores.protocol import Partition, Where
 from .consolidation import MODEL_SECONDS, consolidate, gist_of
 from .lessons import Lesson, admitted, lessons_of
-from .likeness import embedded
 from .playbook_records import GuidelineRecord, Removal, Wording
 from .records import Trajectory, agent_key, run_key, user_key
 from .repository import Contents, Edits, GuidelineRepository
 from .scrubbing import Scrubber
+from .similarity import embedded
 from .trajectories import RunLease
 
 logger = logging.getLogger(__name__)

@@ -10,10 +10,10 @@ from .._util.checks import MAX_ID
 from ..storage.records import Record
 from ..storage.transactions import Transactions
 from ..stores.protocol import Conflict, Create, Partition, Where
-from .likeness import embedded
 from .playbook_records import GuidelineRecord, Removal
 from .records import Contribution, Trajectory, agent_key, run_key, user_key
 from .repository import GuidelineRepository
+from .similarity import embedded
 
 
 class PlaybookEntry(Record):

@@ -10,7 +10,7 @@ from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
 from mcp.types import CallToolResult, InputRequiredResult, ToolAnnotations
 
 from .._util import checks, tasks
-from ..agents.tools import MemoryTools
+from ..agents.tools import NO_SUCH_ITEM, MemoryTools
 from ..bank import MemoryBank, engine_of
 from ..errors import MemoryProviderError
 from ..guards.apply import masked
@@ -56,9 +56,9 @@ class MemoryServer(MCPServer[None]):
 
     async def memory_forget(self, item_id: str) -> str:
         """Delete for good the item with an id from memory_search, when the user asks. Lists what still mentions it."""
-        if not await self._engine.forgetter.preview(self._user_id, checks.identifier("item_id", item_id.strip())):
-            raise ToolError("There is no such item. Find its id with memory_search.")
-        return await self._agent_tools.forget(item_id)
+        if (outcome := await self._agent_tools.forget(checks.identifier("item_id", item_id.strip()))) == NO_SUCH_ITEM:
+            raise ToolError(outcome)
+        return outcome
 
     async def call_tool(
         self, name: str, arguments: dict[str, Any], context: Context[None, Any] | None = None

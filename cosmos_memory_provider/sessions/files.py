@@ -1,6 +1,7 @@
 """The bytes of a `FileRecord`: in chunks beside it, or in a blob. A deletion can find them at every moment."""
 
 import base64
+import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
@@ -58,7 +59,7 @@ class Files:
         """
         # Only artifacts go to blobs: anything else may expire, and nothing would then delete its blob.
         blobs = (await self._db.store()).blobs if len(data) > CHUNK and isinstance(file, Version) else None
-        file = file.placed(in_blob=blobs is not None)
+        file = file.replace(content=1 + secrets.randbits(52), in_blob=blobs is not None)  # a unique key for its bytes
         upload = Upload.model_validate(
             {**file.model_dump(include=set(Upload.model_fields)), "id": file.key, "at": self._db.now()}
         )

@@ -104,7 +104,7 @@ class History:
     async def read(
         self, fence: DeletionFence, at_least: int | None, unsaved: Sequence[Unsaved] = (), *, compacted: bool = False
     ) -> Past:
-        """The last messages, `unsaved` ones included. With `compacted`, the last compaction too."""
+        """Read the last messages, and add the `unsaved` ones. With `compacted`, read the last compaction too."""
         visible = await self._transactions.visible(self._partition, fence)
         found: list[Exchange] = []
         count = 0
@@ -230,7 +230,7 @@ class History:
 
 
 def mask(messages: Sequence[Stored], policy: Policy, *, secret_asked: bool) -> list[Stored]:
-    """`messages` without secrets. They are read as one dialogue, so a secret that is repeated goes too."""
+    """Mask the secrets in `messages`. They are read as one dialogue, so a repeated secret is masked too."""
 
     def labelled(text: str, label: str) -> str:
         return f"{label}: {text}" if label else text

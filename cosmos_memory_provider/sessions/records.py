@@ -1,7 +1,6 @@
 """The stored format of history, state and artifacts. See docs/internals/stored-format.md."""
 
 import json
-import secrets
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, Field, InstanceOf, TypeAdapter, ValidationError
@@ -96,10 +95,6 @@ class FileRecord(ThreadScoped):
     @property
     def chunk_ids(self) -> list[str]:
         return [f"{self.key}-{start // CHUNK}" for start in range(0, self.size, CHUNK)]
-
-    def placed(self, *, in_blob: bool) -> Self:
-        """Return this record with a new, unique key for its bytes."""
-        return self.replace(content=1 + secrets.randbits(52), in_blob=in_blob)
 
 
 class Upload(FileRecord):

@@ -14,7 +14,7 @@ from .files import Files, chunks
 from .records import AppValue, Chunk, FileRecord, Upload
 
 
-async def unpacked(files: Files, file: FileRecord) -> list[Record]:
+async def exported_file(files: Files, file: FileRecord) -> list[Record]:
     """Return `file` and then its chunks, for an export. Returns nothing if it is unfinished or just deleted."""
     if isinstance(file, Upload) or (data := await files.read(file)) is None:
         return []
@@ -22,7 +22,9 @@ async def unpacked(files: Files, file: FileRecord) -> list[Record]:
     return [file.replace(content=0, in_blob=False), *named]
 
 
-async def gathered(file: FileRecord, user_id: Owner, following: AsyncIterator[tuple[Owner, Record]]) -> bytes:
+async def read_exported_bytes(
+    file: FileRecord, user_id: Owner, following: AsyncIterator[tuple[Owner, Record]]
+) -> bytes:
     """Read the bytes of `file` from the chunks that are next in an export."""
     data = bytearray()
     for n in range(len(file.chunk_ids)):

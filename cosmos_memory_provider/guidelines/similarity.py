@@ -1,4 +1,4 @@
-"""How alike two tasks are: by vector where both have one that means something, and else by their words."""
+"""Embedding the tasks that guidelines came from, and comparing them with a run's task."""
 
 import base64
 import math
@@ -14,21 +14,17 @@ from .playbook_records import Wording
 
 
 async def embedded(vectors: Vectors, wordings: Sequence[Wording]) -> list[Wording]:
-    """`wordings` with the vectors of their tasks, or as they were if the embedder is down."""
+    """Return `wordings` with the vectors of their tasks, or unchanged if the embedder is down."""
     tasks = sorted({each.task for each in wordings if not each.vector and vectors.knows(each.task)})
     packed = dict(zip(tasks, map(_pack, await vectors.embed(tasks) or ()), strict=False))
     return [each.model_copy(update={"vector": each.vector or packed.get(each.task, "")}) for each in wordings]
 
 
-def likeness(task: str, vector: Vector | None, wording: Wording) -> float:
+def similarity(task: str, vector: Vector | None, wording: Wording) -> float:
+    """Return the cosine of two tasks' vectors or, if one has none, of their sets of terms."""
     if vector is not None and wording.vector:
         return float(_unpack(wording.vector) @ vector)
-    return word_likeness(task, wording.task)
-
-
-def word_likeness(a: str, b: str) -> float:
-    """The cosine of two texts' sets of terms."""
-    ours, theirs = _terms(a), _terms(b)
+    ours, theirs = _terms(task), _terms(wording.task)
     return len(ours & theirs) / math.sqrt(len(ours) * len(theirs) or 1)
 
 
