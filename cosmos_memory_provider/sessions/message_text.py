@@ -18,6 +18,7 @@ _STRUCTURE = re.compile(
     r"type|(?:\w+_)?id|(?:tool_|server_)?name|uri|media_type|status|merge_mode|protected_data|exception|consent_link"
     r"|(?:error|exit)_code|usage_details|timeout_ms|max_output_length"
 )
+_DEEPEST = 100
 _NESTING = ("function_call", "items", "inputs", "outputs", "output", "screenshot")
 _METADATA = ("additional_properties", "annotations")
 _HANDLE = re.compile(r"(?:^|_)(?:ids?|type|index)$|signature|encrypted")
@@ -109,7 +110,14 @@ def _data(value: Any, edit: Edit, label: str) -> Any:
 
 
 def _parsed(text: str) -> Any:
+    """Parse JSON, or return None. What is nested too deeply for `_data` to walk is left as text."""
     try:
-        return json.loads(text) if text.lstrip().startswith(("{", "[", '"')) else None
+        value = json.loads(text) if text.lstrip().startswith(("{", "[", '"')) else None
     except (ValueError, RecursionError):
         return None
+    return value if _is_within(value, _DEEPEST) else None
+
+
+def _is_within(value: Any, depth: int) -> bool:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return depth > 0 and all(_is_within(each, depth - 1) for each in inner)

@@ -254,6 +254,19 @@ class TestForgetting:
         assert json.loads(left[4].contents[0].result)["plan"] == "gold"
         assert not any(word in backend.dump() for word in ("graz", "札幌", "u672d"))
 
+    @on_sqlite
+    @pytest.mark.parametrize("depth", [40, 480, 600, 5000])
+    async def test_a_deeply_nested_result_is_stored_and_can_be_forgotten(self, bank, backend, depth):
+        @tool
+        def fetch() -> str:
+            """A page."""
+            return "[" * depth + '"I live in Graz."' + "]" * depth
+
+        await run(bank, "Fetch it.", call("fetch"), "Done.", tools=[fetch])
+        await bank.forget("ines", (await bank.remember("ines", "I live in Graz.")).id)
+        assert texts(await history(bank)) == ["Fetch it.", "", "", "Done."]
+        assert "graz" not in backend.dump()
+
     @pytest.mark.parametrize("role", ["user", "assistant"])
     async def test_a_forgotten_turn_goes_from_history_too(self, bank, backend, role):
         memory = CosmosMemoryContextProvider(bank=bank)
