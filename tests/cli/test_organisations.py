@@ -23,6 +23,7 @@ async def test_a_space_from_remember_to_erase_and_never_the_user_of_its_name(cli
 
     assert (plan["metadata"], plan["expires_at"]) == ({"seats": 40}, "2099-03-02T00:00:00+00:00")
     assert (await cli("spaces", "--json")).json == ["acme"]
+    assert (await cli("spaces")).out == "SPACE\nacme\n"
     assert (await cli("list", "--space", "acme", "--json")).json == [plan]
     assert "Plan: Enterprise [key plan, tag billing, until 2099-03-02]" in (await cli("list", "--space", "acme")).out
     assert "Plan: Pro" not in (await cli("search", "plan", "--space", "acme")).out
@@ -76,6 +77,7 @@ async def test_a_filter_binds_list_search_and_recall(cli, options, wanted):
         (["--user", "ines", "--tag", "billing "], "--tag: it must have at most 64"),
         (["--user", "ines", "--key", "plan "], "--key: it must have at most 64"),
         (["--user", "ines", "--expires", "9999-12-31T23:59-05:00"], "--expires: date value out of range"),
+        (["--user", "ines", "--at", "2099-03-02"], "is in the future"),
         (["--user", "ines", "--expires", "03/04/2099"], "day first or month first"),
     ],
 )
@@ -108,6 +110,12 @@ async def test_tags_joined_by_a_comma_are_pointed_out(cli):
     ran = await cli("remember", "I have asthma.", "--user", "ines", "--tag", "health,private", "--json")
 
     assert ran.json["tags"] == ["health,private"] and "taken as one tag" in ran.err
+
+
+async def test_a_plan_that_ended_before_it_was_added_is_pointed_out(cli):
+    ran = await cli("remember", "I am in Rome next week.", "--user", "ines", "--at", "2020-01-01")
+
+    assert "already expired" in ran.err
 
 
 async def test_spaces_are_exported_and_imported(cli, bank, tmp_path):

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from datetime import UTC, datetime
 from typing import Any, get_args
 
 from ..._util import checks
@@ -27,7 +28,7 @@ def add_to(commands: Commands) -> None:
     parser.add_argument("--tag", action="append", default=[], type=tag, help="label it; may be repeated")
     parser.add_argument("--key", type=label, help="replace the active memory that has this key")
     parser.add_argument("--metadata", type=_json_object, metavar="JSON", help="data that no model is shown")
-    parser.add_argument("--at", type=moment, metavar="TIME", help="when it was said (default: now)")
+    parser.add_argument("--at", type=_past_moment, metavar="TIME", help="when it was said (default: now)")
     parser.add_argument("--expires", type=moment, metavar="TIME", help="when it ends, such as 2031-03-02 (UTC)")
 
     parser = command(commands, "correct", correct, owner=True)
@@ -36,6 +37,13 @@ def add_to(commands: Commands) -> None:
 
     parser = command(commands, "restore", restore, owner=True)
     parser.add_argument("id", metavar="ID", help="a memory's id, from `list --status all`")
+
+
+def _past_moment(text: str) -> datetime:
+    """Of two memories that conflict the later wins, so a mistyped year would outrank every update until then."""
+    if (time := moment(text)) > datetime.now(UTC):
+        raise argparse.ArgumentTypeError(f"{time:%Y-%m-%d %H:%M} UTC is in the future. Give the time when it was said")
+    return time
 
 
 def _json_object(text: str) -> dict[str, Any]:
@@ -104,5 +112,7 @@ def _report(verb: str, memory: Memory, args: argparse.Namespace) -> None:
         complain(_HELD)
     elif memory.status == "superseded":
         complain("A later memory already replaces it, so it is kept only as the past.")
+    elif memory.expires_at and memory.expires_at <= datetime.now(UTC):
+        complain("It has already expired, so it is neither listed nor recalled.")
     elif memory.confidence < (least := Policy().min_confidence):
         complain(f"Its confidence is below {least}, so it is kept but by default not recalled.")

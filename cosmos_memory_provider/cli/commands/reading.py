@@ -109,7 +109,7 @@ async def recall(args: argparse.Namespace) -> None:
     say(block.text or "Nothing would be recalled.")
     if args.why and block.hits:
         say(f"\n{len(block.text):,} characters\n")
-        _print_reasons(block.hits)
+        print_table(["SCORE", "WHY", "TEXT"], ((f"{hit.score:.2f}", hit.why, hit.text) for hit in block.hits))
 
 
 async def audit(args: argparse.Namespace) -> None:
@@ -146,10 +146,6 @@ def _labels(memory: Memory) -> str:
         *([f"until {memory.expires_at.date()}"] if memory.expires_at else []),
     ]
     return f" [{', '.join(labels)}]" if labels else ""
-
-
-def _print_reasons(hits: Sequence[Hit]) -> None:
-    print_table(["SCORE", "WHY", "TEXT"], ((f"{hit.score:.2f}", hit.why, hit.text) for hit in hits))
 
 
 def _some(ids: Sequence[str]) -> str:

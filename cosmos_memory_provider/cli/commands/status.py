@@ -50,19 +50,14 @@ async def users(args: argparse.Namespace) -> None:
     """List the namespace's user ids."""
     async with open_bank(args) as bank:
         ids = await bank.users(limit=args.limit, after=args.after)
-    if args.json:
-        print_json(ids)
-    elif ids:
-        print_table(["USER"], ([id] for id in ids))
-    else:
-        say(f"No users in the namespace {args.namespace}.")
+    _print_names("user", ids, args)
 
 
 async def spaces(args: argparse.Namespace) -> None:
     """List the namespace's spaces."""
     async with open_bank(args) as bank:
         names = [space.name for space in await bank.spaces()]
-    print_result(names, "\n".join(names) or f"No spaces in the namespace {args.namespace}.", as_json=args.json)
+    _print_names("space", names, args)
 
 
 async def retry(args: argparse.Namespace) -> None:
@@ -71,3 +66,12 @@ async def retry(args: argparse.Namespace) -> None:
         turns, runs = await bank.retry(args.user), await retry_runs(engine_of(bank).transactions, args.user)
     what = counted(turns, "turn") + (f" and {counted(runs, 'run')}" if runs else "")
     print_result({"queued": turns + runs}, f"Queued {what} again.", as_json=args.json)
+
+
+def _print_names(noun: str, names: list[str], args: argparse.Namespace) -> None:
+    if args.json:
+        print_json(names)
+    elif names:
+        print_table([noun.upper()], ([name] for name in names))
+    else:
+        say(f"No {noun}s in the namespace {args.namespace}.")
