@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Mapping, Sequence
 from copy import copy
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, Self, TypeVar, get_args
 
 from agent_framework import SupportsGetEmbeddings
@@ -12,7 +12,7 @@ from agent_framework import SupportsGetEmbeddings
 from ._util import checks
 from .clients.local_embedder import LocalEmbedder
 from .engine import listing, merging, transfer
-from .engine.background import CLOSE_SECONDS, Background
+from .engine.background import Background
 from .engine.wiring import Engine, connect
 from .errors import ConfigurationError
 from .extractors.chat import ChatExtractor
@@ -210,9 +210,9 @@ class MemoryBank:
         checks.one_of("kind", kind, get_args(Kind))
         checks.number("confidence", confidence, most=1)
         engine = self._use(owner=user_id)
-        times = {name: value for name, value in (("at", at), ("expires_at", expires_at)) if value is not None}
-        for name, value in times.items():
-            checks.moment(name, value)
+        for name, value in (("at", at), ("expires_at", expires_at)):
+            if value is not None:
+                checks.moment(name, value)
         if expires_at and expires_at <= engine.db.now():
             raise ValueError("expires_at must be in the future: to end a memory now, forget it")
         memory = await engine.editor.remember(
@@ -224,7 +224,8 @@ class MemoryBank:
             key=None if key is None else checks.label("key", key),
             tags=checks.tags("tags", tags),
             metadata=None if metadata is None else checks.metadata(metadata),
-            **{name: value.astimezone(UTC) for name, value in times.items()},
+            at=at,
+            expires_at=expires_at,
         )
         return memory.public()
 
@@ -337,7 +338,7 @@ class MemoryBank:
     async def close(self) -> None:
         """Flush for at most 30 seconds, then disconnect. Clients that the bank was given stay open."""
         background = self._engine.background
-        await (background.close() if self._owns_connection else background.flush(CLOSE_SECONDS, patient=False))
+        await (background.close() if self._owns_connection else background.flush_for_closing())
 
     def _use(self, **ids: str | Space) -> Engine:
         """Check the `ids`, of which only an `owner` may be a space, and start the background work."""

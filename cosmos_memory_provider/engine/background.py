@@ -117,12 +117,15 @@ class Background:
             return False
         return True
 
+    async def flush_for_closing(self) -> None:
+        """Wait for the queued writes, which would die with the process. Stored work needs only one try."""
+        with suppress(MemoryProviderError):
+            await self.flush(CLOSE_SECONDS, patient=False)
+
     async def close(self) -> None:
         self._connection.check_thread()
         try:
-            # Queued writes would die with the process, so they are waited for. Stored work needs only one try.
-            with suppress(MemoryProviderError):
-                await self.flush(CLOSE_SECONDS, patient=False)
+            await self.flush_for_closing()
         finally:
             await tasks.cancel([self._sweeping])
             self._swept = False

@@ -61,6 +61,11 @@ class Candidate:
     unreviewed: Draft | None
 
 
+def usual_expiry(memory: MemoryRecord, policy: Policy) -> datetime | None:
+    """When `memory` ends if only the policy limits it."""
+    return expiry(memory.at, policy.fact_ttl if memory.is_lasting else policy.episodic_ttl)
+
+
 def judge(
     memory: MemoryRecord,
     policy: Policy,
@@ -76,7 +81,7 @@ def judge(
     With `as_made`, the word rules neither give it an end nor reword it.
     """
     said, at = said or memory.text, local_time or memory.at
-    usual = expiry(memory.at, policy.fact_ttl if memory.kind in ("fact", "procedural") else policy.episodic_ttl)
+    usual = usual_expiry(memory, policy)
     ends = [*([] if as_made else _ends(memory.text, said, at)), *filter(None, [valid_until])]
     if ends and usual:  # it may outlast the policy's lifetime only as far as the speaker's own words say
         ends.append(max(usual, ends_at(said, at) or usual))
@@ -296,7 +301,7 @@ def _doubt_about_time(proposal: Proposal, said: str, at: datetime) -> str:
 
 def _bar_to_replacing(draft: Draft, old: MemoryRecord) -> str:
     new = draft.memory
-    if draft.temporary and old.kind in ("fact", "procedural"):
+    if draft.temporary and old.is_lasting:
         return "it is temporary, and what it replaces is lasting"
     return "what it replaces was said by someone else" if _is_anothers(old, new.author) else ""
 

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from .._util import checks
 from .._util.checks import MAX_MEMORY
 from ..guards.apply import masked
 from ..models import Owner
+from ..policy import Policy
 from ..storage import audit
 from ..storage.head import DeletionFence, Head, Overtaken
 from ..storage.records import MemoryRecord, State, TurnPart, new_id
@@ -16,7 +18,7 @@ from ..storage.transactions import Planned, Transactions
 from ..stores.protocol import Create, Partition, Put, Where
 from ..text.dates.validity import ends_at
 from ..text.index.slots import slots
-from .admission import Draft, judge
+from .admission import Draft, judge, usual_expiry
 from .outcomes import Notify, Outcome, changes
 from .reconcile import Reconciler
 from .repository import MemoryRepository
@@ -32,15 +34,22 @@ class Editor:
     def __init__(self, transactions: Transactions, on_work: Callable[[Partition], None], notify: Notify) -> None:
         self._transactions, self._on_work, self._notify = transactions, on_work, notify
 
-    async def remember(self, user_id: Owner, text: str, **fields: Any) -> MemoryRecord:
+    async def remember(
+        self, user_id: Owner, text: str, *, expires_at: datetime | None = None, **fields: Any
+    ) -> MemoryRecord:
         """Add a memory with these `fields` of its record. An `expires_at` overrules the policy and the word rules."""
-        draft = self._draft(text, **fields)
+        draft = self._draft(text, as_made=expires_at is not None, **fields)
+        new, expires_at = draft.memory, expires_at and expires_at.astimezone(UTC)
 
         def edit(reconciler: Reconciler) -> str:
             memory = reconciler.memories[reconciler.add(draft)]
-            return reconciler.put(memory.replace(expires_at=fields.get("expires_at", memory.expires_at))).id
+            if new.key and memory.order == new.order and memory.text != new.text:
+                # In the value of a key, even case and punctuation may matter.
+                quote = memory.quote if memory.sources else new.quote
+                memory = memory.replace(text=new.text, quote=quote, state=State.UNEMBEDDED)
+            return reconciler.put(memory.replace(expires_at=expires_at or memory.expires_at)).id
 
-        return await self._edit(user_id, "remember", edit, like=draft.memory)
+        return await self._edit(user_id, "remember", edit, like=new)
 
     async def keep(self, user_id: str, draft: Draft, fence: DeletionFence | None = None) -> MemoryRecord:
         return await self._edit(
@@ -72,6 +81,7 @@ class Editor:
                 raise ValueError("memory_id names a quarantined memory: forget it, and remember the new text")
             bounded = old.kind == "episodic" and ends_at(old.text, old.at)
             inherited = old.model_dump(include={"pinned", "tags", "key", "metadata"})
+            inherited["author"] = old.author if old.source == "user" else None
             inherited["offered_tags"] = None if old.is_from_app else old.offered_tags or ()
             at = max(self._transactions.db.now(), old.at)
             draft = self._draft(text, kind="fact" if bounded else old.kind, at=at, **inherited)
@@ -79,6 +89,8 @@ class Editor:
             if bounded and not draft.temporary and not slots(draft.memory.text):
                 memory = draft.memory.replace(kind=old.kind, expires_at=old.expires_at)
                 draft = replace(draft, memory=memory, temporary=True)
+            elif not bounded and not draft.temporary and _has_own_end(old, self._transactions.policy):
+                draft = replace(draft, memory=draft.memory.replace(expires_at=old.expires_at))
             new = reconciler.memories[new_id := reconciler.add(draft)]
             if new_id == old.id:  # the same statement, better put: it still rests on where it was said
                 reconciler.put(new.replace(text=draft.memory.text, state=State.UNEMBEDDED, explicit=old.explicit))
@@ -138,13 +150,13 @@ class Editor:
             self._on_work(partition)
         return total
 
-    def _draft(self, text: str, **fields: Any) -> Draft:
+    def _draft(self, text: str, *, at: datetime | None = None, as_made: bool = False, **fields: Any) -> Draft:
         policy = self._transactions.policy
         text = checks.memory_text("text", masked(text, policy)[:MAX_MEMORY])
-        at = fields.pop("at", None) or self._transactions.db.now()
+        at = at or self._transactions.db.now()
         memory = MemoryRecord(id=new_id("m"), text=text, quote=text, at=at, explicit=True, **fields)
         # The value of a key holds until it is replaced, even if it names a date: "Renewal: 5 March".
-        return judge(memory, policy, local_time=at, as_made="expires_at" in fields or memory.key is not None)
+        return judge(memory, policy, local_time=at, as_made=as_made or memory.key is not None)
 
     async def _edit(
         self,
@@ -172,10 +184,9 @@ class Editor:
             memory = reconciler.memories[edit(reconciler)]
             if call.spans(head.erased_at):
                 return Planned(_Edited(memory, left_work=False), None)  # as if it had been stored just before the erase
-            # A tool may save a temporary memory from a turn that is already learned, so mark that turn too.
-            writes = await repository.save(
-                visibility, reconciler, marking=[memory] if fence and memory.expires_at else []
-            )
+            # The turns that said it end with it, although they may be learned already. Only tools pass a fence.
+            ends_turns = (fence and memory.expires_at) or _is_cut_short(reconciler.stored.get(memory.id), memory)
+            writes = await repository.save(visibility, reconciler, marking=[memory] if ends_turns else [])
             unembedded = any(isinstance(write, Put) and write.item.state == State.UNEMBEDDED for write in writes)
             event = audit.event(
                 action, visibility.now, dict.fromkeys([memory.id, *(each.id for each in reconciler.changed)])
@@ -192,6 +203,16 @@ class Editor:
         if edited.left_work:
             self._on_work(partition)
         return edited.memory
+
+
+def _has_own_end(memory: MemoryRecord, policy: Policy) -> bool:
+    """Whether the app gave `memory` its end. That is not stored, so any end but the policy's counts."""
+    return memory.explicit and memory.expires_at not in (None, usual_expiry(memory, policy))
+
+
+def _is_cut_short(old: MemoryRecord | None, new: MemoryRecord) -> bool:
+    """Whether a memory that came from turns now ends sooner than it did."""
+    return bool(old and old.sources and new.expires_at and (not old.expires_at or new.expires_at < old.expires_at))
 
 
 def _existing(reconciler: Reconciler, memory_id: str) -> MemoryRecord:

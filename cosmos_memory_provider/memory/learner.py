@@ -147,7 +147,7 @@ class Learner:
         )
         related = list({memory.id: memory for memory in (*keyed, *related)}.values())
         unexpired = [memory for memory in related if not memory.expired(visibility.now)]
-        known = [memory for memory in unexpired if memory.status == "active"][:KNOWN]
+        known = [memory for memory in unexpired if memory.status == "active"][: KNOWN + len(keyed)]
         batch = Batch(
             turns=[each.turn() for each in utterances],
             before=[] if without_context else [each.turn() for each in before],
@@ -170,6 +170,8 @@ class Learner:
     async def _commit(
         self, seen: Visibility, repository: MemoryRepository, parts: Sequence[TurnPart], extracted: _Extracted
     ) -> None:
+        asked = await self._asked_before(parts[0])
+
         async def plan(head: Head) -> Planned[tuple[Head, list[Outcome]]]:
             visibility = self._transactions.visibility(head, seen.policy)
             # Whatever changes turns, summaries or memories raises the version, so it says whether to read them again.
@@ -177,6 +179,7 @@ class Learner:
             fresh, thread = parts, extracted.thread
             if reread:
                 fresh, thread = await asyncio.gather(self._still_pending(head, parts), self._thread(parts[0]))
+            fresh = list(_with_replies_linked(fresh, asked))
             texts = [draft.memory.text for draft in extracted.decisions.drafts]
             ids = [memory.id for memory in extracted.related]
             reconciler = await repository.reconciler(visibility, texts, ids, keys=seen.policy.keys, reread=reread)
@@ -227,9 +230,19 @@ class Learner:
         ]
         return stored[0] if stored else ThreadRecord(id=key, thread_id=part.thread_id, at=part.at)
 
+    async def _earlier(self, part: TurnPart, limit: int) -> list[TurnPart]:
+        """The parts before `part` in its thread, latest first."""
+        where = Where(types=[TurnPart.type], tag=thread_key(part.thread_id))
+        return await self._db.scan(TurnPart, self._partition, where, limit=limit, descending=True, after=part.seq)
+
+    async def _asked_before(self, first: TurnPart) -> str | None:
+        """The user's turn that a batch goes on answering, unless it opens with a new one."""
+        if first.role == "user" or first.reply_to:
+            return first.reply_to
+        return next((each.turn for each in await self._earlier(first, BATCH_PARTS) if each.role == "user"), None)
+
     async def _before(self, visibility: Visibility, first: TurnPart) -> list[Utterance]:
-        where = Where(types=[TurnPart.type], tag=thread_key(first.thread_id))
-        earlier = await self._db.scan(TurnPart, self._partition, where, limit=2, descending=True, after=first.seq)
+        earlier = await self._earlier(first, 2)
         return Utterance.all_in(
             [each.replace(text=text) for each in reversed(earlier) if (text := visibility.text(each))]
         )
@@ -247,6 +260,13 @@ def _learned(
     # The new summary builds on the one that the extractor was shown, which may have been dropped or run out since.
     summary = extracted.summary if extracted.builds_on in ("", visibility.text(thread)) else ""
     return [*result.parts(thread), result.thread(thread, summary)], result.outcomes
+
+
+def _with_replies_linked(parts: Sequence[TurnPart], asked: str | None) -> Iterator[TurnPart]:
+    """Set `reply_to` on each reply that was recorded apart from its question, so that deletions follow it."""
+    for part in parts:
+        asked = part.turn if part.role == "user" else asked
+        yield part.replace(reply_to=asked) if part.role == "assistant" and not part.reply_to else part
 
 
 def _turns_anew(writes: Sequence[Write]) -> Iterator[Write]:

@@ -1,6 +1,7 @@
 """Fitting new statements into what is known: a repeat reinforces, and of two that conflict the later one wins."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 
@@ -8,10 +9,13 @@ from ..storage.hiding import HideRule
 from ..storage.records import MemoryRecord, TurnPart
 from ..text.index.slots import Claims, symbols
 from ..text.index.statements import gist
+from ..text.index.terms import fold
 from .admission import Draft
 
 _MOST_SOURCES = 50
 _MOST_THREADS = 100
+_JOINED_WORDS = re.compile(r"[a-z\d]+(?:[-._@/]+[a-z\d]+)*")
+_ADDRESS_SIGN = re.compile(r"[_@/]|[a-z]\.[a-z]")
 
 
 class Reconciler:
@@ -127,9 +131,9 @@ class Reconciler:
                     break
                 rival = later
             yield rival
-        if memory.kind in ("fact", "procedural") and memory.source == "user" and not draft.temporary:
+        if memory.is_lasting and memory.source == "user" and not draft.temporary:
             for other in self.memories.values():
-                comparable = other.kind in ("fact", "procedural") and other.status == "active" and other.id != memory.id
+                comparable = other.is_lasting and other.status == "active" and other.id != memory.id
                 contradicts = comparable and self._claims(memory.text).contradict(self._claims(other.text))
                 if contradicts and self._are_comparable(memory, other):
                     yield other
@@ -156,7 +160,9 @@ class Reconciler:
 
 
 def _gist(text: str) -> str:
-    return " ".join([gist(text), *symbols(text)])
+    """`gist`, with the signs that it drops but that matter: "C++" is not "C#", and "ana.s" is not "ana-s"."""
+    addresses = filter(_ADDRESS_SIGN.search, _JOINED_WORDS.findall(fold(text)))
+    return " ".join([gist(text), *symbols(text), *addresses])
 
 
 def _reinforced(old: MemoryRecord, new: MemoryRecord) -> MemoryRecord:
@@ -164,13 +170,12 @@ def _reinforced(old: MemoryRecord, new: MemoryRecord) -> MemoryRecord:
         new = new.replace(at=old.at, tick=old.tick, expires_at=old.expires_at)
     latest = max(old, new, key=lambda memory: memory.order)
     fresh = [source for source in new.sources if source not in old.sources]
-    lasting = new.kind in ("fact", "procedural") and old.kind not in ("fact", "procedural")
     held = new.status == "quarantined" and old.status == "active" and not old.released
     offered = tuple(dict.fromkeys((*(old.offered_tags or ()), *(new.offered_tags or ()))))
     return old.replace(
         at=latest.at,
         tick=latest.tick,
-        kind=new.kind if lasting else old.kind,
+        kind=new.kind if new.is_lasting and not old.is_lasting else old.kind,
         status="quarantined" if held else old.status,
         confidence=max(old.confidence, new.confidence),
         expires_at=old.expires_at and new.expires_at and max(old.expires_at, new.expires_at),

@@ -346,3 +346,18 @@ async def test_an_erase_while_an_approval_is_awaited_drops_the_resumed_run(bank,
     assert "Zinnia" in (await agent.run(approval, session=session, tools=[ship])).text
 
     assert "zinnia" not in backend.dump()
+
+
+@pytest.mark.parametrize("learned_between", [False, True])
+async def test_a_reply_that_was_recorded_by_itself_is_still_a_reply(open_bank, backend, learned_between):
+    bank = open_bank(extractor=ScriptedExtractor(Proposal("Is allergic to peanuts", quote="I'm allergic to peanuts")))
+    await bank.record("ines", "t1", [Turn("user", "I'm allergic to peanuts")])
+    if learned_between:
+        assert await bank.flush()
+    await bank.record("ines", "t1", [Turn("assistant", "Got it. An allergy like that is serious.")])
+    assert await bank.flush()
+
+    await bank.forget("ines", (await find(bank, "peanuts")).id)
+
+    assert "allergy" not in backend.dump()
+    assert "got it" in backend.dump()

@@ -1,6 +1,11 @@
 """The main job, through a real agent."""
 
-from ..talk import agent_on, handed, session_of, texts
+import pytest
+
+from cosmos_memory_provider import Proposal
+
+from ..fakes import ScriptedExtractor
+from ..talk import agent_on, by_any_route, handed, say, session_of, texts
 
 
 async def test_an_agent_remembers_its_user_after_a_restart(open_bank):
@@ -37,3 +42,20 @@ async def test_a_second_user_is_handed_nothing(bank):
     await agent.run("Where do I live?", session=session_of("ben"))
 
     assert [message.text for message in client.requests[-1]] == ["Where do I live?"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("ana.silva@example.com", "ana-silva@example.com"), ("ana_silva", "ana.silva"), ("git/ana-s", "git/ana.s")],
+)
+async def test_an_address_that_differs_only_in_punctuation_is_no_repeat(open_bank, old, new):
+    first = Proposal(f"Login is {old}", quote=f"my login is {old}")
+    second = Proposal(f"Login is {new}", quote=f"my login is {new}", replaces=[first.text])
+    bank = open_bank(extractor=ScriptedExtractor(first, second))
+    await say(bank, f"my login is {old}")
+    await say(bank, f"sorry, typo! my login is {new}")
+
+    found = await by_any_route(bank, "What is my login?")
+
+    assert await texts(bank) == [second.text]
+    assert old not in found

@@ -208,3 +208,24 @@ async def test_correcting_a_retracted_value_finds_the_keys_holder_among_many(ope
     await bank.correct("ines", retracted.id, "Is on Enterprise.")
 
     assert [each.text for each in await bank.memories("ines") if each.key] == ["Is on Enterprise."]
+
+
+@pytest.mark.parametrize(("old", "new"), [("Code: aBcD", "Code: AbCd"), ("Tags: red, wine", "Tags: red wine")])
+async def test_a_key_holds_exactly_what_the_app_last_gave(bank, old, new):
+    await bank.remember("ines", old, key="value")
+    latest = await bank.remember("ines", new, key="value")
+
+    assert (await bank.remember("ines", new, key="value")).id == latest.id
+    assert await values(bank) == {"value": new}
+
+
+async def test_many_keys_do_not_keep_other_memories_from_the_extractor(open_bank):
+    extractor, keys = ScriptedExtractor(), {f"field{number}": "a field" for number in range(30)}
+    bank = open_bank(extractor=extractor, policy=Policy(keys=keys))
+    await bank.remember("ines", "Drives a Volvo")
+    for key in keys:
+        await bank.remember("ines", f"Has set {key}", key=key)
+
+    await say(bank, "I sold the Volvo")
+
+    assert "Drives a Volvo" in [memory.text for memory in extractor.batches[0].known]

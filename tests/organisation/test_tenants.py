@@ -165,3 +165,11 @@ async def test_writes_that_wait_out_an_outage_keep_their_tenants(open_bank, back
     assert await texts(bank.in_namespace("north")) == ["I live in Tromsø."]
     assert await texts(bank.in_namespace("south")) == ["I live in Cádiz."]
     assert await bank.users() == []
+
+
+@pytest.mark.parametrize("backend", ["cosmos"], indirect=True)
+async def test_closing_a_tenant_in_an_outage_raises_nothing(bank, backend):
+    async with bank.in_namespace("north") as north:
+        await north.remember("ines", "Likes tea")
+        await north.recall("ines", "tea")
+        backend.cosmos.fail(503, times=None)

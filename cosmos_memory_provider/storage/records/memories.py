@@ -63,6 +63,11 @@ class MemoryRecord(TimedText):
         return text
 
     @property
+    def is_lasting(self) -> bool:
+        """Whether it is a fact or a standing instruction, and not an episode."""
+        return self.kind in ("fact", "procedural")
+
+    @property
     def is_from_app(self) -> bool:
         """Whether the app gave it, and so answers for its tags. A correction of a learned memory does not count."""
         return self.explicit and self.offered_tags is None
@@ -74,7 +79,7 @@ class MemoryRecord(TimedText):
     @property
     def priority(self) -> str:
         """The sort key for the profile, highest first; empty if it does not belong there."""
-        belongs = self.pinned or self.essential or self.kind in ("fact", "procedural")
+        belongs = self.pinned or self.essential or self.is_lasting
         if self.status != "active" or self.source != "user" or not belongs:
             return ""
         rank = 2 if self.essential else int(self.kind == "procedural")
