@@ -8,7 +8,11 @@ Span = tuple[int, int]
 _SENTENCE_END = re.compile(
     r"""(?<![.!?…])[.!?…]++["'”’)\]]*+(?=\s|$)|[。！？]++[」』）]*+|(?<![!?])[!?]++(?=[^\x00-\x7f])|\n"""
 )
-_ABBREVIATION = re.compile(r"(?:\b(?:Mrs?|Ms|Dr|Prof|St|Mt|Jr|Sr|No|vs|approx|e\.g|i\.e|[A-HJ-Z]))\.$")
+# A full stop that ends no sentence: "Dr. Roy", "No. 5". One does in "No. I moved" and "I take vitamin D. My dog ...".
+_ABBREVIATION = re.compile(
+    r"\b(?:Mrs?|Ms|Dr|Prof|Mt|vs|approx|e\.g|i\.e|No(?=\. ?[#\d])"
+    r"|(?:St|Jr|Sr|[A-HJ-Z])(?!\.\s+(?:I|My|We|Our)[ '’]))\."
+)
 _CLAUSE_END = re.compile(
     r";(?=\s)|,?(?=\s(?:and|but|so|though|although|while|plus)\s(?:(?:now|also|then)\s)?(?:I|[Mm]y|[Ww]e|[Oo]ur)\b)"
     r"|,(?=\s(?:I|[Mm]y)\b)|(?:[てでがし]|けど|ので)、"
@@ -19,11 +23,8 @@ _STATEMENT = re.compile(r"\s*(?:(?:and|but|so|hi|hello|hey|well|also),? )?(?:I|m
 
 def sentences(text: str) -> list[Span]:
     """The sentences of `text`, in order, without the space around them. A line break ends one."""
-    ends = [
-        match.end()
-        for match in _SENTENCE_END.finditer(text)
-        if not _ABBREVIATION.search(text, max(0, match.end() - 8), match.end())
-    ]
+    abbreviations = {match.end() for match in _ABBREVIATION.finditer(text)}
+    ends = [match.end() for match in _SENTENCE_END.finditer(text) if match.end() not in abbreviations]
     return _between(text, 0, [*ends, len(text)])
 
 
