@@ -19,6 +19,9 @@ DEVELOPMENT_SET = Path(__file__).parents[2] / "benchmarks/data/guards-time-dev.j
         ("I'm in Osaka next week", "2026-03-16"),
         ("in Lyon until Friday", "2026-03-07"),
         ("I'm in Lyon until Tuesday", "2026-03-11"),
+        ("I'm in Lyon until 3/14.", "2026-03-15"),
+        ("I'm in Lyon till 14/3/26", "2026-03-15"),
+        ("I'm in Lyon until 4/5", "2026-04-02"),  # either month, so it counts as vague
         ("staying with my sister for two weeks", "2026-03-18"),
         ("answer in French today", "2026-03-04"),
         ("I'm away from next Monday until Friday", "2026-03-14"),

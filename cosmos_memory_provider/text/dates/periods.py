@@ -144,10 +144,15 @@ def _calendar(parts: dict[str, str], today: date, ahead: bool) -> Days | None:
     return _nearest(candidates, parts, today, ahead)
 
 
-@_rule("dated", r"\b(?P<first>\d\d?)[/.](?P<second>\d\d?)[/.](?P<year>\d{4})\b")
+@_rule(
+    "cyclic",
+    r"\b(?P<first>\d\d?)[/.](?P<second>\d\d?)[/.](?P<year>\d{4})\b",
+    r"(?:(?<=til )|(?<=till ))(?P<first>\d\d?)/(?P<second>\d\d?)(?:/\d\d)?\b",
+)
 def _numeric(parts: dict[str, str], today: date, ahead: bool) -> Days | None:
+    """14/3 and 3/14 are both 14 March, but 4/3 is ambiguous."""
     month, day = sorted((int(parts["first"]), int(parts["second"])))
-    return _day(date(int(parts["year"]), month, day)) if day > 12 or day == month else None
+    return _calendar(parts | {"month": str(month), "day": str(day)}, today, ahead) if day > 12 or day == month else None
 
 
 @_rule(
