@@ -14,6 +14,10 @@ _SHAPES = [re.compile(pattern, re.ASCII) for pattern in (_VENDOR_KEY, *LISTS["sh
 _NUMBERS = re.compile(r"(?<![\w-])\d++(?:(?:[ .ー-]| - |  )\d++)*(?!\w|-\w)", re.ASCII)
 _ISSUED = re.compile(any_of(LISTS["card_numbers"]))
 _CARD = re.compile(r"\b(?:card|visa|mastercard|amex)\b|カード|クレカ", re.IGNORECASE)
+_EXPIRY_AND_CODE = re.compile(
+    r"[\s,|]{1,4}(?:exp\w{0,5}[.:]? ?)?[01]?\d ?[/|-] ?(?:20)?\d\d[\s,|]{1,4}(\d{3,4})(?![\w/%]|[.,:-]\d)",
+    re.IGNORECASE,
+)
 _OTHER_NUMBER = re.compile(
     rf"(?:\b(?:{any_of(LISTS['other_numbers'])})\b(?! (?:with|on|using|it|to)\b)"
     rf"|(?:{any_of(LISTS['other_numbers_ja'])})(?:番号|ID))"
@@ -39,6 +43,8 @@ def _card_numbers(text: str) -> Iterator[Span]:
         # An expiry date, a security code or another card may follow in the same run of digits.
         while card := next((groups[:n] for n in range(1, 6) if _is_card([g[0] for g in groups[:n]], named)), None):
             yield card[0].start(), card[-1].end()
+            if (code := _EXPIRY_AND_CODE.match(text, card[-1].end())) and not words.UNIT.match(text, code.end()):
+                yield code.span(1)
             del groups[: len(card)]
 
 
