@@ -273,6 +273,9 @@ async def test_fields_and_labels_line_up_on_a_phone(page, bank):
         await page.goto(f"{url}/users/ines/recall")
         message, budget, spaces, tags, excluded = await left_edges(".ask label")
         assert message == budget == tags < spaces == excluded
+        await page.goto(f"{url}/users/ines/data")
+        await click(page, "Erase everything")
+        assert await left_edges("[popover]") == [16]
 
 
 @on_sqlite
