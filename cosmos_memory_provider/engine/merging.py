@@ -166,7 +166,8 @@ class Merge:
             joined = [each.with_tags_of([thread]).dropped().replace(turns=await self._turns_in(each)) for each in own]
             return Planned(None, [Put(each.item()) for each in joined] or None)
 
-        for record in map(self._moved, records):
+        # Active memories come first, so that one that was said again is not ended with its earlier self.
+        for record in sorted(map(self._moved, records), key=lambda each: each.state == State.HIDDEN):
             if isinstance(record, MemoryRecord):
                 await self._engine.editor.reconcile(self._user_id, record, self._twins.get(record.id, record.id))
             elif isinstance(record, ThreadRecord) and record.id not in self._copied:

@@ -183,7 +183,7 @@ class Admission:
             raise Refusal("it is malformed")
         if not (old := self._named.get(retraction.memory_id)):
             raise Refusal("it names no known memory")
-        if old.key and old.explicit:
+        if old.is_app_key:
             raise Refusal("the app has set its key")
         request = self._quoting("", masked(retraction.quote, self._policy), "user")[-1]
         if request.is_pasted and own_words(request.quote) == [request.quote]:  # a request may itself quote something

@@ -39,17 +39,13 @@ class Editor:
     ) -> MemoryRecord:
         """Add a memory with these `fields` of its record. An `expires_at` overrules the policy and the word rules."""
         draft = self._draft(text, as_made=expires_at is not None, **fields)
-        new, expires_at = draft.memory, expires_at and expires_at.astimezone(UTC)
+        expires_at = expires_at and expires_at.astimezone(UTC)
 
         def edit(reconciler: Reconciler) -> str:
             memory = reconciler.memories[reconciler.add(draft)]
-            if new.key and memory.order == new.order and memory.text != new.text:
-                # In the value of a key, even case and punctuation may matter.
-                quote = memory.quote if memory.sources else new.quote
-                memory = memory.replace(text=new.text, quote=quote, state=State.UNEMBEDDED)
             return reconciler.put(memory.replace(expires_at=expires_at or memory.expires_at)).id
 
-        return await self._edit(user_id, "remember", edit, like=new)
+        return await self._edit(user_id, "remember", edit, like=draft.memory)
 
     async def keep(self, user_id: str, draft: Draft, fence: DeletionFence | None = None) -> MemoryRecord:
         return await self._edit(
@@ -57,16 +53,20 @@ class Editor:
         )
 
     async def reconcile(self, user_id: Owner, memory: MemoryRecord, stored_id: str) -> None:
-        """Fit in a memory that was merged or loaded, unless its copy, `stored_id`, has been deleted or ended since."""
+        """Fit in a memory that was merged or loaded, unless its copy, `stored_id`, has been deleted since."""
 
         def edit(reconciler: Reconciler) -> str:
-            stored = reconciler.memories.get(stored_id)
-            if stored is None or stored.status != "active":
+            if (stored := reconciler.memories.get(stored_id)) is None:
                 raise Overtaken
-            if memory.status != "active":  # it ended after it was copied
+            if stored.status == memory.status == "active":
+                reconciler.add(Draft(memory, temporary=memory.kind == "episodic"))
+            elif stored.status == "active":  # it ended after it was copied
                 ending = memory.model_dump(include={"status", "replaced_by", "replaced_at", "was_wrong"})
-                return reconciler.put(stored.replace(**ending)).id
-            return reconciler.add(Draft(memory, temporary=memory.kind == "episodic"))
+                reconciler.put(stored.replace(**ending))
+            reconciler.share_endings(stored)
+            if stored.status != "active" and not reconciler.changed:
+                raise Overtaken
+            return stored_id
 
         with suppress(Overtaken):
             await self._edit(user_id, "merge", edit, like=memory, ids=[stored_id])

@@ -4,9 +4,10 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
+from itertools import permutations
 
 from ..storage.hiding import HideRule
-from ..storage.records import MemoryRecord, TurnPart
+from ..storage.records import MemoryRecord, State, TurnPart
 from ..text.index.slots import Claims, symbols
 from ..text.index.statements import gist
 from ..text.index.terms import fold
@@ -47,21 +48,28 @@ class Reconciler:
         if memory.status == "active" and new.confidence >= self._min_confidence:
             for rival in list(self._rivals(memory, draft, [] if draft.temporary else repeats)):
                 self._supersede_older(memory.id, rival.id)
-        self.settle_key(self.memories[memory.id].key)
+        key = self.memories[memory.id].key
+        while len(holders := self.holders(key)) > 1:
+            self._supersede_older(holders[-1].id, holders[0].id)
         self._by_text[draft.proposed] = memory.id
         return memory.id
 
-    def settle_key(self, key: str | None) -> None:
-        """Leave one active memory with `key`."""
-        while len(holders := self.holders(key)) > 1:
-            self._supersede_older(holders[-1].id, holders[0].id)
+    def share_endings(self, memory: MemoryRecord) -> None:
+        """Once two users' memories are joined, end each repeat of `memory` that was said before another was ended."""
+        for repeat, ended in permutations(self.repeats_of(memory), 2):
+            may_end = self.memories[repeat.id].status == "active" and not repeat.is_app_key
+            if may_end and self._ended_after(ended, repeat):
+                if ended.replaced_by:
+                    self.supersede(repeat.id, ended.replaced_by)
+                else:
+                    self.put(repeat.replace(status="retracted", replaced_at=ended.replaced_at))
 
     def retract(self, name: str, request: TurnPart) -> str | None:
         """Retract the memory with this id or proposed text, and return its id. None if it is gone or was said since."""
         memory = self.memories.get(self._by_text.get(name, name))
         if not memory or memory.status not in ("active", "retracted") or memory.order > request.order:
             return None
-        if memory.key and memory.explicit:  # only the app takes back what it has set
+        if memory.is_app_key:  # only the app takes back what it has set
             return None
         return self.put(memory.replace(status="retracted", replaced_at=request.at)).id
 
@@ -148,7 +156,7 @@ class Reconciler:
         else:
             older, newer = new, rival
         same_key = older.key is not None and older.key == newer.key
-        if older.key and older.explicit and not newer.explicit:  # what the app has set outranks what is learned
+        if older.is_app_key and not newer.explicit:  # what the app has set outranks what is learned
             if same_key:
                 self.supersede(newer.id, older.id)
         elif same_key or (
@@ -166,9 +174,11 @@ def _gist(text: str) -> str:
 
 
 def _reinforced(old: MemoryRecord, new: MemoryRecord) -> MemoryRecord:
-    if old.key and old.explicit and not new.explicit:  # saying again what the app has set does not prolong it
+    if old.is_app_key and not new.explicit:  # saying again what the app has set does not prolong it
         new = new.replace(at=old.at, tick=old.tick, expires_at=old.expires_at)
     latest = max(old, new, key=lambda memory: memory.order)
+    if new.is_app_key and latest is new and new.text != old.text:  # in a key's value, even the case may matter
+        old = old.replace(text=new.text, quote=old.quote if old.sources else new.quote, state=State.UNEMBEDDED)
     fresh = [source for source in new.sources if source not in old.sources]
     held = new.status == "quarantined" and old.status == "active" and not old.released
     offered = tuple(dict.fromkeys((*(old.offered_tags or ()), *(new.offered_tags or ()))))

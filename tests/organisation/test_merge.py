@@ -5,9 +5,9 @@ import asyncio
 import pytest
 from agent_framework import Agent
 
-from cosmos_memory_provider import Artifacts, DurableHistoryProvider, Space, StoreError, Turn
+from cosmos_memory_provider import Artifacts, DurableHistoryProvider, Proposal, Space, StoreError, Turn
 
-from ..fakes import ScriptedClient
+from ..fakes import ScriptedClient, ScriptedExtractor
 from ..talk import by_any_route, say, session_of, texts
 
 
@@ -183,3 +183,44 @@ async def test_a_memory_that_both_had_keeps_the_guests_earlier_versions(bank, cl
     await bank.forget("ines", home.id)
 
     assert "ghent" not in backend.dump()
+
+
+@pytest.fixture
+def driver(open_bank):
+    volvo = Proposal("Drives a Volvo", quote="I drive a Volvo")
+    saab = Proposal("Drives a Saab", quote="I drive a Saab", replaces=[volvo.text])
+    return open_bank(extractor=ScriptedExtractor(volvo, saab, retractions={"forget my car": volvo.text}))
+
+
+@pytest.mark.parametrize(("first", "second"), [("ines", "guest"), ("guest", "ines")])
+@pytest.mark.parametrize(("ending", "left"), [("forget my car", []), ("I drive a Saab now", ["Drives a Saab"])])
+async def test_what_one_of_the_two_has_since_ended_is_over_for_both(driver, clock, first, second, ending, left):
+    for user, text in [(first, "I drive a Volvo"), (second, "I drive a Volvo"), (second, ending)]:
+        await say(driver, text, user=user, thread=user)
+        clock.advance(hours=1)
+
+    await driver.merge("guest", "ines")
+
+    assert await texts(driver) == left
+    assert "volvo" not in await by_any_route(driver, "Which car do I drive?")
+
+
+@pytest.mark.parametrize("last", ["ines", "guest"])
+async def test_what_was_said_again_after_it_ended_survives_a_merge(driver, clock, last):
+    for user, text in [("ines", "I drive a Volvo"), ("guest", "I drive a Volvo"), ("guest", "forget my car")]:
+        await say(driver, text, user=user, thread=user)
+        clock.advance(hours=1)
+    await say(driver, "I drive a Volvo", user=last, thread=last)
+
+    await driver.merge("guest", "ines")
+
+    assert await texts(driver) == ["Drives a Volvo"]
+
+
+async def test_a_key_holds_exactly_the_later_value(bank):
+    await bank.remember("ines", "Code: ab", key="code")
+    await bank.remember("guest", "Code: AB", key="code")
+
+    await bank.merge("guest", "ines")
+
+    assert await texts(bank) == ["Code: AB"]

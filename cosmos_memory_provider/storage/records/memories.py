@@ -68,6 +68,11 @@ class MemoryRecord(TimedText):
         return self.kind in ("fact", "procedural")
 
     @property
+    def is_app_key(self) -> bool:
+        """Whether it is the value that the app set for a key. Nothing that is learned may change it."""
+        return bool(self.key) and self.explicit
+
+    @property
     def is_from_app(self) -> bool:
         """Whether the app gave it, and so answers for its tags. A correction of a learned memory does not count."""
         return self.explicit and self.offered_tags is None
