@@ -37,10 +37,10 @@ from .policy import Policy
 from .recall.block import Present
 from .recall.candidates import Scope
 from .storage.audit import Subject
-from .storage.records import Event, MemoryRecord, State, TurnPart
+from .storage.records import Event, MemoryRecord
 from .stores.cosmos import CosmosStore
 from .stores.cosmos.settings import CosmosSettings
-from .stores.protocol import Store, Where
+from .stores.protocol import Store
 from .stores.sqlite import SqliteStore
 
 logger = logging.getLogger(__name__)
@@ -84,8 +84,7 @@ class MemoryBank:
             raise ConfigurationError("Cosmos DB needs an embedder: pass embedder=..., or use MemoryBank.from_env().")
         if embedder is not None and not hasattr(embedder, "get_embeddings"):
             raise TypeError(f"embedder must have get_embeddings(), which {type(embedder).__name__} does not")
-        if clock is not None and not callable(clock):
-            raise TypeError("clock must be a function that returns a datetime")
+        checks.instance("clock", clock, Callable | None, "a function that returns a datetime")
         checks.instance("on_change", on_change, Callable | None, "a function that takes a Change")
         if extractor is None and policy.extract and worker:
             logger.warning("No extractor was given, so RuleExtractor is used. ChatExtractor(client) learns far more.")
@@ -156,7 +155,10 @@ class MemoryBank:
         past: bool = False,
         where: Filter | None = None,
     ) -> list[Hit]:
-        """The best visible memories, turns and summaries, repeats and all. With `past`, replaced memories too."""
+        """Find the memories, turns and summaries that best match `query`, best first.
+
+        Unlike `recall`, it keeps hits that repeat each other. With `past`, it finds replaced memories too.
+        """
         checks.one_of("mode", mode, get_args(SearchMode))
         checks.integer("limit", limit)
         reader, query = self._use(owner=user_id).reader, checks.string("query", query)
@@ -235,11 +237,14 @@ class MemoryBank:
         return (await editor.correct(user_id, memory_id, checks.memory_text("text", text))).public()
 
     async def restore(self, user_id: str | Space, memory_id: str) -> Memory:
-        """Release a memory from quarantine, or undo its supersession. What replaced it stays active too."""
+        """Make a quarantined, superseded or retracted memory active again.
+
+        What replaced it stays active too, unless the two have the same key.
+        """
         return (await self._use(owner=user_id, memory_id=memory_id).editor.restore(user_id, memory_id)).public()
 
     async def pin(self, user_id: str | Space, memory_id: str, *, pinned: bool = True) -> Memory:
-        """Put a memory first in the profile, or let it take its turn again."""
+        """Put a memory first in the profile, or with `pinned=False` undo that."""
         editor = self._use(owner=user_id, memory_id=memory_id).editor
         return (await editor.pin(user_id, memory_id, bool(pinned))).public()
 
@@ -261,7 +266,7 @@ class MemoryBank:
         await self._use(owner=user_id).forgetter.erase(user_id)
 
     async def merge(self, from_user_id: str, into_user_id: str) -> None:
-        """Move all that a guest has to the user who they turn out to be, and erase the guest. It is safe to repeat.
+        """Move a guest's data to the user who they signed in as, and erase the guest. It is safe to repeat.
 
         If either is erased while it is copied, none of the guest's data is left anywhere.
         """
@@ -320,19 +325,18 @@ class MemoryBank:
 
     async def retry(self, user_id: str | None = None) -> int:
         """Queue again the turns that were set aside, of one user or of all. Returns how many."""
-        engine = self._use()
-        if user_id is not None:
-            return await engine.editor.retry(engine.db.user(user_id))
-        failed = {entry.partition async for entry in engine.db.find(Where([TurnPart.type], [State.FAILED]))}
-        return sum([await engine.editor.retry(partition) for partition in failed])
+        return await self._use().editor.retry(user_id)
 
     async def flush(self, timeout: float = 30.0) -> bool:
-        """Finish this bank's backlog and audit, waiting out others' leases. False if time ran out first."""
+        """Wait until what this bank has recorded is stored and learned, and return False if `timeout` passes first."""
         checks.number("timeout", timeout)
         return await self._use().background.flush(timeout)
 
     async def sweep(self) -> None:
-        """Adopt the work that any process left, and try it once. A bank that learns does this every five minutes."""
+        """Look for learning and deletions that any process left unfinished, and try each once.
+
+        A bank with `worker=True` does this by itself, at start-up and every five minutes.
+        """
         await self._use().background.sweep()
 
     async def close(self) -> None:
@@ -343,12 +347,10 @@ class MemoryBank:
     def _use(self, **ids: str | Space) -> Engine:
         """Check the `ids`, of which only an `owner` may be a space, and start the background work."""
         for name, value in ids.items():
-            if isinstance(value, Space):
-                if name != "owner":
-                    raise TypeError(f"{name} must be a user's id. A Space is written to only by remember and correct.")
-                continue
-            name = "user_id" if name == "owner" else name
-            checks.identifier(name, value)
+            if not isinstance(value, Space):
+                checks.identifier("user_id" if name == "owner" else name, value)
+            elif name != "owner":
+                raise TypeError(f"{name} must be a user's id. A Space is written to only by remember and correct.")
         self._engine.start()
         return self._engine
 
@@ -373,10 +375,10 @@ def engine_of(bank: MemoryBank) -> Engine:
 
 def bank_from(settings: CosmosSettings, kind: type[B], **options: Any) -> B:
     """Make a bank, taking from `settings` the clients that `options` leave out. The bank closes those."""
-    checks.instance("policy", options.get("policy", _DEFAULT_POLICY), Policy, "a Policy")
+    policy = options.get("policy", _DEFAULT_POLICY)
+    checks.instance("policy", policy, Policy, "a Policy")
     needs_embedder = options.get("embedder") is None
-    extracts = options.get("policy", _DEFAULT_POLICY).extract and options.get("worker", True)
-    needs_chat = options.get("extractor") is None and extracts
+    needs_chat = options.get("extractor") is None and policy.extract and options.get("worker", True)
     settings.require(
         "cosmos_endpoint",
         *(["foundry_endpoint", "embedding_model"] if needs_embedder else []),

@@ -66,10 +66,8 @@ class Policy:
             ttl = getattr(self, name)
             if ttl == 0 and not isinstance(ttl, bool):  # zero needs no unit
                 object.__setattr__(self, name, ttl := timedelta(0))
-            if ttl is not None and not isinstance(ttl, timedelta):
-                raise TypeError(f"{name} must be a timedelta or None, not {type(ttl).__name__}")
+            checks.instance(name, ttl, timedelta | None, "a timedelta or None")
             if ttl is not None and ttl < timedelta(0):
                 raise ValueError(f"{name} must not be negative; pass None to keep things for ever")
         for name in ("screen", "mask"):
-            if getattr(self, name) is not None and not callable(getattr(self, name)):
-                raise TypeError(f"{name} must be a function of one string, or None")
+            checks.instance(name, getattr(self, name), Callable | None, "a function of one string, or None")

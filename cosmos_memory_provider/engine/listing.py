@@ -80,7 +80,7 @@ async def affected(transactions: Transactions, owner: Owner, forget: Forget) -> 
 async def threads(transactions: Transactions, user_id: str, limit: int | None, after: str | None) -> list[Thread]:
     """Most recent first. A thread that is all pending has no record of its own yet, so those turns are read too."""
     partition = transactions.db.user(user_id)
-    visibility = transactions.visibility(await transactions.head(partition))
+    visibility = await transactions.visible(partition)
     # These come first: a thread that is learned between the two reads is then seen twice, and not missed.
     unlearned = Where([TurnPart.type], [State.PENDING, State.FAILED])
     turns = [
@@ -90,8 +90,7 @@ async def threads(transactions: Transactions, user_id: str, limit: int | None, a
     ]
     found = {
         each.thread_id: Thread(id=each.thread_id, at=each.at, turns=each.turns, summary=visibility.text(each))
-        async for each in transactions.db.walk(ThreadRecord, partition, Where([ThreadRecord.type]))
-        if visibility.current(each)
+        async for each in visibility.walk(ThreadRecord)
     }
     for turn in turns:
         old = found.get(turn.thread_id, Thread(id=turn.thread_id, at=turn.at, turns=0))

@@ -39,7 +39,7 @@ async def export(transactions: Transactions, user_id: Owner) -> AsyncIterator[di
 
 
 def leaving(record: Record, head: Head) -> Record:
-    """`record` for another partition, where a filter must fail closed for it just as it does under `head`."""
+    """Prepare `record` for another partition: it carries the tags that make a filter leave out what is unclassified."""
     return record.replace(closed_tags=head.offered_tags) if isinstance(record, TimedText | ThreadRecord) else record
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 from .._util import checks
@@ -23,6 +24,8 @@ from .outcomes import Notify, Outcome, changes
 from .reconcile import Reconciler
 from .repository import MemoryRepository
 
+_SET_ASIDE = Where([TurnPart.type], [State.FAILED])
+
 
 class _Edited(NamedTuple):
     memory: MemoryRecord
@@ -32,7 +35,8 @@ class _Edited(NamedTuple):
 
 class Editor:
     def __init__(self, transactions: Transactions, on_work: Callable[[Partition], None], notify: Notify) -> None:
-        self._transactions, self._on_work, self._notify = transactions, on_work, notify
+        self._transactions, self._db = transactions, transactions.db
+        self._on_work, self._notify = on_work, notify
 
     async def remember(
         self, user_id: Owner, text: str, *, expires_at: datetime | None = None, **fields: Any
@@ -47,7 +51,8 @@ class Editor:
 
         return await self._edit(user_id, "remember", edit, like=draft.memory)
 
-    async def keep(self, user_id: str, draft: Draft, fence: DeletionFence | None = None) -> MemoryRecord:
+    async def keep(self, user_id: str, draft: Draft, fence: DeletionFence | None) -> MemoryRecord:
+        """Add what an agent's tool has admitted. Raises `Overtaken` if anything was deleted since `fence`."""
         return await self._edit(
             user_id, "remember", lambda reconciler: reconciler.add(draft), like=draft.memory, fence=fence
         )
@@ -83,7 +88,7 @@ class Editor:
             inherited = old.model_dump(include={"pinned", "tags", "key", "metadata"})
             inherited["author"] = old.author if old.source == "user" else None
             inherited["offered_tags"] = None if old.is_from_app else old.offered_tags or ()
-            at = max(self._transactions.db.now(), old.at)
+            at = max(self._db.now(), old.at)
             draft = self._draft(text, kind="fact" if bounded else old.kind, at=at, **inherited)
             # "I'm in Kyoto" corrects the place of a trip, and not its dates. "I live in Kyoto" is no trip.
             if bounded and not draft.temporary and not slots(draft.memory.text):
@@ -120,9 +125,8 @@ class Editor:
                 memory.replace(status="active", replaced_by=None, replaced_at=None, was_wrong=None)
             ).id
 
-        db = self._transactions.db
-        await self._transactions.catch_up(db.user(user_id))
-        stored = next(iter(await db.read(MemoryRecord, db.user(user_id), [memory_id])), None)
+        await self._transactions.catch_up(partition := self._db.user(user_id))
+        stored = next(iter(await self._db.read(MemoryRecord, partition, [memory_id])), None)
         ids = [memory_id, *(stored.replaces if stored else ())]
         return await self._edit(user_id, "restore", edit, like=stored, ids=ids)
 
@@ -134,26 +138,29 @@ class Editor:
             ids=[memory_id],
         )
 
-    async def retry(self, partition: Partition) -> int:
-        """Queue the turns that were set aside, and return how many there were."""
+    async def retry(self, user_id: str | None) -> int:
+        """Queue the turns that were set aside, of one user or of all, and return how many there were."""
 
-        async def plan(head: Head) -> Planned[int]:
-            failed = await self._transactions.db.scan(
-                TurnPart, partition, Where([TurnPart.type], [State.FAILED]), limit=40
-            )
+        async def plan(partition: Partition, head: Head) -> Planned[int]:
+            failed = await self._db.scan(TurnPart, partition, _SET_ASIDE, limit=40)
             writes = [Put(each.replace(state=State.PENDING, failure="", expires_at=None).item()) for each in failed]
             return Planned(len(writes), writes or None)
 
+        if user_id is None:
+            partitions = {entry.partition async for entry in self._db.find(_SET_ASIDE)}
+        else:
+            partitions = {self._db.user(user_id)}
         total = 0
-        while count := await self._transactions.change(partition, plan):
-            total += count
-            self._on_work(partition)
+        for partition in partitions:
+            while count := await self._transactions.change(partition, partial(plan, partition)):
+                total += count
+                self._on_work(partition)
         return total
 
     def _draft(self, text: str, *, at: datetime | None = None, as_made: bool = False, **fields: Any) -> Draft:
         policy = self._transactions.policy
         text = checks.memory_text("text", masked(text, policy)[:MAX_MEMORY])
-        at = at or self._transactions.db.now()
+        at = at or self._db.now()
         memory = MemoryRecord(id=new_id("m"), text=text, quote=text, at=at, explicit=True, **fields)
         # The value of a key holds until it is replaced, even if it names a date: "Renewal: 5 March".
         return judge(memory, policy, local_time=at, as_made=as_made or memory.key is not None)
@@ -170,8 +177,8 @@ class Editor:
     ) -> MemoryRecord:
         """Commit `edit`, which is given the memories `ids` and those that `like` may repeat or replace."""
         texts, keys = [like.text] if like else [], [like.key] if like and like.key else []
-        partition = self._transactions.db.user(user_id)
-        repository, call = MemoryRepository(self._transactions.db, partition), DeletionFence()
+        partition = self._db.user(user_id)
+        repository, call = MemoryRepository(self._db, partition), DeletionFence()
 
         async def plan(head: Head) -> Planned[_Edited]:
             if fence and fence.deleted_since(head):

@@ -184,7 +184,7 @@ class Learner:
             ids = [memory.id for memory in extracted.related]
             reconciler = await repository.reconciler(visibility, texts, ids, keys=seen.policy.keys, reread=reread)
             learned, happened = await asyncio.to_thread(_learned, visibility, reconciler, fresh, thread, extracted)
-            writes = list(_turns_anew(await repository.save(visibility, reconciler, learned)))
+            writes = list(_with_turns_recreated(await repository.save(visibility, reconciler, learned)))
             writes += outcomes.events(happened, visibility.now)
             if len(list(in_batches(writes))) > 1:
                 raise _TooLarge("it gave more memories than one transaction holds")
@@ -223,12 +223,10 @@ class Learner:
 
     async def _thread(self, part: TurnPart) -> ThreadRecord:
         key = thread_key(part.thread_id)
-        stored = [
-            each
-            for each in await self._db.read(ThreadRecord, self._partition, [key])
-            if not each.expired(self._db.now())
-        ]
-        return stored[0] if stored else ThreadRecord(id=key, thread_id=part.thread_id, at=part.at)
+        for stored in await self._db.read(ThreadRecord, self._partition, [key]):
+            if not stored.expired(self._db.now()):
+                return stored
+        return ThreadRecord(id=key, thread_id=part.thread_id, at=part.at)
 
     async def _earlier(self, part: TurnPart, limit: int) -> list[TurnPart]:
         """The parts before `part` in its thread, latest first."""
@@ -269,7 +267,7 @@ def _with_replies_linked(parts: Sequence[TurnPart], asked: str | None) -> Iterat
         yield part.replace(reply_to=asked) if part.role == "assistant" and not part.reply_to else part
 
 
-def _turns_anew(writes: Sequence[Write]) -> Iterator[Write]:
+def _with_turns_recreated(writes: Sequence[Write]) -> Iterator[Write]:
     """Delete and create each turn that gains its vector. Cosmos DB prices a replace at two inserts of the new item."""
     for write in writes:
         if isinstance(write, Put) and write.item.type == TurnPart.type and write.item.vector is not None:

@@ -37,22 +37,22 @@ def changes(stored: Mapping[str, MemoryRecord], changed: Sequence[MemoryRecord])
     """Describe how the `changed` memories differ from the `stored` ones."""
     for memory in changed:
         old = stored.get(memory.id)
+        if not old and memory.status != "quarantined":
+            yield Outcome("learned", "the app gave it" if memory.explicit else f"the {memory.source} said it", memory)
         if old and memory.status == "active" and (old.status, old.text) != ("active", memory.text):
             yield Outcome("learned", "it was reworded" if old.status == "active" else "it was restored", memory)
         elif old and old.status == memory.status:
             yield Outcome("reinforced", "it was said again", memory)
         elif memory.status == "quarantined":
             yield Outcome("quarantined", "it would widen what an agent may do", memory)
-        elif not old:
-            yield Outcome("learned", "the app gave it" if memory.explicit else f"the {memory.source} said it", memory)
-        if memory.status == "superseded" and not (old and old.status == memory.status):
+        elif memory.status == "superseded":
             yield Outcome("replaced", "a later statement replaced it", memory)
-        if memory.status == "retracted" and not (old and old.status == memory.status):
+        elif memory.status == "retracted":
             yield Outcome("retracted", "the user took it back", memory)
 
 
 def events(outcomes: Sequence[Outcome], now: datetime) -> list[Create]:
-    """The writes of one audit event for each action, with the ids of the stored memories that it befell."""
+    """The writes of one audit event for each action, with the ids of the stored memories that it concerns."""
     ids: dict[str, list[str]] = {outcome.action: [] for outcome in outcomes}
     for outcome in outcomes:
         if outcome.memory and outcome.action != "refused":
@@ -61,7 +61,7 @@ def events(outcomes: Sequence[Outcome], now: datetime) -> list[Create]:
 
 
 def report(partition: Partition, outcomes: Sequence[Outcome]) -> None:
-    """Make committed outcomes known."""
+    """Log and count committed refusals, and pass every outcome to whoever is `watching`."""
     _watching.get(partition, []).extend(outcomes)
     for outcome in outcomes:
         if outcome.action == "refused":

@@ -91,7 +91,7 @@ class _Reach:
         self._began = False  # whether the user has said the words yet
         self._questions: set[str] = set()
         self._verbatim: dict[str, list[Span]] = {}
-        self._bereft: set[str] = set()  # memories that lose the words that they came from
+        self._unsourced: set[str] = set()  # memories that lose the words that they came from
         self._forget, self._memories = forget, memories
         self._threads = set(forget.threads)
         self._by_source: dict[str, list[MemoryRecord]] = {}
@@ -128,11 +128,11 @@ class _Reach:
         made_from = {
             memory.id
             for memory in staying
-            if memory.source != "user" and (memory.id in self._bereft or forget.matcher.spans(memory.quote, "user"))
+            if memory.source != "user" and (memory.id in self._unsourced or forget.matcher.spans(memory.quote, "user"))
         }
         if forget.thread is None:
             made_from |= self._repeats(staying)
-            sharing = (each.id for each in staying if each.id in self._bereft and forget.matcher.shares(each.quote))
+            sharing = (each.id for each in staying if each.id in self._unsourced and forget.matcher.shares(each.quote))
             forget.unquoted = frozenset([*sharing, *self._sharing_quotes()])
         forget.verbatim = frozenset(islice(self._verbatim, _MOST_VERBATIM))
         forget.spared = dict(islice(((key, kept) for key, kept in self._verbatim.items() if kept), _MOST_QUESTIONS))
@@ -154,9 +154,9 @@ class _Reach:
             return part.text
         left = without(part.text, spans)
         lost = (mark for mark in part.marks if not mark.echo and any(overlaps(mark.span, span) for span in spans))
-        self._bereft.update(mark.memory for mark in lost if mark.memory)
+        self._unsourced.update(mark.memory for mark in lost if mark.memory)
         quoting = self._by_source.get(part.turn, ())
-        self._bereft.update(each.id for each in quoting if each.quote in part.text and each.quote not in left)
+        self._unsourced.update(each.id for each in quoting if each.quote in part.text and each.quote not in left)
         for start, end in clauses(part.text):
             if (kept := list(outside(part.text, (start, end), spans))) != [(start, end)]:
                 key = fingerprint(part.thread_id, part.role, part.text[start:end])
@@ -193,7 +193,7 @@ def _versions(memory: MemoryRecord, memories: _Memories) -> frozenset[str]:
 
 
 def _respellings(deleted: Iterable[MemoryRecord], memories: _Memories) -> frozenset[str]:
-    """The corrections that only mend the spelling of one of `deleted`, and so have no source but its words."""
+    """The corrections that only fix the spelling of one of `deleted`, and so have no source but its words."""
     found: set[str] = set()
     for memory in deleted:
         while (new := memories.get(memory.replaced_by or "")) and new.id not in found:

@@ -12,10 +12,6 @@ _AT_ONCE = 24
 _UNEMBEDDED = Where([TurnPart.type, MemoryRecord.type, ThreadRecord.type], [State.UNEMBEDDED])
 
 
-class EmbedderDown(MemoryProviderError):
-    pass
-
-
 async def reindex(transactions: Transactions, partition: Partition) -> None:
     async def plan(head: Head) -> Planned[bool]:
         """Embed one page of items. The result is whether more may be left."""
@@ -29,7 +25,7 @@ async def reindex(transactions: Transactions, partition: Partition) -> None:
         writes = await Indexer(transactions.db).writes(records)
         embedded = [write for write in writes if isinstance(write, Put) and write.item.state != State.UNEMBEDDED]
         if records and not embedded:
-            raise EmbedderDown("Items wait for the embedder.")
+            raise MemoryProviderError("Items wait for the embedder.")
         some = next(in_batches(embedded), [])
         return Planned(len(records) == _AT_ONCE or len(some) < len(records), some or None)
 

@@ -9,17 +9,7 @@ from agent_framework import SupportsGetEmbeddings
 
 from .._util import checks, retry, tasks
 from ..errors import ConfigurationError, StoreError
-from ..stores.protocol import (
-    Amend,
-    Conflict,
-    Create,
-    Delete,
-    Item,
-    Partition,
-    Require,
-    Store,
-    Write,
-)
+from ..stores.protocol import Amend, Conflict, Create, Delete, Item, Partition, Require, Store, Write
 from .head import Head
 from .records import FORMAT, Event
 from .vectors import Vectors

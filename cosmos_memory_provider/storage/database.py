@@ -5,13 +5,7 @@ from typing import TypeVar, cast
 
 from .._util import checks
 from ..models import Owner, Space
-from ..stores.protocol import (
-    Entry,
-    Item,
-    Partition,
-    SortKey,
-    Where,
-)
+from ..stores.protocol import Entry, Item, Partition, SortKey, Where
 from .connection import Connection
 from .records import Record, UnknownRecord, is_id
 
@@ -25,12 +19,8 @@ class Database:
 
     def __init__(self, connection: Connection, namespace: str, types: Mapping[str, type[Record]]) -> None:
         self.connection, self.namespace, self._types = connection, namespace, types
-        self.vectors, self.now, self.store, self.commit = (
-            connection.vectors,
-            connection.now,
-            connection.store,
-            connection.commit,
-        )
+        self.vectors, self.now = connection.vectors, connection.now
+        self.store, self.commit = connection.store, connection.commit
 
     def in_namespace(self, namespace: str) -> "Database":
         return Database(self.connection, namespace, self._types)

@@ -1,6 +1,5 @@
 """Applying a `Filter`: as a condition for the store, which may let too much through, and exactly to each record."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ..models import Filter
@@ -10,17 +9,13 @@ from .records import MemoryRecord, Record, ThreadRecord, TurnPart
 
 @dataclass(frozen=True, slots=True)
 class RecordFilter:
-    """A filter, with those of its excluded tags that an extractor assigns: `closed`.
+    """A filter, and as `closed` those of its `exclude_tags` that an extractor assigns.
 
-    A record that was never classified might have such a tag, so it is left out. That covers every turn and summary.
+    A record that no extractor classified might deserve such a tag, so it is left out, as is every turn and summary.
     """
 
     wanted: Filter
     closed: frozenset[str]
-
-    @classmethod
-    def of(cls, wanted: Filter, offered_tags: Iterable[str]) -> "RecordFilter":
-        return cls(wanted, frozenset(wanted.exclude_tags).intersection(offered_tags))
 
     def narrowed(self, where: Where) -> Where:
         """`where`, which names its types, with this filter's conditions added."""

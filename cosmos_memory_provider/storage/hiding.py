@@ -62,9 +62,6 @@ class HideRule(BaseModel, extra="allow", frozen=True):
         sharing = self.trace.spans(summary, "reply") if loosely else []
         return without(summary, [*self.trace.spans(summary, "mention"), *sharing])
 
-    def over(self, part: TurnPart) -> TurnPart:
-        return marked(part, [self])
-
     def copies(self, part: TurnPart, clause: Span) -> list[Span]:
         """Find the words of one clause that repeat the memory. What was only superseded takes as few as it can."""
         reach: Reach = "copy" if part.role == "user" else "reply" if part.reply_to in self.sources else "echo"

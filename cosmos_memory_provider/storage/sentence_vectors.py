@@ -1,6 +1,6 @@
 """The vectors of a turn's single statements, small enough to be stored inside the turn.
 
-One vector for a whole turn drowns what is said in passing.
+One vector for a whole turn says little about a fact that is mentioned in passing.
 """
 
 import base64

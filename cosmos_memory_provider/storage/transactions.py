@@ -61,6 +61,7 @@ class Transactions:
         return self.saw(partition, head)
 
     def saw(self, partition: Partition, head: Head) -> Head:
+        """Cache the counters and tags of a head that was just read or written, and return it."""
         self._offered_tags[partition] = head.offered_tags
         if isinstance(head.cleanup, Forget | Erase):
             self._seen.pop(partition, None)
@@ -82,9 +83,9 @@ class Transactions:
     def filter(
         self, partition: Partition, where: Filter | None, offered_tags: Iterable[str] = ()
     ) -> RecordFilter | None:
-        """`where`, closed for the tags that this policy, the head as last seen, or the caller knows to be assigned."""
-        known = self._offered_tags.get(partition, ())
-        return RecordFilter.of(where, [*self.policy.tags, *known, *offered_tags]) if where else None
+        """Prepare `where`. The policy, the head as last seen and `offered_tags` say which tags extractors assign."""
+        assigned = frozenset([*self.policy.tags, *self._offered_tags.get(partition, ()), *offered_tags])
+        return RecordFilter(where, assigned.intersection(where.exclude_tags)) if where else None
 
     async def visible(
         self, partition: Partition, fence: DeletionFence | None = None, *, where: Filter | None = None

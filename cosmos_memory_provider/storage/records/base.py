@@ -1,4 +1,4 @@
-"""What every record has, the ids that records use, and the two that hold no text."""
+"""What every record has, the ids that records use, and the two that hold no text: audit events and receipts."""
 
 import secrets
 import threading
