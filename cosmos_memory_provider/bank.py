@@ -328,7 +328,11 @@ class MemoryBank:
         return await self._use().editor.retry(user_id)
 
     async def flush(self, timeout: float = 30.0) -> bool:
-        """Wait until what this bank has recorded is stored and learned, and return False if `timeout` passes first."""
+        """Wait until what this bank has recorded is stored and learned, and return False if `timeout` passes first.
+
+        It also waits for audit events, `on_change`, and turns that another process is learning. With `worker=False`
+        it does not wait for learning.
+        """
         checks.number("timeout", timeout)
         return await self._use().background.flush(timeout)
 
