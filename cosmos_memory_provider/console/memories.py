@@ -53,6 +53,7 @@ async def add(request: PageRequest) -> Response:
 
 async def correct(request: PageRequest) -> Response:
     text, forgetter = request.form.get("text", ""), engine_of(request.bank).forgetter
+    await _protect_the_apps_key(request)
     try:
         new = await request.bank.correct(request.owner, (await _active(request)).id, text)
     except (Refusal, ValueError):
@@ -91,6 +92,7 @@ async def restore(request: PageRequest) -> Response:
     if memory.status == "quarantined" and not request.is_operator:
         raise Refusal(403, "Nothing was changed", "A memory cannot be released from quarantine here.")
     if memory.status != "active":
+        await _protect_the_apps_key(request)
         await request.bank.restore(request.owner, memory.id)
     if memory.confidence < request.policy.min_confidence:
         return request.back("restored-unsure")
@@ -116,6 +118,17 @@ async def _named(request: PageRequest) -> MemoryRecord:
         return memory
     # A user's audit log also names the memories that were recalled from spaces.
     raise Refusal(404, "No such memory", "It may have expired or been removed, or belong to a team's space.")
+
+
+async def _protect_the_apps_key(request: PageRequest) -> None:
+    """Refuse a user's change to a key that the app has set, such as their plan. They may still forget it."""
+    memory = await _named(request)
+    if request.is_operator or not memory.key:
+        return
+    current = (await request.bank.profile(request.owner)).get(memory.key)
+    holder = await lookup.find(request.bank, request.owner, MemoryRecord, current.id) if current else None
+    if memory.is_from_app or (holder and holder.is_from_app):
+        raise Refusal(403, "Nothing was changed", "The app sets this, so it cannot be changed here.")
 
 
 async def _active(request: PageRequest) -> MemoryRecord:

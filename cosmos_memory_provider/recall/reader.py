@@ -9,6 +9,7 @@ from .._util import telemetry
 from ..models import Filter, Hit, Owner, Recall, SearchMode
 from ..storage import audit
 from ..storage.head import DeletionFence
+from ..storage.records import MemoryRecord, Record
 from ..storage.transactions import Transactions
 from . import intent
 from .block import Present
@@ -110,15 +111,19 @@ def _chosen(
     ranked = rank(pool, query, limit=limit)
     scores = {each.record.id: each.score for each in ranked}
     every = [replace(each, score=scores.get(each.record.id, 0.0)) for each in pool.profile]
-    essential = [each for each in every if not each.space and getattr(each.record, "essential", False)]
-    rest = [each for each in every if not each.space and each not in essential]
+    first = [each for each in every if not each.space and _comes_first(each.record)]
+    rest = [each for each in every if not each.space and each not in first]
     # The spaces take turns, and together leave most of the profile to the user.
     spaces = (list(some) for _, some in groupby(every, attrgetter("space")))
     shared = [each for row in zip_longest(*spaces) for each in row if each and each.space]
-    profile = [*essential, *interleaved(rest, shared, _OWN_SHARE)] if shared else every
+    profile = [*first, *interleaved(rest, shared, _OWN_SHARE)] if shared else every
     if intent.asks_for_latest(query.text):
         kept, says_more = latest_thread(pool, query, present.thread_id), not intent.asks_only_for_latest(query.text)
     else:
         kept, says_more = subject.within(pool), bool(intent.subject_terms(query.text))
     own = worth_showing(ranked, pool, query, budget) if says_more or not kept else []
     return profile, with_unlearned(list(interleaved(kept, own, _KEPT_SHARE)), pool, budget)
+
+
+def _comes_first(record: Record) -> bool:
+    return isinstance(record, MemoryRecord) and (record.pinned or record.essential)

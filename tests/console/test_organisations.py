@@ -148,3 +148,26 @@ async def test_recall_shows_what_an_agent_with_that_filter_and_those_spaces_gets
     assert f"/spaces/acme/memory?id={plan.id}" in links(page)
     assert re.findall(r"has no space .*<bdi>(\w+)", page.text) == ["acne"]
     assert await app.spaces() == [ACME]
+
+
+async def test_a_person_cannot_change_a_key_that_the_app_set(open_bank, clock):
+    proposals = [
+        Proposal("Is on the Gold plan", quote="im on the gold plan", key="plan"),
+        Proposal("Pays by card", quote="i pay by card", key="payment"),
+    ]
+    policy = Policy(keys={"plan": "their plan", "payment": "how they pay"})
+    bank = open_bank(extractor=ScriptedExtractor(*proposals), policy=policy)
+    await say(bank, "im on the gold plan. i pay by card")
+    learned = await bank.profile("ines")
+    clock.advance(days=1)
+    earlier, current = [await bank.remember("ines", text, key="plan") for text in ("Plan: Max", "Plan: Free")]
+    visitor = Visitor(product_of(bank), user="ines")
+
+    for memory, change in [(current, "correct"), (earlier, "restore"), (learned["plan"], "restore")]:
+        assert (await visitor.submit(f"/me/{change}?id={memory.id}", text="Plan: Max")).status_code == 403
+    assert "/correct?" not in (await visitor.get(f"/me/memory?id={current.id}")).text
+    await visitor.submit(f"/me/correct?id={learned['payment'].id}", text="Pays by cheque")
+    assert sorted(await texts(bank)) == ["Pays by cheque", "Plan: Free"]
+
+    await visitor.submit(f"/me/forget?id={current.id}")
+    assert await texts(bank) == ["Pays by cheque"]

@@ -188,7 +188,7 @@ async def test_the_correct_dialog_warns_of_a_new_source_and_expiry(open_bank, cl
         dialog = (await visitor.get(f"/me/memory?id={old.id}")).text
         new = await bank.correct("ines", old.id, old.text)
         assert ("counts as your own words" in dialog) == (new.source != old.source)
-        assert "is worked out again" in dialog or new.expires_at == old.expires_at
+        assert "may change with the new words" in dialog or new.expires_at == old.expires_at
 
 
 @on_sqlite
