@@ -36,7 +36,7 @@ from .models import (
 from .policy import Policy
 from .recall.block import Present
 from .recall.candidates import Scope
-from .storage.audit import Subject
+from .storage.audit import AuditedOwner
 from .storage.records import Event, MemoryRecord
 from .stores.cosmos import CosmosStore
 from .stores.cosmos.settings import CosmosSettings
@@ -281,14 +281,14 @@ class MemoryBank:
         """The last 90 days of readings and changes, in order. `after` is the last id you saw."""
         checks.page(limit, after)
         engine = self._use(owner=user_id)
-        await engine.audit.flush(Subject(engine.db.user(user_id), str(user_id)))
+        await engine.audit.flush(AuditedOwner(engine.db.user(user_id), str(user_id)))
         events = await listing.listed(engine.transactions, Event, user_id, None, limit, after, newest_first)
         return [event.public() for event in events]
 
     async def export(self, user_id: str | Space) -> AsyncIterator[dict[str, Any]]:
         """All that is held about a user, hidden or not, as JSON records that `load` reads."""
         engine = self._use(owner=user_id)
-        await engine.audit.flush(Subject(engine.db.user(user_id), str(user_id)))
+        await engine.audit.flush(AuditedOwner(engine.db.user(user_id), str(user_id)))
         async for record in transfer.export(engine.transactions, user_id):
             yield record
 

@@ -25,6 +25,10 @@ class StoreError(MemoryProviderError):
     """The store could not be read or written."""
 
 
+class UnusableAnswer(ValueError):
+    """A model refused, or garbled its answer. The message quotes nothing."""
+
+
 def causes(error: BaseException | None) -> Iterator[BaseException]:
     """`error` and the errors that it wraps."""
     for _ in range(10):
@@ -54,7 +58,7 @@ def complaint(error: BaseException) -> str:
 
 def describe(error: BaseException) -> str:
     """`error` in a few words that are safe to log. Only our own messages are kept: others may quote a user."""
-    if isinstance(error, MemoryProviderError):
+    if isinstance(error, MemoryProviderError | UnusableAnswer):
         return str(error)
     if not (status := http_status(error)):
         return type(error).__name__

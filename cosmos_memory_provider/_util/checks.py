@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Collection, Iterable, Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
 
@@ -109,6 +109,8 @@ def moment(name: str, value: object) -> None:
         raise TypeError(f"{name} must be a datetime, not {type(value).__name__}")
     if value.utcoffset() is None:
         raise ValueError(f"{name} must be timezone-aware: pass tzinfo=UTC, for example")
+    if not datetime.min.replace(tzinfo=UTC) <= value <= datetime.max.replace(tzinfo=UTC):
+        raise ValueError(f"{name} must be within the years 1 to 9999 in UTC")
 
 
 def page(limit: object, after: object) -> None:

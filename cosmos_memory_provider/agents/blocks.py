@@ -4,8 +4,6 @@ import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
-from functools import cache
-from logging import getLogger
 from weakref import WeakKeyDictionary
 
 from agent_framework import (
@@ -23,9 +21,8 @@ from agent_framework import (
     apply_compaction,
 )
 
+from .._util.warning import warn_once
 from . import messages
-
-logger = getLogger(__name__)
 
 _KEY = "cosmos_memory.blocks"
 _BLOCK_ID = "cosmos_memory_block"
@@ -184,8 +181,3 @@ def _opened_by(blocks: Sequence[Message], message: Message) -> Message:
 def providers_after(agent: SupportsAgentRun, provider: ContextProvider) -> list[ContextProvider]:
     providers = list(getattr(agent, "context_providers", ()))
     return providers[providers.index(provider) + 1 :] if provider in providers else []
-
-
-@cache
-def warn_once(advice: str) -> None:
-    logger.warning(advice)

@@ -21,6 +21,7 @@ from agent_framework import (
 
 from .._util import checks, tasks
 from .._util.lru import Lru
+from .._util.warning import warn_once
 from ..bank import MemoryBank, bank_from, checked_filter, checked_spaces, engine_of
 from ..engine.wiring import Engine
 from ..guards.apply import masked_dialogue
@@ -29,7 +30,7 @@ from ..recall.candidates import Scope
 from ..storage.outbox import Writing
 from ..stores.cosmos.settings import CosmosSettings
 from . import messages, preview_arguments, settings, tool_results, workflows
-from .blocks import Blocks, providers_after, warn_once
+from .blocks import Blocks, providers_after
 from .recalling import recall_for
 from .runs import Run, Runs, output
 from .settings import PerSession, SharedArguments

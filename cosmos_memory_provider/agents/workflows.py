@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from agent_framework import Executor, Message, SupportsAgentRun
 
+from .._util.warning import warn_once
 from . import messages
-from .blocks import warn_once
 
 # An attribute of a message. It survives copies and checkpoints, and is in no request and no history.
 _CLAIMS = "_cosmos_memory_claims"

@@ -13,7 +13,7 @@ from agent_framework import Message, SupportsChatGetResponse
 from agent_framework.exceptions import ChatClientContentFilterException
 from azure.core.exceptions import ClientAuthenticationError
 
-from ..errors import ConfigurationError, MemoryProviderError, StoreError, causes, describe, http_status
+from ..errors import ConfigurationError, MemoryProviderError, StoreError, UnusableAnswer, causes, describe, http_status
 from ..extractors.chat import ChatExtractor
 from ..models import Batch, Turn
 from ..storage.records import FORMAT
@@ -263,7 +263,7 @@ def _model_failed(check: str, variable: str, error: Exception) -> Finding:
     if because(ChatClientContentFilterException):
         fix = "In the deployment's content filter, set the jailbreak and indirect attack shields to annotate only."
         return Finding(check, "fail", "the content filter refused our text", fix)
-    if status is None and type(error) is ValueError and check == "extraction":
+    if isinstance(error, UnusableAnswer):
         fix = "Deploy a model with structured output, and check that its content filter lets the answer through."
         return Finding(check, "fail", str(error), fix)
     role = "Give this identity the Cognitive Services OpenAI User role, or check the key. A role can take minutes."

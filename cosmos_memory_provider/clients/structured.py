@@ -13,7 +13,16 @@ from agent_framework import ChatResponse, Message, SupportsChatGetResponse
 from agent_framework.exceptions import ChatClientContentFilterException, ChatClientInvalidRequestException
 
 from .._util import telemetry
-from ..errors import ConfigurationError, MemoryProviderError, causes, complaint, describe, error_code, http_status
+from ..errors import (
+    ConfigurationError,
+    MemoryProviderError,
+    UnusableAnswer,
+    causes,
+    complaint,
+    describe,
+    error_code,
+    http_status,
+)
 from .dialect import Dialect, shape_in_words
 
 logger = logging.getLogger(__name__)
@@ -56,7 +65,7 @@ async def ask_for_json(
     about this input (see `is_refusal`), the network, a quota, a key or a deployment.
 
     Raises:
-        ValueError: The model refused, or gave no usable answer in `ATTEMPTS` calls. The error quotes nothing.
+        UnusableAnswer: The model refused, or gave no usable answer in `ATTEMPTS` calls.
         ConfigurationError: The client or its service takes no form of the request, and does not blame the input.
     """
     dialect, asked = Dialect.of(client), list(messages)
@@ -66,7 +75,7 @@ async def ask_for_json(
         response, dialect = await _send(client, dialect, asked, name, schema)
         _count(response)
         if _refused(response):
-            raise ValueError("the model or its content filter refused to answer")
+            raise UnusableAnswer("the model or its content filter refused to answer")
         for value in _objects(response.text):
             with suppress(ValueError):
                 return read(value)
@@ -77,7 +86,7 @@ async def ask_for_json(
         # Some servers take a schema and ignore it.
         reminder = f"{_REMINDER} {shape_in_words(schema)}" if dialect.format == "schema" else _REMINDER
         asked = [*messages[:-1], Message(messages[-1].role, [f"{messages[-1].text}\n\n{reminder}"])]
-    raise ValueError(f"the model gave no usable answer in {ATTEMPTS} attempts: the last was {fault}")
+    raise UnusableAnswer(f"the model gave no usable answer in {ATTEMPTS} attempts: the last was {fault}")
 
 
 def is_refusal(error: Exception) -> bool:

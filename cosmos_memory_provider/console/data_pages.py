@@ -11,7 +11,7 @@ from .._util.json_lines import json_line
 from ..artifacts import Artifacts
 from ..bank import engine_of
 from ..guidelines.records import Contribution
-from ..storage.audit import Subject
+from ..storage.audit import AuditedOwner
 from ..storage.head import DeletionFence
 from ..storage.records import ThreadRecord, TurnPart, thread_key
 from . import lookup
@@ -82,9 +82,9 @@ async def export(request: PageRequest) -> Response:
     if not await lookup.exists(request.bank, request.owner):
         raise Refusal(404, "Nothing to download", "Nothing is held about you.")
     engine = engine_of(request.bank)
-    subject = Subject(engine.db.user(request.owner), request.name)
-    engine.audit.add(subject, "export", (), DeletionFence())
-    await engine.audit.flush(subject)  # so that an outage gives an error page and not an empty file
+    owner = AuditedOwner(engine.db.user(request.owner), request.name)
+    engine.audit.add(owner, "export", (), DeletionFence())
+    await engine.audit.flush(owner)  # so that an outage gives an error page and not an empty file
     withheld = {} if request.is_operator else {"metadata": None}
     records = request.bank.export(request.owner)
     lines = (json_line(record | withheld if record["type"] == "memory" else record) async for record in records)

@@ -118,6 +118,7 @@ class Admission:
         self._offered_tags = tuple(policy.tags) if classified and policy.tags else None
         self._policy, self._known = policy, known
         self._named = {memory.id: memory for memory in known}  # and each proposal so far, by its text
+        self._credited: set[tuple[str, str | None]] = set()  # the text and the speaker of each proposal so far
         turns = [*before, *utterances]
         self._said = [(each, earlier) for earlier, each in pairwise([None, *turns]) if each][len(before) :]
         # Where a claim may take a name or a number from.
@@ -243,8 +244,15 @@ class Admission:
         objections = [self._objection(proposal, each) for each in found]
         found = [each for each, reason in zip(found, objections, strict=True) if not reason] or found
         wanted = set(terms(proposal.text))
-        best = max(found, key=lambda each: (len(wanted & set(terms(each.words))), -len(each.words)))
+
+        def fit(each: Evidence) -> tuple[int, int, bool]:
+            # If two speakers say the same words, a second proposal of them is the second speaker's.
+            is_new = (proposal.text, each.utterance.first.author) not in self._credited
+            return len(wanted & set(terms(each.words))), -len(each.words), is_new
+
+        best = max(found, key=fit)
         author = best.utterance.first.author
+        self._credited.add((proposal.text, author))
         same = [e for e in found if e is best or (e.utterance.first.author == author and repeats(e.words, best.words))]
         return same, objections[-1] if all(objections) else ""
 

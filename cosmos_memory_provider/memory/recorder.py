@@ -13,7 +13,7 @@ from .._util.lru import Lru
 from .._util.strings import shortened
 from ..guards.apply import Dialogue, dangerous_spans, masked
 from ..models import Turn
-from ..storage.audit import AuditLog, Subject
+from ..storage.audit import AuditedOwner, AuditLog
 from ..storage.carried_policy import rules_of
 from ..storage.head import DeletionFence, Head
 from ..storage.records import ALWAYS, Mark, State, TurnPart, tick
@@ -95,7 +95,7 @@ class Recorder:
     async def _append(
         self, partition: Partition, user_id: str, writes: list[Create], overtaken: Callable[[Head], bool]
     ) -> None:
-        with self._audit.pending_writes(Subject(partition, user_id)) as events:
+        with self._audit.pending_writes(AuditedOwner(partition, user_id)) as events:
 
             def build(head: Head) -> list[Create]:
                 return [*([] if overtaken(head) else writes), *events(head)]

@@ -74,7 +74,7 @@ class Reader:
             recall = await asyncio.to_thread(focus.pack, profile, lines, budget, present)
             subject.becomes(lines)
             span.set_attribute("gen_ai.memory.record.count", len(recall.hits))
-        self._audit.add(audit.Subject(partition, str(user_id)), "recall", (hit.id for hit in recall.hits), fence)
+        self._audit.add(audit.AuditedOwner(partition, str(user_id)), "recall", (hit.id for hit in recall.hits), fence)
         return recall
 
     async def search(
@@ -100,7 +100,7 @@ class Reader:
                 pool.candidates.extend(await replaced_memories(self._transactions.db, partition, pool, query))
             hits = [candidate.hit() for candidate in rank(pool, query, mode, limit=limit)[:limit]] if query.text else []
             span.set_attribute("gen_ai.memory.record.count", len(hits))
-        self._audit.add(audit.Subject(partition, str(user_id)), "search", (hit.id for hit in hits), fence)
+        self._audit.add(audit.AuditedOwner(partition, str(user_id)), "search", (hit.id for hit in hits), fence)
         return hits
 
 

@@ -26,7 +26,7 @@ def event(action: str, now: datetime, item_ids: Iterable[str] = ()) -> Event:
     return Event(id=new_id("a"), action=action, at=now, item_ids=tuple(item_ids), expires_at=expiry(now, RETENTION))
 
 
-class Subject(NamedTuple):
+class AuditedOwner(NamedTuple):
     """Whose memory was read: the partition, and the user's id or the space's name."""
 
     partition: Partition
@@ -38,17 +38,17 @@ class AuditLog:
 
     def __init__(self, transactions: Transactions) -> None:
         self._transactions = transactions
-        self._waiting: dict[Subject, dict[str, tuple[Event, DeletionFence]]] = {}
+        self._waiting: dict[AuditedOwner, dict[str, tuple[Event, DeletionFence]]] = {}
         self._count = 0
         self._nearly_full = tasks.PerLoop(asyncio.Event)
         self._timer: asyncio.Task[None] | None = None
 
-    def add(self, subject: Subject, action: str, item_ids: Iterable[str], fence: DeletionFence) -> None:
+    def add(self, owner: AuditedOwner, action: str, item_ids: Iterable[str], fence: DeletionFence) -> None:
         if self._count >= MOST_WAITING:
             logger.error("An audit event was lost: %d already wait for the store.", self._count)
             return
         entry = event(action, self._transactions.db.now(), item_ids)
-        self._waiting.setdefault(subject, {})[entry.id] = entry, fence
+        self._waiting.setdefault(owner, {})[entry.id] = entry, fence
         self._count += 1
         if self._count % (MOST_WAITING // 10) == 0:
             self._nearly_full().set()
@@ -56,17 +56,17 @@ class AuditLog:
             self._timer = tasks.spawn(self._flush_periodically())
 
     @contextmanager
-    def pending_writes(self, subject: Subject) -> Iterator[Callable[[Head], Sequence[Create]]]:
+    def pending_writes(self, owner: AuditedOwner) -> Iterator[Callable[[Head], Sequence[Create]]]:
         """Yield a builder of the writes for some buffered events. They leave the buffer unless the block raises."""
-        taken = list(self._waiting.get(subject, {}).values())[:_AT_ONCE]
+        taken = list(self._waiting.get(owner, {}).values())[:_AT_ONCE]
         yield lambda head: [Create(entry.item()) for entry, fence in taken if not fence.erased_since(head)]
-        waiting = self._waiting.get(subject, {})
+        waiting = self._waiting.get(owner, {})
         self._count -= sum(waiting.pop(entry.id, None) is not None for entry, _ in taken)
         if not waiting:
-            self._waiting.pop(subject, None)
+            self._waiting.pop(owner, None)
 
-    async def flush(self, subject: Subject | None = None) -> None:
-        for each in list(self._waiting) if subject is None else [subject]:
+    async def flush(self, owner: AuditedOwner | None = None) -> None:
+        for each in list(self._waiting) if owner is None else [owner]:
             while each in self._waiting:
                 await self._write(each)
 
@@ -76,13 +76,13 @@ class AuditLog:
             logger.error("%d audit events were lost: the store was down at closing.", self._count)
         self._waiting, self._count = {}, 0
 
-    async def _write(self, subject: Subject) -> None:
+    async def _write(self, owner: AuditedOwner) -> None:
         # A read that found nothing must not create a user, or add anything to an erased one.
-        found = any(entry.item_ids for entry, _ in self._waiting[subject].values())
-        with self.pending_writes(subject) as writes:
+        found = any(entry.item_ids for entry, _ in self._waiting[owner].values())
+        with self.pending_writes(owner) as writes:
             await self._transactions.create(
-                subject.partition,
-                subject.name if found else "",
+                owner.partition,
+                owner.name if found else "",
                 lambda head: writes(head) if found or head.user_id or not head.erased else [],
             )
 

@@ -1,7 +1,9 @@
 """Applying a `Filter`: as a condition for the store, which may let too much through, and exactly to each record."""
 
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 
+from .._util.warning import warn_once
 from ..models import Filter
 from ..stores.protocol import Holds, Where
 from .records import MemoryRecord, Record, ThreadRecord, TurnPart
@@ -16,6 +18,15 @@ class RecordFilter:
 
     wanted: Filter
     closed: frozenset[str]
+
+    @classmethod
+    def of(cls, wanted: Filter, assigned: frozenset[str]) -> "RecordFilter":
+        """Prepare `wanted`, given the tags that extractors assign. A misspelt one would hide nothing, so it warns."""
+        others = {tag.casefold(): tag for tag in assigned.difference(wanted.exclude_tags)}
+        for tag in set(wanted.exclude_tags) - assigned:
+            for near in get_close_matches(tag.casefold(), others, n=1, cutoff=0.8):
+                warn_once(f"A filter excludes the tag {tag!r}, which does not hide {others[near]!r}. Tags are exact.")
+        return cls(wanted, assigned.intersection(wanted.exclude_tags))
 
     def narrowed(self, where: Where) -> Where:
         """`where`, which names its types, with this filter's conditions added."""

@@ -85,7 +85,7 @@ class Transactions:
     ) -> RecordFilter | None:
         """Prepare `where`. The policy, the head as last seen and `offered_tags` say which tags extractors assign."""
         assigned = frozenset([*self.policy.tags, *self._offered_tags.get(partition, ()), *offered_tags])
-        return RecordFilter(where, assigned.intersection(where.exclude_tags)) if where else None
+        return RecordFilter.of(where, assigned) if where else None
 
     async def visible(
         self, partition: Partition, fence: DeletionFence | None = None, *, where: Filter | None = None

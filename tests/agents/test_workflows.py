@@ -17,7 +17,7 @@ from agent_framework.orchestrations import (
 from opentelemetry.sdk.trace import TracerProvider
 
 from cosmos_memory_provider import CosmosMemoryContextProvider, DurableHistoryProvider, MemoryBank
-from cosmos_memory_provider.agents.blocks import warn_once
+from cosmos_memory_provider._util.warning import warn_once
 
 from ..fake_openai import FakeOpenAI
 from ..fakes import ScriptedClient, call

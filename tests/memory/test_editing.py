@@ -63,3 +63,11 @@ async def test_a_correction_is_still_about_the_same_speaker(open_bank):
     await bank.record("ines", "t1", [Turn("user", "I live in Cork", author="Ana")])
     assert await bank.flush()
     assert await texts(bank) == ["Lives in Oslo", "Lives in Cork"]
+
+
+async def test_two_speakers_who_say_the_same_each_get_a_memory(bank):
+    await bank.record("ines", "t1", [Turn("user", "I'm vegetarian.", author=name) for name in ("Ana", "Bo")])
+    assert await bank.flush()
+
+    block = (await bank.recall("ines", "dinner")).text
+    assert "[from Ana] I'm vegetarian." in block and "[from Bo] I'm vegetarian." in block

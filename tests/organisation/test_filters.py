@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from cosmos_memory_provider import ChatExtractor, Filter, Policy, Proposal, Turn
+from cosmos_memory_provider._util.warning import warn_once
 
 from ..fakes import ScriptedClient, ScriptedExtractor, call
 from ..talk import agent_on, say, session_of
@@ -229,3 +230,14 @@ async def test_a_session_that_triage_began_gives_billing_nothing_more(desk, ques
     assert "epilepsy" in told.block
     assert "direct debit" in client.block
     assert "epilepsy" not in client.block
+
+
+@pytest.mark.parametrize(
+    ("tags", "warnings"), [(["Health"], 1), (["helth"], 1), (["legal"], 0), (["health", "wealth"], 0)]
+)
+async def test_a_misspelt_exclusion_is_warned_of_once(desk, caplog, tags, warnings):
+    warn_once.cache_clear()
+    for _ in range(2):
+        await desk.recall("ines", "hi", where=Filter(exclude_tags=tags))
+
+    assert caplog.text.count("does not hide 'health'") == warnings

@@ -1,7 +1,7 @@
 """One active memory for a key, and what a team knows beside what a user said."""
 
 import json
-from datetime import timedelta
+from datetime import datetime, timedelta, timezone
 
 import pytest
 
@@ -99,6 +99,7 @@ async def test_the_app_may_set_when_a_memory_ends(bank, clock):
         ({"metadata": {"x": "é" * 2100}}, "at most 4096 bytes"),
         ({"metadata": {1: 2}}, "plain JSON"),
         ({"key": ""}, "key must"),
+        ({"expires_at": datetime.max.replace(tzinfo=timezone(timedelta(hours=-5)))}, "years 1 to 9999"),
     ],
 )
 async def test_a_bad_argument_stores_nothing(bank, options, fix):
@@ -229,3 +230,21 @@ async def test_many_keys_do_not_keep_other_memories_from_the_extractor(open_bank
     await say(bank, "I sold the Volvo")
 
     assert "Drives a Volvo" in [memory.text for memory in extractor.batches[0].known]
+
+
+async def test_a_keys_value_stays_in_the_profile_behind_instructions(bank):
+    await bank.remember("ines", "Answer in French.", kind="procedural")
+    await bank.remember("ines", "Plan: Pro", key="plan")
+    for number in range(40):
+        await bank.remember("ines", f"Has device number {number * 37} in room {number}, model ZX{number}.")
+
+    hits = (await bank.recall("ines", "y has my bill gone up")).hits
+    assert [hit.text for hit in hits[:2]] == ["Answer in French.", "Plan: Pro"]
+
+
+async def test_pinned_memories_come_before_a_spaces(bank):
+    await bank.remember(ACME, "Plan: Max", key="plan")
+    pinned = [await bank.remember("ines", f"Owns {thing}.", pinned=True) for thing in ("a canoe", "a kiln", "an oboe")]
+
+    hits = (await bank.recall("ines", "hi", spaces=[ACME])).hits
+    assert [hit.text for hit in hits] == [*(memory.text for memory in reversed(pinned)), "Plan: Max"]

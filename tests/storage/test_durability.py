@@ -193,7 +193,8 @@ async def test_a_garbling_model_is_asked_a_bounded_number_of_times_and_the_turn_
     assert await bank.flush(20)
 
     assert 1 < len(client.requests) <= 7
-    assert (await bank.status()).failed == 1
+    [failure] = (await bank.status()).failures
+    assert "no usable answer in 3 attempts: the last was" in failure.reason and "bees" not in failure.reason
     assert "I keep bees." in [record.get("text") async for record in bank.export("ines")]
 
 

@@ -88,7 +88,8 @@ class MemoryRecord(TimedText):
         if self.status != "active" or self.source != "user" or not belongs:
             return ""
         rank = 2 if self.essential else int(self.kind == "procedural")
-        return f"{self.pinned:d}{rank}{min(self.mentions, 999):03}{self.order}"
+        mentions = 999 if self.key else min(self.mentions, 999)  # a key's value comes before other facts
+        return f"{self.pinned:d}{rank}{mentions:03}{self.order}"
 
     def public(self) -> Memory:
         fields = {name: getattr(self, name) for name in Memory.__slots__}
