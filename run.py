@@ -11,9 +11,10 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
+WORKERS = min((os.cpu_count() or 1) + 1, 4)  # one more than the cores, as many tests wait for a server
 TASKS = {
     "demo": ("local", ["cosmos_memory_provider", "demo"]),
-    "test": ("dev", ["pytest", "--numprocesses=auto", "--maxprocesses=4"]),
+    "test": ("dev", ["pytest", f"--numprocesses={WORKERS}", "--dist=worksteal"]),
 }
 
 

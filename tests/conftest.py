@@ -1,5 +1,6 @@
 """Fixtures that run a test once on each store."""
 
+import gc
 import json
 import os
 import secrets
@@ -77,6 +78,11 @@ def pytest_collection_modifyitems(items):
         return hasattr(item, "callspec") and item.callspec.params.get("backend") in TARGETS
 
     items[:] = [item for item in items if item.nodeid.startswith(SUITES) or not is_real(item)]
+
+
+def pytest_collection_finish():
+    """Keep the garbage collector from walking every imported SDK again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(params=["sqlite", "cosmos", *(name for name, variable in TARGETS.items() if os.environ.get(variable))])
