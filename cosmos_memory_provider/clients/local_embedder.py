@@ -8,6 +8,7 @@ from typing import Any
 from agent_framework import Embedding, GeneratedEmbeddings
 
 from .._util import checks, tasks
+from .._util.batching import batched
 from ..errors import ConfigurationError
 
 DEFAULT_MODEL = "all-MiniLM-L6-v2"
@@ -39,8 +40,7 @@ class LocalEmbedder:
         # Texts of like length waste little on padding, and small batches let a waiting query go in between.
         order = sorted(range(len(values)), key=lambda index: len(values[index]))
         vectors: dict[int, list[float]] = {}
-        for start in range(0, len(order), _AT_ONCE):
-            batch = order[start : start + _AT_ONCE]
+        for batch in batched(order, _AT_ONCE):
             done = await _thread.run(partial(_embed, self.model, [values[index] for index in batch]))
             vectors.update(zip(batch, done, strict=True))
         return GeneratedEmbeddings([Embedding(vector=vectors[index], model=self.model) for index in sorted(vectors)])

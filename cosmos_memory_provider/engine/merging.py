@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
+from .._util.batching import batched
 from ..errors import StoreError
 from ..guidelines.records import Contribution, Trajectory
 from ..memory.reconcile import Reconciler
@@ -70,8 +71,7 @@ class Merge:
             for file in (each for each in new if isinstance(each, FileRecord)):
                 await self._copy_file(file)
             plain = [self._moved(each) for each in new if not (isinstance(each, FileRecord) or each.id in self._twins)]
-            for start in range(0, len(plain), _AT_ONCE):
-                some = plain[start : start + _AT_ONCE]
+            for some in batched(plain, _AT_ONCE):
                 taken = {each.id for each in await self._db.read(Record, self._user, [each.id for each in some])}
                 self._copied |= {each.id: each.state for each in some if each.id not in taken}
                 await transfer.add(self._transactions, self._user_id, some, self._user_fence)
@@ -153,8 +153,8 @@ class Merge:
         for turn in await self._db.read(TurnPart, self._user, ids):
             if self._copied[turn.id] == State.PENDING != turn.state:  # it has been learned from since
                 await self._engine.forgetter.forget(self._user_id, turn.id)
-        for start in range(0, len(ids), _AT_ONCE):
-            await self._transactions.change(self._user, partial(plan, ids[start : start + _AT_ONCE]), shred=True)
+        for some in batched(ids, _AT_ONCE):
+            await self._transactions.change(self._user, partial(plan, some), shred=True)
         await self._db.tidy()
         self._copied, self._twins = {}, {}
 

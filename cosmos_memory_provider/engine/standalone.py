@@ -8,6 +8,7 @@ from typing import Any, Self
 from agent_framework import SupportsChatGetResponse, SupportsGetEmbeddings
 
 from .._util import tasks
+from .._util.batching import batched
 from ..extractors.chat import ChatExtractor
 from ..extractors.rule_based import RuleExtractor
 from ..guidelines.records import Trajectory
@@ -136,6 +137,4 @@ def _groups(found: Iterable[Work]) -> list[list[Work]]:
     namespaces: dict[str, list[Work]] = {}
     for work in found:
         namespaces.setdefault(work.partition.namespace, []).append(work)
-    return [
-        each[start : start + GROUP_SIZE] for each in namespaces.values() for start in range(0, len(each), GROUP_SIZE)
-    ]
+    return [group for each in namespaces.values() for group in batched(each, GROUP_SIZE)]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from agent_framework import Message, SupportsChatGetResponse
 
+from .._util.batching import batched
 from ..clients.structured import ask_for_json, is_refusal, strict_object
 from ..storage.vectors import Vectors
 from ..text.framing import line
@@ -54,8 +55,8 @@ async def consolidate(
         contents = await repository.read()
         if (pairs := await _alike(list(contents.values()), vectors)) is not None:
             compared = set(contents)
-            for start in range(0, len(pairs), PAIRS_A_CALL):
-                merged += await _merge(repository, await _same(client, pairs[start : start + PAIRS_A_CALL]))
+            for some in batched(pairs, PAIRS_A_CALL):
+                merged += await _merge(repository, await _same(client, some))
     lacking = [
         wording for each in (await repository.read()).values() for wording in each.wordings if not wording.vector
     ]
@@ -84,8 +85,8 @@ async def _alike(every: Sequence[GuidelineRecord], vectors: Vectors) -> list[Pai
     if all(each.compared for each in every) or all(each.approved for each in every):
         return []
     rows = []
-    for start in range(0, len(every), _EMBEDDED_AT_ONCE):
-        if (some := await vectors.embed([each.text for each in every[start : start + _EMBEDDED_AT_ONCE]])) is None:
+    for batch in batched(every, _EMBEDDED_AT_ONCE):
+        if (some := await vectors.embed([each.text for each in batch])) is None:
             return None
         rows += some
     matrix = np.array(rows)

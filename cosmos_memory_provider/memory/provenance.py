@@ -6,6 +6,7 @@ from difflib import SequenceMatcher
 from itertools import islice
 from typing import NamedTuple
 
+from .._util.batching import batched
 from ..storage import cleaning
 from ..storage.cleanups import Forget, fingerprint, outside
 from ..storage.database import Database
@@ -218,7 +219,7 @@ def _statements(parts: Sequence[TurnPart]) -> list[Redaction]:
     """A redaction for each clause of a turn. Those of a very long one are grouped, so that they fit the head."""
     said = list(dict.fromkeys(part.text[slice(*span)] for part in parts for span in clauses(part.text)))
     size = len(said) // _MOST_STATEMENTS + 1
-    texts = ("\n".join(said[at : at + size]) for at in range(0, len(said), size))
+    texts = ("\n".join(some) for some in batched(said, size))
     turn, thread_id = parts[0].turn, parts[0].thread_id
     return [
         Redaction(trace=signature(text), sources=(turn,), threads=(thread_id,), fragment=not is_statement(text))

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 
+from .._util.batching import batched
 from ..storage import profile
 from ..storage.database import Database
 from ..storage.hiding import Hide
@@ -67,8 +68,8 @@ class MemoryRepository:
     async def with_keys(self, keys: Collection[str]) -> list[MemoryRecord]:
         """Read the active memories that have one of `keys`."""
         terms, found = sorted(map(key_term, keys)), []
-        for start in range(0, len(terms), MAX_TERMS):
-            where = replace(_MEMORIES, tag="active", terms=terms[start : start + MAX_TERMS])
+        for some in batched(terms, MAX_TERMS):
+            where = replace(_MEMORIES, tag="active", terms=some)
             found += [each async for each in self._db.walk(MemoryRecord, self._partition, where) if each.key in keys]
         return found
 
@@ -88,8 +89,8 @@ class MemoryRepository:
         memories = await self._named(ids) if reread or self._last_read is None else list(self._last_read)
         if self._is_large:
             terms = sorted({term for text in texts for term in lookup_terms(text)})
-            for start in range(0, len(terms), MAX_TERMS):
-                memories += await self._matching(terms[start : start + MAX_TERMS], limit=200)
+            for some in batched(terms, MAX_TERMS):
+                memories += await self._matching(some, limit=200)
             memories += await self.with_keys(keys)
             successors = {memory.replaced_by for memory in memories if memory.replaced_by}
             successors -= {memory.id for memory in memories}

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any
 
+from .._util.batching import batched
 from .._util.checks import MAX_MEMORY
 from ..engine.wiring import Engine
 from ..guards.apply import dangerous_spans, masked
@@ -27,8 +28,6 @@ from ..text.sentences import without
 from . import plan
 from .documents import Document
 from .plan import Conversation, Statement
-
-T = TypeVar("T")
 
 _STATEMENTS_AT_ONCE = 12
 _PARTS_AT_ONCE = 32
@@ -83,10 +82,10 @@ class UserImport:
         self._statements = plan.statements(documents, threads, self._policy)
         self._tally.users += 1
         try:
-            for statements in _batched(self._new_statements(), _STATEMENTS_AT_ONCE):
+            for statements in batched(self._new_statements(), _STATEMENTS_AT_ONCE):
                 await self._memories(statements)
             for thread in threads.values():
-                for parts in _batched(self._new_parts(thread), _PARTS_AT_ONCE):
+                for parts in batched(self._new_parts(thread), _PARTS_AT_ONCE):
                     await self._turns(parts, thread)
                 if thread.summary:
                     await self._summary(thread.summary)
@@ -305,8 +304,3 @@ def _marks(statement: Statement, rule: HideRule) -> Iterator[tuple[str, Mark]]:
         for evidence in draft.evidence:
             for span in evidence.spans:
                 yield from ((id, rule.mark(part, echo=False)) for id, part in evidence.utterance.locate(span))
-
-
-def _batched(items: Iterable[T], size: int) -> list[list[T]]:
-    listed = list(items)
-    return [listed[start : start + size] for start in range(0, len(listed), size)]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from .._util.batching import batched
 from ..storage.cleanups import ThreadScoped
 from ..storage.head import DeletionFence, Head
 from ..storage.transactions import Transactions
@@ -105,5 +106,5 @@ def _writes(session: Session, key: str, text: str | None) -> list[Write]:
 
 def _batches(groups: Sequence[Sequence[Write]]) -> Iterator[list[Write]]:
     """Split writes into transactions, keeping the two writes of each removal together."""
-    for start in range(0, len(groups), MAX_WRITES // 2):
-        yield from in_batches(write for group in groups[start : start + MAX_WRITES // 2] for write in group)
+    for some in batched(groups, MAX_WRITES // 2):
+        yield from in_batches(write for group in some for write in group)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
+from ..._util.batching import batched
 from ..protocol import MAX_TERMS, Holds, Partition, Probe, SortKey, Where
 from .documents import FIELDS, numbers
 
@@ -55,7 +56,7 @@ class Query:
     def containing(self, terms: Sequence[str]) -> Self:
         """Keep the items that hold any of `terms`. The service takes only so many in one call."""
         if terms:
-            groups = [self.bind(terms[start : start + MAX_TERMS]) for start in range(0, len(terms), MAX_TERMS)]
+            groups = [self.bind(some) for some in batched(terms, MAX_TERMS)]
             self._conditions.append("(" + " OR ".join(f"FullTextContainsAny(c.terms, {g})" for g in groups) + ")")
             self.uses_full_text = True
         return self
