@@ -31,10 +31,11 @@ async def recall_for(
     whole_thread: bool,
 ) -> Recall:
     """Recall the block for this run. It is empty in an outage. `whole_thread` means the model has all the thread."""
-    conversation = [shortened(message.text, MAX_TURN) for message in context.get_messages(include_input=True)]
+    every = context.get_messages(include_input=True)
+    conversation = [shortened(message.text, MAX_TURN) for message in every]
     present = Present(run.thread_id, whole_thread, conversation, frozenset(run.sent), run.timezone)
     query = messages.query(context.input_messages)
-    earlier = context.get_messages(include_input=True)[: -len(messages.new_input(context.input_messages)) or None]
+    earlier = every[: -len(messages.new_input(context.input_messages)) or None]
     subject, last_exchange = Subject(), [message.text for message in earlier[-2:]]
     if follows_up(query, last_exchange):
         subject = Subject.of(state.get("subject"), asked_about(query, last_exchange))

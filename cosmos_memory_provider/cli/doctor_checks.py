@@ -16,6 +16,7 @@ from azure.core.exceptions import ClientAuthenticationError
 from ..errors import ConfigurationError, MemoryProviderError, StoreError, UnusableAnswer, causes, describe, http_status
 from ..extractors.chat import ChatExtractor
 from ..models import Batch, Turn
+from ..storage.connection import ABOUT
 from ..storage.records import FORMAT
 from ..stores.cosmos import CosmosStore, charges
 from ..stores.cosmos.container import SORTED, indexed_sorts, vector_size
@@ -86,7 +87,7 @@ class Doctor:
                 store = self._services.store(create=False)
                 self._container_size = await store.open(_no_size)
                 stack.push_async_callback(store.close)
-                about = await store.read(Partition.of("store", "", ""), ["about"])
+                about = await store.read(ABOUT, ["about"])
             except (MemoryProviderError, ValueError) as error:
                 yield _unopened(error).quoting(error)
                 return

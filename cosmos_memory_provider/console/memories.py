@@ -11,6 +11,7 @@ from .._util import checks
 from ..bank import engine_of
 from ..engine import listing
 from ..guards.apply import masked
+from ..memory.repository import MemoryRepository
 from ..models import Filter, Kind, Space
 from ..storage.records import MemoryRecord
 from ..text.index.statements import gist
@@ -122,12 +123,11 @@ async def _named(request: PageRequest) -> MemoryRecord:
 
 async def _protect_the_apps_key(request: PageRequest) -> None:
     """Refuse a user's change to a key that the app has set, such as their plan. They may still forget it."""
-    memory = await _named(request)
-    if request.is_operator or not memory.key:
+    if request.is_operator or not (memory := await _named(request)).key:
         return
-    current = (await request.bank.profile(request.owner)).get(memory.key)
-    holder = await lookup.find(request.bank, request.owner, MemoryRecord, current.id) if current else None
-    if memory.is_from_app or (holder and holder.is_from_app):
+    visible = await lookup.records(request.bank, request.owner)
+    holders = await MemoryRepository(visible.db, visible.partition).with_keys([memory.key])
+    if memory.is_from_app or any(each.is_from_app and visible.current(each) for each in holders):
         raise Refusal(403, "Nothing was changed", "The app sets this, so it cannot be changed here.")
 
 

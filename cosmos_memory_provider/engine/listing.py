@@ -21,6 +21,7 @@ R = TypeVar("R", bound=Record)
 
 _MOST_COUNTED = 10_000
 _MOST_FAILURES = 100
+_HEADS = Where([Head.type], [State.HEAD, State.PENDING])
 _NAMED_IN_A_PREVIEW = (MemoryRecord, TurnPart, ThreadRecord, Version, Exchange, Session, Value, Trajectory)
 
 
@@ -50,7 +51,7 @@ async def users(
     """The ids of the users, or with `kind=Space` the names of the spaces."""
     # Sorting across partitions would cost Cosmos DB a query plan, so it is done here.
     user = transactions.db.user
-    heads = transactions.db.find(Where([Head.type], [State.HEAD, State.PENDING]))
+    heads = transactions.db.find(_HEADS)
     return sorted(
         [head.tag async for head in heads if head.tag > (after or "") and head.partition == user(kind(head.tag))]
     )[:limit]
@@ -59,7 +60,7 @@ async def users(
 async def similar_users(transactions: Transactions, user_id: str) -> list[tuple[str, str]]:
     """The id and namespace of the users, in any namespace, whom a mistyped `user_id` may mean. The nearest is first."""
     found: dict[str, list[tuple[str, str]]] = {}
-    async for head in (await transactions.db.store()).find(None, Where([Head.type], [State.HEAD, State.PENDING])):
+    async for head in (await transactions.db.store()).find(None, _HEADS):
         if head.tag and head.partition == Partition.of("user", head.partition.namespace, head.tag):
             found.setdefault(fold(head.tag), []).append((head.tag, head.partition.namespace))
     nearest = await asyncio.to_thread(difflib.get_close_matches, fold(user_id.strip()), list(found), 5, 0.66)

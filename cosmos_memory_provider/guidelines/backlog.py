@@ -5,8 +5,9 @@ from functools import partial
 from ..storage.head import Head
 from ..storage.records import State
 from ..storage.transactions import Transactions
-from ..stores.protocol import Amend, Entry, Where
+from ..stores.protocol import Entry, Where, Write
 from .records import Trajectory
+from .trajectories import revised
 
 
 async def count_runs(transactions: Transactions, state: State) -> int:
@@ -17,9 +18,9 @@ async def retry_runs(transactions: Transactions, user_id: str | None = None) -> 
     """Queue again the runs that were set aside, and return how many. A learner's next sweep finds them."""
     db = transactions.db
 
-    async def plan(entry: Entry, head: Head) -> list[Amend]:
+    async def plan(entry: Entry, head: Head) -> list[Write]:
         return [
-            Amend(run.replace(state=State.PENDING, revision=run.revision + 1).item(), {"revision": run.revision})
+            revised(run, state=State.PENDING)
             for run in await db.read(Trajectory, entry.partition, [entry.id])
             if run.state == State.FAILED
         ]

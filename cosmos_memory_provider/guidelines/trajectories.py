@@ -69,7 +69,7 @@ class TrajectoryRepository:
             stored = await self._db.read(Trajectory, partition, [self._id(run_id)])
             found[:] = (run for run in stored if not run.expired(self._db.now()))
             changes = {"success": success, "feedback": feedback, "claimed_until": None, **self._pending()}
-            return [_revised(run, **changes) for run in found if (run.success, run.feedback) != (success, feedback)]
+            return [revised(run, **changes) for run in found if (run.success, run.feedback) != (success, feedback)]
 
         await self._transactions.append(partition, "", plan)
         if found:
@@ -96,7 +96,7 @@ class RunLease(LeaseKeeper):
     async def take(self) -> None:
         """Hold the lease. The contribution is written with it, so that `erase` knows to look in this playbook."""
         contribution = Contribution(id=agent_key(self.run.agent_id), agent_id=self.run.agent_id)
-        await self._write(_revised(self.run, claimed_until=self.next_expiry()), Put(contribution.item()))
+        await self._write(revised(self.run, claimed_until=self.next_expiry()), Put(contribution.item()))
         self.run = self.run.replace(revision=self.run.revision + 1)
         self.keep()
 
@@ -107,7 +107,7 @@ class RunLease(LeaseKeeper):
 
     async def finish(self, state: State, expires_at: datetime | None) -> None:
         """Mark the run as learned or set aside, and clear the lease."""
-        await self._write(_revised(self.run, state=state, expires_at=expires_at, claimed_until=None))
+        await self._write(revised(self.run, state=state, expires_at=expires_at, claimed_until=None))
         await self.release(stored=True)
 
     async def store(self, until: datetime | None) -> None:
@@ -130,6 +130,6 @@ class RunLease(LeaseKeeper):
         await self.transactions.append(self.partition, "", plan)
 
 
-def _revised(run: Trajectory, **changes: Any) -> Write:
+def revised(run: Trajectory, **changes: Any) -> Write:
     """The write that stores `changes` as the run's next revision, if no one else has."""
     return Amend(run.replace(revision=run.revision + 1, **changes).item(), {"revision": run.revision})

@@ -214,7 +214,7 @@ class Admission:
         until = proposal.valid_until
         may_fill_key = proposal.source == "user" and proposal.confidence >= self._policy.min_confidence
         key = next((each for each in self._policy.keys if each == proposal.key and may_fill_key), None)
-        if key and any(old.key == key and old.explicit and old.status == "active" for old in self._known):
+        if key and any(old.key == key and old.is_app_key and old.status == "active" for old in self._known):
             raise Refusal("the app has set its key")
         tags = [proposal.tags] if isinstance(proposal.tags, str) else proposal.tags or ()
         named = {str(tag).strip().casefold() for tag in tags}

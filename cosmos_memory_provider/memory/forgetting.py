@@ -3,10 +3,12 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 
 from .._util import telemetry
 from ..models import Filter, Hit, Owner
+from ..recall.candidates import Candidate
 from ..storage import audit
 from ..storage.cleaning import pages
 from ..storage.cleanups import Erase, Forget
@@ -124,10 +126,7 @@ def _mention(record: Record, cleanup: Forget, visibility: Visibility, for_model:
     text = visibility.text(left) if for_model else left.text.strip()
     if not cleanup.matcher.mentioned(text):
         return None
-    hit = partial(Hit, id=left.id, text=text, score=1.0, at=left.at, why="shares its words")
-    if isinstance(left, MemoryRecord):
-        return hit(kind=left.kind, thread_id=left.thread_ids[-1] if left.thread_ids else None)
-    return hit(kind="turn" if isinstance(left, TurnPart) else "summary", thread_id=left.thread_id)
+    return replace(Candidate(left, text, score=1.0).hit(), why="shares its words")
 
 
 def _count_deletion(head: Head) -> None:

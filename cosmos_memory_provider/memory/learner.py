@@ -131,7 +131,7 @@ class Learner:
         self, visibility: Visibility, repository: MemoryRepository, parts: Sequence[TurnPart], without_context: bool
     ) -> _Extracted:
         if not visibility.policy.extract:
-            return _Extracted(await self._thread(parts[0]))
+            return _Extracted(await repository.thread(parts[0].thread_id, parts[0].at))
         if not isinstance(self._extractor, RuleExtractor) and (head := await self._lease.take(self._head)):
             if head.version != self._version:
                 await self._still_pending(head, parts)  # the lease's last owner may have just learned them
@@ -140,7 +140,7 @@ class Learner:
         utterances, policy = Utterance.all_in(parts), visibility.policy
         said = [each.text for each in utterances if each.first.role == "user"] or [each.text for each in utterances]
         thread, before, related, keyed = await asyncio.gather(
-            self._thread(parts[0]),
+            repository.thread(parts[0].thread_id, parts[0].at),
             self._before(visibility, parts[0]),
             repository.about("\n".join(said)),
             repository.with_keys(policy.keys),
@@ -178,7 +178,9 @@ class Learner:
             reread = head.version != self._version or extracted.thread.expired(visibility.now)
             fresh, thread = parts, extracted.thread
             if reread:
-                fresh, thread = await asyncio.gather(self._still_pending(head, parts), self._thread(parts[0]))
+                fresh, thread = await asyncio.gather(
+                    self._still_pending(head, parts), repository.thread(parts[0].thread_id, parts[0].at)
+                )
             fresh = list(_with_replies_linked(fresh, asked))
             texts = [draft.memory.text for draft in extracted.decisions.drafts]
             ids = [memory.id for memory in extracted.related]
@@ -220,13 +222,6 @@ class Learner:
         if head.deletions != self._head.deletions or len(fresh) != len(parts):
             raise Overtaken
         return fresh
-
-    async def _thread(self, part: TurnPart) -> ThreadRecord:
-        key = thread_key(part.thread_id)
-        for stored in await self._db.read(ThreadRecord, self._partition, [key]):
-            if not stored.expired(self._db.now()):
-                return stored
-        return ThreadRecord(id=key, thread_id=part.thread_id, at=part.at)
 
     async def _earlier(self, part: TurnPart, limit: int) -> list[TurnPart]:
         """The parts before `part` in its thread, latest first."""

@@ -115,7 +115,7 @@ class Recorder:
                 logger.warning("A turn of %d characters keeps only its start and end.", len(turn.text))
                 text = shortened(text, MAX_TURN, _GAP)
             key = f"t{digest(thread_id, turn.id or secrets.token_hex())}"
-            held = dangerous_spans(text, policy)
+            held, author = dangerous_spans(text, policy), _name(turn.author and masked(turn.author, policy))
             for number, (start, end) in enumerate(split_text(text, MAX_PART)):
                 part = TurnPart(
                     id=f"{key}-{number}" if number else key,
@@ -124,7 +124,7 @@ class Recorder:
                     turn=key,
                     part=number,
                     role=turn.role,
-                    author=_name(turn.author and masked(turn.author, policy)),
+                    author=author,
                     text=text[start:end],
                     at=(turn.at or now).astimezone(UTC),
                     utc_offset=int(((turn.at or now).utcoffset() or timedelta()).total_seconds() / 60),

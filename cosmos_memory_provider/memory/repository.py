@@ -4,13 +4,14 @@ import asyncio
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from itertools import zip_longest
 
 from .._util.batching import batched
 from ..storage import profile
 from ..storage.database import Database
 from ..storage.hiding import Hide
-from ..storage.records import MemoryRecord, Record, State, ThreadRecord, key_term, lookup_terms
+from ..storage.records import MemoryRecord, Record, State, ThreadRecord, key_term, lookup_terms, thread_key
 from ..storage.visibility import Visibility
 from ..stores.protocol import MAX_TERMS, Partition, Probe, Where, Write
 from ..text.index.terms import index_terms
@@ -72,6 +73,14 @@ class MemoryRepository:
             where = replace(_MEMORIES, tag="active", terms=some)
             found += [each async for each in self._db.walk(MemoryRecord, self._partition, where) if each.key in keys]
         return found
+
+    async def thread(self, thread_id: str, at: datetime) -> ThreadRecord:
+        """Read a thread's record. If it has none that is unexpired, return a new one that begins `at`."""
+        key = thread_key(thread_id)
+        for stored in await self._db.read(ThreadRecord, self._partition, [key]):
+            if not stored.expired(self._db.now()):
+                return stored
+        return ThreadRecord(id=key, thread_id=thread_id, at=at)
 
     async def reconciler(
         self,

@@ -16,10 +16,10 @@ from ..memory.indexing import Indexer
 from ..memory.reconcile import Reconciler
 from ..memory.repository import MemoryRepository
 from ..memory.review import Decisions
-from ..storage import audit
+from ..storage import audit, cleaning
 from ..storage.head import Head
 from ..storage.hiding import Hide, HideRule
-from ..storage.records import Mark, MemoryRecord, Receipt, Record, State, ThreadRecord, TurnPart, expiry, thread_key
+from ..storage.records import Mark, MemoryRecord, Receipt, Record, State, TurnPart, expiry
 from ..storage.transactions import Planned
 from ..storage.visibility import Visibility
 from ..stores.protocol import Create, Put, Where, Write, digest
@@ -169,7 +169,7 @@ class UserImport:
 
         async def write(visibility: Visibility) -> list[Write]:
             stored = {each.id: each for each in await self._db.read(TurnPart, self._partition, [p.id for p in parts])}
-            thread = await self._thread(parts[0].thread_id, parts[0].at)
+            thread = await MemoryRepository(self._db, self._partition).thread(parts[0].thread_id, parts[0].at)
             reconciler, marks = await self._memories_and_marks(visibility)
             new = [
                 each.replace(marks=(*each.marks, *marks.get(each.id, ())))
@@ -209,7 +209,7 @@ class UserImport:
         self._tally.copied["thread summaries"] += 1
 
         async def write(visibility: Visibility) -> list[Write]:
-            thread = await self._thread(document.thread_id, document.at)
+            thread = await MemoryRepository(self._db, self._partition).thread(document.thread_id, document.at)
             reconciler, _ = await self._memories_and_marks(visibility)
             if thread.text:
                 return []
@@ -237,9 +237,7 @@ class UserImport:
     async def _memories_and_marks(self, visibility: Visibility) -> tuple[Reconciler, dict[str, list[Mark]]]:
         """Return all memories, and their source spans by turn part id. Cached until another process writes."""
         if self._known is None or self._known[0] != visibility.head.version:
-            stored = [
-                memory async for memory in self._db.walk(MemoryRecord, self._partition, Where([MemoryRecord.type]))
-            ]
+            stored = (await cleaning.memories(self._db, self._partition)).values()
             reconciler = Reconciler(stored, self._policy.min_confidence)
             by_gist = {gist(memory.text): memory for memory in sorted(stored, key=lambda memory: memory.order)}
             marks: dict[str, list[Mark]] = {}
@@ -270,11 +268,6 @@ class UserImport:
             version = await self._engine.transactions.change(self._partition, change)
             if self._known and self._known[0] == version:
                 self._known = self._known[0] + 1, *self._known[1:]
-
-    async def _thread(self, thread_id: str, at: datetime) -> ThreadRecord:
-        stored = await self._db.read(ThreadRecord, self._partition, [thread_key(thread_id)])
-        live = (each for each in stored if not each.expired(self._db.now()))
-        return next(live, ThreadRecord(id=thread_key(thread_id), thread_id=thread_id, at=at))
 
     def _to_learn(self, part: TurnPart, thread: Conversation) -> bool:
         return self._learn and (part.role, part.at) in thread.unlearned

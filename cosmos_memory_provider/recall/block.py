@@ -8,6 +8,7 @@ from datetime import date, datetime, timedelta, timezone, tzinfo
 from ..models import Hit, Recall
 from ..storage.profile import PROFILE_SHARE
 from ..storage.records import MemoryRecord, Record, ThreadRecord, TurnPart
+from ..storage.sentence_vectors import is_question
 from ..stores.protocol import digest
 from ..text.framing import CLOSING, OPENING, line, lines, speaker
 from ..text.index.terms import fold, terms
@@ -177,7 +178,7 @@ class _Block:
             is_covered = memories and len(set(terms(clause)) - set(terms(" ".join(memories)))) <= _NOTHING_NEW
             if is_covered or self._was_said(clause, part):
                 repeated = True
-            elif clause in visible and terms(clause) and not clause.endswith(("?", "？")):
+            elif clause in visible and terms(clause) and not is_question(clause):
                 return False
         return repeated
 

@@ -8,7 +8,7 @@ from functools import partial
 from ..storage.cleanups import Forget
 from ..text.framing import without_blocks
 from ..text.restatements import Context, Voice
-from ..text.sentences import Span
+from ..text.sentences import Span, around
 from .message_text import Stored, reworded, words
 
 FORGOTTEN = "[forgotten]"
@@ -64,11 +64,7 @@ class Redactor:
 
 def _cut(text: str, spans: list[Span]) -> str:
     """Remove `spans`. Unlike `sentences.without`, this keeps line breaks and indentation."""
-    pieces, at = [], 0
-    for start, end in sorted(spans):
-        pieces.append(text[at:start])
-        at = max(at, end + text.startswith(" ", end))
-    return "".join([*pieces, text[at:]])
+    return "".join(around(text, [(start, end + text.startswith(" ", end)) for start, end in spans]))
 
 
 def _without_encrypted_reasoning(message: Stored) -> Stored:

@@ -14,7 +14,7 @@ from .head import Head
 from .records import FORMAT, Event
 from .vectors import Vectors
 
-_ABOUT = Partition.of("store", "", "")
+ABOUT = Partition.of("store", "", "")
 
 
 class Connection:
@@ -102,7 +102,7 @@ class Connection:
         self._open_on = asyncio.get_running_loop()
 
     async def _read_about(self) -> None:
-        about = next((item.body for item in await self._store.read(_ABOUT, ["about"])), {})
+        about = next((item.body for item in await self._store.read(ABOUT, ["about"])), {})
         if about and about["format"] > FORMAT:
             raise ConfigurationError(
                 f"The store has format version {about['format']}, and this release reads up to {FORMAT}."
@@ -121,7 +121,7 @@ class Connection:
             }
             try:
                 write = Amend(item, expect) if self._about else Create(item)
-                await self._store.commit(_ABOUT, [write], now=self.now().timestamp())
+                await self._store.commit(ABOUT, [write], now=self.now().timestamp())
             except Conflict:
                 await self._read_about()
             else:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from .._util import retry, tasks, telemetry
 from ..errors import ConfigurationError, MemoryProviderError, StoreError, describe
-from ..stores.protocol import Partition
+from .connection import ABOUT
 from .transactions import Transactions
 
 logger = logging.getLogger(__name__)
@@ -17,7 +17,6 @@ T = TypeVar("T")
 Writing = Callable[[], Awaitable[object]]
 
 MOST_QUEUED = 1000
-_PROBED = Partition.of("store", "", "")
 
 
 class Outbox:
@@ -130,9 +129,9 @@ class Outbox:
         async for _ in retry.attempts(most=1):
             try:
                 async with asyncio.timeout(self._transactions.policy.timeout):
-                    await self._transactions.head(_PROBED)
+                    await self._transactions.head(ABOUT)
                     self._reads_are_down = False
-                    await self._transactions.catch_up(_PROBED)  # waits like any write, and stores nothing
+                    await self._transactions.catch_up(ABOUT)  # waits like any write, and stores nothing
             except ConfigurationError:
                 return  # let the next run raise this to its caller
             except (TimeoutError, MemoryProviderError):

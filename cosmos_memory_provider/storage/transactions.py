@@ -84,8 +84,10 @@ class Transactions:
         self, partition: Partition, where: Filter | None, offered_tags: Iterable[str] = ()
     ) -> RecordFilter | None:
         """Prepare `where`. The policy, the head as last seen and `offered_tags` say which tags extractors assign."""
+        if where is None:
+            return None
         assigned = frozenset([*self.policy.tags, *self._offered_tags.get(partition, ()), *offered_tags])
-        return RecordFilter.of(where, assigned) if where else None
+        return RecordFilter.of(where, assigned)
 
     async def visible(
         self, partition: Partition, fence: DeletionFence | None = None, *, where: Filter | None = None

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC
 from typing import get_args
 
-from ...bank import MemoryBank
-from ...console import lookup
-from ...models import Filter, Hit, Kind, Memory, MemoryStatus, Owner, SearchMode
+from ...models import Filter, Kind, Memory, MemoryStatus, SearchMode
 from ..arguments import Commands, command, moment, positive, space, tag
 from ..opening import open_bank
 from ..output import print_json, print_table, say
@@ -85,11 +83,10 @@ async def search(args: argparse.Namespace) -> None:
         hits = await bank.search(
             args.owner, args.query, mode=args.mode, limit=args.limit, past=args.past, where=_filter(args)
         )
-        replaced = await _replaced(bank, args.owner, hits) if args.past else set()
     if args.json:
         print_json(hits)
     elif hits:
-        rows = ((hit.id, f"{hit.score:.2f}", hit.kind, hit.text + " [replaced]" * (hit.id in replaced)) for hit in hits)
+        rows = ((h.id, f"{h.score:.2f}", h.kind, h.text + " [replaced]" * h.why.startswith("replaced")) for h in hits)
         print_table(["ID", "SCORE", "KIND", "TEXT"], rows)
     else:
         say("Nothing found.")
@@ -123,11 +120,6 @@ async def audit(args: argparse.Namespace) -> None:
         print_table(["ID", "TIME (UTC)", "ACTION", "ITEMS"], rows)
     else:
         say(f"No audit events for {named(args.owner)}.")
-
-
-async def _replaced(bank: MemoryBank, owner: Owner, hits: Sequence[Hit]) -> set[str]:
-    memories = await lookup.memories(await lookup.records(bank, owner), (hit.id for hit in hits))
-    return {id for id, memory in memories.items() if memory.status == "superseded"}
 
 
 def _print_memories(memories: Sequence[Memory], *, with_status: bool) -> None:
