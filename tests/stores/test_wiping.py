@@ -178,3 +178,22 @@ async def test_a_deferred_wipe_is_left_to_a_store_without_the_setting(open_bank,
 def test_defer_wipe_is_not_a_time(backend):
     with pytest.raises(TypeError, match="defer_wipe"):
         SqliteStore(backend.path, defer_wipe=3600)
+
+
+@pytest.mark.parametrize("turns", [20, 50])
+async def test_a_keyword_index_that_grew_and_shrank_keeps_no_deleted_word(open_bank, backend, turns):
+    bank = open_bank(worker=False)
+    parcels = [Turn("user", " ".join(f"parcel{n}x{k}" for k in range(50))) for n in range(turns)]
+    await bank.record("omar", "t", parcels)
+
+    async def come_and_go(*animals):
+        for animal in animals:
+            await bank.remember("ines", f"Keeps a {animal}")
+            await bank.erase("ines")
+            assert animal not in backend.dump()
+
+    await come_and_go("walrus", "beaver", "otter")
+    assert [hit.text for hit in await bank.search("omar", "parcel7x7", mode="keyword")][:1] == [parcels[7].text]
+    await bank.erase("omar")
+    assert "parcel" not in backend.dump()
+    await come_and_go("walrus", "beaver")

@@ -1,7 +1,7 @@
 """Removing the deleted text that `secure_delete` misses.
 
-It can remain in the keyword index, in the old page of a row that moved, and in the write-ahead log. So the file is
-rewritten, and then the log is emptied.
+It can remain in the keyword index, in the old page of a row that moved, and in the write-ahead log. So the index is
+rebuilt, the file is rewritten, and then the log is emptied.
 """
 
 import asyncio
@@ -15,6 +15,7 @@ from ..._util import retry
 from ...errors import StoreError
 from . import schema
 from .connection import ConnectionThread
+from .writes import rebuild_keywords
 
 GATHER_SECONDS_PER_BYTE = 1e-8  # a second for 100 MB
 MOST_GATHER_SECONDS = 2.0
@@ -61,7 +62,7 @@ class Wiper:
             if shutil.disk_usage(self._path).free < schema.size(db):
                 raise _unwiped("the disk has no room for a copy of the store")
             (covered,) = db.execute("SELECT max(number) FROM shreds").fetchone()
-            db.execute("INSERT INTO keywords (keywords) VALUES ('optimize')")
+            rebuild_keywords(db)
         db.execute("PRAGMA temp_store = FILE")  # or the whole store would be copied into memory
         try:
             db.execute("VACUUM")

@@ -15,6 +15,7 @@ ON CONFLICT (partition, id) DO UPDATE
 SET type = ?3, state = ?4, tag = ?5, seq = ?6, priority = ?7, at = ?8, expires = ?9, terms = ?10, body = ?11
 RETURNING number
 """
+_INDEX = "INSERT INTO keywords (rowid, terms) VALUES (?, ?)"
 _EXPIRED = """
 SELECT partition, id FROM items INDEXED BY items_by_expiry CROSS JOIN partitions ON partitions.number = partition
 WHERE expires <= ? AND namespace = coalesce(?, namespace) LIMIT 500
@@ -37,6 +38,17 @@ def remove_expired(db: sqlite3.Connection, namespace: str | None, now: float) ->
         with transaction(db, write=True):
             for partition, id in db.execute(_EXPIRED, (now, namespace)).fetchall():
                 _Row(db, partition, id).delete()
+
+
+def rebuild_keywords(db: sqlite3.Connection) -> None:
+    """Index the stored items afresh. FTS5's `optimize` is faster, but can keep delete markers, which hold the words."""
+    db.execute("INSERT INTO keywords (keywords) VALUES ('delete-all')")
+    rows = db.execute("SELECT number, partition, terms FROM items WHERE terms != '' ORDER BY number")
+    db.executemany(_INDEX, ((number, _indexed(partition, terms)) for number, partition, terms in rows))
+
+
+def _indexed(partition: int, terms: str) -> str:
+    return " ".join(tokens(partition, terms.split()))
 
 
 def _apply(row: "_Row", write: Write) -> None:
@@ -90,13 +102,13 @@ class _Row:
     def _index(self, terms: str) -> None:
         if terms == self._terms:
             return
-        old, new = (" ".join(tokens(self._partition, each.split())) for each in (self._terms, terms))
+        old, new = _indexed(self._partition, self._terms), _indexed(self._partition, terms)
         if old:
             self._db.execute(
                 "INSERT INTO keywords (keywords, rowid, terms) VALUES ('delete', ?, ?)", (self.number, old)
             )
         if new:
-            self._db.execute("INSERT INTO keywords (rowid, terms) VALUES (?, ?)", (self.number, new))
+            self._db.execute(_INDEX, (self.number, new))
 
     def _drop_vector(self) -> None:
         if self._db.execute("DELETE FROM vectors WHERE item = ?", (self.number,)).rowcount:
