@@ -1,10 +1,11 @@
-"""Run the demo or the tests in an environment of their own, which is made on first use.
+"""Run the demo or the tests in an environment of their own, which is made on first use, by uv if you have it.
 
 python3 run.py demo
 python3 run.py test [pytest arguments]
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import venv
@@ -26,7 +27,9 @@ def environment(task: str, extra: str) -> Path:
     if not installed.exists() or installed.read_bytes() != wanted:
         print(f"Installing into {folder.name}. This is needed once, and takes a minute or two.", flush=True)
         venv.create(folder, with_pip=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", "--editable", f".[{extra}]"], cwd=ROOT, check=True)
+        uv = shutil.which("uv")
+        install = [uv, "pip", "install", f"--python={python}"] if uv else [python, "-m", "pip", "install"]
+        subprocess.run([*install, "--quiet", "--editable", f".[{extra}]"], cwd=ROOT, check=True)
         installed.write_bytes(wanted)
     return python
 

@@ -6,8 +6,10 @@ import os
 import secrets
 import sqlite3
 from contextlib import closing
+from functools import partialmethod
 
 import pytest
+from azure.core.pipeline.transport import AioHttpTransport
 
 from cosmos_memory_provider import CosmosStore, MemoryBank, SqliteStore
 
@@ -66,7 +68,9 @@ class CosmosBackend:
 
 
 @pytest.fixture
-def cosmos():
+def cosmos(monkeypatch):
+    """The double, reached with no proxy. Looking one up, as the SDK does for each request, slows the tests."""
+    monkeypatch.setattr(AioHttpTransport, "__init__", partialmethod(AioHttpTransport.__init__, use_env_settings=False))
     with FakeCosmos() as double:
         yield double
 

@@ -16,8 +16,5 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v6
-        with:
-          python-version: "3.11"
       - uses: mamba-org/setup-micromamba@v2
       - run: bash .ci/run
