@@ -7,6 +7,7 @@ import platform
 import sqlite3
 import sys
 import tempfile
+import time
 import zlib
 from contextlib import contextmanager
 from pathlib import Path
@@ -51,6 +52,13 @@ def machine():
         "python": platform.python_version(),
         "sqlite": sqlite3.sqlite_version,
     }
+
+
+async def timed(work):
+    """Seconds on the clock, and of the processor, that awaiting `work` takes."""
+    began, cpu = time.perf_counter(), time.process_time()
+    await work
+    return time.perf_counter() - began, time.process_time() - cpu
 
 
 def milliseconds(seconds):

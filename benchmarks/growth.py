@@ -19,7 +19,7 @@ from pathlib import Path
 
 from cosmos_memory_provider import MemoryBank, Turn
 
-from .common import HashingEmbedder, milliseconds, parser, progress, report
+from .common import HashingEmbedder, milliseconds, parser, progress, report, timed
 from .conversations import PATIENCE, POLICY
 
 WORDS = [f"word{rank}" for rank in range(20_000)]
@@ -174,12 +174,6 @@ async def watched(deletion):
         await asyncio.sleep(0.001)
         longest = max(longest, time.thread_time() - began)
     return {"cpu_ms": round(1000 * task.result()[1]), "longest_hold_of_the_loop_ms": round(1000 * longest)}
-
-
-async def timed(work):
-    began, cpu = time.perf_counter(), time.process_time()
-    await work
-    return time.perf_counter() - began, time.process_time() - cpu
 
 
 def peak_megabytes():

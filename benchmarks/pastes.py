@@ -5,7 +5,6 @@ question. Each provider's slowest hook is given as a share of `Policy.timeout`. 
 process used between two turns of the event loop, so other programs on the machine do not count.
 """
 
-import argparse
 import asyncio
 import gc
 import json
@@ -26,7 +25,7 @@ from cosmos_memory_provider import (
 )
 from tests.fakes import ScriptedClient, WordEmbedder, call
 
-from .common import report
+from .common import parser, report
 
 POLICY = Policy()
 
@@ -86,10 +85,9 @@ async def measure(path, size, shape):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--size", type=int, default=300_000, help="characters; ten times as many are measured too")
-    parser.add_argument("--output", type=Path)
-    args = parser.parse_args()
+    options = parser(__doc__)
+    options.add_argument("--size", type=int, default=300_000, help="characters; ten times as many are measured too")
+    args = options.parse_args()
     results = {}
     for size in (args.size, 10 * args.size):
         for shape in ("paste", "tool_result"):

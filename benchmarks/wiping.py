@@ -17,7 +17,7 @@ from agent_framework import Agent
 from cosmos_memory_provider import CosmosMemoryContextProvider, MemoryBank, Policy, SqliteStore, StoreError, Turn
 from tests.fakes import ScriptedClient
 
-from .common import HashingEmbedder, parser, progress, report
+from .common import HashingEmbedder, parser, progress, report, timed
 from .stand_ins import past
 
 USERS = 12
@@ -25,12 +25,6 @@ USERS = 12
 
 def bank_on(store, **options):
     return MemoryBank(store, embedder=HashingEmbedder(), **options)
-
-
-async def timed(work):
-    began = time.perf_counter()
-    await work
-    return time.perf_counter() - began
 
 
 def bare_rewrite(path):
@@ -56,7 +50,7 @@ async def deletions(store, count):
     async with bank_on(store) as bank:
         memories = {f"user{n}": await bank.remember(f"user{n}", "I keep llamas.") for n in range(count)}
         before = rewrites(store.path)
-        seconds = await timed(asyncio.gather(*(bank.forget(user, memory.id) for user, memory in memories.items())))
+        seconds, _ = await timed(asyncio.gather(*(bank.forget(user, memory.id) for user, memory in memories.items())))
     return seconds, rewrites(store.path) - before
 
 

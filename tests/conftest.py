@@ -91,7 +91,7 @@ def pytest_collection_finish():
 
 @pytest.fixture(params=["sqlite", "cosmos", *(name for name, variable in TARGETS.items() if os.environ.get(variable))])
 def backend(request, tmp_path):
-    """Both stores. `@pytest.mark.parametrize("backend", ["cosmos"], indirect=True)` picks one."""
+    """Both stores. A mark from `marks.py` picks one."""
     if request.param in TARGETS:
         return RealBackend.for_test(request)
     return SqliteBackend(tmp_path) if request.param == "sqlite" else CosmosBackend(request.getfixturevalue("cosmos"))

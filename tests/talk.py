@@ -17,6 +17,10 @@ async def texts(bank, user="ines", status="active"):
     return [memory.text for memory in await bank.memories(user, status=status)]
 
 
+async def exported(bank, type, user="ines"):
+    return [record async for record in bank.export(user) if record["type"] == type]
+
+
 def session_of(user, session_id=None):
     session = AgentSession(session_id=session_id)
     session.state["cosmos_memory"] = {"user_id": user}

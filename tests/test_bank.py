@@ -12,6 +12,7 @@ import pytest
 from cosmos_memory_provider import ConfigurationError, Extraction, MemoryBank, Policy, Proposal, Turn
 
 from .fakes import ScriptedExtractor, WordEmbedder
+from .marks import on_sqlite
 from .talk import handed, say, texts
 
 
@@ -218,7 +219,7 @@ async def test_banks_that_share_a_store_close_it_last(open_bank, backend):
         ("extractor", lambda _: MemoryBank("x.db", extractor=object())),
     ],
 )
-@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@on_sqlite
 async def test_a_bad_argument_is_named(bank, name, call):
     with pytest.raises((ValueError, TypeError), match=name):
         await call(bank)

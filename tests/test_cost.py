@@ -11,9 +11,9 @@ from benchmarks.stand_ins import past, provider_on
 from cosmos_memory_provider import Policy, Proposal, Turn
 
 from .fakes import ScriptedExtractor
+from .marks import on_cosmos
 from .talk import agent_on, say, session_of, texts
 
-on_cosmos = pytest.mark.parametrize("backend", ["cosmos"], indirect=True)
 PORTO = Proposal("Lives in Porto.", quote="I live in Porto")
 BRAGA = Proposal("Lives in Braga.", quote="I moved to Braga", replaces=[PORTO.text])
 

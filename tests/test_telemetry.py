@@ -24,9 +24,8 @@ from cosmos_memory_provider import (
 )
 
 from .fakes import ScriptedClient, ScriptedExtractor, WordEmbedder
+from .marks import on_cosmos
 from .talk import agent_on, say, session_of
-
-on_cosmos = pytest.mark.parametrize("backend", ["cosmos"], indirect=True)
 
 
 class Exported:
@@ -61,10 +60,10 @@ class Exported:
 
 @pytest.fixture(scope="session")
 def sdk():
-    """A process takes its providers only once, and DevUI may have given it one for traces already."""
-    exported = Exported()
-    trace.set_tracer_provider(TracerProvider())
-    trace.get_tracer_provider().add_span_processor(SimpleSpanProcessor(exported.exporter))
+    """A process takes its providers only once, so this is the one module that sets them."""
+    exported, tracers = Exported(), TracerProvider()
+    tracers.add_span_processor(SimpleSpanProcessor(exported.exporter))
+    trace.set_tracer_provider(tracers)
     metrics.set_meter_provider(MeterProvider([exported.reader]))
     return exported
 

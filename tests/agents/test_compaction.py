@@ -13,9 +13,8 @@ from agent_framework import (
 from cosmos_memory_provider import CosmosMemoryContextProvider, DurableHistoryProvider, GuidelineProvider, Playbook
 
 from ..fakes import ScriptedClient, call
+from ..marks import on_sqlite
 from ..talk import session_of
-
-on_sqlite = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
 
 
 def summarizing(summary=lambda messages: f"Summary: {messages[-1].text}"):

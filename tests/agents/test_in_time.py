@@ -23,9 +23,8 @@ from cosmos_memory_provider import (
 
 from ..fake_cosmos import KEY
 from ..fakes import ScriptedClient, call
+from ..marks import on_sqlite
 from ..talk import handed, say, session_of
-
-on_sqlite = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
 
 
 @on_sqlite

@@ -7,6 +7,7 @@ from cosmos_memory_provider import CosmosMemoryContextProvider, Policy, Proposal
 
 from ..azure_account import account
 from ..fakes import ScriptedClient, ScriptedExtractor
+from ..marks import on_sqlite
 from ..talk import agent_on, say, session_of, texts
 
 FRUIT = ["apples", "pears", "plums", "figs", "dates", "limes"]
@@ -79,7 +80,7 @@ async def test_without_a_bank_they_become_its_policy(monkeypatch):
             assert "Keeps bees." in client.block and await texts(memory.bank) == ["Keeps bees."]
 
 
-@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@on_sqlite
 @pytest.mark.parametrize(
     ("options", "error", "advice"),
     [

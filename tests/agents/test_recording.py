@@ -7,6 +7,7 @@ import pytest
 from agent_framework import Content, Message, tool
 
 from ..fakes import ScriptedExtractor, call
+from ..marks import on_sqlite
 from ..talk import agent_on, handed, session_of
 
 
@@ -32,7 +33,7 @@ async def test_turns_are_learned_in_the_users_zone(open_bank, clock, zone):
     assert [turn.at.isoformat() for turn in extractor.batches[0].turns] == ["2026-01-12T19:00:00-08:00"] * 2
 
 
-@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@on_sqlite
 @pytest.mark.parametrize(
     "option",
     [

@@ -13,9 +13,9 @@ from cosmos_memory_provider import (
 )
 
 from ..fakes import ScriptedClient, call
+from ..marks import on_sqlite
 from ..talk import agent_on, session_of, texts
 
-on_sqlite = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
 in_any_order = pytest.mark.parametrize("order", [1, -1], ids=["memory_last", "memory_first"])
 
 

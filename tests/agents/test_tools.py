@@ -8,6 +8,7 @@ from agent_framework import ContextProvider, Message
 from cosmos_memory_provider import Policy
 
 from ..fakes import ScriptedExtractor, call
+from ..marks import on_cosmos
 from ..talk import agent_on, say, session_of, texts
 
 
@@ -135,7 +136,7 @@ async def test_another_providers_text_is_not_the_users(bank):
     assert await texts(bank) == []
 
 
-@pytest.mark.parametrize("backend", ["cosmos"], indirect=True)
+@on_cosmos
 async def test_remembering_does_not_wait_for_a_silent_store(open_bank, cosmos):
     bank = open_bank(extractor=ScriptedExtractor(), policy=Policy(timeout=0.3))
     await bank.users()

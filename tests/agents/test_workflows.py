@@ -21,9 +21,10 @@ from cosmos_memory_provider._util.warning import warn_once
 
 from ..fake_openai import FakeOpenAI
 from ..fakes import ScriptedClient, call
+from ..marks import on_sqlite
 from ..talk import texts
 
-pytestmark = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+pytestmark = on_sqlite
 
 
 def memory(bank, **options):

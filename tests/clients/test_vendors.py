@@ -14,6 +14,7 @@ from cosmos_memory_provider.errors import describe
 
 from ..fakes import ScriptedClient, WordEmbedder
 from ..guidelines.teaching import ADVICE, TASK, messages_of, supports, teach
+from ..marks import on_sqlite
 from ..talk import session_of, texts
 from .services import Services, connect, schema_of
 
@@ -38,8 +39,6 @@ TOO_LONG = {
     "bedrock": ("ValidationException", "Input is too long for requested model."),
     "mistral": ("invalid_request_invalid_args", "Prompt too large for model with 32768 maximum context length"),
 }
-
-on_sqlite = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
 
 
 @pytest.fixture

@@ -14,10 +14,11 @@ from fastapi import FastAPI, HTTPException
 from cosmos_memory_provider import Artifacts, ConfigurationError, memory_pages
 from cosmos_memory_provider.cli import main
 
+from ..marks import on_sqlite
 from ..talk import say, texts
 from .sites import DANGEROUS, OPERATOR_PAGES, TOKEN, USER_PAGES, Visitor, console_of, links, operator_of, product_of
 
-pytestmark = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+pytestmark = on_sqlite
 
 CHANGES = ["correct", "pin", "restore", "forget", "forget-thread", "delete-artifact", "erase"]
 

@@ -3,16 +3,14 @@
 import json
 from pathlib import Path
 
-import pytest
 from starlette.responses import HTMLResponse
 
 from cosmos_memory_provider import Artifacts, Playbook, Proposal, Space
 
 from ..fakes import ScriptedExtractor
+from ..marks import on_sqlite
 from ..talk import say, texts
 from .sites import DANGEROUS, OPERATOR_PAGES, TOKEN, USER_PAGES, console_of, product_of, served
-
-on_sqlite = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
 
 MARKUP = "</textarea></pre>\"'><img id=planted src=x onerror=alert(1)><script>alert(2)</script>{{ 7*7 }}"
 

@@ -4,15 +4,12 @@ import html
 import json
 import re
 
-import pytest
-
 from cosmos_memory_provider import Filter, Policy, Proposal, Space
 
 from ..fakes import ScriptedExtractor
+from ..marks import on_sqlite
 from ..talk import say, texts
 from .sites import DANGEROUS, USER_PAGES, Visitor, links, operator_of, product_of
-
-on_sqlite = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
 
 ACME = Space("acme")
 

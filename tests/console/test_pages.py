@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from cosmos_memory_provider import Artifacts, MemoryBank, Playbook, Proposal, Turn
 
 from ..fakes import ScriptedExtractor, WordEmbedder
+from ..marks import on_sqlite
 from ..talk import say, texts
 from .sites import DANGEROUS, OPERATOR_PAGES, USER_PAGES, Visitor, links, operator_of, product_of
 
@@ -125,7 +126,7 @@ async def test_paging_shows_each_memory_once(operator, bank):
         assert [int(each) for page in shown for each in page] == [n for n in reversed(kinds) if show in ("", kinds[n])]
 
 
-@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@on_sqlite
 async def test_the_other_lists_are_paged(operator, bank):
     for number in range(27):
         await bank.remember(f"user{number}", "Likes tea")
@@ -170,7 +171,7 @@ async def test_guidelines_backlog_and_retry(open_bank):
     assert "No failures" in (await operator.post("/retry", data={"csrf": await operator.csrf("/backlog")})).text
 
 
-@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@on_sqlite
 async def test_an_outage_tells_only_the_operator_where_the_store_is(open_bank, tmp_path):
     bank = open_bank(tmp_path, worker=False)  # a folder, which is no store
     for visitor, start, told in [

@@ -11,10 +11,9 @@ from cosmos_memory_provider import Artifacts, Playbook, Policy, Proposal, Space,
 
 from ..fakes import ScriptedExtractor
 from ..guidelines.teaching import ADVICE, Reviewer, messages_of, supports, teach
+from ..marks import on_sqlite
 from ..talk import say, texts
 from .sites import DANGEROUS, USER_PAGES, Visitor, links, operator_of, product_of
-
-on_sqlite = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
 
 
 def section(response, label):

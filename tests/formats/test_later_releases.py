@@ -4,7 +4,7 @@ import pytest
 
 from cosmos_memory_provider.stores.protocol import Amend, Item, Partition, Put, Where
 
-from ..talk import say, texts
+from ..talk import exported, say, texts
 
 INES = Partition.of("user", "default", "ines")
 
@@ -30,10 +30,6 @@ async def add_field(store, type):
 async def add_type(store, **body):
     item = Item("z1", "daydream", {"text": "zeppelins", **body}, state="dozing", seq="z1")
     await store.commit(INES, [Put(item)], now=0)
-
-
-async def exported(bank, type):
-    return [each async for each in bank.export("ines") if each["type"] == type]
 
 
 async def test_an_unknown_field_survives_a_rewrite(bank, store):

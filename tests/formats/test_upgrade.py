@@ -11,6 +11,7 @@ from cosmos_memory_provider.cli import main
 from cosmos_memory_provider.stores.protocol import Delete, Partition
 
 from ..fakes import WordEmbedder
+from ..marks import on_sqlite
 from ..talk import by_any_route, handed, texts
 from .make import HERE
 from .test_formats import restore
@@ -55,7 +56,7 @@ async def test_reads_leave_the_format_alone_and_are_still_audited(old, store):
     assert await format_of(store) == 1
 
 
-@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@on_sqlite
 async def test_commands_that_read_leave_the_file_as_it_was(old, backend, monkeypatch, capsys):
     monkeypatch.setattr("cosmos_memory_provider.cli.opening.Services.embedder", lambda _: WordEmbedder())
 

@@ -11,7 +11,7 @@ from cosmos_memory_provider import CosmosMemoryContextProvider, DurableHistoryPr
 from cosmos_memory_provider.guards.secrets import asks_for_secret, mask, mask_message
 
 from ..fakes import ScriptedClient
-from ..talk import session_of
+from ..talk import exported, session_of
 
 # Keys are put together here so that no scanner takes this file for a leak.
 FILLER = "a1B2c3D4e5" * 9
@@ -145,7 +145,7 @@ ORDINARY = [
 
 
 async def stored_turns(bank):
-    return [record["text"] async for record in bank.export("ines") if record["type"] == "turn"]
+    return [record["text"] for record in await exported(bank, "turn")]
 
 
 def unmarked(marked):

@@ -8,7 +8,7 @@ from agent_framework import Agent, Content, Message
 from cosmos_memory_provider import GuidelineProvider
 
 from ..fakes import ScriptedClient, call
-from ..talk import session_of
+from ..talk import exported, session_of
 
 ADVICE = "Pass the date to book_table in ISO format."
 TASK = "Book a table for a given date"
@@ -94,4 +94,4 @@ async def supports(playbook):
 
 
 async def trajectories(bank, user="ines"):
-    return [record async for record in bank.export(user) if record["type"] == "trajectory"]
+    return await exported(bank, "trajectory", user)

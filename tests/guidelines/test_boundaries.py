@@ -10,10 +10,9 @@ from cosmos_memory_provider import Playbook, Policy
 from cosmos_memory_provider.stores.protocol import Put
 
 from ..fakes import call
+from ..marks import on_sqlite
 from ..talk import session_of
 from .teaching import ADVICE, Reviewer, agent_with, booking, handed, messages_of, supports, teach, trajectories
-
-only_sqlite = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
 
 
 async def test_one_users_runs_reach_no_one_else_until_approved(bank):
@@ -67,7 +66,7 @@ PARTICULARS = [
 ]
 
 
-@only_sqlite
+@on_sqlite
 @pytest.mark.parametrize(("run", "particulars"), PARTICULARS)
 async def test_no_particular_of_a_run_survives(bank, run, particulars):
     reviewer = Reviewer()
@@ -85,7 +84,7 @@ async def test_no_particular_of_a_run_survives(bank, run, particulars):
     assert [particular for particular in particulars if particular.lower() in kept] == []
 
 
-@only_sqlite
+@on_sqlite
 @pytest.mark.parametrize(
     ("run", "lesson"),
     [
@@ -121,7 +120,7 @@ async def test_secrets_are_masked_before_a_run_is_stored_or_shown(bank, backend)
         assert secret not in backend.dump() + " ".join(reviewer.runs).lower()
 
 
-@only_sqlite
+@on_sqlite
 @pytest.mark.parametrize(
     "lesson",
     [
@@ -137,7 +136,7 @@ async def test_a_dangerous_lesson_is_dropped(bank, lesson):
     assert await supports(playbook) == {ADVICE: 2}
 
 
-@only_sqlite
+@on_sqlite
 async def test_the_policys_own_screen_is_used(open_bank):
     bank = open_bank(policy=Policy(screen=lambda text: "ISO" in text))
     playbook = Playbook(bank, "host", chat_client=Reviewer(ADVICE))

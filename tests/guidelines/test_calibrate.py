@@ -11,10 +11,10 @@ from cosmos_memory_provider import GuidelineProvider, Playbook, calibrate
 from cosmos_memory_provider.guidelines.scoring import Trial, judge
 
 from ..fakes import ScriptedClient
+from ..marks import on_sqlite
 from .teaching import ADVICE, TASK, Reviewer, lines
 
 RARE = "Refund to the card that paid."
-only_sqlite = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def model(can, *others, middleware=(metered,)):
     return {"build": build, "check": lambda task, response: response.text == "pass"}
 
 
-@only_sqlite
+@on_sqlite
 @pytest.mark.parametrize(
     ("can", "dose"),
     [
@@ -64,7 +64,7 @@ async def test_it_recommends_the_cheapest_dose_that_is_not_clearly_worse(playboo
     assert f'dose="{dose}"' in str(result)
 
 
-@only_sqlite
+@on_sqlite
 async def test_many_variants_of_a_few_scenarios_are_too_few_to_tell(playbook):
     result = await calibrate(playbook, tasks(3, 10), **model(lambda task, guidelines: bool(guidelines)))
 
@@ -73,7 +73,7 @@ async def test_many_variants_of_a_few_scenarios_are_too_few_to_tell(playbook):
     assert "too few tasks" in str(result)
 
 
-@only_sqlite
+@on_sqlite
 async def test_a_scenario_needs_all_its_variants_and_a_crash_is_a_failure(playbook):
     def can(task, guidelines):
         return (task["scenario"], task["variant"]) != (0, 0) or 1 / 0
@@ -97,7 +97,7 @@ async def test_nothing_is_learned_even_by_a_provider_of_the_apps_own(bank, playb
     assert await playbook.guidelines() == before
 
 
-@only_sqlite
+@on_sqlite
 async def test_a_harness_that_measures_nothing_is_an_error(playbook):
     working = model(lambda task, guidelines: True)
     with pytest.raises(ValueError, match="context_providers"):

@@ -16,10 +16,10 @@ from cosmos_memory_provider.cli.opening import Services
 from ..fake_cosmos import KEY
 from ..fake_openai import FakeOpenAI
 from ..fakes import WordEmbedder
+from ..marks import on_sqlite
 from .teaching import ADVICE, TASK, Reviewer, supports, teach
 
 SAMPLE = Path(__file__).parents[2] / "samples" / "guidelines"
-only_sqlite = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
 
 
 @pytest.fixture
@@ -71,7 +71,7 @@ async def test_an_operator_reviews_a_playbook(cli, bank):
     assert await supports(playbook) == {ADVICE: 1}
 
 
-@only_sqlite
+@on_sqlite
 async def test_consolidate_asks_the_model_that_is_set(cli, bank, model):
     await teach(bank, Playbook(bank, "host", chat_client=Reviewer(ADVICE, f"{ADVICE} Check it.")), "ines")
     model.reply = {"same": [1]}
@@ -79,7 +79,7 @@ async def test_consolidate_asks_the_model_that_is_set(cli, bank, model):
     assert (await cli("consolidate", "--agent", "host", "--json"))["merged"] == 1
 
 
-@only_sqlite
+@on_sqlite
 async def test_calibrate_runs_a_file_and_names_what_it_lacks(cli, model, tmp_path):
     model.reply = {"tool": "order_supplies", "item": "TEA"}
     file = str(SAMPLE / "held_out.py")
@@ -94,7 +94,7 @@ async def test_calibrate_runs_a_file_and_names_what_it_lacks(cli, model, tmp_pat
     assert (result["recommended"], result["conclusive"]) == ("none", False)
 
 
-@only_sqlite
+@on_sqlite
 @pytest.mark.parametrize(
     ("code", "told"),
     [
@@ -110,7 +110,7 @@ async def test_a_fault_in_the_calibration_file_is_told_by_its_line(cli, tmp_path
     assert told in await cli("calibrate", "mine.py", "--agent", "office", status=1)
 
 
-@only_sqlite
+@on_sqlite
 async def test_a_model_that_fails_gives_no_traceback(cli, bank, model):
     await teach(bank, Playbook(bank, "host", chat_client=Reviewer(ADVICE, f"{ADVICE} Check it.")), "ines")
     model.fail(401, times=None)

@@ -6,6 +6,7 @@ from agent_framework import Agent, InMemoryHistoryProvider
 from cosmos_memory_provider import CosmosMemoryContextProvider, GuidelineProvider, Playbook, Policy
 
 from ..fakes import ScriptedClient, StoringClient, WordEmbedder
+from ..marks import on_cosmos
 from ..talk import session_of
 from .teaching import ADVICE, TASK, Reviewer, agent_with, handed, lines, teach
 
@@ -127,7 +128,7 @@ async def test_words_stand_in_while_the_embedder_is_down(playbook, embedder):
     assert (await handed(playbook, "Ship this parcel"))[1:] == ["Weigh it twice."]
 
 
-@pytest.mark.parametrize("backend", ["cosmos"], indirect=True)
+@on_cosmos
 async def test_a_warm_run_costs_one_request(open_bank, backend):
     playbook = Playbook(open_bank(worker=False, policy=Policy(timeout=30)), "host")  # a sweep would be counted too
     await playbook.add(ADVICE, task=TASK)

@@ -17,6 +17,7 @@ from cosmos_memory_provider import (
 )
 
 from ..fakes import ScriptedClient, StoringClient, call
+from ..marks import on_cosmos, on_sqlite
 from ..talk import session_of, texts
 from .teaching import (
     ADVICE,
@@ -32,8 +33,6 @@ from .teaching import (
     teach,
     trajectories,
 )
-
-only_cosmos = pytest.mark.parametrize("backend", ["cosmos"], indirect=True)
 
 
 async def test_runs_of_two_users_teach_a_third(bank):
@@ -270,7 +269,7 @@ async def test_memory_never_takes_a_guideline_for_the_users_words(bank):
     assert {run["task"] for run in await trajectories(bank)} == {"Hello.", "Hello again."}
 
 
-@only_cosmos
+@on_cosmos
 async def test_an_outage_costs_the_guidelines_but_neither_the_answer_nor_the_run(open_bank, backend):
     bank = open_bank(policy=Policy(timeout=0.3))
     playbook = Playbook(bank, "host")
@@ -289,7 +288,7 @@ async def test_an_outage_costs_the_guidelines_but_neither_the_answer_nor_the_run
     assert len(await trajectories(bank)) == 1
 
 
-@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@on_sqlite
 @pytest.mark.parametrize(
     ("name", "attempt"),
     [
@@ -315,7 +314,7 @@ async def test_a_bad_argument_is_named(bank, name, attempt):
         await attempt(bank, Playbook(bank, "host"))
 
 
-@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@on_sqlite
 async def test_a_copy_of_a_call_is_no_guideline(bank):
     playbook = Playbook(
         bank, "host", chat_client=Reviewer('book_table({"date": "soon"});', "Call 1: book_table({", ADVICE)
@@ -368,7 +367,7 @@ async def test_a_secret_that_an_approved_call_repeats_is_not_stored(bank, backen
     assert {"Open my account.", "Thanks, that is all."} <= {run["task"] for run in await trajectories(bank)}
 
 
-@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@on_sqlite
 async def test_a_playbook_made_during_a_sweep_learns_the_runs_that_were_left(open_bank, backend):
     await Playbook(open_bank(worker=False), "host").learn("ines", messages_of())
     store, tidying, go_on, tidied = backend.store(), asyncio.Event(), asyncio.Event(), asyncio.Event()

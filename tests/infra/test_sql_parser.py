@@ -4,11 +4,10 @@ import json
 from datetime import UTC, datetime
 from pathlib import Path
 
-import pytest
-
 from cosmos_memory_provider import Filter
 
 from ..fake_cosmos import sql_log
+from ..marks import on_cosmos
 from ..talk import handed, say
 from .tools import program, run
 
@@ -18,7 +17,7 @@ def parse(log):
     return run(program("node"), "tests/infra/parse_sql.js", log, NODE_PATH=str(modules))
 
 
-@pytest.mark.parametrize("backend", ["cosmos"], indirect=True)
+@on_cosmos
 async def test_it_accepts_what_an_exchange_sends_and_refuses_bad_sql(bank, tmp_path, monkeypatch):
     log = tmp_path / "sql.jsonl"
     monkeypatch.setenv(sql_log.VARIABLE, str(log))

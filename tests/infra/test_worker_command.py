@@ -15,6 +15,7 @@ from cosmos_memory_provider.engine import standalone
 from ..fake_cosmos import KEY
 from ..fake_openai import FakeOpenAI
 from ..fakes import Clock, WordEmbedder
+from ..marks import on_cosmos, on_sqlite
 from ..talk import texts
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send a process SIGTERM")
@@ -121,7 +122,7 @@ async def test_each_tenants_tags_and_keys_reach_the_worker(open_bank, once, mode
     assert [(memory.tags, memory.key) for memory in await shop.memories("ines")] == [(("phone",), None)]
 
 
-@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@on_sqlite
 async def test_once_keeps_to_a_named_namespace_and_fails_if_work_is_left(open_bank, once, models):
     for namespace in ("shop", "clinic"):
         await open_bank(worker=False, namespace=namespace).record("ines", "t1", [Turn("user", "I keep bees.")])
@@ -132,7 +133,7 @@ async def test_once_keeps_to_a_named_namespace_and_fails_if_work_is_left(open_ba
     assert (status, "finished: 0, left: 1" in output, "bees" in output) == (1, True, False), output
 
 
-@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@on_sqlite
 async def test_expired_text_leaves_the_file_though_nothing_is_pending(open_bank, once, backend, clock):
     clock.advance(days=-2)
     bank = open_bank(worker=False, policy=Policy(episodic_ttl=timedelta(days=1)))
@@ -145,7 +146,7 @@ async def test_expired_text_leaves_the_file_though_nothing_is_pending(open_bank,
 
 
 @posix
-@pytest.mark.parametrize("backend", ["cosmos"], indirect=True)
+@on_cosmos
 async def test_it_carries_on_through_an_outage_until_it_is_told_to_stop(open_bank, start, cosmos):
     app = open_bank(worker=False)
     await app.record("ines", "t1", [Turn("user", "I keep bees.")])
@@ -164,7 +165,7 @@ async def test_it_carries_on_through_an_outage_until_it_is_told_to_stop(open_ban
 
 
 @posix
-@pytest.mark.parametrize("backend", ["cosmos"], indirect=True)
+@on_cosmos
 async def test_sigterm_in_a_model_call_leaves_the_turn_free_for_the_next_learner(open_bank, start, models):
     await open_bank(worker=False).record("ines", "t1", [Turn("user", "I keep bees.")])
     models.fail("hang", times=None, on="chat")
@@ -181,7 +182,7 @@ async def test_sigterm_in_a_model_call_leaves_the_turn_free_for_the_next_learner
     assert await texts(successor) == ["I keep bees."]
 
 
-@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@on_sqlite
 async def test_a_mistyped_store_is_an_error_and_is_not_created(once, backend):
     with pytest.raises(ConfigurationError):
         await once()

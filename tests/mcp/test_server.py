@@ -17,8 +17,7 @@ from cosmos_memory_provider.mcp.server import MemoryServer
 from cosmos_memory_provider.text.framing import CLOSING, OPENING
 
 from ..fakes import ScriptedClient, WordEmbedder, call
-
-on_sqlite = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+from ..marks import on_sqlite
 
 # The real command, with an embedder that prints as a model's loader may.
 COMMAND = """

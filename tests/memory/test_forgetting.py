@@ -10,6 +10,7 @@ from cosmos_memory_provider import Policy, Proposal, StoreError, Turn
 from cosmos_memory_provider.stores.protocol import Require
 
 from ..fakes import ScriptedExtractor, WordEmbedder, call
+from ..marks import on_cosmos
 from ..talk import agent_on, by_any_route, handed, say, session_of, texts
 
 ADDRESS = "My address is 14 Zinnia Quay."
@@ -262,7 +263,7 @@ async def test_the_audit_log_has_every_action_and_no_text(bank, clock):
     assert await bank.audit("ines") == []
 
 
-@pytest.mark.parametrize("backend", ["cosmos"], indirect=True)
+@on_cosmos
 async def test_a_lagging_replica_does_not_hide_what_is_to_be_forgotten(open_bank, cosmos):
     await open_bank().remember("ines", "I keep bees.")
     memory = await open_bank().remember("ines", ADDRESS)

@@ -11,26 +11,21 @@ from cosmos_memory_provider.storage import redactions
 from cosmos_memory_provider.stores.protocol import Amend, Partition
 
 from ..fakes import ScriptedClient, ScriptedExtractor
-from ..talk import by_any_route, say, session_of, texts
+from ..marks import on_sqlite
+from ..talk import by_any_route, exported, say, session_of, texts
 from .test_forgetting import DiesInCleanup, find
-
-on_sqlite = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
 
 
 def verbatim(*statements):
     return ScriptedExtractor(*(Proposal(each, quote=each) for each in statements))
 
 
-async def stored(bank, type):
-    return [each async for each in bank.export("ines") if each["type"] == type]
-
-
 async def turns(bank):
-    return [each["text"].strip() for each in await stored(bank, "turn") if each["text"]]
+    return [each["text"].strip() for each in await exported(bank, "turn") if each["text"]]
 
 
 async def turn_id(bank, start):
-    return next(each["id"] for each in await stored(bank, "turn") if each["text"].startswith(start))
+    return next(each["id"] for each in await exported(bank, "turn") if each["text"].startswith(start))
 
 
 async def chat(bank, said, reply, thread):
@@ -235,11 +230,11 @@ async def test_a_memory_whose_successor_is_forgotten_names_none_and_can_be_resto
         await say(bank, f"I live in {city}.", thread=city)
 
     await bank.forget_thread("ines", "Porto")
-    lisbon, braga = await stored(bank, "memory")
+    lisbon, braga = await exported(bank, "memory")
     assert (lisbon["replaced_by"], braga["replaces"]) == (braga["id"], [lisbon["id"]])
 
     await bank.forget_thread("ines", "Braga")
-    [lisbon] = await stored(bank, "memory")
+    [lisbon] = await exported(bank, "memory")
     assert (lisbon["status"], lisbon["replaced_by"], bool(lisbon["replaced_at"])) == ("superseded", None, True)
     assert "lisbon" not in await by_any_route(bank, "Do I live in Lisbon?")
 

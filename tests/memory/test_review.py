@@ -11,9 +11,9 @@ from cosmos_memory_provider import ChatExtractor, Extraction, Policy, Proposal, 
 from cosmos_memory_provider._util import telemetry
 
 from ..fakes import ReviewingExtractor, ScriptedClient, ScriptedExtractor
+from ..marks import on_sqlite
 from ..talk import by_any_route, handed, say, texts
 
-on_sqlite = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
 DOSE = Proposal("Takes metformin 1000 mg", quote="doc doubled the metformin", replaces=["Takes metformin 500 mg"])
 BILBAO = Proposal("Lives in Bilbao", quote="I'm in Bilbao for a three-day conference", replaces=["I live in Graz."])
 

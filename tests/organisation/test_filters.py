@@ -9,6 +9,7 @@ from cosmos_memory_provider import ChatExtractor, Filter, Policy, Proposal, Turn
 from cosmos_memory_provider._util.warning import warn_once
 
 from ..fakes import ScriptedClient, ScriptedExtractor, call
+from ..marks import on_sqlite
 from ..talk import agent_on, say, session_of
 
 TAGS = {"health": "illness, medicine, disability"}
@@ -179,7 +180,7 @@ async def test_another_process_classifies_as_the_app_would(open_bank):
     assert [each.text for each in await worker.memories("ines", where=NO_HEALTH)] == [DEBIT.text]
 
 
-@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@on_sqlite
 @pytest.mark.parametrize("where", [lambda session: None, lambda session: "health", lambda session: 1 / 0])
 async def test_a_where_function_that_gives_no_filter_stops_the_run(bank, where):
     agent, client = agent_on(bank, where=where)

@@ -8,6 +8,7 @@ import pytest
 from cosmos_memory_provider import Filter, Policy, Proposal, Space, Turn
 
 from ..fakes import ScriptedExtractor, call
+from ..marks import on_sqlite
 from ..talk import agent_on, by_any_route, say, session_of, texts
 
 ACME = Space("acme")
@@ -92,7 +93,7 @@ async def test_the_app_may_set_when_a_memory_ends(bank, clock):
     assert await texts(bank) == []
 
 
-@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@on_sqlite
 @pytest.mark.parametrize(
     ("options", "fix"),
     [

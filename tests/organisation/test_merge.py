@@ -8,6 +8,7 @@ from agent_framework import Agent
 from cosmos_memory_provider import Artifacts, DurableHistoryProvider, Proposal, Space, StoreError, Turn
 
 from ..fakes import ScriptedClient, ScriptedExtractor
+from ..marks import on_sqlite
 from ..talk import by_any_route, say, session_of, texts
 
 
@@ -108,7 +109,7 @@ async def test_what_the_guest_forgets_meanwhile_stays_forgotten(both, open_bank,
     assert sorted(await texts(both)) == ["I keep llamas.", "I live in Ghent.", "I play the oboe."]
 
 
-@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@on_sqlite
 @pytest.mark.parametrize("ids", [("ines", "ines"), (Space("acme"), "ines"), ("ines", Space("acme"))])
 async def test_equal_ids_and_spaces_are_refused(bank, ids):
     await bank.remember("ines", "Keeps bees.")

@@ -20,6 +20,7 @@ from cosmos_memory_provider import (
 )
 
 from ..fakes import ScriptedClient, ScriptedExtractor, call
+from ..marks import on_cosmos, on_sqlite
 from ..talk import agent_on, say, session_of, texts
 
 
@@ -50,7 +51,7 @@ async def test_every_provider_follows_the_runs_namespace(bank, order):
     assert await Artifacts(bank.in_namespace("south"), "ines").names() == await bank.users() == []
 
 
-@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@on_sqlite
 async def test_a_run_with_no_namespace_fails_before_the_model(bank):
     agent, client = agent_on(bank, namespace=lambda session: session.state.get("tenant"))
 
@@ -112,7 +113,7 @@ async def test_each_change_is_reported_and_a_deletion_without_its_text(open_bank
     assert "invoice" not in repr(changes[-2:])
 
 
-@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@on_sqlite
 @pytest.mark.parametrize("is_async", [True, False])
 async def test_a_slow_or_failing_listener_holds_up_only_flush(open_bank, caplog, is_async):
     gate, heard = threading.Event(), []
@@ -151,7 +152,7 @@ async def test_an_approval_resumes_in_its_own_tenant(bank):
     assert (await texts(north), await texts(south)) == ([], ["Keeps bees."])
 
 
-@pytest.mark.parametrize("backend", ["cosmos"], indirect=True)
+@on_cosmos
 async def test_writes_that_wait_out_an_outage_keep_their_tenants(open_bank, backend):
     bank = open_bank(policy=Policy(timeout=0.2))
     await bank.users()
@@ -167,7 +168,7 @@ async def test_writes_that_wait_out_an_outage_keep_their_tenants(open_bank, back
     assert await bank.users() == []
 
 
-@pytest.mark.parametrize("backend", ["cosmos"], indirect=True)
+@on_cosmos
 async def test_closing_a_tenant_in_an_outage_raises_nothing(bank, backend):
     async with bank.in_namespace("north") as north:
         await north.remember("ines", "Likes tea")

@@ -12,6 +12,7 @@ from ..cli.azure_commands import cli_fixture  # noqa: F401
 from ..fake_cosmos import KEY
 from ..fake_openai import FakeOpenAI
 from ..fakes import WordEmbedder
+from ..marks import on_cosmos, on_sqlite
 from ..talk import by_any_route, handed, texts
 from .preview_store import ago, document, exchange, fact, fill, procedure
 
@@ -120,7 +121,7 @@ async def test_a_dry_run_counts_the_same_and_writes_nothing(cosmos, migrate, bac
     assert (await migrate("--dry-run"))["copied"] == {}
 
 
-@pytest.mark.parametrize("backend", ["cosmos"], indirect=True)
+@on_cosmos
 @pytest.mark.parametrize("after", [1, 3, 7])
 async def test_it_carries_on_where_it_was_stopped(cosmos, migrate, opened, after):
     await fill(cosmos, STORE)
@@ -177,7 +178,7 @@ async def test_a_later_import_brings_what_the_preview_has_since_superseded(cosmo
         assert "skoda" not in await by_any_route(bank, "drive Skoda")
 
 
-@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@on_sqlite
 async def test_the_latest_statement_wins_however_the_preview_recorded_it(cosmos, migrate, opened):
     back = fact("The user drinks tea.", 2, thread="t3")
     coffee = fact("The user drinks coffee instead.", 5, thread="t2", by=back)
@@ -191,7 +192,7 @@ async def test_the_latest_statement_wins_however_the_preview_recorded_it(cosmos,
         assert set(await texts(bank)) == {"The user drinks tea.", "The user lives in Bern.", "They fixed a tap."}
 
 
-@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@on_sqlite
 async def test_what_was_learned_here_since_is_not_overturned(cosmos, migrate, opened):
     async with opened() as bank:
         await bank.remember("ines", "Lives in Vienna.")
@@ -201,7 +202,7 @@ async def test_what_was_learned_here_since_is_not_overturned(cosmos, migrate, op
         assert await texts(bank) == ["Lives in Vienna."]
 
 
-@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@on_sqlite
 async def test_a_fact_is_not_tied_to_an_old_sentence_by_one_word(cosmos, migrate, opened):
     await fill(cosmos, [*exchange("I need a quiet laptop.", "OK.", 9), fact("The user books quiet hotel rooms.", 2)])
     await migrate()
@@ -211,7 +212,7 @@ async def test_a_fact_is_not_tied_to_an_old_sentence_by_one_word(cosmos, migrate
         assert "quiet laptop" in await by_any_route(bank, "laptop")
 
 
-@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@on_sqlite
 async def test_a_fact_in_other_words_takes_its_whole_exchange_with_it(cosmos, migrate, opened, backend):
     tea = fact("The user prefers tea.", 2, thread="t2")
     turns = [*exchange("Is Oslo far?", "Quite.", 9.01), *exchange("Espresso or nothing.", "Espresso it is.", 9)]
@@ -238,7 +239,7 @@ async def test_a_long_history_spans_many_transactions(cosmos, migrate, opened):
         assert [thread.turns for thread in await bank.threads("ines")] == [60]
 
 
-@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@on_sqlite
 async def test_odd_documents_are_read_or_counted(cosmos, migrate, opened):
     bare = {"id": "1", "type": "fact", "user_id": "ines", "thread_id": "t1", "content": "Speaks Basque."}
     odd = [

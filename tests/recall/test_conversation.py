@@ -9,6 +9,7 @@ from cosmos_memory_provider import CosmosMemoryContextProvider, Policy, Proposal
 from cosmos_memory_provider.recall.intent import follows_up
 
 from ..fakes import ScriptedClient, ScriptedExtractor, StoringClient
+from ..marks import on_sqlite
 from ..talk import agent_on, by_any_route, handed, say, session_of
 from .history import AT, EXCERPTS_ONLY, ScaledEmbedder, block, chores, found, tell
 
@@ -91,7 +92,7 @@ async def test_a_host_that_keeps_no_state_is_followed_by_its_transcript(bank):
     assert CABIN in client.block
 
 
-@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@on_sqlite
 @pytest.mark.parametrize("kind", [ScriptedClient, StoringClient])
 async def test_a_follow_up_is_not_padded_with_other_subjects(bank, kind):
     await asked_about_the_ferry(bank)

@@ -6,6 +6,7 @@ import pytest
 
 from cosmos_memory_provider import Policy, Turn
 
+from ..marks import on_cosmos
 from .history import AT, EXCERPTS_ONLY, ScaledEmbedder, block, chores, found, tell
 
 
@@ -117,7 +118,7 @@ async def test_a_warm_cache_notices_what_another_process_forgets_and_adds(open_b
         assert await found(reader, text, mode="vector", limit=1) == [text]
 
 
-@pytest.mark.parametrize("backend", ["cosmos"], indirect=True)
+@on_cosmos
 @pytest.mark.parametrize("embedder_is_down", [False, True])
 @pytest.mark.parametrize(
     "query", ["kettle", "Did Runa mend the kettle?", "Did Runa mend a kettle on 3 May?", "猫のもち"]

@@ -8,9 +8,10 @@ import pytest
 
 from cosmos_memory_provider import Artifacts, ConfigurationError, StoreError
 
+from ..marks import on_cosmos, on_sqlite
+
 MIB = 2**20
 LARGE = random.Random(1).randbytes(2 * MIB + 5)
-on_cosmos = pytest.mark.parametrize("backend", ["cosmos"], indirect=True)
 
 
 def stored(backend, data):
@@ -87,7 +88,7 @@ async def test_delete_removes_every_version_and_its_bytes(bank, backend):
     assert await files.save("diagnosis", b"", mime_type="a/b") == 0
 
 
-@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@on_sqlite
 @pytest.mark.parametrize(
     ("name", "data", "mime_type", "error", "words"),
     [
@@ -177,7 +178,7 @@ async def test_an_erase_during_a_save_leaves_no_blob(open_bank, open_roomy_bank,
     assert "scan" not in backend.dump() and "ines" not in backend.dump()
 
 
-@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@on_sqlite
 @pytest.mark.parametrize("commits", range(5))
 @pytest.mark.parametrize("thread", ["t1", "another"])
 async def test_forgetting_a_thread_stops_only_its_own_saves(open_bank, backend, commits, thread):

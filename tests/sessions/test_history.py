@@ -19,10 +19,8 @@ from cosmos_memory_provider.agents.transcripts import Line, replay
 from cosmos_memory_provider.sessions.message_text import reworded
 
 from ..fakes import ScriptedClient, ScriptedExtractor, StoringClient, call
+from ..marks import on_cosmos, on_sqlite
 from ..talk import session_of
-
-on_sqlite = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
-on_cosmos = pytest.mark.parametrize("backend", ["cosmos"], indirect=True)
 
 
 @tool

@@ -12,6 +12,7 @@ import cosmos_memory_provider
 from cosmos_memory_provider.sessions.message_text import to_json
 
 from ..fakes import ScriptedClient
+from ..marks import on_sqlite
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*SessionStore.*experimental")
 
@@ -109,7 +110,7 @@ def test_any_text_survives_as_storable_json(text):
     assert json.loads(to_json(text).encode()) == json.loads(json.dumps(text))
 
 
-@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@on_sqlite
 @pytest.mark.parametrize(
     "value", [{1}, b"x", object(), [datetime.now(UTC)], float("nan"), {"a": {1: 2}}, "x" * 1_500_000], ids=type
 )

@@ -8,6 +8,7 @@ from agent_framework import Content, Message
 from cosmos_memory_provider import Artifacts, DurableHistoryProvider, MemoryBank
 
 from ..cli.azure_commands import cli_fixture  # noqa: F401
+from ..marks import on_sqlite
 from .test_session_store import put, pytestmark, sessions  # noqa: F401
 
 LARGE = random.Random(2).randbytes(2**21 + 9)
@@ -61,7 +62,7 @@ async def test_erase_leaves_only_the_apps_state(open_roomy_bank, backend, reques
         assert {each["type"] for each in backend.cosmos.documents()} <= {"about", "head", "app_state"}
 
 
-@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@on_sqlite
 async def test_a_damaged_export_is_refused_and_leaves_no_half_file(local, bank):
     await fill(local)
     records = await exported(local)

@@ -10,9 +10,9 @@ from cosmos_memory_provider import ChatExtractor, Policy, Proposal, RuleExtracto
 from cosmos_memory_provider.storage import outbox
 
 from ..fakes import ScriptedClient, ScriptedExtractor
+from ..marks import on_cosmos
 from ..talk import agent_on, by_any_route, handed, say, session_of, texts
 
-on_cosmos = pytest.mark.parametrize("backend", ["cosmos"], indirect=True)
 BEES = Proposal("Keeps bees", quote="I keep bees")
 
 

@@ -10,6 +10,7 @@ import pytest
 
 from cosmos_memory_provider import ConfigurationError, LocalEmbedder, MemoryBank
 
+from ..marks import on_sqlite
 from ..talk import agent_on, say, session_of, texts
 
 forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
@@ -42,7 +43,7 @@ def test_a_bank_that_was_closed_works_in_a_forked_child(backend, embedder):
 
 
 @forks
-@pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+@on_sqlite
 def test_a_file_that_was_open_at_the_fork_is_refused_in_the_child(backend, embedder):
     bank = MemoryBank(backend.store(), embedder=embedder)
     asyncio.run(say(bank, "I keep bees."))

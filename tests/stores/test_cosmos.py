@@ -18,9 +18,10 @@ from cosmos_memory_provider.stores.protocol import Item, Partition, Put, Where
 from ..azure_account import Account
 from ..fake_cosmos import KEY
 from ..fakes import WordEmbedder
+from ..marks import on_cosmos
 from ..talk import agent_on, say, session_of, texts
 
-pytestmark = pytest.mark.parametrize("backend", ["cosmos"], indirect=True)
+pytestmark = on_cosmos
 
 
 async def test_a_turn_waits_for_one_embedding_and_two_round_trips(open_bank, cosmos, embedder):

@@ -5,9 +5,10 @@ import pytest
 from cosmos_memory_provider import ConfigurationError
 from cosmos_memory_provider.stores.cosmos.inspection import connected, shortfalls
 
+from ..marks import on_cosmos
 from ..talk import agent_on, handed, session_of, texts
 
-pytestmark = pytest.mark.parametrize("backend", ["cosmos"], indirect=True)
+pytestmark = on_cosmos
 
 
 def refusing(status, *marks):

@@ -10,9 +10,10 @@ from cosmos_memory_provider import ConfigurationError, MemoryBank, Policy, Sqlit
 from cosmos_memory_provider.stores.protocol import Delete, Item, Partition, Put
 from cosmos_memory_provider.stores.sqlite import schema
 
+from ..marks import on_sqlite
 from ..talk import agent_on, say, session_of, texts
 
-pytestmark = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+pytestmark = on_sqlite
 
 
 async def test_another_programs_file_is_refused_and_left_alone(open_bank, tmp_path):

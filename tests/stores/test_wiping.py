@@ -11,9 +11,10 @@ import pytest
 from cosmos_memory_provider import Policy, SqliteStore, StoreError, Turn
 from cosmos_memory_provider.stores.sqlite import schema, wiping
 
+from ..marks import on_sqlite
 from ..talk import agent_on, by_any_route, say, session_of, texts
 
-pytestmark = pytest.mark.parametrize("backend", ["sqlite"], indirect=True)
+pytestmark = on_sqlite
 
 
 class Rewrites:
