@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from ._version import __version__
 from .agents.artifacts import ArtifactProvider
 from .agents.calibration import calibrate
 from .agents.guidelines import GuidelineProvider
@@ -80,6 +81,7 @@ __all__ = [
     "StoreError",
     "Thread",
     "Turn",
+    "__version__",
     "calibrate",
     "memory_pages",
 ]

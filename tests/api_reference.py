@@ -9,7 +9,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import cosmos_memory_provider
-from cosmos_memory_provider import CosmosStore, Policy, SqliteStore, testing
+from cosmos_memory_provider import Policy, testing
 
 from .public_surface import exported, members
 
@@ -19,8 +19,6 @@ INTRODUCTION = """# API reference
 `python -m tests.api_reference` generates this page. Call `help()` on a name for its types and its whole docstring.
 The providers' hooks and the stores' methods are left out, since only the framework and the bank call them.
 """
-LEFT_OUT = ("before_run", "after_run", "memory_client")  # the last only raises an error for users of the preview
-STORES = (CosmosStore, SqliteStore)
 
 
 def page():
@@ -37,7 +35,7 @@ def _section(name, value):
     listed = [
         _wrapped(f"- `{_signature(member, method, value)}`: {_summary(method)}".removesuffix(": "), indent="  ")
         for member, method in methods.items()
-        if not member.startswith("_") and member not in LEFT_OUT and value not in STORES
+        if not member.startswith("_")
     ]
     signature = _wrapped(f"`{_signature(name, value)}`") if has_signature else ""
     return "\n\n".join(filter(None, [f"### {name}", signature, _wrapped(_summary(value)), "\n".join(listed)])) + "\n"

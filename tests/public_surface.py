@@ -1,42 +1,52 @@
-"""All that a program may rely on, one promise a line.
+"""What a program may rely on: the names, arguments and commands that the manual shows, one promise a line.
 
-At a release, `python -m tests.public_surface > tests/public_surface.txt` adds what is new.
+At a release, `python -m tests.public_surface > tests/public_surface.txt` records them.
 """
 
 import argparse
 import dataclasses
 import inspect
+import re
 import warnings
-
-from starlette.routing import Mount
+from pathlib import Path
 
 import cosmos_memory_provider
-from cosmos_memory_provider import testing
+from cosmos_memory_provider import CosmosStore, SqliteStore, testing
 from cosmos_memory_provider.cli import _parser
-from cosmos_memory_provider.console import apps, operating
 
+ROOT = Path(__file__).parent.parent
 _SPECIAL = ("__init__", "__aenter__", "__aexit__")
+_HOOKS = ("before_run", "after_run")  # only the framework calls these
 
 
 def promises():
     for name, value in (exported(cosmos_memory_provider) | exported(testing)).items():
         yield from _class(name, value) if inspect.isclass(value) else _function(name, value)
     yield from _command("cosmos-memory", _parser())
-    yield from _routes("user", apps._USER_ROUTES)
-    yield from _routes("space", apps._SPACE_ROUTES)
-    yield from _routes("operator", operating.ROUTES)
+
+
+def subject(promise):
+    """The name that a promise is about, as a page or the changelog would spell it."""
+    return re.findall(r"[\w-]+", re.sub(r"\(.*| is a .*| at \d+$", "", promise))[-1]
+
+
+def documented():
+    pages = [ROOT / "README.md", *(page for page in (ROOT / "docs").rglob("*.md") if "internals" not in page.parts)]
+    words = {word for page in pages for word in re.findall(r"[\w-]+", page.read_text("utf-8"))}
+    return [promise for promise in promises() if subject(promise) in words or subject(promise) in _SPECIAL]
 
 
 def exported(module):
     with warnings.catch_warnings(action="ignore"):
-        return {name: getattr(module, name) for name in module.__all__}
+        return {name: getattr(module, name) for name in module.__all__ if not name.startswith("_")}
 
 
 def members(kind):
     """The public methods and properties of a class, without those that it inherits from another package."""
     for member, value in inspect.getmembers(kind):
         function = value.fget if isinstance(value, property) else value
-        if (not member.startswith("_") or member in _SPECIAL) and inspect.isroutine(function) and _is_ours(function):
+        is_public = not (member.startswith("_") or member in _HOOKS or kind in (CosmosStore, SqliteStore))
+        if (is_public or member in _SPECIAL) and inspect.isroutine(function) and _is_ours(function):
             yield member, value
 
 
@@ -63,12 +73,11 @@ def _function(name, function):
     required = [each.name for each in parameters if each.default is each.empty and each.kind != each.VAR_KEYWORD]
     is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
     yield f"{'async ' * is_async}{name}({', '.join(required)})"
-    for position, each in enumerate(parameters):
-        if each.kind == each.POSITIONAL_OR_KEYWORD:
-            yield f"{name} takes {each.name} at {position}"
-        if each.default is not each.empty:
-            is_policy = isinstance(each.default, cosmos_memory_provider.Policy)  # its fields have their own lines
-            yield f"{name} defaults {each.name}={'Policy()' if is_policy else repr(each.default)}"
+    for position, parameter in enumerate(parameters):
+        if parameter.kind == parameter.POSITIONAL_OR_KEYWORD:
+            yield f"{name} takes {parameter.name} at {position}"
+        elif parameter.kind == parameter.KEYWORD_ONLY and parameter.name not in required:
+            yield f"{name} takes {parameter.name}"
 
 
 def _command(name, parser):
@@ -78,16 +87,10 @@ def _command(name, parser):
             for command, subparser in action.choices.items():
                 yield from _command(f"{name} {command}", subparser)
         elif not isinstance(action, argparse._HelpAction):
-            for spelling in action.option_strings or [f"<{action.dest}>"]:
-                yield f"{name} {spelling}{' (required)' * action.required}"
+            for spelling in action.option_strings:
+                yield f"{name} {spelling}"
                 yield from (f"{name} {spelling} {choice}" for choice in action.choices or ())
 
 
-def _routes(site, routes):
-    for route in routes:
-        assert not isinstance(route, Mount)
-        yield from (f"{site} {method} {route.path}" for method in sorted(route.methods - {"HEAD"}))
-
-
 if __name__ == "__main__":
-    print("\n".join(promises()))
+    print("\n".join(documented()))

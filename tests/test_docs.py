@@ -14,7 +14,7 @@ from .fake_openai import FakeOpenAI
 
 ROOT = Path(__file__).parent.parent
 DOCS = sorted((ROOT / "docs").rglob("*.md"))
-PAGES = [ROOT / "README.md", *DOCS, *sorted((ROOT / "samples").rglob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *DOCS, *sorted((ROOT / "samples").rglob("*.md"))]
 EXAMPLES = [
     pytest.param(code, id=f"{page.relative_to(ROOT)}:{number}")
     for page in PAGES
@@ -63,7 +63,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    readme = PAGES[0].read_text("utf-8")
+    readme = (ROOT / "README.md").read_text("utf-8")
     paths = [page.relative_to(ROOT).as_posix() for page in DOCS]
 
     assert [path for path in paths if f"({path})" not in readme] == []

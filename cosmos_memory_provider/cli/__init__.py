@@ -9,10 +9,10 @@ import pkgutil
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.metadata import version
 
 from agent_framework.exceptions import AgentFrameworkException
 
+from .._version import __version__
 from ..errors import MemoryProviderError, describe
 from . import commands
 from .environment import load_env_file
@@ -47,7 +47,7 @@ def _explained(error: Exception) -> str:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="cosmos-memory", description="Try, inspect and operate an agent's memory.")
-    parser.add_argument("--version", action="version", version=version("cosmos-memory-provider"))
+    parser.add_argument("--version", action="version", version=__version__)
     subcommands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in pkgutil.iter_modules(commands.__path__):
         import_module(f"{commands.__name__}.{module.name}").add_to(subcommands)
