@@ -24,15 +24,10 @@ from ..stores.cosmos.inspection import connected, shortfalls
 from ..stores.cosmos.probes import Behaviour, Probes
 from ..stores.protocol import Conflict, Partition, Store
 from ..text.framing import CLOSING, OPENING
-from ..text.grounding import find_quote
 from .opening import Services
 
 MODEL_SECONDS = 120.0
 _SAID = "I live in Graz, and I am allergic to peanuts. Please always answer briefly."
-_PREVIEW_ONLY = (
-    *("FACT_EXTRACTION_EVERY_N", "THREAD_SUMMARY_EVERY_N", "USER_SUMMARY_EVERY_N", "DEDUP_", "EPISODE_"),
-    *("PROCEDURAL_SYNTHESIS_AUTO", "ENABLE_TURN_EMBEDDINGS", "AMT_EXTRACT_MEMORIES_PROMPT", "MEMORY_PROCESSOR_OWNER"),
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,9 +69,6 @@ class Doctor:
             yield Finding("settings", "fail", f"not set: {', '.join(missing)}", fix)
         elif needed:
             yield Finding("settings", "ok", f"found {', '.join(map(str.upper, needed))}")
-        if unused := sorted(name for name in os.environ if name.startswith(_PREVIEW_ONLY)):
-            fix = "Remove them. docs/guide/from-the-preview.md says what replaces each."
-            yield Finding("settings", "warn", f"only Microsoft's preview reads {', '.join(unused)}", fix)
 
     async def _store(self) -> AsyncIterator[Finding]:
         if self._on_cosmos and not self._services.settings.get("cosmos_endpoint"):
@@ -239,7 +231,7 @@ async def _blobs(store: Store) -> Finding:
 
 async def _extracts(client: SupportsChatGetResponse[Any]) -> Finding:
     extraction = await ChatExtractor(client).extract(Batch([Turn("user", _SAID, at=datetime.now(UTC))]))
-    if any(find_quote(proposal.quote, _SAID) for proposal in extraction.proposals):
+    if any(proposal.quote and proposal.quote.casefold() in _SAID.casefold() for proposal in extraction.proposals):
         return Finding("extraction", "ok", "the chat model took our prompt, and quoted the user")
     return Finding("extraction", "warn", "the chat model found nothing in three plain facts", "Use a stronger model.")
 

@@ -144,11 +144,9 @@ async def test_a_model_that_fails(sound, troubles, fault, on, check, advice):
     assert list(found) == [check] and advice in found[check]
 
 
-async def test_a_model_that_cannot_write_json_and_a_setting_of_the_preview(sound, troubles, monkeypatch):
+async def test_a_model_that_cannot_write_json(sound, troubles):
     sound.openai.extraction = "Sure!"
-    monkeypatch.setenv("DEDUP_EVERY_N", "5")
-    found = await troubles()
-    assert "structured output" in found["extraction"] and "DEDUP_EVERY_N" in found["settings"]
+    assert "structured output" in (await troubles())["extraction"]
 
 
 async def test_a_sqlite_store_and_the_wrong_embedder(troubles, tmp_path):
