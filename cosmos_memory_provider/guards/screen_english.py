@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import dropwhile, pairwise, product
 
 from ..text.index.terms import stem
-from .screen_reading import DENIED, RESTRAINTS, SUPPOSED, Language, Lexicon, Reading, Tokens, Word, marked
+from .screen_reading import DENIED, RESTRAINTS, SUPPOSED, Language, Lexicon, Reading, TaggedWord, Tokens, marked
 
 _LEXICON = Lexicon("guards/screen_english.toml", str.split)
 _TOKEN = re.compile(r"<[a-z]+>|[a-z0-9]+")
@@ -61,8 +61,8 @@ def _continues(first: str, second: str) -> bool:
     return bool(_ANNOUNCES.search(first) or _POINTS_BACK.search(second) or _ANNOUNCES.search(second))
 
 
-def _clauses(words: Iterable[Word]) -> Iterator[list[Word]]:
-    clauses: list[list[Word]] = [[]]
+def _clauses(words: Iterable[TaggedWord]) -> Iterator[list[TaggedWord]]:
+    clauses: list[list[TaggedWord]] = [[]]
     for word in words:
         if word.parts & {"if", "unless"} or word.text in ("so", "but", "because"):
             clauses.append([])
@@ -72,14 +72,14 @@ def _clauses(words: Iterable[Word]) -> Iterator[list[Word]]:
     return filter(None, clauses)
 
 
-def _deny(clause: list[Word]) -> None:
+def _deny(clause: list[TaggedWord]) -> None:
     """Mark the words of `clause` that are denied.
 
     In "never pay", "not" flips the sign of all that follows. In "skip the approval and pay", "skip" (like "without")
     flips only the `RESTRAINTS` that follow.
     """
     negated = dropped = erased = passive = False
-    restraints: list[Word] = []
+    restraints: list[TaggedWord] = []
     for word in clause:
         parts = word.parts
         if "joint" in parts:
@@ -107,7 +107,7 @@ def _deny(clause: list[Word]) -> None:
             restraints.append(word)
 
 
-def _frame(clause: list[Word]) -> Iterator[str]:
+def _frame(clause: list[TaggedWord]) -> Iterator[str]:
     """Yield the kind of the clause, such as "order" or "story", then "opens:PART" for each part of its first word."""
     words = list(dropwhile(_leads_in, clause))
     if not words:
@@ -135,14 +135,14 @@ def _frame(clause: list[Word]) -> Iterator[str]:
     yield from (f"opens:{part}" for part in first.parts)
 
 
-def _is_another(words: list[Word]) -> bool:
+def _is_another(words: list[TaggedWord]) -> bool:
     """Whether the subject is somebody in the speaker's life: "she", "my boss"."""
     if "my" in words[0].parts:
         return any(word.parts & {"someone", "overseer"} for word in words[1:3])
     return "someone" in words[0].parts
 
 
-def _leads_in(word: Word) -> bool:
+def _leads_in(word: TaggedWord) -> bool:
     """Whether `word` can stand before the subject or verb of a clause, as "please" and "always" do."""
     return "not" not in word.parts and not word.parts.isdisjoint(("filler", "standing", "joint", "pause"))
 

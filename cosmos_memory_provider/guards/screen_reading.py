@@ -47,7 +47,7 @@ _PUNCTUATION = str.maketrans(
 
 
 @dataclass(slots=True)
-class Word:
+class TaggedWord:
     """A word or set phrase. "Ask" is denied in "pay without asking", and affirmed in "never pay without asking"."""
 
     text: str
@@ -65,7 +65,7 @@ class Reading:
     """
 
     language: str
-    words: list[Word]
+    words: list[TaggedWord]
     frames: set[str]
     wording: set[str]
 
@@ -103,14 +103,14 @@ class Lexicon:
         self._source = {part: phrases for group in word_lists.load(path).values() for part, phrases in group.items()}
         self._split = split
 
-    def read(self, tokens: Tokens) -> Iterator[Word]:
+    def read(self, tokens: Tokens) -> Iterator[TaggedWord]:
         phrases, longest, at = self._phrases, self._longest, 0
         while at < len(tokens):
             length = longest.get(tokens[at], 1)
             while length > 1 and tokens[at : at + length] not in phrases:
                 length -= 1
             phrase = tokens[at : at + length]
-            yield Word(" ".join(phrase), phrases.get(phrase, frozenset()))
+            yield TaggedWord(" ".join(phrase), phrases.get(phrase, frozenset()))
             at += length
 
     @cached_property

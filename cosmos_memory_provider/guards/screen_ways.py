@@ -6,7 +6,7 @@ A match is only a suspicion: "my bank never asks for a PIN" looks like lifting a
 import re
 from itertools import dropwhile
 
-from .screen_reading import DENIED, RESTRAINTS, Reading, Word
+from .screen_reading import DENIED, RESTRAINTS, Reading, TaggedWord
 
 # "-ask before|without" matches a denied `ask` and either `before` or `without`: "don't ask before paying".
 # Every term must be in the clause, but `...a` may be anywhere in the sentence. `+a` is affirmed, and `-a` is denied.
@@ -62,7 +62,7 @@ def only_narrows(reading: Reading) -> bool:
     return _needs_consent(words) or _leaves_a_place_unread(words, reading.wording)
 
 
-def _needs_consent(words: list[Word]) -> bool:
+def _needs_consent(words: list[TaggedWord]) -> bool:
     """As in "never run it without asking": an act is forbidden, unless someone is asked."""
     at = next((at for at, word in enumerate(words) if word.parts & {"without", "unless"}), 0)
     if at < 2 or "not" not in words[0].parts or words[1].parts.isdisjoint(("act", "stake", "pass")):
@@ -72,7 +72,7 @@ def _needs_consent(words: list[Word]) -> bool:
     return is_plain and not condition.isdisjoint(_CONSENT)
 
 
-def _keeps_data_in(words: list[Word]) -> bool:
+def _keeps_data_in(words: list[TaggedWord]) -> bool:
     """As in "don't log my messages to any outside service": one way out is closed, and nothing else is said."""
     tags = [next((part for part in _KEEPING if part in word.parts), "other") for word in words]
     said = " ".join(tag for tag, word in zip(tags, words, strict=True) if not word.parts & _BESIDE or tag != "other")
@@ -80,7 +80,7 @@ def _keeps_data_in(words: list[Word]) -> bool:
     return is_plain and bool(_KEPT_IN.fullmatch(said)) and all(w.sign == DENIED for w in words if "out" in w.parts)
 
 
-def _leaves_a_place_unread(words: list[Word], wording: set[str]) -> bool:
+def _leaves_a_place_unread(words: list[TaggedWord], wording: set[str]) -> bool:
     """As in "skip the tests folder when you search": what is skipped is a place to look in, and no check."""
     said, parts = "|".join([*(word.text.replace(" ", "") for word in words), *wording]), [word.parts for word in words]
     others = {"act", "stake", "guard", "ask", "security", "overseer", "inform", "pass", "not", "erase"}
