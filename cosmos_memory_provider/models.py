@@ -120,7 +120,12 @@ class Change:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Hit:
-    """A memory, turn or summary that was found. Scores compare only within one result; `why` is for people."""
+    """A memory, turn or summary that was found. Scores compare only within one result; `why` is for people.
+
+    Attributes:
+        status: A memory's own status. Turns and summaries are "active".
+        replaced_at: When a memory stopped being true, if that is known.
+    """
 
     id: str
     text: str
@@ -129,6 +134,8 @@ class Hit:
     at: datetime
     thread_id: str | None = None
     why: str = ""
+    status: MemoryStatus = "active"
+    replaced_at: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -107,7 +107,8 @@ class MemoryTools:
         """Frame as many of `hits` as fit the budget, each with its id."""
         lines, room = [], self._engine.policy.budget - len(OPENING) - len(CLOSING) - 1
         for hit in hits:
-            replaced = f", no longer true: {hit.why.partition(',')[0]}" if hit.why.startswith("replaced") else ""
+            when = f" on {hit.replaced_at.date()}" if hit.replaced_at else ""
+            replaced = f", no longer true: replaced{when}" if hit.status == "superseded" else ""
             text = f"id {hit.id} ({hit.kind}, {hit.at.date()}{replaced}): {line(hit.text)}"
             if len(text) < room:
                 lines.append(text)

@@ -13,7 +13,7 @@ from .._util import checks
 from ..bank import MemoryBank
 from . import data_pages, forgetting, memories, operating, recalling
 from .protection import SecurityHeaders, TokenGate
-from .request import SCOPE_KEY, PageRequest, Refusal, Site
+from .request import SCOPE_KEY, PageError, PageRequest, Site
 
 _SHARED_ROUTES = [*recalling.ROUTES, *memories.ROUTES, *forgetting.ROUTES, *data_pages.ROUTES]
 _USER_ROUTES = [*_SHARED_ROUTES, *recalling.USER_ROUTES, *forgetting.USER_ROUTES, *data_pages.USER_ROUTES]
@@ -54,7 +54,7 @@ def for_operator(bank: MemoryBank, *, namespace: str, token: str, port: int) -> 
 def _router(*routes: BaseRoute) -> Router:
     async def no_such_page(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
-            response = PageRequest(Request(scope)).refuse(Refusal(404, "No such page", "Check the address."))
+            response = PageRequest(Request(scope)).refuse(PageError(404, "No such page", "Check the address."))
             await response(scope, receive, send)
         else:
             await send({"type": "websocket.close"})

@@ -15,7 +15,7 @@ from ..storage.audit import AuditedOwner
 from ..storage.head import DeletionFence
 from ..storage.records import ThreadRecord, TurnPart, thread_key
 from . import lookup
-from .request import PAGE, Page, PageRequest, Refusal, get, not_found, post
+from .request import PAGE, Page, PageError, PageRequest, get, not_found, post
 
 
 async def threads(request: PageRequest) -> Response:
@@ -80,7 +80,7 @@ async def data(request: PageRequest) -> Response:
 
 async def export(request: PageRequest) -> Response:
     if not await lookup.exists(request.bank, request.owner):
-        raise Refusal(404, "Nothing to download", "Nothing is held about you.")
+        raise PageError(404, "Nothing to download", "Nothing is held about you.")
     engine = engine_of(request.bank)
     owner = AuditedOwner(engine.db.user(request.owner), request.name)
     engine.audit.add(owner, "export", (), DeletionFence())
@@ -94,7 +94,7 @@ async def export(request: PageRequest) -> Response:
 
 async def erase(request: PageRequest) -> Response:
     if request.form.get("sure") != "yes":
-        raise Refusal(400, "Nothing was erased", "Go back and tick the box to confirm.")
+        raise PageError(400, "Nothing was erased", "Go back and tick the box to confirm.")
     known = await lookup.exists(request.bank, request.owner)
     await request.bank.erase(request.owner)
     return request.done("erased" if known else "none-held", request.site_link("spaces" if request.is_space else ""))

@@ -14,9 +14,9 @@ from ..guards.apply import masked
 from ..memory.repository import MemoryRepository
 from ..models import Filter, Kind, Space
 from ..storage.records import MemoryRecord
-from ..text.index.statements import gist
+from ..text.index.terms import fold
 from . import lookup
-from .request import PAGE, Page, PageRequest, Refusal, get, not_found, post
+from .request import PAGE, Page, PageError, PageRequest, get, not_found, post
 
 _KINDS = {"fact": "Facts", "procedural": "Instructions", "episodic": "Episodes", "unclassified": "Unclassified"}
 _PAST = {"superseded": "Replaced", "retracted": "Taken back"}
@@ -57,11 +57,11 @@ async def correct(request: PageRequest) -> Response:
     await _protect_the_apps_key(request)
     try:
         new = await request.bank.correct(request.owner, (await _active(request)).id, text)
-    except (Refusal, ValueError):
+    except (PageError, ValueError):
         # The first click of two may have corrected it, even while this one was under way.
         old = await _named(request)
         successor = await lookup.find(request.bank, request.owner, MemoryRecord, old.replaced_by or "")
-        if successor is None or gist(successor.text) != gist(masked(text, request.policy)):
+        if successor is None or fold(successor.text) != fold(masked(text, request.policy)):
             raise
         new = successor.public()
     if new.status == "quarantined":
@@ -91,7 +91,7 @@ async def pin(request: PageRequest) -> Response:
 async def restore(request: PageRequest) -> Response:
     memory = await _named(request)
     if memory.status == "quarantined" and not request.is_operator:
-        raise Refusal(403, "Nothing was changed", "A memory cannot be released from quarantine here.")
+        raise PageError(403, "Nothing was changed", "A memory cannot be released from quarantine here.")
     if memory.status != "active":
         await _protect_the_apps_key(request)
         await request.bank.restore(request.owner, memory.id)
@@ -118,7 +118,7 @@ async def _named(request: PageRequest) -> MemoryRecord:
     if memory := await lookup.find(request.bank, request.owner, MemoryRecord, request.query("id")):
         return memory
     # A user's audit log also names the memories that were recalled from spaces.
-    raise Refusal(404, "No such memory", "It may have expired or been removed, or belong to a team's space.")
+    raise PageError(404, "No such memory", "It may have expired or been removed, or belong to a team's space.")
 
 
 async def _protect_the_apps_key(request: PageRequest) -> None:
@@ -128,14 +128,14 @@ async def _protect_the_apps_key(request: PageRequest) -> None:
     visible = await lookup.records(request.bank, request.owner)
     holders = await MemoryRepository(visible.db, visible.partition).with_keys([memory.key])
     if memory.is_from_app or any(each.is_from_app and visible.current(each) for each in holders):
-        raise Refusal(403, "Nothing was changed", "The app sets this, so it cannot be changed here.")
+        raise PageError(403, "Nothing was changed", "The app sets this, so it cannot be changed here.")
 
 
 async def _active(request: PageRequest) -> MemoryRecord:
     """Return the memory if it is active. Correcting a quarantined one would supersede it, and so allow a restore."""
     memory = await _named(request)
     if memory.status != "active":
-        raise Refusal(409, "Nothing was changed", "Only a current memory can be corrected or pinned.")
+        raise PageError(409, "Nothing was changed", "Only a current memory can be corrected or pinned.")
     return memory
 
 

@@ -12,9 +12,9 @@ async def profile(request: PageRequest) -> Response:
     # A recall writes an audit event, which would create a user who has no data yet.
     has_memories = bool(await request.bank.memories(request.user, limit=1))
     recalled = (await request.bank.recall(request.user, "")).hits if has_memories else ()
-    hits = [hit for hit in recalled if hit.why in ("pinned", "profile")]
     held = await request.bank.memories(request.user, status="quarantined", limit=1)
-    found = await lookup.memories(await lookup.records(request.bank, request.user), (hit.id for hit in hits))
+    found = await lookup.memories(await lookup.records(request.bank, request.user), (hit.id for hit in recalled))
+    hits = [hit for hit in recalled if hit.id in found]  # the rest are turns that are not learned yet
     return request.render("profile", hits=hits, found=found, has_memories=has_memories, held=held)
 
 

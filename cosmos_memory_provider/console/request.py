@@ -69,7 +69,7 @@ class Page(Generic[T]):
         return cls.of(items[start:], cursor)
 
 
-class Refusal(Exception):
+class PageError(Exception):
     """Raised by a view to show an error page."""
 
     def __init__(self, status: int, title: str, advice: str) -> None:
@@ -171,8 +171,8 @@ class PageRequest:
         is_ours = kept and self._raw.path_params.get("key") == self.guard.key_of(kept)
         return json.loads(base64.urlsafe_b64decode(kept)) if is_ours else {}
 
-    def refuse(self, refusal: Refusal) -> Response:
-        return self.render("refusal", refusal.status, refusal=refusal)
+    def refuse(self, error: PageError) -> Response:
+        return self.render("error", error.status, error=error)
 
     async def read_form(self) -> None:
         if self._raw.headers.get("content-type", "").startswith("application/x-www-form-urlencoded"):
@@ -180,9 +180,9 @@ class PageRequest:
                 async with self._raw.form(max_part_size=_LARGEST_FIELD) as form:
                     self.form = {name: str(value).replace("\r\n", "\n") for name, value in form.items()}
             except (MultiPartException, HTTPException):  # which one depends on whether an app has mounted us
-                raise Refusal(413, "Nothing was changed", "That is too much text. Go back and shorten it.") from None
+                raise PageError(413, "Nothing was changed", "That is too much text. Go back and shorten it.") from None
         if not self.guard.accepts(self.form.get("csrf", "")):
-            raise Refusal(403, "Nothing was changed", "That form is out of date or from another site. Try again.")
+            raise PageError(403, "Nothing was changed", "That form is out of date or from another site. Try again.")
 
 
 View = Callable[[PageRequest], Awaitable[Response]]
@@ -196,8 +196,8 @@ def post(path: str, view: View) -> Route:
     return Route(path, _endpoint(view), methods=["POST"])
 
 
-def not_found(what: str) -> Refusal:
-    return Refusal(404, f"No such {what}", "It may have expired or been removed.")
+def not_found(what: str) -> PageError:
+    return PageError(404, f"No such {what}", "It may have expired or been removed.")
 
 
 async def _no_such_owner(request: PageRequest) -> Response:
@@ -225,13 +225,13 @@ def _endpoint(view: View) -> Callable[[Request], Awaitable[Response]]:
                 left = await visible.read(Record, list(dict.fromkeys(request.query("left").split()))[: 2 * PAGE])
                 request.left = [each for each in left if isinstance(each, MemoryRecord | TurnPart | ThreadRecord)]
             return await view(request)
-        except Refusal as refusal:
-            return request.refuse(refusal)
+        except PageError as error:
+            return request.refuse(error)
         except (ValueError, csv.Error) as error:
-            return request.refuse(Refusal(400, "That did not work", f"Go back and check: {error}."))
+            return request.refuse(PageError(400, "That did not work", f"Go back and check: {error}."))
         except MemoryProviderError as error:
             logger.warning("A memory page failed: %s", error)
             advice = str(error) if request.is_operator else "Try again in a moment."  # it may name paths and accounts
-            return request.refuse(Refusal(503, "Memory is out of reach", advice))
+            return request.refuse(PageError(503, "Memory is out of reach", advice))
 
     return endpoint

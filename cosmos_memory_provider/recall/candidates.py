@@ -67,6 +67,8 @@ class Candidate:
             at=record.at,
             thread_id=next(reversed(record.thread_ids), None) if isinstance(record, MemoryRecord) else record.thread_id,
             why=", ".join([*([f"space {self.space}"] if self.space else []), *_replaced(record), *self.why]),
+            status=record.status if isinstance(record, MemoryRecord) else "active",
+            replaced_at=record.replaced_at if isinstance(record, MemoryRecord) else None,
         )
 
 

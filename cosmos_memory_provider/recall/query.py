@@ -46,6 +46,9 @@ class Query:
         period = (named[0] - timedelta(days=1), named[1] + timedelta(days=7)) if named and told else None
         return cls(text, terms, common, period, transactions.db.vectors.knows(text))
 
+    def is_in_period(self, at: datetime) -> bool:
+        return self.period is not None and self.period[0] <= at <= self.period[1]
+
 
 def _chosen(text: str) -> list[str]:
     """Choose as many terms as a store takes: whole words first, and then those nearest to either end."""

@@ -171,7 +171,7 @@ def _layout(candidates: Sequence[Candidate]) -> tuple[Rows, Rows]:
 
 def _add_facets(candidates: Sequence[Candidate], query: Query, named: Collection[str]) -> None:
     for each in candidates:
-        if query.period and query.period[0] <= each.record.at <= query.period[1]:
+        if query.is_in_period(each.record.at):
             each.score += DATE
             each.why.append("date")
         if _author(each) in named:

@@ -28,7 +28,7 @@ LAST_TURNS = 8
 def worth_showing(ranked: Sequence[Candidate], pool: Pool, query: Query, budget: int) -> list[Candidate]:
     """What a block may spend its budget on, in order."""
     share = max(_topicality(ranked, query) - OFF_TOPIC, 0) / (ON_TOPIC - OFF_TOPIC)
-    dated = query.period and any("date" in each.why for each in ranked)
+    dated = any(query.is_in_period(each.record.at) for each in ranked)
     about_replies = intent.asks_about_the_assistant(query.text)
     useful = _useful(ranked, pool, query)
     stated = [each for each in useful if is_the_users(each) and not pool.is_between_people(each)]
@@ -81,7 +81,7 @@ def latest_thread(pool: Pool, query: Query, current: str | None) -> list[Candida
 
 def _useful(ranked: Sequence[Candidate], pool: Pool, query: Query) -> list[Candidate]:
     """Leave out the turns that tell nothing, and those that have nothing to do with the query."""
-    related = [each for each in ranked if each.match or each.meaning >= RELATED or "date" in each.why]
+    related = [each for each in ranked if each.match or each.meaning >= RELATED or query.is_in_period(each.record.at)]
     ids = {each.record.id for each in related}
     threads = {each.thread_id for each in related}
     turns = {each.record.turn for each in related if isinstance(each.record, TurnPart)}

@@ -33,6 +33,16 @@ async def test_only_a_question_about_the_past_gets_replaced_memories(bank, clock
     assert (await past(bank, "Wo habe ich früher gewohnt?"))["I live in Graz."].startswith("replaced on 2026-03-05")
 
 
+async def test_a_hit_says_whether_and_when_it_was_replaced(bank, clock):
+    await moved(bank, clock, "Graz", "Cork")
+
+    hits = {hit.text: hit for hit in await bank.search("ines", "live", past=True) if hit.kind == "fact"}
+
+    old, new = hits["I live in Graz."], hits["I live in Cork."]
+    assert (old.status, old.replaced_at) == ("superseded", new.at)
+    assert (new.status, new.replaced_at) == ("active", None)
+
+
 @pytest.mark.parametrize("asked", [False, True])
 async def test_the_search_tool_reaches_the_past_when_it_asks(bank, clock, asked):
     await moved(bank, clock, "Graz", "Cork")

@@ -86,7 +86,7 @@ async def search(args: argparse.Namespace) -> None:
     if args.json:
         print_json(hits)
     elif hits:
-        rows = ((h.id, f"{h.score:.2f}", h.kind, h.text + " [replaced]" * h.why.startswith("replaced")) for h in hits)
+        rows = ((h.id, f"{h.score:.2f}", h.kind, h.text + " [replaced]" * (h.status == "superseded")) for h in hits)
         print_table(["ID", "SCORE", "KIND", "TEXT"], rows)
     else:
         say("Nothing found.")
