@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
-from mcp.types import CallToolResult, InputRequiredResult, ToolAnnotations
+from mcp.types import CallToolResult, InputRequiredResult, Tool, ToolAnnotations
 
 from .._util import checks, tasks
+from .._version import __version__
 from ..agents.tools import NO_SUCH_ITEM, MemoryTools
 from ..bank import MemoryBank, engine_of
 from ..errors import MemoryProviderError
@@ -26,14 +27,13 @@ class MemoryServer(MCPServer[None]):
     """Serves one user of `bank`, which it does not close."""
 
     def __init__(self, bank: MemoryBank, user_id: str) -> None:
-        super().__init__("cosmos-memory", lifespan=self._warming, log_level=None)
+        super().__init__("cosmos-memory", version=__version__, lifespan=self._warming, log_level=None)
         self._engine, self._user_id = engine_of(bank), checks.identifier("--user", user_id)
         self._agent_tools = MemoryTools(self._engine, user_id, "", DeletionFence(), said=list)
-        for tool, hints in (
-            (self.memory_search, ToolAnnotations(read_only_hint=True, open_world_hint=False)),
-            (self.memory_remember, ToolAnnotations(destructive_hint=False, open_world_hint=False)),
-            (self.memory_forget, ToolAnnotations(destructive_hint=True, open_world_hint=False)),
-        ):
+        reads = ToolAnnotations(read_only_hint=True, open_world_hint=False)
+        # In MCP, a tool that is not destructive only adds. Remembering may replace an older fact.
+        changes = ToolAnnotations(destructive_hint=True, open_world_hint=False)
+        for tool, hints in (self.memory_search, reads), (self.memory_remember, changes), (self.memory_forget, changes):
             self.add_tool(tool, annotations=hints, structured_output=False)
 
     async def memory_search(self, query: str, past: bool = False) -> str:
@@ -59,6 +59,12 @@ class MemoryServer(MCPServer[None]):
         if (outcome := await self._agent_tools.forget(checks.identifier("item_id", item_id.strip()))) == NO_SUCH_ITEM:
             raise ToolError(outcome)
         return outcome
+
+    async def list_tools(self) -> list[Tool]:
+        tools = await super().list_tools()
+        for tool in tools:
+            tool.input_schema["additionalProperties"] = False  # as `call_tool` enforces
+        return tools
 
     async def call_tool(
         self, name: str, arguments: dict[str, Any], context: Context[None, Any] | None = None

@@ -10,7 +10,7 @@ import pytest
 from agent_framework import Agent
 from mcp import Client, StdioServerParameters
 
-from cosmos_memory_provider import CosmosMemoryContextProvider, MemoryBank, Policy, Turn
+from cosmos_memory_provider import CosmosMemoryContextProvider, MemoryBank, Policy, Turn, __version__
 from cosmos_memory_provider.cli import main
 from cosmos_memory_provider.mcp import server
 from cosmos_memory_provider.mcp.server import MemoryServer
@@ -43,7 +43,7 @@ async def ask(client, tool, *, fails=False, **arguments):
 
 
 @on_sqlite
-async def test_only_forget_is_destructive_and_no_tool_takes_a_user(bank):
+async def test_only_search_is_harmless_and_no_tool_takes_a_user(bank):
     async with Client(MemoryServer(bank, "ana")) as client:
         tools = (await client.list_tools()).tools
 
@@ -53,9 +53,16 @@ async def test_only_forget_is_destructive_and_no_tool_takes_a_user(bank):
         if (hints := tool.annotations)
     } == {
         "memory_search": (["query", "past"], True, None),
-        "memory_remember": (["text", "kind"], None, False),
+        "memory_remember": (["text", "kind"], None, True),
         "memory_forget": (["item_id"], None, True),
     }
+    assert [tool.input_schema["additionalProperties"] for tool in tools] == [False] * 3
+
+
+@on_sqlite
+async def test_the_server_gives_the_packages_version(bank):
+    async with Client(MemoryServer(bank, "ana")) as client:
+        assert client.server_info.version == __version__
 
 
 async def test_an_agent_finds_what_a_client_kept_in_the_same_frame(bank):
