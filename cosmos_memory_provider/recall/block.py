@@ -46,12 +46,12 @@ def pack(
     profile: Sequence[Candidate], ranked: Sequence[Candidate], budget: int, present: Present, most: int | None = None
 ) -> Recall:
     """Build a block of at most `budget` characters. `most` limits the lines that follow the profile."""
-    turns = [each.record for each in ranked if isinstance(each.record, TurnPart)]
+    turns = [candidate.record for candidate in ranked if isinstance(candidate.record, TurnPart)]
     block = _Block(budget, present, {turn.turn: turn.utc_offset for turn in turns})
     for candidate in profile:
         block.add_to_profile(candidate)
     verbatim = [
-        *(each.text for each in (*profile, *ranked) if not isinstance(each.record, ThreadRecord)),
+        *(candidate.text for candidate in (*profile, *ranked) if not isinstance(candidate.record, ThreadRecord)),
         *present.texts,
     ]
     for candidate in _memories_first(ranked):
@@ -195,7 +195,7 @@ class _Block:
 
 def _memories_first(ranked: Sequence[Candidate]) -> Iterator[Candidate]:
     """`ranked`, with each memory moved up before the turn that it came from, which may then have nothing to add."""
-    memories = {each.record.id: each for each in ranked if isinstance(each.record, MemoryRecord)}
+    memories = {candidate.record.id: candidate for candidate in ranked if isinstance(candidate.record, MemoryRecord)}
     for candidate in ranked:
         if isinstance(candidate.record, TurnPart):
             yield from (memories[id] for id in _memories_of(candidate.record) if id in memories)

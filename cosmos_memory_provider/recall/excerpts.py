@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import filterfalse
 
 from ..storage.records import TurnPart
 from ..storage.sentence_vectors import is_question
@@ -27,7 +28,7 @@ def tells_nothing(candidate: Candidate) -> bool:
 
 def only_asks(candidate: Candidate) -> bool:
     text = candidate.text
-    return is_question(text) and not any(subject_terms(each) for each in _sentences(text) if not is_question(each))
+    return is_question(text) and not any(map(subject_terms, filterfalse(is_question, _sentences(text))))
 
 
 def of_user(candidate: Candidate, query: Query) -> Candidate:
@@ -47,10 +48,10 @@ def of_assistant(candidate: Candidate, query: Query, room: int) -> Candidate:
     """Keep about `room` characters: the sentences with the query's words, and then the earliest."""
     if len(candidate.text) <= room or is_code(candidate.text):
         return candidate
-    each, chosen = _sentences(candidate.text), []
-    for number in sorted(range(len(each)), key=lambda number: -_share(each[number], query)):
-        if room > 0 and subject_terms(each[number]):
-            room -= len(each[number])
+    texts, chosen = _sentences(candidate.text), []
+    for number in sorted(range(len(texts)), key=lambda number: -_share(texts[number], query)):
+        if room > 0 and subject_terms(texts[number]):
+            room -= len(texts[number])
             chosen.append(number)
     return excerpt(candidate, sorted(chosen))
 

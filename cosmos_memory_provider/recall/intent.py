@@ -53,7 +53,7 @@ def asked_about(text: str, last_exchange: Sequence[str]) -> frozenset[str]:
 
 
 def _new_terms(text: str, last_exchange: Sequence[str]) -> set[str]:
-    return subject_terms(text) - set(terms("\n".join(each[:4000] for each in last_exchange)))
+    return subject_terms(text) - set(terms("\n".join(message[:4000] for message in last_exchange)))
 
 
 def admits_a_mistake(text: str) -> bool:

@@ -52,62 +52,62 @@ def rank(pool: Pool, query: Query, mode: SearchMode = "hybrid", *, limit: int) -
     if not (candidates := pool.candidates):
         return []
     if mode == "vector" and pool.has_vectors:
-        for each in candidates:
-            each.score, each.why = each.similarity or 0.0, ["meaning"]
-        return _best_first(each for each in candidates if each.similarity is not None)
+        for candidate in candidates:
+            candidate.score, candidate.why = candidate.similarity or 0.0, ["meaning"]
+        return _best_first(candidate for candidate in candidates if candidate.similarity is not None)
     if mode != "hybrid":
         _match(pool, query.terms)
-        for each in candidates:
-            each.score, each.why = each.match, ["keywords"]
-        return _best_first(each for each in candidates if each.match)
+        for candidate in candidates:
+            candidate.score, candidate.why = candidate.match, ["keywords"]
+        return _best_first(candidate for candidate in candidates if candidate.match)
 
     # A speaker's name is on all that they said, and in much that was said to them, so it is no keyword.
     names = {author: query.terms.keys() & index_terms(author) for author in set(map(_author, candidates)) if author}
     named = {author for author, terms in names.items() if terms}
-    wanted = {term: weight for term, weight in query.terms.items() if not any(term in each for each in names.values())}
+    wanted = {term: weight for term, weight in query.terms.items() if not any(term in name for name in names.values())}
     shares = _match(pool, wanted or query.terms)
     _score_alone(candidates, query, shares)
     _add_surroundings(candidates, shares)
     _add_facets(candidates, query, named)
     _weigh_kinds(_best_first(candidates)[: 2 * limit], query, named)
-    return _best_first(each for each in candidates if pool.has_vectors or each.score)
+    return _best_first(candidate for candidate in candidates if pool.has_vectors or candidate.score)
 
 
 def _match(pool: Pool, wanted: Mapping[str, float]) -> dict[str, float]:
     """BM25 as a share of the query's whole weight, so that one stray word stays a weak match. Returns the shares."""
     candidates = pool.candidates
-    for each in candidates:
-        each.matched = wanted.keys() & each.terms
-    frequencies = pool.frequencies or Counter(term for each in candidates for term in each.matched)
+    for candidate in candidates:
+        candidate.matched = wanted.keys() & candidate.terms
+    frequencies = pool.frequencies or Counter(term for candidate in candidates for term in candidate.matched)
     total = max(pool.visibility.head.passages, len(candidates), *frequencies.values())
     weights = {term: weight * rarity(frequencies.get(term, 0), total) for term, weight in wanted.items()}
     whole = sum(weights.values())
     shares = {term: weight / whole for term, weight in weights.items()}
-    average = sum(len(each.terms) for each in candidates) / max(len(candidates), 1)
-    for each in candidates:
-        for term in each.matched:
-            count = each.terms.count(term)
-            each.match += shares[term] * count * (K1 + 1) / (count + K1 * (1 - B + B * len(each.terms) / average))
+    average = sum(len(candidate.terms) for candidate in candidates) / max(len(candidates), 1)
+    for candidate in candidates:
+        for term in candidate.matched:
+            count, length = candidate.terms.count(term), len(candidate.terms)
+            candidate.match += shares[term] * count * (K1 + 1) / (count + K1 * (1 - B + B * length / average))
     return shares
 
 
 def _score_alone(candidates: Sequence[Candidate], query: Query, shares: Mapping[str, float]) -> None:
-    of_turn = _scale([each.similarity for each in candidates if each.similarity is not None], query)
+    of_turn = _scale([candidate.similarity for candidate in candidates if candidate.similarity is not None], query)
     # Some embedders put all single sentences farther away than whole turns.
-    cosines = [cosine for each in candidates for cosine in each.cosines.values()]
+    cosines = [cosine for candidate in candidates for cosine in candidate.cosines.values()]
     of_sentence = _scale(cosines, query) if len(cosines) >= ORDINARY_RANK else of_turn
-    for each in candidates:
-        each.statements = {
+    for candidate in candidates:
+        candidate.statements = {
             sentence: _as_statement(of_sentence(cosine), sentence, index_terms(sentence), shares)
-            for sentence, cosine in each.cosines.items()
+            for sentence, cosine in candidate.cosines.items()
         }
-        if each.similarity is not None:
-            each.meaning = max([of_turn(each.similarity), *map(of_sentence, each.cosines.values())])
-            each.score = MEANING * each.meaning
-            each.why.append(f"meaning {each.similarity:.2f}")
-        if each.match:
-            each.score += KEYWORDS * each.match
-            each.why.append(f"keywords {each.match:.2f}")
+        if candidate.similarity is not None:
+            candidate.meaning = max([of_turn(candidate.similarity), *map(of_sentence, candidate.cosines.values())])
+            candidate.score = MEANING * candidate.meaning
+            candidate.why.append(f"meaning {candidate.similarity:.2f}")
+        if candidate.match:
+            candidate.score += KEYWORDS * candidate.match
+            candidate.why.append(f"keywords {candidate.match:.2f}")
 
 
 def _scale(cosines: Sequence[float], query: Query) -> Callable[[float], float]:
@@ -136,18 +136,19 @@ def _add_surroundings(candidates: Sequence[Candidate], shares: Mapping[str, floa
     """Add to each turn's score from its neighbours and thread. An answer is often next to the turn that matches."""
     weights = np.array(list(shares.values()))
     # One more row than there are candidates: a neighbour that was not fetched is neither near nor a match.
-    scores = np.array([*(each.score for each in candidates), 0.0])
-    has_term = np.array([[term in each.matched for term in shares] for each in candidates] + [[False] * len(shares)])
+    scores = np.array([*(candidate.score for candidate in candidates), 0.0])
+    matched = [*(candidate.matched for candidate in candidates), set()]
+    has_term = np.array([[term in terms for term in shares] for terms in matched])
     threads, neighbours = _layout(candidates)
     around = scores[neighbours] @ np.array(list(NEIGHBOURS.values()))
     nearby = (has_term[neighbours] * np.array(list(NEARBY_TERMS.values()))[:, None]).max(axis=1)
     in_thread = np.zeros_like(has_term)
     np.logical_or.at(in_thread, threads, has_term[:-1])
     added = around + (WINDOW * np.maximum(has_term[:-1], nearby) + THREAD * in_thread[threads]) @ weights
-    for each, more, borrowed in zip(candidates, added.tolist(), around.tolist(), strict=True):
-        if borrowed > 1.5 * each.score:
-            each.why.append("next to a match")
-        each.score += more
+    for candidate, more, borrowed in zip(candidates, added.tolist(), around.tolist(), strict=True):
+        if borrowed > 1.5 * candidate.score:
+            candidate.why.append("next to a match")
+        candidate.score += more
 
 
 def _layout(candidates: Sequence[Candidate]) -> tuple[Rows, Rows]:
@@ -156,8 +157,8 @@ def _layout(candidates: Sequence[Candidate]) -> tuple[Rows, Rows]:
     A candidate stands in for a neighbour that does not exist, or a memory could never outrank a turn.
     """
     threads: dict[str, dict[int, int]] = defaultdict(dict)
-    for row, each in enumerate(candidates):
-        if isinstance(turn := each.record, TurnPart) and turn.position is not None:
+    for row, candidate in enumerate(candidates):
+        if isinstance(turn := candidate.record, TurnPart) and turn.position is not None:
             threads[turn.thread_id][turn.position] = row
     firsts = list(range(len(candidates)))
     neighbours = [[row] * len(NEIGHBOURS) for row in firsts]
@@ -170,27 +171,28 @@ def _layout(candidates: Sequence[Candidate]) -> tuple[Rows, Rows]:
 
 
 def _add_facets(candidates: Sequence[Candidate], query: Query, named: Collection[str]) -> None:
-    for each in candidates:
-        if query.is_in_period(each.record.at):
-            each.score += DATE
-            each.why.append("date")
-        if _author(each) in named:
-            each.score += SPEAKER
-            each.why.append("speaker")
+    for candidate in candidates:
+        if query.is_in_period(candidate.record.at):
+            candidate.score += DATE
+            candidate.why.append("date")
+        if _author(candidate) in named:
+            candidate.score += SPEAKER
+            candidate.why.append("speaker")
 
 
 def _weigh_kinds(contenders: Sequence[Candidate], query: Query, named: Collection[str]) -> None:
     when, about_replies = asks_when(query.text), asks_about_the_assistant(query.text)
-    for each in contenders:
-        turn = each.record if isinstance(each.record, TurnPart) else None
-        weight = 1 + SPECIFIC * bool(_SPECIFIC.search(each.text)) + TASTE * (not _TASTES.isdisjoint(each.terms))
-        weight += PERSONAL * (not turn or bool(_PERSONAL.search(each.text)))
+    for candidate in contenders:
+        turn = candidate.record if isinstance(candidate.record, TurnPart) else None
+        weight = 1 + SPECIFIC * bool(_SPECIFIC.search(candidate.text))
+        weight += TASTE * (not _TASTES.isdisjoint(candidate.terms))
+        weight += PERSONAL * (not turn or bool(_PERSONAL.search(candidate.text)))
         is_reply = turn and turn.role == "assistant" and turn.author not in named and not about_replies
         weight += NOT_THE_ASSISTANT * (not is_reply)
-        if when and not _TIMES.isdisjoint(each.terms):
+        if when and not _TIMES.isdisjoint(candidate.terms):
             weight += WHEN
-            each.why.append("says when")
-        each.score *= weight * (REPLY if is_reply else 1)
+            candidate.why.append("says when")
+        candidate.score *= weight * (REPLY if is_reply else 1)
 
 
 def _author(candidate: Candidate) -> str | None:
@@ -199,5 +201,5 @@ def _author(candidate: Candidate) -> str | None:
 
 def _best_first(candidates: Iterable[Candidate]) -> list[Candidate]:
     return sorted(
-        candidates, key=lambda each: (each.score, each.similarity or 0.0, each.record.at, each.record.id), reverse=True
+        candidates, key=lambda line: (line.score, line.similarity or 0.0, line.record.at, line.record.id), reverse=True
     )

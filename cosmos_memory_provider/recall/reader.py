@@ -109,13 +109,13 @@ def _chosen(
 ) -> tuple[list[Candidate], list[Candidate]]:
     """The profile, and the lines that may follow it, best first."""
     ranked = rank(pool, query, limit=limit)
-    scores = {each.record.id: each.score for each in ranked}
-    every = [replace(each, score=scores.get(each.record.id, 0.0)) for each in pool.profile]
-    first = [each for each in every if not each.space and _comes_first(each.record)]
-    rest = [each for each in every if not each.space and each not in first]
+    scores = {line.record.id: line.score for line in ranked}
+    every = [replace(line, score=scores.get(line.record.id, 0.0)) for line in pool.profile]
+    first = [line for line in every if not line.space and _comes_first(line.record)]
+    rest = [line for line in every if not line.space and line not in first]
     # The spaces take turns, and together leave most of the profile to the user.
     spaces = (list(some) for _, some in groupby(every, attrgetter("space")))
-    shared = [each for row in zip_longest(*spaces) for each in row if each and each.space]
+    shared = [line for row in zip_longest(*spaces) for line in row if line and line.space]
     profile = [*first, *interleaved(rest, shared, _OWN_SHARE)] if shared else every
     if intent.asks_for_latest(query.text):
         kept, says_more = latest_thread(pool, query, present.thread_id), not intent.asks_only_for_latest(query.text)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import filterfalse, takewhile
 
 from ..storage.records import MemoryRecord, State, ThreadRecord, TurnPart
 from . import excerpts, intent
@@ -14,7 +15,7 @@ OFF_TOPIC, ON_TOPIC = 0.33, 0.45
 A_FEW_LINES, SHORT_LINE = 4, 125
 UNLEARNED_LINES = 4
 _KEYWORDS_BESIDE_MEANING = 0.3
-_EACH_SHARED_WORD = 0.1
+_PER_SHARED_WORD = 0.1
 # If even the farthest item is this near, the embedder's cosines are all high, and chance alone gives a larger lead.
 _CROWDED, _CROWDING = 0.4, 0.4
 RELATED = 0.5  # the `meaning` that a question or a reply needs, if it has none of the query's words
@@ -28,29 +29,29 @@ LAST_TURNS = 8
 def worth_showing(ranked: Sequence[Candidate], pool: Pool, query: Query, budget: int) -> list[Candidate]:
     """What a block may spend its budget on, in order."""
     share = max(_topicality(ranked, query) - OFF_TOPIC, 0) / (ON_TOPIC - OFF_TOPIC)
-    dated = any(query.is_in_period(each.record.at) for each in ranked)
+    dated = any(query.is_in_period(line.record.at) for line in ranked)
     about_replies = intent.asks_about_the_assistant(query.text)
     useful = _useful(ranked, pool, query)
-    stated = [each for each in useful if is_the_users(each) and not pool.is_between_people(each)]
-    scored = sorted(((best_statement(each), each) for each in stated), key=lambda pair: pair[0], reverse=True)
+    stated = filterfalse(pool.is_between_people, filter(is_the_users, useful))
+    best_stated = takewhile(best_statement, sorted(stated, key=best_statement, reverse=True))
     lines = interleaved(
-        (excerpts.of_user(each, query) for score, each in scored if score),
+        (excerpts.of_user(line, query) for line in best_stated),
         _excerpts(useful, pool, query, 3 if about_replies else 1),
         STATEMENTS_BESIDE_REPLIES if about_replies or dated else STATEMENTS,
     )
     # Only a question about the past has replaced memories among its candidates. They rank low, having no vectors.
-    replaced = [each for each in ranked if isinstance(each.record, MemoryRecord) and each.record.status != "active"]
+    replaced = [line for line in ranked if isinstance(line.record, MemoryRecord) and line.record.status != "active"]
     lines = interleaved(replaced[:A_FEW_LINES], lines, 0.9)
     return list(_within(lines, 3 * budget if dated or share >= 1 else A_FEW_LINES * SHORT_LINE + share * budget))
 
 
 def with_unlearned(shown: Sequence[Candidate], pool: Pool, budget: int) -> list[Candidate]:
     """Add what the user has just said. It has no vector yet, and may overturn the profile."""
-    unlearned = sorted(filter(_is_unlearned, pool.candidates), key=lambda each: each.record.at, reverse=True)
+    unlearned = sorted(filter(_is_unlearned, pool.candidates), key=lambda line: line.record.at, reverse=True)
     newest = list(_within(unlearned[:UNLEARNED_LINES], budget / 4))
-    for each in newest:
-        each.why.append("not yet learned")
-    return list({each.record.id: each for each in (*shown[:A_FEW_LINES], *newest, *shown)}.values())
+    for line in newest:
+        line.why.append("not yet learned")
+    return list({line.record.id: line for line in (*shown[:A_FEW_LINES], *newest, *shown)}.values())
 
 
 def interleaved(first: Iterable[Candidate], second: Iterable[Candidate], share: float) -> Iterator[Candidate]:
@@ -58,57 +59,59 @@ def interleaved(first: Iterable[Candidate], second: Iterable[Candidate], share: 
     rankings, spent, seen = [iter(first), iter(second)], [0.0, 0.0], set()
     while min(spent) < math.inf:
         side = spent.index(min(spent))
-        if (each := next(rankings[side], None)) is None:
+        if (candidate := next(rankings[side], None)) is None:
             spent[side] = math.inf
-        elif each.record.id not in seen:
-            seen.add(each.record.id)
-            spent[side] += len(each.text) / (1 - share if side else share)
-            yield each
+        elif candidate.record.id not in seen:
+            seen.add(candidate.record.id)
+            spent[side] += len(candidate.text) / (1 - share if side else share)
+            yield candidate
 
 
 def latest_thread(pool: Pool, query: Query, current: str | None) -> list[Candidate]:
     """The summary and the last turns of the latest thread but the `current` one."""
-    told = [each for each in pool.candidates if each.thread_id not in (None, current)]
-    told.sort(key=lambda each: (each.record.at, getattr(each.record, "seq", "")), reverse=True)
-    last = [each for each in told if each.thread_id == told[0].thread_id and not excerpts.tells_nothing(each)]
-    last.sort(key=lambda each: not isinstance(each.record, ThreadRecord))
-    for each in last:
-        each.why.append("latest thread")
+    told = [line for line in pool.candidates if line.thread_id not in (None, current)]
+    told.sort(key=lambda line: (line.record.at, getattr(line.record, "seq", "")), reverse=True)
+    last = [line for line in told if line.thread_id == told[0].thread_id and not excerpts.tells_nothing(line)]
+    last.sort(key=lambda line: not isinstance(line.record, ThreadRecord))
+    for line in last:
+        line.why.append("latest thread")
     return [
-        each if is_the_users(each) else excerpts.of_assistant(each, query, BEST_REPLY) for each in last[:LAST_TURNS]
+        line if is_the_users(line) else excerpts.of_assistant(line, query, BEST_REPLY) for line in last[:LAST_TURNS]
     ]
 
 
 def _useful(ranked: Sequence[Candidate], pool: Pool, query: Query) -> list[Candidate]:
     """Leave out the turns that tell nothing, and those that have nothing to do with the query."""
-    related = [each for each in ranked if each.match or each.meaning >= RELATED or query.is_in_period(each.record.at)]
-    ids = {each.record.id for each in related}
-    threads = {each.thread_id for each in related}
-    turns = {each.record.turn for each in related if isinstance(each.record, TurnPart)}
+    related = [line for line in ranked if line.match or line.meaning >= RELATED or query.is_in_period(line.record.at)]
+    ids = {line.record.id for line in related}
+    threads = {line.thread_id for line in related}
+    turns = {line.record.turn for line in related if isinstance(line.record, TurnPart)}
 
-    def is_useful(each: Candidate) -> bool:
-        if not isinstance(turn := each.record, TurnPart) or pool.is_between_people(each):
+    def is_useful(candidate: Candidate) -> bool:
+        if not isinstance(turn := candidate.record, TurnPart) or pool.is_between_people(candidate):
             return True
-        if excerpts.tells_nothing(each) and not (each.match and turn.role == "user"):
+        if excerpts.tells_nothing(candidate) and not (candidate.match and turn.role == "user"):
             return False
         if turn.id in ids:
             return True
         if turn.role == "assistant":
             return turn.reply_to in turns
-        is_far = each.similarity is not None and max([each.similarity, *each.cosines.values()]) < UNRELATED
-        return not excerpts.only_asks(each) and (turn.thread_id in threads or (query.understood and not is_far))
+        similarity = candidate.similarity
+        is_far = similarity is not None and max([similarity, *candidate.cosines.values()]) < UNRELATED
+        return not excerpts.only_asks(candidate) and (turn.thread_id in threads or (query.understood and not is_far))
 
     return list(filter(is_useful, ranked))
 
 
 def _excerpts(ranked: Sequence[Candidate], pool: Pool, query: Query, scale: int) -> Iterator[Candidate]:
     room = BEST_REPLY
-    for each in ranked:
-        if isinstance(each.record, TurnPart) and each.record.role == "assistant" and not pool.is_between_people(each):
-            yield excerpts.of_assistant(each, query, scale * room)
+    for candidate in ranked:
+        is_reply = isinstance(candidate.record, TurnPart) and candidate.record.role == "assistant"
+        if is_reply and not pool.is_between_people(candidate):
+            yield excerpts.of_assistant(candidate, query, scale * room)
             room = OTHER_REPLY
         else:
-            yield excerpts.of_user(each, query)
+            yield excerpts.of_user(candidate, query)
 
 
 def is_the_users(candidate: Candidate) -> bool:
@@ -120,27 +123,27 @@ def is_the_users(candidate: Candidate) -> bool:
 
 def _topicality(ranked: Sequence[Candidate], query: Query) -> float:
     """About 0.2 if the best candidates are so by chance, and over 0.5 if they are about the query."""
-    cosines = [each.similarity for each in ranked if each.similarity is not None and query.understood]
+    cosines = [candidate.similarity for candidate in ranked if candidate.similarity is not None and query.understood]
     # Unrelated texts have a cosine near 0 under one model and 0.75 under another. The farthest item shows which.
     farthest = max(min(cosines, default=0.0), 0.0)
     lead = (max(cosines, default=0.0) - farthest) / max(1 - farthest, 1e-6)
     lead -= _CROWDING * max(farthest - _CROWDED, 0.0)
     strengths = [
-        lead + _KEYWORDS_BESIDE_MEANING * each.match
-        if cosines and each.similarity is not None
-        else each.match + _EACH_SHARED_WORD * sum(query.terms[term] for term in each.matched)
-        for each in ranked
+        lead + _KEYWORDS_BESIDE_MEANING * candidate.match
+        if cosines and candidate.similarity is not None
+        else candidate.match + _PER_SHARED_WORD * sum(query.terms[term] for term in candidate.matched)
+        for candidate in ranked
     ]
     return max(strengths, default=0.0)
 
 
 def _within(candidates: Iterable[Candidate], room: float) -> Iterator[Candidate]:
     """The first of `candidates`, however long, and as many more as fit."""
-    for place, each in enumerate(candidates):
-        room -= max(len(each.text), SHORT_LINE)
+    for place, candidate in enumerate(candidates):
+        room -= max(len(candidate.text), SHORT_LINE)
         if place and room < 0:
             return
-        yield each
+        yield candidate
 
 
 def _is_unlearned(candidate: Candidate) -> bool:

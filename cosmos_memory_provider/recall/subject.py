@@ -29,18 +29,18 @@ class Subject:
 
     def within(self, pool: Pool) -> list[Candidate]:
         """The lines that are still visible, or none if the user is asking about something else that they once said."""
-        found = {each.record.id: each for each in pool.candidates}
+        found = {line.record.id: line for line in pool.candidates}
         kept = [
             excerpt(replace(found[id], score=score, why=["same subject"]), numbers)
             for id, score, *numbers in self.lines
             if id in found
         ]
-        asked = self.asked.difference(*(each.terms for each in kept[:1]))
+        asked = self.asked.difference(*(line.terms for line in kept[:1]))
         stated = filter(is_the_users, pool.candidates)
-        return [] if any(len(asked.intersection(each.terms)) > 1 for each in stated) else kept
+        return [] if any(len(asked.intersection(line.terms)) > 1 for line in stated) else kept
 
     def becomes(self, lines: Sequence[Candidate]) -> None:
-        self.lines = [[each.record.id, round(each.score, 3), *each.sentence_numbers] for each in lines[:_MOST]]
+        self.lines = [[line.record.id, round(line.score, 3), *line.sentence_numbers] for line in lines[:_MOST]]
 
 
 def _is_line(line: object) -> bool:
