@@ -20,15 +20,15 @@ from .request import PAGE, Page, PageError, PageRequest, get, not_found, post
 
 async def threads(request: PageRequest) -> Response:
     found = await request.bank.threads(request.user, limit=PAGE + 1, after=request.after)
-    page, visible = Page.of(found, attrgetter("id")), await lookup.records(request.bank, request.user)
+    page = Page.of(found, attrgetter("id"))
 
     async def opening(thread_id: str) -> str:
-        async for part in visible.walk(TurnPart, thread_key(thread_id), page=PAGE):
+        async for part in request.records.walk(TurnPart, thread_key(thread_id), page=PAGE):
             if part.text.strip():
                 return part.text
         return ""
 
-    unnamed = [each.id for each in page.items if not each.summary]
+    unnamed = [thread.id for thread in page.items if not thread.summary]
     openings = dict(zip(unnamed, await asyncio.gather(*map(opening, unnamed)), strict=True))
     return request.render("threads", page=page, openings=openings)
 
@@ -36,11 +36,11 @@ async def threads(request: PageRequest) -> Response:
 async def transcript(request: PageRequest) -> Response:
     if not request.query("id"):
         raise not_found("thread")
-    visible, key = await lookup.records(request.bank, request.user), thread_key(request.query("id"))
-    parts = [each async for each in visible.walk(TurnPart, key)]
-    summary = next((each for each in await visible.read(ThreadRecord, [key]) if each.text), None)
+    key = thread_key(request.query("id"))
+    parts = [part async for part in request.records.walk(TurnPart, key)]
+    summary = next((thread for thread in await request.records.read(ThreadRecord, [key]) if thread.text), None)
     # `at` asks for the page that holds one turn.
-    start = next((n // PAGE * PAGE for n, each in enumerate(parts) if each.id == request.query("at")), 0)
+    start = next((n // PAGE * PAGE for n, part in enumerate(parts) if part.id == request.query("at")), 0)
     after = parts[start - 1].id if start else request.after
     page = Page.within(parts, attrgetter("id"), after)
     return request.render("thread", 200 if parts or summary else 404, page=page, after=after, summary=summary)
@@ -48,7 +48,7 @@ async def transcript(request: PageRequest) -> Response:
 
 async def artifacts(request: PageRequest) -> Response:
     catalog = await Artifacts(request.bank, request.user).catalog()
-    page = Page.within(catalog, lambda each: json.dumps([each.thread_id, each.name]), request.after)
+    page = Page.within(catalog, lambda artifact: json.dumps([artifact.thread_id, artifact.name]), request.after)
     return request.render("artifacts", page=page)
 
 
@@ -74,8 +74,8 @@ async def audit(request: PageRequest) -> Response:
 
 
 async def data(request: PageRequest) -> Response:
-    visible = await lookup.records(request.bank, request.owner)
-    return request.render("data", agents=[each.agent_id async for each in visible.walk(Contribution)])
+    agents = [contribution.agent_id async for contribution in request.records.walk(Contribution)]
+    return request.render("data", agents=agents)
 
 
 async def export(request: PageRequest) -> Response:
@@ -106,7 +106,7 @@ def _artifacts(request: PageRequest) -> Artifacts:
 
 def _as_download(name: str) -> dict[str, str]:
     """Return headers that make a browser save the response as `name`, and never display it."""
-    name = "".join(each if each.isalnum() or each in " .-()" else "_" for each in name).strip(" .") or "download"
+    name = "".join(char if char.isalnum() or char in " .-()" else "_" for char in name).strip(" .") or "download"
     plain = name.encode("ascii", "replace").decode().replace("?", "_")
     return {
         "Content-Type": "application/octet-stream",

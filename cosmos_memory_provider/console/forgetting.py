@@ -10,7 +10,6 @@ from ..engine import listing
 from ..memory.provenance import Decision
 from ..sessions.records import Version
 from ..storage.records import MemoryRecord, Record, ThreadRecord, TurnPart
-from . import lookup
 from .request import PAGE, PageRequest, get, post
 
 _Changes = list[tuple[Record, Record | None]]
@@ -18,7 +17,7 @@ _Changes = list[tuple[Record, Record | None]]
 
 async def preview(request: PageRequest) -> Response:
     thread_id, back = request.query("thread"), request.query("back")
-    item = await lookup.find(request.bank, request.owner, Record, request.query("id"))
+    item = next(iter(await request.records.read(Record, [request.query("id")])), None)
     decision, changes = await _plan(request, thread_id)
     if not changes:
         # A mention that was forgotten from this page may have taken the page's own item with it.
@@ -29,7 +28,7 @@ async def preview(request: PageRequest) -> Response:
     is_going = any(left is None and back.startswith(f"memory?id={old.id}") for old, left in changes)
     then = "memories" if is_going else back
     if mentions and not _is_preview(back):
-        then += ("&" if "?" in then else "?") + urlencode({"left": " ".join(each.id for each in mentions[:PAGE])})
+        then += ("&" if "?" in then else "?") + urlencode({"left": " ".join(hit.id for hit in mentions[:PAGE])})
 
     others = _grouped([(old, left) for old, left in changes if not item or old.id != item.id], thread_id)
     return request.render(

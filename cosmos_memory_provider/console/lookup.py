@@ -1,14 +1,11 @@
 """Reading a user's or a space's records for a person, so hidden ones too. None of it reaches a model."""
 
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
 
 from ..bank import MemoryBank, engine_of
 from ..models import Owner
-from ..storage.records import MemoryRecord, Record
+from ..storage.records import MemoryRecord
 from ..storage.visibility import VisibleRecords
-
-R = TypeVar("R", bound=Record)
 
 
 async def records(bank: MemoryBank, owner: Owner) -> VisibleRecords:
@@ -22,13 +19,13 @@ async def exists(bank: MemoryBank, owner: Owner) -> bool:
     return bool((await records(bank, owner)).head.user_id)
 
 
-async def find(bank: MemoryBank, owner: Owner, kind: type[R], item_id: str) -> R | None:
-    return next(iter(await (await records(bank, owner)).read(kind, [item_id])), None)
-
-
 async def memories(visible: VisibleRecords, ids: Iterable[str | None]) -> dict[str, MemoryRecord]:
     """Return those of `ids` that are memories, by id."""
-    return {each.id: each for each in await visible.read(MemoryRecord, list(set(filter(None, ids))))}
+    return {memory.id: memory for memory in await visible.read(MemoryRecord, list(set(filter(None, ids))))}
+
+
+async def successors(visible: VisibleRecords, replaced: Iterable[MemoryRecord]) -> dict[str, MemoryRecord]:
+    return await memories(visible, (memory.replaced_by for memory in replaced))
 
 
 async def earlier_versions(visible: VisibleRecords, memory: MemoryRecord, most: int) -> Sequence[MemoryRecord]:
@@ -38,7 +35,7 @@ async def earlier_versions(visible: VisibleRecords, memory: MemoryRecord, most: 
     while wanted := [id for id in dict.fromkeys(wanted) if id not in seen][: most - len(versions)]:
         seen.update(wanted)
         # A quarantined correction names the memory that it would replace, which is still current.
-        found = [each for each in await visible.read(MemoryRecord, wanted) if each.status != "active"]
+        found = [version for version in await visible.read(MemoryRecord, wanted) if version.status != "active"]
         versions += found
-        wanted = [id for each in found for id in each.replaces]
-    return sorted(versions, key=lambda each: (each.at, each.id), reverse=True)
+        wanted = [id for version in found for id in version.replaces]
+    return sorted(versions, key=lambda version: (version.at, version.id), reverse=True)

@@ -59,17 +59,16 @@ async def correct(request: PageRequest) -> Response:
         new = await request.bank.correct(request.owner, (await _active(request)).id, text)
     except (PageError, ValueError):
         # The first click of two may have corrected it, even while this one was under way.
-        old = await _named(request)
-        successor = await lookup.find(request.bank, request.owner, MemoryRecord, old.replaced_by or "")
-        if successor is None or fold(successor.text) != fold(masked(text, request.policy)):
+        successors = await request.records.read(MemoryRecord, [(await _named(request)).replaced_by or ""])
+        if not successors or fold(successors[0].text) != fold(masked(text, request.policy)):
             raise
-        new = successor.public()
+        new = successors[0].public()
     if new.status == "quarantined":
         return request.done("held", request.link("memory", id=request.query("id")))
     if new.id == request.query("id"):
         return request.done("reworded", request.link("memory", id=new.id))
     decision = await forgetter.preview(request.owner, request.query("id"))
-    left = [each.id for each in await forgetter.mentions(request.owner, decision) if each.id != new.id]
+    left = [hit.id for hit in await forgetter.mentions(request.owner, decision) if hit.id != new.id]
     return request.done("corrected", request.link("memory", id=new.id, left=" ".join(left[:PAGE])))
 
 
@@ -109,14 +108,13 @@ async def _page(request: PageRequest, status: str, where: Filter | None = None) 
 
 async def _related(request: PageRequest, shown: Sequence[MemoryRecord], most: int) -> dict[str, Any]:
     """What each memory replaced, in order, and by id the memories that replaced them."""
-    visible = await lookup.records(request.bank, request.owner)
-    versions = await asyncio.gather(*(lookup.earlier_versions(visible, each, most) for each in shown))
-    return {"versions": versions, "later": await lookup.memories(visible, (each.replaced_by for each in shown))}
+    versions = await asyncio.gather(*(lookup.earlier_versions(request.records, memory, most) for memory in shown))
+    return {"versions": versions, "later": await lookup.successors(request.records, shown)}
 
 
 async def _named(request: PageRequest) -> MemoryRecord:
-    if memory := await lookup.find(request.bank, request.owner, MemoryRecord, request.query("id")):
-        return memory
+    if found := await request.records.read(MemoryRecord, [request.query("id")]):
+        return found[0]
     # A user's audit log also names the memories that were recalled from spaces.
     raise PageError(404, "No such memory", "It may have expired or been removed, or belong to a team's space.")
 
@@ -125,9 +123,8 @@ async def _protect_the_apps_key(request: PageRequest) -> None:
     """Refuse a user's change to a key that the app has set, such as their plan. They may still forget it."""
     if request.is_operator or not (memory := await _named(request)).key:
         return
-    visible = await lookup.records(request.bank, request.owner)
-    holders = await MemoryRepository(visible.db, visible.partition).with_keys([memory.key])
-    if memory.is_from_app or any(each.is_from_app and visible.current(each) for each in holders):
+    holders = await MemoryRepository(request.records.db, request.records.partition).with_keys([memory.key])
+    if memory.is_from_app or any(holder.is_from_app and request.records.current(holder) for holder in holders):
         raise PageError(403, "Nothing was changed", "The app sets this, so it cannot be changed here.")
 
 

@@ -38,7 +38,7 @@ async def guidelines(request: PageRequest) -> Response:
     agent = request.query("agent") or next(iter(agents), None)
     found = await Playbook(request.bank, agent).guidelines() if agent else []
     page = Page.within(found, attrgetter("id"), request.after)
-    best = max((each.support for each in found), default=0)
+    best = max((guideline.support for guideline in found), default=0)
     return request.render("guidelines", agents=agents, agent=agent, page=page, best=best)
 
 

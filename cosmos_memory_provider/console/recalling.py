@@ -13,7 +13,7 @@ async def profile(request: PageRequest) -> Response:
     has_memories = bool(await request.bank.memories(request.user, limit=1))
     recalled = (await request.bank.recall(request.user, "")).hits if has_memories else ()
     held = await request.bank.memories(request.user, status="quarantined", limit=1)
-    found = await lookup.memories(await lookup.records(request.bank, request.user), (hit.id for hit in recalled))
+    found = await lookup.memories(request.records, (hit.id for hit in recalled))
     hits = [hit for hit in recalled if hit.id in found]  # the rest are turns that are not learned yet
     return request.render("profile", hits=hits, found=found, has_memories=has_memories, held=held)
 
@@ -46,9 +46,8 @@ async def search(request: PageRequest) -> Response:
         return redirect
     query, past = request.form.get("query", ""), "past" in request.form
     hits = await request.bank.search(request.owner, query, limit=PAGE, past=past) if query else []
-    visible = await lookup.records(request.bank, request.owner)
-    found = await lookup.memories(visible, (hit.id for hit in hits))
-    later = await lookup.memories(visible, (each.replaced_by for each in found.values()))
+    found = await lookup.memories(request.records, (hit.id for hit in hits))
+    later = await lookup.successors(request.records, found.values())
     return request.render("search", query=query, past=past, hits=hits, found=found, later=later)
 
 

@@ -22,6 +22,7 @@ from ..engine import listing
 from ..errors import MemoryProviderError
 from ..models import Owner, Space
 from ..storage.records import MemoryRecord, Record, ThreadRecord, TurnPart
+from ..storage.visibility import VisibleRecords
 from . import lookup
 from .protection import FormGuard
 from .rendering import templates
@@ -83,7 +84,10 @@ class PageRequest:
         noun: "user" or "space". Only the operator's requests can be about a space.
         name: That user's id or that space's name. Empty on the pages about a whole namespace.
         user: `name` if it is a user's, and otherwise empty.
+        records: Reads that user's or space's records. It is set before the view runs, if there is a `name`.
     """
+
+    records: VisibleRecords
 
     def __init__(self, request: Request) -> None:
         site: Site = request.scope[SCOPE_KEY]
@@ -113,7 +117,7 @@ class PageRequest:
     def names(self, field: str) -> list[str]:
         """Split a field of the form at its commas. A name that holds one is put in double quotes."""
         rows = csv.reader(self.form.get(field, "").splitlines(), skipinitialspace=True)
-        return list(dict.fromkeys(name for row in rows for each in row if (name := each.strip())))
+        return list(dict.fromkeys(name for row in rows for cell in row if (name := cell.strip())))
 
     def site_link(self, path: str = "", **query: str | int | None) -> str:
         given = urlencode({name: value for name, value in query.items() if value not in (None, "")})
@@ -218,12 +222,12 @@ def _endpoint(view: View) -> Callable[[Request], Awaitable[Response]]:
             if raw.method == "POST":
                 await request.read_form()
             if request.name:
-                visible = await lookup.records(request.bank, request.owner)
+                request.records = visible = await lookup.records(request.bank, request.owner)
                 # A form may arrive just after the erasure that its own first click made.
                 if request.is_operator and not (visible.head.user_id or (visible.head.erased and raw.method == "POST")):
                     return await _no_such_owner(request)
                 left = await visible.read(Record, list(dict.fromkeys(request.query("left").split()))[: 2 * PAGE])
-                request.left = [each for each in left if isinstance(each, MemoryRecord | TurnPart | ThreadRecord)]
+                request.left = [record for record in left if isinstance(record, MemoryRecord | TurnPart | ThreadRecord)]
             return await view(request)
         except PageError as error:
             return request.refuse(error)

@@ -31,18 +31,13 @@ async def serve(bank: MemoryBank, port: int, announce: Callable[[str], None], *,
             proxy_headers=False,
             timeout_graceful_shutdown=5,
         )
-        await _Server(config, lambda: announce(f"http://{_HOST}:{port}/?token={token}")).serve([listener])
+        server = _Server(config)
+        with server.capture_signals():  # from the moment that the link is out
+            announce(f"http://{_HOST}:{port}/?token={token}")
+            await server.serve([listener])
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, on_start: Callable[[], None]) -> None:
-        super().__init__(config)
-        self._on_start = on_start
-
-    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().startup(sockets)
-        self._on_start()
-
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """Stop serving. Uvicorn's own handler raises the signal again, before the bank has saved its audit events."""
         self.should_exit = True

@@ -96,8 +96,8 @@ async def restore(args: argparse.Namespace) -> None:
 
 
 async def _existing(bank: MemoryBank, args: argparse.Namespace) -> MemoryRecord:
-    if memory := await lookup.find(bank, args.owner, MemoryRecord, args.id):
-        return memory
+    if found := await (await lookup.records(bank, args.owner)).read(MemoryRecord, [args.id]):
+        return found[0]
     raise ValueError(f"{named(args.owner)} has no memory {args.id}. Take an id from `cosmos-memory list --status all`.")
 
 
