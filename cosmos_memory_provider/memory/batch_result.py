@@ -81,7 +81,7 @@ class BatchResult:
             if rule.hides(visibility.now, visibility.policy.min_confidence):
                 text = rule.cut(text, loosely=rule.memory in self._just_said)
         fades = [thread.stale_at, *(mark.until for mark in marks)]
-        fades += (rule.until for rule in self._rules if rule.until and rule.trace.spans(text, "echo"))
+        fades += (rule.until for rule in self._rules if rule.until and rule.signature.spans(text, "echo"))
         stale_at = min(filter(None, fades), default=None)
         confidence = min([thread.confidence, *(mark.confidence for mark in marks)])
         return thread.replace(text=text, stale_at=stale_at, confidence=confidence, rebuild=not text)

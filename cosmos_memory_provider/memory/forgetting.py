@@ -132,4 +132,4 @@ def _mention(record: Record, cleanup: Forget, visibility: Visibility, for_model:
 def _count_deletion(head: Head) -> None:
     head.deletions += 1
     head.deleted_at = time.time()
-    head.lease, head.veils = None, []
+    head.lease, head.hide_rules = None, []

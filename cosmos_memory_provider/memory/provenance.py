@@ -222,7 +222,7 @@ def _statements(parts: Sequence[TurnPart]) -> list[Redaction]:
     texts = ("\n".join(some) for some in batched(said, size))
     turn, thread_id = parts[0].turn, parts[0].thread_id
     return [
-        Redaction(trace=signature(text), sources=(turn,), threads=(thread_id,), fragment=not is_statement(text))
+        Redaction(signature=signature(text), sources=(turn,), threads=(thread_id,), fragment=not is_statement(text))
         for text in texts
         if terms(text)
     ]

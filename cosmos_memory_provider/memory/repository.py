@@ -124,7 +124,7 @@ class MemoryRepository:
         moved += (memory for memory in marking if memory not in moved)
         if moved:
             threads = {id for memory in moved if memory.status != "active" for id in memory.thread_ids}
-            head.cleanup = Hide(veils=[reconciler.hide_rule(memory) for memory in moved], threads=sorted(threads))
+            head.cleanup = Hide(rules=[reconciler.hide_rule(memory) for memory in moved], threads=sorted(threads))
             # Apply it to summaries now, so that none is embedded and written only to be dropped.
             others = [head.cleanup.apply(each) or each if isinstance(each, ThreadRecord) else each for each in others]
         offered = {tag for memory in changed for tag in memory.offered_tags or ()}
@@ -135,11 +135,11 @@ class MemoryRepository:
                 if self._is_large
                 else profile.chosen(visibility, reconciler.memories.values())
             )
-            rules = [rule for rule in head.veils if rule.memory not in {memory.id for memory in changed}]
+            rules = [rule for rule in head.hide_rules if rule.memory not in {memory.id for memory in changed}]
             rules += (
                 reconciler.hide_rule(memory) for memory in changed if memory.status in ("superseded", "retracted")
             )
-            head.veils = [rule for rule in rules if not _outdated(rule.memory, reconciler)][-_RECENT_RULES:]
+            head.hide_rules = [rule for rule in rules if not _outdated(rule.memory, reconciler)][-_RECENT_RULES:]
         return await self._indexer.writes([*changed, *others], stored=reconciler.stored)
 
     async def _named(self, ids: Iterable[str]) -> list[MemoryRecord]:

@@ -131,7 +131,7 @@ class UserImport:
             ):
                 threads = {id for memory in hidden if memory.status != "active" for id in memory.thread_ids}
                 rules = [reconciler.hide_rule(memory) for memory in hidden if not reconciler.is_said_again(memory)]
-                visibility.head.cleanup = Hide(veils=rules, threads=sorted(threads))
+                visibility.head.cleanup = Hide(rules=rules, threads=sorted(threads))
             event = audit.event("import", visibility.now, (memory.id for memory in reconciler.changed))
             return [*writes, Create(event.item())]
 
@@ -223,7 +223,7 @@ class UserImport:
             under = [
                 rule
                 for memory in hidden
-                if (rule := reconciler.hide_rule(memory)).trace.spans(text, "echo")
+                if (rule := reconciler.hide_rule(memory)).signature.spans(text, "echo")
                 or thread.thread_id in memory.thread_ids
             ]
             if any(rule.hides(visibility.now, self._policy.min_confidence) for rule in under):

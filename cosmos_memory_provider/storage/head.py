@@ -20,7 +20,7 @@ class Lease(BaseModel, extra="allow"):
     until: Moment
 
 
-class Head(Record):
+class Head(Record, validate_by_name=True, serialize_by_alias=True):
     """One per user. After `erase` it holds counters only.
 
     Attributes:
@@ -31,7 +31,7 @@ class Head(Record):
         stamps: Random ids of the last few changes, so that a writer whose response was lost can see that it committed.
         passages: How many turn parts have been learned, which tells the ranker how rare a term is.
         offered_tags: Every tag that an extractor has had on offer for this user, for readers whose policy lacks it.
-        veils: Hide rules for the last few supersessions. Reads apply them to turns that are not yet learned.
+        hide_rules: Those of the last few supersessions. Reads apply them to turns that are not yet learned.
     """
 
     type = "head"
@@ -50,7 +50,7 @@ class Head(Record):
     passages: int = 0
     offered_tags: tuple[str, ...] = ()
     profile: list[MemoryRecord] = Field(default_factory=list)
-    veils: list[HideRule] = Field(default_factory=list)
+    hide_rules: list[HideRule] = Field(default_factory=list, validation_alias="veils", serialization_alias="veils")
 
     def next_version(self, stamp: str = "") -> Write:
         """Return the write that stores this head as the next version. It conflicts if another writer came first."""
@@ -69,7 +69,7 @@ class Head(Record):
         return item
 
     def _indexed(self) -> dict[str, Any]:
-        ends = [end for end in (*(n.expires_at for n in self.profile), *(v.expires_at for v in self.veils)) if end]
+        ends = [end for end in (*(n.expires_at for n in self.profile), *(v.expires_at for v in self.hide_rules)) if end]
         return {"tag": self.user_id, "seq": "~", "at": min(ends).timestamp() if ends else 0.0}
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal, TypeVar, cast
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ..stores.protocol import Where
 from ..text.index.signatures import Reach, TextSignature
@@ -15,18 +15,17 @@ from .records import ALWAYS, Mark, MemoryRecord, Moment, Record, State, ThreadRe
 R = TypeVar("R", bound=Record)
 
 
-class HideRule(BaseModel, extra="allow", frozen=True):
+class HideRule(BaseModel, extra="allow", validate_by_name=True, serialize_by_alias=True, frozen=True):
     """Hides or reveals the spans of turns that a memory came from, to match its status.
 
     Attributes:
-        trace: The memory's signature.
         sources: The turns that said it. Replies to them are matched more loosely.
         until: When its words stop being visible.
         before: Hide the user's own words only up to this `order`. Later ones are a new statement.
         expires_at: When the memory itself expires.
     """
 
-    trace: TextSignature
+    signature: TextSignature = Field(validation_alias="trace", serialization_alias="trace")
     sources: tuple[str, ...] = ()
     memory: str
     until: Moment | None = None
@@ -37,7 +36,7 @@ class HideRule(BaseModel, extra="allow", frozen=True):
     @classmethod
     def of(cls, memory: MemoryRecord, successor: MemoryRecord | None = None) -> "HideRule":
         return cls(
-            trace=TextSignature.of(memory.text, memory.quote, unless=successor.text if successor else ""),
+            signature=TextSignature.of(memory.text, memory.quote, unless=successor.text if successor else ""),
             sources=memory.sources,
             memory=memory.id,
             until=memory.expires_at if memory.status == "active" else ALWAYS,
@@ -55,22 +54,22 @@ class HideRule(BaseModel, extra="allow", frozen=True):
 
     @property
     def is_supersession(self) -> bool:
-        return self.until == ALWAYS and bool(self.trace.successor)
+        return self.until == ALWAYS and bool(self.signature.successor)
 
     def cut(self, summary: str, *, loosely: bool) -> str:
         """Return `summary` without the sentences that mention the memory or, `loosely`, share a word with it."""
-        sharing = self.trace.spans(summary, "reply") if loosely else []
-        return without(summary, [*self.trace.spans(summary, "mention"), *sharing])
+        sharing = self.signature.spans(summary, "reply") if loosely else []
+        return without(summary, [*self.signature.spans(summary, "mention"), *sharing])
 
     def copies(self, part: TurnPart, clause: Span) -> list[Span]:
         """Find the words of one clause that repeat the memory. What was only superseded takes as few as it can."""
         reach: Reach = "copy" if part.role == "user" else "reply" if part.reply_to in self.sources else "echo"
-        if not self.trace.spans(part.text[slice(*clause)], reach):
+        if not self.signature.spans(part.text[slice(*clause)], reach):
             return []
         pieces = phrases(part.text, clause) if self.is_supersession else []
-        if not any(self.trace.spans(part.text[slice(*piece)], reach) for piece in pieces):
+        if not any(self.signature.spans(part.text[slice(*piece)], reach) for piece in pieces):
             return [clause]
-        return [piece for piece in pieces if self.trace.spans(part.text[slice(*piece)], "reply")]
+        return [piece for piece in pieces if self.signature.spans(part.text[slice(*piece)], "reply")]
 
 
 def marked(part: TurnPart, rules: Sequence[HideRule]) -> TurnPart:
@@ -92,27 +91,27 @@ def marked(part: TurnPart, rules: Sequence[HideRule]) -> TurnPart:
         if any(start <= clause[0] and clause[1] <= end for start, end in taken):
             continue
         words = set(terms(part.text[slice(*clause)]))
-        for rule in (rule for rule in fading if not words.isdisjoint(rule.trace.terms)):
+        for rule in (rule for rule in fading if not words.isdisjoint(rule.signature.terms)):
             copies = (span for span in rule.copies(part, clause) if not any(overlaps(span, each) for each in taken))
             marks += (rule.mark(span, echo=True) for span in copies)
     return part if set(marks) == set(part.marks) else part.replace(marks=tuple(marks))
 
 
-class Hide(BaseModel, extra="allow"):
+class Hide(BaseModel, extra="allow", validate_by_name=True, serialize_by_alias=True):
     """Updates the marks on turns after a supersession, a quarantine or a restore. The words stay stored."""
 
     action: Literal["hide"] = "hide"
-    veils: list[HideRule]
+    rules: list[HideRule] = Field(validation_alias="veils", serialization_alias="veils")
     threads: list[str] = []
 
     @property
     def where(self) -> Where:
-        wanted = {term for rule in self.veils for term in (id_term(rule.memory), *map(encode, rule.trace.terms))}
+        wanted = {term for rule in self.rules for term in (id_term(rule.memory), *map(encode, rule.signature.terms))}
         return Where(types=(TurnPart.type, ThreadRecord.type), terms=sorted(wanted) if len(wanted) <= 120 else ())
 
     def apply(self, record: R) -> R | None:
         if isinstance(record, TurnPart):
-            return cast(R, marked(record, self.veils))
+            return cast(R, marked(record, self.rules))
         if isinstance(record, ThreadRecord) and record.text:
             return cast(R, self._summary(record, is_source=record.thread_id in self.threads))
         return record
@@ -124,10 +123,10 @@ class Hide(BaseModel, extra="allow"):
     def _summary(self, summary: ThreadRecord, *, is_source: bool) -> ThreadRecord:
         """A supersession takes only the sentences concerned. Any other change drops the summary, to be rebuilt."""
         text = summary.text
-        for rule in self.veils:
+        for rule in self.rules:
             if rule.is_supersession:
                 text = rule.cut(text, loosely=is_source)
-            elif is_source or (rule.until == ALWAYS and rule.trace.spans(text, "mention")):
+            elif is_source or (rule.until == ALWAYS and rule.signature.spans(text, "mention")):
                 return summary.dropped()
         if text == summary.text:
             return summary

@@ -52,8 +52,8 @@ def _redactions(
         if memory.status != "active" and gist(memory.text) in live():
             yield memory, None
         else:
-            trace = signature(memory.text, memory.quote)
-            yield memory, Redaction(trace=trace, sources=memory.sources, threads=memory.thread_ids)
+            words = signature(memory.text, memory.quote)
+            yield memory, Redaction(signature=words, sources=memory.sources, threads=memory.thread_ids)
 
 
 def _with_neighbours(carried: Sequence[Redaction], survivors: Sequence[MemoryRecord]) -> list[Redaction]:

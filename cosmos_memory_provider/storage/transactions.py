@@ -66,7 +66,7 @@ class Transactions:
         if isinstance(head.cleanup, Forget | Erase):
             self._seen.pop(partition, None)
         else:
-            self._seen[partition] = head.replace(profile=[], veils=[], cleanup=None)
+            self._seen[partition] = head.replace(profile=[], hide_rules=[], cleanup=None)
         return head
 
     async def catch_up(self, partition: Partition) -> None:
@@ -210,7 +210,7 @@ class Transactions:
         async def plan(head: Head) -> Planned[None]:
             now = self.db.now()
             head.profile = [memory for memory in head.profile if not memory.expired(now)]
-            head.veils = [rule for rule in head.veils if not rule.expires_at or rule.expires_at > now]
+            head.hide_rules = [rule for rule in head.hide_rules if not rule.expires_at or rule.expires_at > now]
             return Planned(None)
 
         await self.change(partition, plan)

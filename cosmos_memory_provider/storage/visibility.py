@@ -51,7 +51,7 @@ class Visibility:
 
     def hidden(self, part: TurnPart) -> list[Span]:
         if part.state == State.PENDING:
-            part = marked(part, self.head.veils)
+            part = marked(part, self.head.hide_rules)
         return [mark.span for mark in part.marks if self.hides(mark)]
 
     def hides(self, mark: Mark) -> bool:

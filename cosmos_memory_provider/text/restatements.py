@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import chain, pairwise
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from .._util import word_lists
 from .index.signatures import Clause, Finder, Statement, TextSignature, identifiers, in_words
@@ -40,11 +40,10 @@ _SHORT_ANSWER, _SHORT_VALUE = 3, 12
 _PER_WORD = 8
 
 
-class Redaction(BaseModel, extra="allow", frozen=True):
+class Redaction(BaseModel, extra="allow", validate_by_name=True, serialize_by_alias=True, frozen=True):
     """One statement to delete.
 
     Attributes:
-        trace: Its signature.
         sources: The turns that said it. Replies to them lose whatever shares a word with it.
         threads: Where it was said. There, the assistant's unprompted mentions of it go too.
         fragment: It states nothing alone, like the answer "My daughter.", so other turns cannot restate it.
@@ -52,7 +51,7 @@ class Redaction(BaseModel, extra="allow", frozen=True):
         wider: As `neighbours`, for the surviving memories that say all that it says and more.
     """
 
-    trace: TextSignature
+    signature: TextSignature = Field(validation_alias="trace", serialization_alias="trace")
     sources: tuple[str, ...] = ()
     threads: tuple[str, ...] = ()
     fragment: bool = False
@@ -124,7 +123,7 @@ class Target(Finder):
     """Tests clauses against one redaction."""
 
     def __init__(self, redaction: Redaction) -> None:
-        super().__init__(redaction.trace)
+        super().__init__(redaction.signature)
         self.redaction = redaction
         self.keys = self.statements[0].keys if self.statements else ()
         self._named = {key for name in self.names for key in name}
@@ -257,7 +256,9 @@ class Matcher:
 
     def __init__(self, redactions: Sequence[Redaction]) -> None:
         targets = sorted(map(Target, redactions), key=lambda target: len(target.own))
-        self._terms = {term for target in targets for term in (*target.redaction.trace.terms, *target.known - GENERIC)}
+        self._terms = {
+            term for target in targets for term in (*target.redaction.signature.terms, *target.known - GENERIC)
+        }
         words = [_lookups(each.known - GENERIC or each.known or {""}) | set(each.values) for each in targets]
         counts = Counter(chain(*words))
         self._by_word: dict[str, list[Target]] = defaultdict(list)

@@ -91,7 +91,7 @@ Ich wohne in Köln
 
 
 def matcher(memory):
-    return Matcher([Redaction(trace=signature(*(part.strip() for part in memory.split("|")[:2])))])
+    return Matcher([Redaction(signature=signature(*(part.strip() for part in memory.split("|")[:2])))])
 
 
 @pytest.mark.parametrize(("memory", "taken", "text"), list(cases(OWN_CASES)))
@@ -122,5 +122,5 @@ def test_every_copy_that_hiding_finds_is_deleted_too():
 
 def test_each_of_many_similar_statements_is_found():
     statements = [f"I keep {a}{a}x in the {b}{b}y" for a in "bcdfghjklmnp" for b in "bcdfghjklmnp"]
-    many = Matcher([Redaction(trace=signature(each)) for each in statements])
+    many = Matcher([Redaction(signature=signature(each)) for each in statements])
     assert all(many.spans(f"As you know, {each} now.", "user") for each in statements)
