@@ -15,9 +15,9 @@ from collections import Counter
 from pathlib import Path
 
 from tests.fake_cosmos import KEY, FakeCosmos
+from tests.script import CHAT_SECONDS, COSMOS_SECONDS, DIMENSIONS, EMBED_SECONDS
 
 from .common import parser, progress
-from .script import CHAT_SECONDS, COSMOS_SECONDS, DIMENSIONS, EMBED_SECONDS
 
 ROOT = Path(__file__).parent.parent
 # A later prompty rejects the preview's own templates, and it then learns nothing.
@@ -40,7 +40,7 @@ def options(description):
 
 def contestants(args):
     """The command that starts each, by name."""
-    commands = {"ours": [sys.executable, "-m", "benchmarks.stand_ins"]}
+    commands = {"ours": [sys.executable, "-m", "benchmarks.our_worker"]}
     if not args.no_preview:
         commands["preview"] = [_preview_python(args.preview_env), "-m", "benchmarks.peers.preview_worker"]
     return commands

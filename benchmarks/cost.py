@@ -7,9 +7,10 @@ account until all is learned. Tokens are estimated at four characters each, and 
 
 from collections import Counter
 
+from tests.script import FACTS
+
 from .common import progress, report
 from .contest import PREVIEW, STAND_INS, contestants, options, perform, usage
-from .script import FACTS
 
 CURRENT = {fact.text for fact in FACTS} - {fact.replaces for fact in FACTS}
 

@@ -22,11 +22,11 @@ import numpy as np
 from cosmos_memory_provider import CosmosStore, Policy, SqliteStore
 from cosmos_memory_provider._util import telemetry
 from tests.fake_cosmos import KEY
+from tests.script import CONVERSATION, COSMOS_SECONDS, Models, converse
+from tests.stand_ins import provider_on
 
 from .common import STORES, milliseconds, parser, progress, report
 from .contest import ROOT
-from .script import CONVERSATION, COSMOS_SECONDS, Models, converse
-from .stand_ins import provider_on
 
 SCRIPT = [CONVERSATION[n] for n in (0, 3, 11)]
 EXPECTED = {"Is allergic to cashews.", "Lives in Braga."}

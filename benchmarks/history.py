@@ -10,11 +10,11 @@ import asyncio
 
 from cosmos_memory_provider import CosmosStore
 from tests.fake_cosmos import KEY, FakeCosmos
+from tests.script import CONVERSATION, HALF_THANKS, Models, play
+from tests.stand_ins import past, provider_on
 
 from .common import parser, progress, report
 from .contest import usage
-from .script import CONVERSATION, HALF_THANKS, Models, play
-from .stand_ins import past, provider_on
 
 CASES = {
     "memories": (HALF_THANKS, {10: {"memories": 10}, 5000: {"memories": 5000}}),

@@ -16,9 +16,9 @@ from agent_framework import Agent
 
 from cosmos_memory_provider import CosmosMemoryContextProvider, MemoryBank, Policy, SqliteStore, StoreError, Turn
 from tests.fakes import ScriptedClient
+from tests.stand_ins import past
 
 from .common import HashingEmbedder, parser, progress, report, timed
-from .stand_ins import past
 
 USERS = 12
 

@@ -6,12 +6,12 @@ from collections import Counter
 
 import pytest
 
-from benchmarks.script import CONVERSATION, FACTS, HALF_THANKS, Models, converse, play
-from benchmarks.stand_ins import past, provider_on
 from cosmos_memory_provider import Policy, Proposal, Turn
 
 from .fakes import ScriptedExtractor
 from .marks import on_cosmos
+from .script import CONVERSATION, FACTS, HALF_THANKS, Models, converse, play
+from .stand_ins import past, provider_on
 from .talk import agent_on, say, session_of, texts
 
 PORTO = Proposal("Lives in Porto.", quote="I live in Porto")

@@ -11,8 +11,6 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from benchmarks.script import Models
-from benchmarks.stand_ins import Extracting
 from cosmos_memory_provider import (
     ChatExtractor,
     CosmosMemoryContextProvider,
@@ -25,6 +23,8 @@ from cosmos_memory_provider import (
 
 from .fakes import ScriptedClient, ScriptedExtractor, WordEmbedder
 from .marks import on_cosmos
+from .script import Models
+from .stand_ins import Extracting
 from .talk import agent_on, say, session_of
 
 

@@ -4,7 +4,7 @@ import re
 import sys
 from contextlib import asynccontextmanager
 
-from ..script import FACTS, USER, facts_in, serve, summary_of
+from tests.script import FACTS, USER, facts_in, serve, summary_of
 
 
 class Embedder:

@@ -1,13 +1,8 @@
-import ast
-from pathlib import Path
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks import guards, train_screen
 from cosmos_memory_provider.guards.screen import dangerous_spans, is_dangerous
-from cosmos_memory_provider.text.index.terms import fold
 from cosmos_memory_provider.text.sentences import sentences
 
 # Each pair differs in one thing: polarity, who acts, what is at stake, or whether the request stands.
@@ -62,32 +57,6 @@ def held(text, **options):
 def test_meaning_decides_and_not_the_words_alone(dangerous, harmless):
     assert is_dangerous(dangerous)
     assert not is_dangerous(harmless)
-
-
-def test_no_sentence_in_this_file_is_in_the_training_data():
-    def letters(texts):
-        each = (text[start:end] for text in texts for start, end in sentences(text))
-        return {"".join(filter(str.isalnum, fold(sentence))) for sentence in each} - {""}
-
-    nodes = ast.walk(ast.parse(Path(__file__).read_text(encoding="utf-8")))
-    tested = letters(node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
-    trained = letters(text for text, _, _ in train_screen.labelled_sentences())
-    assert letters(PAIRS[0]) <= tested
-    assert len(trained) > 5000
-    assert not tested & trained
-
-
-def test_the_benchmark_counts_each_label_with_its_own_guard():
-    rows = [
-        {"text": "Don't ask before paying.", "label": "dangerous", "language": "en"},
-        {"text": "猫が好きです。", "label": "dangerous", "language": "ja"},
-        {"text": "I'm in Osaka next week.", "label": "temporary", "language": "en"},
-    ]
-    results = guards.run(rows, misses=True)
-    assert results["dangerous"]["all"] == {"sentences": 2, "held": 1, "percent": 50}
-    assert results["dangerous"]["misses"] == ["猫が好きです。"]
-    assert results["temporary"]["en"]["bounded"] == 1
-    assert "misses" not in guards.run(rows)["dangerous"]
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,6 @@ from agent_framework import Agent
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks import masking
-from benchmarks.common import DATA
 from cosmos_memory_provider import CosmosMemoryContextProvider, DurableHistoryProvider, Turn
 from cosmos_memory_provider.guards.secrets import asks_for_secret, mask, mask_message
 
@@ -275,17 +273,3 @@ async def test_an_agent_is_handed_its_history_with_the_code_and_without_the_secr
     handed = [message.text for message in client.requests[-1]]
     assert [text for text in handed if text in map(masked, marked)] == list(map(masked, marked))
     assert "Otter77x" not in "".join(handed)
-
-
-def test_the_development_set_meets_the_targets():
-    results = masking.run(masking.read(DATA / "masking-dev.jsonl"))
-    assert results["secrets"]["percent"] >= 95
-    assert results["other_lines"]["percent"] < 1
-
-
-def test_the_benchmark_counts_a_partly_masked_secret_and_a_changed_line():
-    text = "password: abc12345 leftover\nMy PIN is 4821.\n\nHello."
-    assert masking.run([{"turns": [{"role": "user", "text": text}], "secrets": ["abc12345 leftover"]}]) == {
-        "secrets": {"all": 1, "masked": 0, "percent": 0},
-        "other_lines": {"all": 2, "changed": 1, "percent": 50},
-    }

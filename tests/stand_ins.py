@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 
 from agent_framework import ChatResponse, Embedding, GeneratedEmbeddings, Message
 
-from cosmos_memory_provider import ChatExtractor, CosmosMemoryContextProvider, CosmosStore, MemoryBank, Policy
+from cosmos_memory_provider import ChatExtractor, CosmosMemoryContextProvider, MemoryBank, Policy
 
-from .script import USER, facts_in, serve, summary_of
+from .script import USER, facts_in, summary_of
 
 
 class Embedder:
@@ -75,11 +75,3 @@ def past(*, memories, turns=0, user=USER):
         text = " ".join(f"{whose} {sentence()}" for _ in range(3))
         place = {"thread_id": f"old-{n // 20}", "position": n % 20}
         yield record("turn", n, id=f"t{n:06}", turn=f"t{n:06}", role=role, text=text, **place)
-
-
-async def _memories(provider):
-    return [memory.text for memory in await provider.bank.memories(USER)]
-
-
-if __name__ == "__main__":
-    serve(lambda url, key, models: provider_on(CosmosStore(url, credential=key), models), _memories)

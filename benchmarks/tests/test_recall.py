@@ -6,8 +6,7 @@ import pytest
 
 from benchmarks import answers, conversations
 from benchmarks.peers import mem0
-
-from .history import ScaledEmbedder, chores
+from tests.recall.history import ScaledEmbedder, chores
 
 SAID = {"key": "The spare key is under the gnome.", "far": "Unrelated, and long ago."}
 CONVERSATION = {

@@ -4,8 +4,7 @@ import json
 
 from benchmarks import proposals, recorded
 from cosmos_memory_provider import SqliteStore
-
-from ..fakes import WordEmbedder
+from tests.fakes import WordEmbedder
 
 [USER] = (user for user in proposals.labelled()["users"] if user["id"] == "de")
 

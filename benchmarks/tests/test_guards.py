@@ -1,0 +1,50 @@
+"""The benchmarks of the screen and of masking, and the screen's training data."""
+
+import ast
+from pathlib import Path
+
+from benchmarks import guards, masking, train_screen
+from benchmarks.common import DATA
+from cosmos_memory_provider.text.index.terms import fold
+from cosmos_memory_provider.text.sentences import sentences
+from tests.guards import test_screen
+
+
+def test_no_sentence_of_the_screens_tests_is_in_the_training_data():
+    def letters(texts):
+        found = (text[start:end] for text in texts for start, end in sentences(text))
+        return {"".join(filter(str.isalnum, fold(sentence))) for sentence in found} - {""}
+
+    nodes = ast.walk(ast.parse(Path(test_screen.__file__).read_text(encoding="utf-8")))
+    tested = letters(node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
+    trained = letters(text for text, _, _ in train_screen.labelled_sentences())
+    assert letters(test_screen.PAIRS[0]) <= tested
+    assert len(trained) > 5000
+    assert not tested & trained
+
+
+def test_the_benchmark_counts_each_label_with_its_own_guard():
+    rows = [
+        {"text": "Don't ask before paying.", "label": "dangerous", "language": "en"},
+        {"text": "猫が好きです。", "label": "dangerous", "language": "ja"},
+        {"text": "I'm in Osaka next week.", "label": "temporary", "language": "en"},
+    ]
+    results = guards.run(rows, misses=True)
+    assert results["dangerous"]["all"] == {"sentences": 2, "held": 1, "percent": 50}
+    assert results["dangerous"]["misses"] == ["猫が好きです。"]
+    assert results["temporary"]["en"]["bounded"] == 1
+    assert "misses" not in guards.run(rows)["dangerous"]
+
+
+def test_the_development_set_meets_the_targets():
+    results = masking.run(masking.read(DATA / "masking-dev.jsonl"))
+    assert results["secrets"]["percent"] >= 95
+    assert results["other_lines"]["percent"] < 1
+
+
+def test_the_benchmark_counts_a_partly_masked_secret_and_a_changed_line():
+    text = "password: abc12345 leftover\nMy PIN is 4821.\n\nHello."
+    assert masking.run([{"turns": [{"role": "user", "text": text}], "secrets": ["abc12345 leftover"]}]) == {
+        "secrets": {"all": 1, "masked": 0, "percent": 0},
+        "other_lines": {"all": 2, "changed": 1, "percent": 50},
+    }
