@@ -17,7 +17,6 @@ from agent_framework import (
     SessionContext,
     SupportsAgentRun,
     WorkflowAgent,
-    __version__,
     apply_compaction,
 )
 
@@ -26,8 +25,6 @@ from . import messages
 
 _KEY = "cosmos_memory.blocks"
 _BLOCK_ID = "cosmos_memory_block"
-# Earlier releases load and save a per-call history inside our middleware, and so would store an inline block.
-_HISTORY_IS_OUTSIDE = tuple(map(int, __version__.split(".")[:2])) >= (1, 26)
 
 # The blocks that each workflow has been given. A run that fails calls no hook, so the next one takes them back.
 _in_workflows: WeakKeyDictionary[WorkflowAgent, list[Message]] = WeakKeyDictionary()
@@ -60,9 +57,7 @@ class Blocks(ChatMiddleware):
     @classmethod
     def of(cls, agent: SupportsAgentRun, context: SessionContext, provider: ContextProvider, inline: bool) -> "Blocks":
         """The run's one instance, made ready for `provider` to add to."""
-        per_call = getattr(agent, "require_per_service_call_history_persistence", False)
-        has_layer = isinstance(getattr(agent, "client", None), ChatMiddlewareLayer)
-        runs_middleware = has_layer and (_HISTORY_IS_OUTSIDE or not per_call)
+        runs_middleware = isinstance(getattr(agent, "client", None), ChatMiddlewareLayer)
         if _KEY not in context.metadata:
             context.metadata[_KEY] = cls(inline, workflow=agent if isinstance(agent, WorkflowAgent) else None)
             if runs_middleware:
@@ -72,10 +67,7 @@ class Blocks(ChatMiddleware):
         blocks.inline |= inline
         blocks.sources |= {provider.source_id, f"{provider.source_id}.chosen"}
         if inline and not runs_middleware:
-            warn_once(
-                "inline=True needs an Agent whose client runs middleware. In a workflow, set it on each agent."
-                " With per-call history persistence, it needs agent-framework-core 1.26."
-            )
+            warn_once("inline=True needs an Agent whose client runs middleware. In a workflow, set it on each agent.")
         later = providers_after(agent, provider)
         compacts_later = any(isinstance(each, CompactionProvider) and each.before_strategy for each in later)
         blocks.held_back = compacts_later and runs_middleware

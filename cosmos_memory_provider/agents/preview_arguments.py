@@ -8,24 +8,7 @@ from ..policy import Policy
 from ..recall.focus import Focus
 from ..text.framing import CLOSING, OPENING, line
 
-NO_MEMORY_CLIENT = (
-    "There is no memory_client here. Use provider.bank: memories, search, remember, correct, forget, forget_thread and"
-    " erase, and flush in place of process_now."
-)
-_EQUIVALENTS = {
-    "memory_client": "Pass bank=MemoryBank(CosmosStore(...), embedder=..., extractor=ChatExtractor(...)).",
-    "processor_config": "One model call for each batch does all the learning, and Policy(batch_delay=...) sets how"
-    " often: pass bank=MemoryBank.from_env(policy=...).",
-    "prompts_dir": "Policy(topics=...) says what to remember, and an Extractor of your own replaces the prompt: pass"
-    " bank=MemoryBank.from_env(policy=..., extractor=...).",
-}
 _TYPES = ("fact", "procedural", "episodic")
-
-
-def refuse(**arguments: object) -> None:
-    """Raise if any of the `arguments`, which have no meaning here, was given."""
-    if given := [name for name, value in arguments.items() if value is not None]:
-        raise TypeError(" ".join(f"The preview's {name} is not supported. {_EQUIVALENTS[name]}" for name in given))
 
 
 def policy_of(shared: Policy | None, *, min_confidence: float | None, auto_extract: bool) -> Policy:

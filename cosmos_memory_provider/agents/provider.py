@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from functools import partial
-from typing import Any, Literal, NoReturn, Self
+from typing import Any, Literal, Self
 
 from agent_framework import (
     AgentSession,
@@ -86,7 +86,6 @@ class CosmosMemoryContextProvider(ContextProvider):
         memory_types: Recall only memories of these kinds: "fact", "procedural", "episodic".
         context_prompt: Text above the recalled items, inside the untrusted frame and the budget.
         auto_extract: False records turns, which are recalled as excerpts, and learns nothing from them.
-        memory_client, processor_config, prompts_dir: Of Microsoft's preview. The error names what replaces each.
     """
 
     def __init__(
@@ -118,13 +117,7 @@ class CosmosMemoryContextProvider(ContextProvider):
         memory_types: Sequence[str] | None = None,
         context_prompt: str | None = None,
         auto_extract: bool = True,
-        memory_client: None = None,
-        processor_config: None = None,
-        prompts_dir: None = None,
     ) -> None:
-        preview_arguments.refuse(
-            memory_client=memory_client, processor_config=processor_config, prompts_dir=prompts_dir
-        )
         super().__init__(checks.identifier("source_id", source_id))
         self._shared = SharedArguments(thread_id, record, inline, namespace)
         self._record_tags = record_tags if callable(record_tags) else checks.tags("record_tags", record_tags)
@@ -154,10 +147,6 @@ class CosmosMemoryContextProvider(ContextProvider):
         )
         self._tools = tools
         self._loops: Lru[object, None] = Lru(10_000)
-
-    @property
-    def memory_client(self) -> NoReturn:
-        raise AttributeError(preview_arguments.NO_MEMORY_CLIENT)
 
     async def __aenter__(self) -> Self:
         await self.bank.__aenter__()

@@ -1,4 +1,4 @@
-"""The arguments of Microsoft's preview keep their intent, or name what replaces them."""
+"""The arguments of Microsoft's preview keep their intent."""
 
 import pytest
 from agent_framework import Agent
@@ -84,9 +84,6 @@ async def test_without_a_bank_they_become_its_policy(monkeypatch):
 @pytest.mark.parametrize(
     ("options", "error", "advice"),
     [
-        ({"memory_client": object()}, TypeError, "bank=MemoryBank"),
-        ({"processor_config": {"DEDUP_EVERY_N": 1}}, TypeError, "batch_delay"),
-        ({"prompts_dir": "prompts"}, TypeError, "Extractor"),
         ({"top_k": 0}, ValueError, "at least 1"),
         ({"top_k": "5"}, TypeError, "int"),
         ({"min_confidence": 1.5}, ValueError, "between"),
@@ -101,8 +98,3 @@ def test_an_error_names_the_argument_and_the_fix(bank, options, error, advice):
     with pytest.raises(error, match=advice) as raised:
         CosmosMemoryContextProvider(bank=bank, **options)
     assert next(iter(options)) in str(raised.value)
-
-
-def test_memory_client_points_to_the_bank(bank):
-    with pytest.raises(AttributeError, match=r"provider\.bank"):
-        _ = CosmosMemoryContextProvider(bank=bank).memory_client
