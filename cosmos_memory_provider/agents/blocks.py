@@ -17,11 +17,10 @@ from agent_framework import (
     SessionContext,
     SupportsAgentRun,
     WorkflowAgent,
-    apply_compaction,
 )
 
 from .._util.warning import warn_once
-from . import messages
+from . import framework, messages
 
 _KEY = "cosmos_memory.blocks"
 _BLOCK_ID = "cosmos_memory_block"
@@ -69,7 +68,7 @@ class Blocks(ChatMiddleware):
         if inline and not runs_middleware:
             warn_once("inline=True needs an Agent whose client runs middleware. In a workflow, set it on each agent.")
         later = providers_after(agent, provider)
-        compacts_later = any(isinstance(each, CompactionProvider) and each.before_strategy for each in later)
+        compacts_later = any(isinstance(other, CompactionProvider) and other.before_strategy for other in later)
         blocks.held_back = compacts_later and runs_middleware
         return blocks
 
@@ -79,8 +78,7 @@ class Blocks(ChatMiddleware):
         if not isinstance(agent, WorkflowAgent) or (unless_busy and "IN_PROGRESS" in agent.workflow.status.name):
             return
         for message in _in_workflows.pop(agent, ()):
-            while message.contents:
-                message.contents.pop().text = ""  # copies of the message share this content
+            framework.blank(message)
             if agent.workflow.get_last_checkpoint_id():
                 warn_once("A workflow's checkpoints keep its blocks, even after forget. Give memory to its agents.")
 
@@ -112,13 +110,15 @@ class Blocks(ChatMiddleware):
 
     async def process(self, context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
         self._follow_edits(context.messages)
-        rest = [message for message in context.messages if messages.source_of(message) not in self.sources]
+        rest = [message for message in context.messages if framework.source_of(message) not in self.sources]
         if len(rest) == len(context.messages) and not (self.first or self.last):
             await call_next()
             return
         # Later in a tool loop, a service that keeps the conversation is sent only the results.
         already_sent = (context.options or {}).get("conversation_id") and all(map(messages.answers_a_call, rest[-1:]))
-        included = await self._compacted(context, rest)
+        for block in (*self.first, *self.last):  # an id by position would be taken, and a summary then rejected
+            block.message_id = block.additional_properties[_BLOCK_ID]
+        included = await framework.compact_early(context, rest)
         context.messages = included if already_sent else self._placed(included, inline=self.inline)
         try:
             await call_next()
@@ -135,29 +135,14 @@ class Blocks(ChatMiddleware):
         self.expected.clear()
 
     def _placed(self, request: list[Message], *, inline: bool) -> list[Message]:
-        spoken = [at for at, each in enumerate(request) if each.role == "user" and not messages.answers_a_call(each)]
+        spoken = [at for at, sent in enumerate(request) if sent.role == "user" and not messages.answers_a_call(sent)]
         if inline and spoken:
             at = spoken[-1]
             return [*request[:at], _opened_by([*self.first, *self.last], request[at]), *request[at + 1 :]]
         at = spoken[-1] if spoken else 0
-        while at - 1 in spoken and not messages.source_of(request[at - 1]):
+        while at - 1 in spoken and not framework.source_of(request[at - 1]):
             at -= 1
         return [*self.first, *request[:at], *self.last, *request[at:]]
-
-    async def _compacted(self, context: ChatContext, request: list[Message]) -> list[Message]:
-        """Apply the client's compaction now. It would otherwise come after all middleware, and see the blocks."""
-        strategy = context.kwargs.get("compaction_strategy") or getattr(context.client, "compaction_strategy", None)
-        if strategy is None:
-            return request
-        for block in (*self.first, *self.last):  # an id by position would be taken, and the summary then rejected
-            block.message_id = block.additional_properties[_BLOCK_ID]
-        context.kwargs["compaction_strategy"] = _leave_unchanged
-        tokenizer = context.kwargs.get("tokenizer") or getattr(context.client, "tokenizer", None)
-        return await apply_compaction(request, strategy=strategy, tokenizer=tokenizer)
-
-
-async def _leave_unchanged(messages: list[Message]) -> bool:
-    return False
 
 
 def _opened_by(blocks: Sequence[Message], message: Message) -> Message:

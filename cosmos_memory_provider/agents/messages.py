@@ -1,9 +1,9 @@
 """Reading a run's messages: what is new, who said it, and where a message may go."""
 
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from agent_framework import Content, Message
+from agent_framework import Message
 
 from ..guards.apply import masked_dialogue
 from ..guards.secrets import asks_for_secret
@@ -11,6 +11,7 @@ from ..models import Turn
 from ..policy import Policy
 from ..stores.protocol import digest
 from ..text.framing import without_blocks
+from .framework import WorkflowStep, is_handoff_result, source_of
 
 _ANSWERS_A_CALL = ("function_result", "function_approval_response")
 _LONGEST_QUESTION = 4000
@@ -21,17 +22,26 @@ def user_text(message: Message) -> str:
     return without_blocks(message.text).strip() if message.role == "user" else ""
 
 
-def source_of(message: Message) -> str | None:
-    """The id of the provider that added `message` to a run, if one did."""
-    attribution = message.additional_properties.get("_attribution")
-    return attribution.get("source_id") if isinstance(attribution, Mapping) else None
-
-
 def new_input(messages: Sequence[Message], author: str | None = None) -> Sequence[Message]:
     """What follows the last reply, or the last by `author`. Some hosts send the whole transcript on every run."""
-    replies = (at for at, each in enumerate(messages) if each.role == "assistant")
+    replies = (at for at, message in enumerate(messages) if message.role == "assistant")
     last = max((at for at in replies if not author or messages[at].author_name in (None, author)), default=-1)
     return messages[last + 1 :]
+
+
+def new_in_workflow(messages: Sequence[Message], step: WorkflowStep, agent_name: str | None) -> Sequence[Message]:
+    """What the person has newly said in a workflow agent's input. Other agents may have answered it already."""
+    if step.is_autonomous:
+        return []
+    # An enclosing agent's history arrives as input too.
+    given = [message for message in messages if not step.wrote(message) and not source_of(message)]
+    if step.opens:
+        return new_input(given)
+    if step.is_handoff:  # only here can the person have had whole exchanges with another agent
+        return new_input(given, agent_name)
+    while given and not user_text(given[-1]):
+        given.pop()
+    return new_input(given)
 
 
 def query(messages: Sequence[Message]) -> str:
@@ -45,17 +55,13 @@ def resumes_a_call(messages: Sequence[Message]) -> bool:
     for message in messages:
         if message.role == "assistant":
             return False
-        if answers_a_call(message) and not all(map(_is_handoff, message.contents)):
+        if answers_a_call(message) and not all(map(is_handoff_result, message.contents)):
             return True
     return False
 
 
 def answers_a_call(message: Message) -> bool:
     return any(content.type in _ANSWERS_A_CALL for content in message.contents)
-
-
-def _is_handoff(content: Content) -> bool:
-    return isinstance(content.result, str) and content.result.startswith('{"handoff_to":')
 
 
 def ends_asking_for_secret(messages: Sequence[Message]) -> bool:

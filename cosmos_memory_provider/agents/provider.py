@@ -29,16 +29,22 @@ from ..models import Filter, Space, Turn
 from ..recall.candidates import Scope
 from ..storage.outbox import Writing
 from ..stores.cosmos.settings import CosmosSettings
-from . import messages, preview_arguments, settings, tool_results, workflows
+from . import framework, messages, preview_arguments, settings, tool_results
 from .blocks import Blocks, providers_after
 from .recalling import recall_for
 from .runs import Run, Runs, output
 from .settings import PerSession, SharedArguments
 from .tools import MemoryTools, forgotten_by, without_forget_request
 from .users import STATE_KEY, UserId
-from .workflows import WorkflowStep
 
-_LOOP_OPTION = "_agent_loop_iteration"  # how AgentLoopMiddleware marks the runs of one loop
+_MANAGED = (
+    "A Magentic participant or a group's manager does not hear the person, so its runs are not recorded."
+    " To learn what the person says, give memory to workflow.as_agent()."
+)
+_HIDDEN = (
+    "A handoff agent ran outside its workflow's context, where the person's words cannot be told from the workflow's,"
+    " so the run is not recorded. Have middleware pass on its contextvars, as asyncio.create_task does."
+)
 
 
 @dataclass(slots=True)
@@ -197,29 +203,30 @@ class CosmosMemoryContextProvider(ContextProvider):
 
     def _find_user_turns(self, run: _Run, agent: SupportsAgentRun, context: SessionContext) -> None:
         """Set `run.said` to what the person says in this run, and in a workflow `run.passed_on` too."""
-        step, given = WorkflowStep.current(), context.input_messages
+        step, given = framework.current_step.get(), context.input_messages
         if self._runs.read_only or not self._opens_loop(context):
             return
-        if step and step.is_managed():
+        if (step and step.is_managed) or framework.is_hidden_handoff(agent):
+            warn_once(_MANAGED if step and step.is_managed else _HIDDEN)
             run.record = False
             return
         if isinstance(agent, WorkflowAgent) and run.resumes:
             warn_once(
                 "A workflow's later questions to the person bypass its memory. Give memory to each of its agents."
             )
-        new = step.new_user_input(agent, given) if step else messages.new_input(given)
+        new = messages.new_in_workflow(given, step, agent.name) if step else messages.new_input(given)
         heard = messages.user_turns(given, new, self._engine.policy)
         run.said = self._dated(run, [turn for _, turn in heard])
         if step or isinstance(agent, WorkflowAgent):
             run.passed_on = [message for message, _ in heard]
             for earlier in given[: len(given) - len(messages.new_input(given))] if not step or step.opens else ():
-                workflows.claim(earlier, run.engine.address(run.user_id))
+                framework.claim(earlier, run.engine.address(run.user_id))
 
     async def _record(self, agent: SupportsAgentRun, context: SessionContext, run: _Run) -> None:
         if run.passed_on:
             # A private run claims its messages too, or the next agent would record them.
             address, heard = run.engine.address(run.user_id), zip(run.passed_on, run.said, strict=True)
-            run.said = [turn for message, turn in heard if workflows.claim(message, address)]
+            run.said = [turn for message, turn in heard if framework.claim(message, address)]
             if not run.said and isinstance(agent, WorkflowAgent):
                 return  # its own agents have recorded the exchange
         if not self._runs.stores(run):
@@ -259,7 +266,7 @@ class CosmosMemoryContextProvider(ContextProvider):
 
     def _opens_loop(self, context: SessionContext) -> bool:
         """False for the later runs of an agent loop, whose "user" messages the loop wrote itself."""
-        loop = context.options.get(_LOOP_OPTION)
+        loop = framework.loop_of(context)
         if loop is None:
             return True
         first = loop not in self._loops

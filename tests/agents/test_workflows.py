@@ -1,10 +1,20 @@
 """In each workflow and host, the person's words are recorded once, and a request carries one block."""
 
+import asyncio
+import contextvars
 import json
 
 import httpx
 import pytest
-from agent_framework import Agent, Content, ContextProvider, InMemoryCheckpointStorage, Message
+from agent_framework import (
+    Agent,
+    AgentLoopMiddleware,
+    Content,
+    ContextProvider,
+    InMemoryCheckpointStorage,
+    Message,
+    agent_middleware,
+)
 from agent_framework.exceptions import AgentException
 from agent_framework.openai import OpenAIChatCompletionClient
 from agent_framework.orchestrations import (
@@ -38,6 +48,26 @@ def member(name, providers, *replies, **options):
     )
 
 
+def moving(move):
+    """Middleware that gives the rest of the run to `move`. The framework itself fails if a stream is moved."""
+
+    @agent_middleware
+    async def moved(context, call_next):
+        await move(call_next())
+
+    return [moved]
+
+
+MOVES = {
+    "no middleware": None,
+    "wait_for": moving(lambda run: asyncio.wait_for(run, 30)),
+    "create_task": moving(asyncio.create_task),
+    "gather": moving(asyncio.gather),
+    "shield": moving(asyncio.shield),
+}
+in_any_task = pytest.mark.parametrize("middleware", [None, MOVES["create_task"]], ids=["same task", "another task"])
+
+
 async def recorded(bank, role="user"):
     await bank.flush()
     turns = [each async for each in bank.export("ines") if each["type"] == "turn" and each["role"] == role]
@@ -66,13 +96,15 @@ def handoff(desk, refunds, **options):
 SAID = ["I live in Porto.", "ok", "ok", "can i get a refund?"]
 
 
-@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(("stream", "move"), [(False, "no middleware"), (True, "no middleware"), (False, "shield")])
 @pytest.mark.parametrize("desk_has", ["memory", "another bank", "nothing"])
-async def test_a_handoff_there_and_back(bank, open_bank, desk_has, stream):
+async def test_a_handoff_there_and_back(bank, open_bank, desk_has, stream, move):
     await bank.remember("ines", "I keep bees.")
     desks_bank = open_bank() if desk_has == "another bank" else bank
     desk = member("desk", [] if desk_has == "nothing" else [memory(desks_bank)], "Hello.", call("handoff_to_refunds"))
-    refunds = member("refunds", [memory(bank)], "I am refunds.", "And?", call("handoff_to_desk"))
+    refunds = member(
+        "refunds", [memory(bank)], "I am refunds.", "And?", call("handoff_to_desk"), middleware=MOVES[move]
+    )
 
     await converse(handoff(desk, refunds).build(), *SAID, stream=stream)
 
@@ -131,27 +163,74 @@ async def test_a_named_thread_holds_every_agents_turns_and_history(bank):
     assert "Porto" not in repr([each async for each in bank.export("ines")])
 
 
-@pytest.mark.parametrize("prompts", [None, {"desk": "I am away. Carry on."}])
-async def test_an_autonomous_prompt_is_not_the_persons(bank, prompts):
-    desk = member("desk", [memory(bank)])
-    builder = handoff(desk, member("refunds", [])).with_autonomous_mode(prompts=prompts, turn_limits={"desk": 2})
+def autonomous(desk, prompts=None):
+    return handoff(desk, member("refunds", [])).with_autonomous_mode(prompts=prompts, turn_limits={"desk": 2}).build()
 
-    await converse(builder.build(), "I live in Porto.", "thanks")
+
+@pytest.mark.parametrize(("stream", "move"), [(True, "no middleware"), *((False, move) for move in MOVES)])
+@pytest.mark.parametrize("prompts", [None, {"desk": "I am away. Carry on."}])
+async def test_an_autonomous_prompt_is_not_the_persons(bank, prompts, stream, move):
+    desk = member("desk", [memory(bank)], middleware=MOVES[move])
+
+    await converse(autonomous(desk, prompts), "I live in Porto.", "thanks", stream=stream)
 
     assert len(desk.client.requests) == 6
     assert await recorded(bank) == ["I live in Porto.", "thanks"]
+
+
+async def test_nor_is_one_that_middleware_has_reworded(bank):
+    @agent_middleware
+    async def shouting(context, call_next):
+        context.messages = [Message(message.role, [message.text.upper()]) for message in context.messages]
+        await call_next()
+
+    await converse(autonomous(member("desk", [memory(bank)], middleware=[shouting])), "hi", "thanks")
+
+    assert await recorded(bank) == ["HI", "THANKS"]
+
+
+async def test_a_handoff_that_middleware_hides_records_nothing_and_says_so(bank, caplog):
+    warn_once.cache_clear()
+    await bank.remember("ines", "I keep bees.")
+    hiding = moving(lambda run: asyncio.create_task(run, context=contextvars.Context()))
+    desk = member("desk", [memory(bank)], middleware=hiding)
+
+    await converse(autonomous(desk), "hi")
+
+    assert await recorded(bank) == []
+    assert blocks(desk) == [1, 1, 1]
+    assert caplog.text.count("contextvars") == 1
+
+
+async def test_a_chat_beside_an_autonomous_workflow_is_recorded(bank):
+    async def wait_for_the_chat(request):
+        waiting.set()
+        await chatted.wait()
+        return "OK."
+
+    waiting, chatted = asyncio.Event(), asyncio.Event()
+    desk = member("desk", [memory(bank)], "Hello.", wait_for_the_chat, middleware=MOVES["create_task"])
+    workflow = asyncio.create_task(converse(autonomous(desk, {"desk": "Go on."}), "hi"))
+    await waiting.wait()
+
+    await desk.run("Go on.", session=desk.create_session())
+    chatted.set()
+    await workflow
+
+    assert await recorded(bank) == ["Go on.", "hi"]
 
 
 def group(participants):
     return GroupChatBuilder(participants=participants, selection_func=lambda s: "ab"[s.current_round % 2], max_rounds=4)
 
 
+@in_any_task
 @pytest.mark.parametrize("first_remembers", [True, False])
 @pytest.mark.parametrize("builder", [SequentialBuilder, ConcurrentBuilder, group])
-async def test_agents_that_all_hear_the_person_and_a_resent_transcript(bank, builder, first_remembers):
+async def test_agents_that_all_hear_the_person_and_a_resent_transcript(bank, builder, first_remembers, middleware):
     await bank.remember("ines", "I keep bees.")
-    a = member("a", [memory(bank)] * first_remembers, "I am a writer.")
-    b = member("b", [memory(bank)], "I am an editor.")
+    a = member("a", [memory(bank)] * first_remembers, "I am a writer.", middleware=middleware)
+    b = member("b", [memory(bank)], "I am an editor.", middleware=middleware)
     workflow = builder(participants=[a, b]).build()
 
     earlier = [Message("user", ["I live in Faro."]), Message("assistant", ["Nice."], author_name="someone")]
@@ -162,25 +241,37 @@ async def test_agents_that_all_hear_the_person_and_a_resent_transcript(bank, bui
     assert set(blocks(b)) == {1}
 
 
-async def test_a_sequences_own_nudge_is_not_the_persons(bank):
-    a, b = member(None, []), member(None, [memory(bank)])
+@in_any_task
+@pytest.mark.parametrize("nested", [False, True])
+async def test_a_sequences_own_nudge_is_not_the_persons(bank, middleware, nested):
+    a, b = member(None, []), member(None, [memory(bank)], middleware=middleware)
+    second = SequentialBuilder(participants=[b]).build().as_agent() if nested else b
 
-    await SequentialBuilder(participants=[a, b], ensure_trailing_user_turn=True).build().run("I live in Porto.")
+    await SequentialBuilder(participants=[a, second], ensure_trailing_user_turn=True).build().run("I live in Porto.")
 
     assert b.client.requests[0][-1].text == "please continue."
     assert await recorded(bank) == ["I live in Porto."]
 
 
-async def test_a_magentic_managers_orders_are_not_the_persons(bank, caplog):
+def magentic(participant, providers, **options):
+    """A workflow whose manager, which has `providers`, gives one order to `participant`, named "a"."""
+
     def ledger(done):
         answers = {"is_request_satisfied": done, "is_in_loop": False, "is_progress_being_made": True}
         answers |= {"next_speaker": "a", "instruction_or_question": "I am the manager. I want a poem."}
         return json.dumps({key: {"reason": "", "answer": answer} for key, answer in answers.items()})
 
+    manager = member("manager", providers, "Facts.", "Plan.", ledger(False), ledger(True), "Here it is.", **options)
+    return MagenticBuilder(participants=[participant], manager_agent=manager).build()
+
+
+@in_any_task
+@pytest.mark.parametrize("nested", [False, True])
+async def test_a_magentic_managers_orders_are_not_the_persons(bank, caplog, middleware, nested):
     warn_once.cache_clear()
-    manager = member("manager", [memory(bank)], "Facts.", "Plan.", ledger(False), ledger(True), "Here it is.")
-    a = member("a", [memory(bank)])
-    workflow = MagenticBuilder(participants=[a], manager_agent=manager).build()
+    a = member("a", [memory(bank)], middleware=middleware)
+    participant = SequentialBuilder(participants=[a]).build().as_agent(name="a") if nested else a
+    workflow = magentic(participant, [memory(bank)], middleware=middleware)
 
     await workflow.as_agent(context_providers=[memory(bank)]).run("I live in Porto.")
 
@@ -189,13 +280,39 @@ async def test_a_magentic_managers_orders_are_not_the_persons(bank, caplog):
     assert caplog.text.count("workflow.as_agent()") == 1
 
 
+@in_any_task
+async def test_an_agent_used_as_a_tool_in_a_workflow(bank, middleware):
+    await bank.remember("ines", "I keep bees.")
+    helper = member("helper", [memory(bank, read_only=True)], middleware=middleware)
+    replies = call("helper", task="I want a poem."), "Done."
+    desk = member("desk", [memory(bank)], *replies, tools=[helper.as_tool()], middleware=middleware)
+
+    await converse(handoff(desk, member("refunds", [])).build(), "I live in Porto.")
+
+    assert blocks(helper) == [1]
+    assert await recorded(bank) == ["I live in Porto."]
+
+
+@in_any_task
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+async def test_an_agent_loop_in_a_workflow(bank, middleware):
+    loop = AgentLoopMiddleware(lambda **_: True, max_iterations=3)
+    a = member("a", [memory(bank)], middleware=[loop, *(middleware or [])])
+
+    await SequentialBuilder(participants=[a]).build().run("I live in Porto.")
+
+    assert len(a.client.requests) == 3
+    assert await recorded(bank) == ["I live in Porto."]
+
+
+@in_any_task
 @pytest.mark.parametrize("inner_memory", [False, True])
-async def test_a_workflow_as_an_agent_has_one_block_and_obeys_forget(bank, inner_memory):
+async def test_a_workflow_as_an_agent_has_one_block_and_obeys_forget(bank, inner_memory, middleware):
     bees = await bank.remember("ines", "I keep bees.")
     said = ["I live in Porto.", "ok", "what now", "and then"]
     with FakeOpenAI(*["OK."] * 4) as model:
         async with OpenAIChatCompletionClient("model", api_key="key", base_url=model.base_url) as client:
-            inner = Agent(client, name="a", context_providers=[memory(bank)] * inner_memory)
+            inner = Agent(client, name="a", context_providers=[memory(bank)] * inner_memory, middleware=middleware)
             agent = SequentialBuilder(participants=[inner]).build().as_agent(context_providers=[memory(bank)])
             session = agent.create_session()
             for text in said[:3]:

@@ -1,0 +1,133 @@
+"""All that we rely on in Agent Framework without its promise. `tests/agents/test_framework.py` fails if any changes.
+
+The framework tells a provider nothing of the workflow that runs it, and what a workflow writes looks just like a
+person's message. It sets no context variable for an executor, and its spans name one only while tracing is on. So
+importing this module wraps `Executor.execute`, to note the executor in a context variable. Unlike the call stack, that
+reaches any task which middleware starts.
+"""
+
+from collections.abc import Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any
+
+from agent_framework import ChatContext, Content, Executor, Message, SessionContext, SupportsAgentRun, apply_compaction
+
+_CLAIMS = "_cosmos_memory_claims"
+
+
+@dataclass(frozen=True, slots=True)
+class WorkflowStep:
+    """One executor's handling of one message.
+
+    Attributes:
+        opens: The message comes from outside the workflow.
+        outer: The step that runs this workflow, if it is nested in another.
+        earlier_turns: The executor's count of autonomous turns when the step began.
+    """
+
+    executor: Executor
+    opens: bool
+    outer: "WorkflowStep | None"
+    earlier_turns: int
+
+    @property
+    def is_handoff(self) -> bool:
+        return self._is_a("HandoffAgentExecutor")
+
+    @property
+    def is_managed(self) -> bool:
+        """Whether every "user" message is written by a workflow's manager, or for it."""
+        managed = self._is_a("MagenticAgentExecutor", "BaseGroupChatOrchestrator")
+        return managed or bool(self.outer and self.outer.is_managed)
+
+    @property
+    def is_autonomous(self) -> bool:
+        """Whether a handoff has gone on without the person. This holds even if middleware has reworded its prompt."""
+        return _autonomous_turns(self.executor) > self.earlier_turns
+
+    def wrote(self, message: Message) -> bool:
+        """Whether `message` is a workflow's own: an autonomous prompt, or the nudge that follows another's reply."""
+        is_nudge = message.text == "please continue." and not self.opens
+        is_prompt = message.text == getattr(self.executor, "_autonomous_mode_prompt", None)
+        return is_nudge or is_prompt or bool(self.outer and self.outer.wrote(message))
+
+    def _is_a(self, *names: str) -> bool:
+        """Check the executor's class by name, as these classes are in an optional package."""
+        return any(kind.__name__ in names for kind in type(self.executor).__mro__)
+
+
+current_step: ContextVar[WorkflowStep | None] = ContextVar("workflow_step", default=None)
+_execute = Executor.execute
+
+
+@wraps(_execute)
+async def _execute_as_step(
+    self: Executor, message: Any, source_executor_ids: list[str], *rest: Any, **named: Any
+) -> None:
+    opens = source_executor_ids == [f"internal:{self.id}"]
+    token = current_step.set(WorkflowStep(self, opens, current_step.get(), _autonomous_turns(self)))
+    try:
+        await _execute(self, message, source_executor_ids, *rest, **named)
+    finally:
+        current_step.reset(token)
+
+
+Executor.execute = _execute_as_step  # type: ignore[method-assign]
+
+
+def _autonomous_turns(executor: Executor) -> int:
+    return getattr(executor, "_autonomous_mode_turns", 0)
+
+
+def is_hidden_handoff(agent: SupportsAgentRun) -> bool:
+    """Whether `agent` belongs to a handoff, but runs in a context that its executor did not pass on."""
+    sources = [provider.source_id for provider in getattr(agent, "context_providers", ())]
+    step = current_step.get()
+    return "agent_framework.handoff" in sources and not (step and getattr(step.executor, "agent", None) is agent)
+
+
+def is_handoff_result(content: Content) -> bool:
+    return isinstance(content.result, str) and content.result.startswith('{"handoff_to":')
+
+
+def loop_of(context: SessionContext) -> object | None:
+    """The token that all the runs of one `AgentLoopMiddleware` loop share, or None outside a loop."""
+    return context.options.get("_agent_loop_iteration")
+
+
+def source_of(message: Message) -> str | None:
+    """The id of the provider that added `message` to a run, if one did."""
+    attribution = message.additional_properties.get("_attribution")
+    return attribution.get("source_id") if isinstance(attribution, Mapping) else None
+
+
+def claim(message: Message, memory: str) -> bool:
+    """Note that `message` is dealt with for `memory`, which names a store and a user. False if it already was.
+
+    The note is an attribute, which survives a workflow's copies and checkpoints, and is in no request and no history.
+    """
+    claims = getattr(message, _CLAIMS, ())
+    setattr(message, _CLAIMS, tuple({*claims, memory}))
+    return memory not in claims
+
+
+def blank(message: Message) -> None:
+    """Empty `message`, and the copies of it that a workflow's agents keep, which share its contents."""
+    while message.contents:
+        message.contents.pop().text = ""
+
+
+async def compact_early(context: ChatContext, request: list[Message]) -> list[Message]:
+    """Apply the call's compaction to `request` now, and stop the client from applying it after all middleware."""
+    strategy = context.kwargs.get("compaction_strategy") or getattr(context.client, "compaction_strategy", None)
+    if strategy is None:
+        return request
+    context.kwargs["compaction_strategy"] = _leave_unchanged
+    tokenizer = context.kwargs.get("tokenizer") or getattr(context.client, "tokenizer", None)
+    return await apply_compaction(request, strategy=strategy, tokenizer=tokenizer)
+
+
+async def _leave_unchanged(messages: list[Message]) -> bool:
+    return False
