@@ -74,11 +74,11 @@ class Artifacts:
     async def versions(self, name: str) -> list[int]:
         """List an artifact's version numbers, oldest first. The list is empty if there is no such artifact."""
         tag = self._tag(name)
-        return [each.version async for each in (await self._visible()).walk(Version, tag)]
+        return [saved.version async for saved in (await self._visible()).walk(Version, tag)]
 
     async def names(self) -> list[str]:
         """List the names of the artifacts, sorted. A user's list leaves out those of their threads."""
-        return [each.name for each in await self.catalog() if each.thread_id == self._thread_id]
+        return [latest.name for latest in await self.catalog() if latest.thread_id == self._thread_id]
 
     async def catalog(self) -> list[ArtifactInfo]:
         """List the latest version of each artifact, by thread and name. A user's list includes all their threads."""
@@ -92,7 +92,7 @@ class Artifacts:
     async def delete(self, name: str) -> None:
         """Delete every version of an artifact, if there are any. The next save of this name is version 0."""
         tag = self._tag(name)
-        for version in [each async for each in (await self._visible()).walk(Version, tag)]:
+        for version in [saved async for saved in (await self._visible()).walk(Version, tag)]:
             await self._files.discard(version)
         await self._engine.db.tidy()
 

@@ -111,7 +111,7 @@ class Playbook:
     async def guidelines(self) -> list[Guideline]:
         """List all the guidelines, shared or not, with the best supported first."""
         contents = await self._repository.read()
-        return [self._public(each) for each in sorted(contents.values(), key=lambda each: -each.support)]
+        return sorted(map(self._public, contents.values()), key=lambda guideline: -guideline.support)
 
     async def approve(self, guideline_id: str) -> Guideline:
         """Share a learned guideline with every user. Its words are now the operator's, and outlast an `erase`."""
@@ -137,8 +137,9 @@ class Playbook:
         guideline = (await self._repository.read()).get(checks.identifier("guideline_id", guideline_id))
         if guideline is None:
             return False
-        removals = {each.id: Put(each.item()) for each in (Removal.of_text(each.text) for each in guideline.wordings)}
-        await self._engine.db.commit(self._repository.partition, list(removals.values()))
+        removals = (Removal.of_text(wording.text) for wording in guideline.wordings)
+        puts = {removal.id: Put(removal.item()) for removal in removals}
+        await self._engine.db.commit(self._repository.partition, list(puts.values()))
         await self._repository.edit(lambda _: {guideline_id: None}, shred=True)
         await self._engine.db.tidy()
         return True
@@ -168,7 +169,7 @@ class Playbook:
             if value is not None:
                 checks.identifier(name, value)
         run = _messages(messages)
-        task = "\n".join(text for each in run if each.role == "user" and (text := without_blocks(each.text).strip()))
+        task = "\n".join(text for sent in run if sent.role == "user" and (text := without_blocks(sent.text).strip()))
         if not task:
             raise ValueError("messages must hold the task: pass [task, *response.messages]")
         crash = f"{type(error).__name__}: {error}" if isinstance(error, BaseException) else error or ""
@@ -203,7 +204,7 @@ class Playbook:
         """List the guidelines that a run would get for `task`. With `user_id`, what only they taught counts too."""
         checks.one_of("dose", dose, get_args(Dose))
         selection = await self._selector.select(checks.string("task", task), dose, user_id, embed_seconds=None)
-        return [self._public(each) for each in (*selection.fixed, *selection.chosen)]
+        return [self._public(guideline) for guideline in (*selection.fixed, *selection.chosen)]
 
     async def export(self) -> AsyncIterator[dict[str, Any]]:
         """Yield the playbook as JSON records for `bank.load`. Load the users who taught it first, or with it."""
@@ -215,7 +216,7 @@ class Playbook:
             id=guideline.id,
             text=guideline.text,
             task=guideline.wordings[0].task,
-            tasks=tuple(dict.fromkeys(each.task for each in guideline.wordings)),
+            tasks=tuple(dict.fromkeys(wording.task for wording in guideline.wordings)),
             kind=guideline.kind,
             support=guideline.support,
             users=len(guideline.users),
@@ -250,6 +251,6 @@ def _words(name: str, value: object) -> str:
 def _messages(messages: Iterable[Message | str]) -> list[Message]:
     checks.instance("messages", messages, Iterable, "a list, such as [task, *response.messages]")
     given = [messages] if isinstance(messages, str) else list(messages)
-    for each in given:
-        checks.instance("each of messages", each, Message | str, "a Message or a str")
-    return [Message("user", [each]) if isinstance(each, str) else each for each in given]
+    for message in given:
+        checks.instance("each of messages", message, Message | str, "a Message or a str")
+    return [Message("user", [message]) if isinstance(message, str) else message for message in given]

@@ -109,11 +109,11 @@ class _Tools:
     async def catalog(self) -> str:
         """List this user's saved files, newest first."""
         try:
-            found = [each for each in await self._artifacts.catalog() if each.thread_id == self._thread_id]
+            found = [file for file in await self._artifacts.catalog() if file.thread_id == self._thread_id]
         except MemoryProviderError as error:
             return _failure(error)
-        found.sort(key=lambda each: each.at, reverse=True)
-        return to_json({"total": len(found), "files": [_about(each) for each in found[:_MOST_LISTED]]})
+        found.sort(key=lambda file: file.at, reverse=True)
+        return to_json({"total": len(found), "files": [_about(file) for file in found[:_MOST_LISTED]]})
 
 
 def _about(artifact: ArtifactInfo) -> dict[str, object]:

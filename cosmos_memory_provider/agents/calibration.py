@@ -73,7 +73,9 @@ async def calibrate(playbook: Playbook, tasks: Iterable[Task], *, build: Build, 
 
     token = held_out.set(True)
     try:
-        results = {dose: [[await trial(task, dose) for task in each] for each in scenarios] for dose in get_args(Dose)}
+        results = {
+            dose: [[await trial(task, dose) for task in variants] for variants in scenarios] for dose in get_args(Dose)
+        }
     finally:
         held_out.reset(token)
     if len(errors) == len(results) * sum(map(len, scenarios)):

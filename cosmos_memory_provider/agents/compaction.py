@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from agent_framework import CompactionProvider, Message, SupportsAgentRun, apply_compaction
+from agent_framework import CompactionProvider, InMemoryHistoryProvider, Message, SupportsAgentRun, apply_compaction
 
 from ..sessions.history import Past
 from ..sessions.message_text import Stored
@@ -10,10 +10,11 @@ from ..sessions.message_text import Stored
 
 def compactor_of(agent: SupportsAgentRun, source_id: str) -> CompactionProvider | None:
     """The agent's provider that compacts this history after each run, if it has one."""
-    every = (each for each in getattr(agent, "context_providers", ()) if isinstance(each, CompactionProvider))
-    return next(
-        (each for each in every if each.after_strategy and each.history_source_id in (source_id, "in_memory")), None
-    )
+    names = (source_id, InMemoryHistoryProvider.DEFAULT_SOURCE_ID)
+    for other in getattr(agent, "context_providers", ()):
+        if isinstance(other, CompactionProvider) and other.after_strategy and other.history_source_id in names:
+            return other
+    return None
 
 
 def compacted(past: Past, end: int) -> list[tuple[str | None, Stored]]:
@@ -35,9 +36,9 @@ async def compact(past: Past, compactor: CompactionProvider) -> Sequence[str | M
     afresh = past.compaction is not None and past.compaction.outdated
     before = list(zip(past.keys, past.messages, strict=True)) if afresh else compacted(past, len(past.messages))
     # Ids and annotations from an earlier compaction would be taken for this one's.
-    working = [Message.from_dict(each | {"message_id": key, "additional_properties": {}}) for key, each in before]
+    working = [Message.from_dict(stored | {"message_id": key, "additional_properties": {}}) for key, stored in before]
     after = await apply_compaction(list(working), strategy=compactor.after_strategy, tokenizer=compactor.tokenizer)
     if not afresh and list(map(id, after)) == list(map(id, working)):
         return None
     keys = set(past.keys)
-    return [each.message_id if each.message_id in keys else Message(each.role, each.contents) for each in after]
+    return [kept.message_id if kept.message_id in keys else Message(kept.role, kept.contents) for kept in after]

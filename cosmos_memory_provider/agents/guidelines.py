@@ -77,8 +77,9 @@ class GuidelineProvider(ContextProvider):
             await self._runs.read_with_head(run)
             return
         task = run.task or messages.query(context.get_messages(include_input=True))
-        fixed, chosen = ([each for each in part if each.id not in run.sent] for part in await self._select(run, task))
-        run.sent += (each.id for each in (*fixed, *chosen))
+        selection = await self._select(run, task)
+        fixed, chosen = ([guideline for guideline in part if guideline.id not in run.sent] for part in selection)
+        run.sent += (guideline.id for guideline in (*fixed, *chosen))
         # The framework puts a history that it adds by itself ahead of every provider, which would move the fixed part
         # on each turn. And nothing may stand between a call and its result.
         blocks = Blocks.of(agent, context, self, run.inline)

@@ -109,7 +109,7 @@ class DurableHistoryProvider(HistoryProvider):
                 replay = await asyncio.wait_for(matching, began + self._engine.policy.timeout - time.monotonic())
             except TimeoutError:
                 replay = Replay(0, 0)  # only a very long transcript takes so long, and it needs no history
-            stored = [Message.from_dict(each) for _, each in compaction.compacted(run.past, replay.start)]
+            stored = [Message.from_dict(message) for _, message in compaction.compacted(run.past, replay.start)]
             run.loaded = transcripts.window(stored, self._most, run.input)
         with _as_current_run(run):
             await super().before_run(agent=agent, session=session, context=context, state=state)
@@ -135,7 +135,7 @@ class DurableHistoryProvider(HistoryProvider):
             return run.loaded
         run = await self._outside_a_run(session_id, state)
         past = await self._history(run).read(run.fence, self._most)
-        return transcripts.window([Message.from_dict(each) for each in past.messages], self._most, ())
+        return transcripts.window([Message.from_dict(message) for message in past.messages], self._most, ())
 
     async def save_messages(
         self, session_id: str | None, messages: Sequence[Message], *, state: dict[str, Any] | None = None, **kwargs: Any
@@ -176,7 +176,7 @@ class DurableHistoryProvider(HistoryProvider):
         async def write() -> None:
             prepared = await (asyncio.to_thread(prepare) if preparing.cancelled() else preparing)  # its loop ended
             await self._history(run).write(prepared, run.fence)
-            waiting[:] = (each for each in waiting if each is not unsaved)
+            waiting[:] = (other for other in waiting if other is not unsaved)
 
         prepared_in_time, _ = await asyncio.wait([preparing], timeout=seconds / 2)
         await outbox.write(write, wait=bool(prepared_in_time))
@@ -197,7 +197,8 @@ class DurableHistoryProvider(HistoryProvider):
     def _masked_summaries(self, kept: Sequence[str | Message]) -> list[str | Stored]:
         policy = self._engine.policy
         return [
-            each if isinstance(each, str) else mask([each.to_dict()], policy, secret_asked=False)[0] for each in kept
+            entry if isinstance(entry, str) else mask([entry.to_dict()], policy, secret_asked=False)[0]
+            for entry in kept
         ]
 
     async def _outside_a_run(self, session_id: str | None, state: dict[str, Any] | None) -> _Run:
@@ -221,7 +222,7 @@ class DurableHistoryProvider(HistoryProvider):
     def _replay(self, run: _Run, past: Past, sent: Sequence[Message]) -> Replay:
         if not any(message.role == "assistant" or message.message_id for message in sent):
             return Replay(0, len(past.messages))
-        stored = [Message.from_dict(each) for each in past.messages]
+        stored = [Message.from_dict(message) for message in past.messages]
         old = [Line(m.role, m.text.strip(), m.message_id, at in past.cut) for at, m in enumerate(stored)]
         texts = [without_blocks(message.text)[: 4 * COMPARED] for message in sent]
         # Stored messages are masked, and unsaved ones are not yet.
@@ -247,9 +248,9 @@ class DurableHistoryProvider(HistoryProvider):
         self, run: _Run, past: Past, sent: Sequence[Message], messages: Sequence[Message], unsaved: Unsaved
     ) -> Prepared:
         end = self._find_new(run, past, sent, messages, unsaved)
-        before = messages[:end] or [Message.from_dict(each) for each in past.messages[-1:]]
+        before = messages[:end] or [Message.from_dict(message) for message in past.messages[-1:]]
         new = mask(unsaved.messages, self._engine.policy, secret_asked=ends_asking_for_secret(before[-1:]))
-        about_forgetting = any(content.get("name") == FORGET for each in new for content in each["contents"])
+        about_forgetting = any(content.get("name") == FORGET for message in new for content in message["contents"])
         return self._history(run).prepare(new, unsaved.order, self._engine.db.now(), about_forgetting=about_forgetting)
 
 

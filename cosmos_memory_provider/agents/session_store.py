@@ -128,7 +128,7 @@ def _retyped(value: Any, edit: Callable[[str], str]) -> Any:
     """`value` with `edit` applied to the "type" of each plain dict in it."""
     if type(value) in (dict, defaultdict, OrderedDict):
         return {k: edit(v) if k == "type" and isinstance(v, str) else _retyped(v, edit) for k, v in value.items()}
-    return [_retyped(each, edit) for each in value] if type(value) in (list, tuple) else value
+    return [_retyped(element, edit) for element in value] if type(value) in (list, tuple) else value
 
 
 def _escaped(name: str) -> str:
@@ -148,5 +148,5 @@ def _check_keys(value: object) -> None:
     """Refuse keys that are not strings, as the framework would turn 1 into "1" without saying so."""
     if isinstance(value, dict) and not all(isinstance(key, str) for key in value):
         raise TypeError("a dict has a key that is not a str")
-    for each in value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ():
-        _check_keys(each)
+    for element in value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ():
+        _check_keys(element)

@@ -80,16 +80,16 @@ class SharedArguments:
 async def followed(agent: SupportsAgentRun | None, session: AgentSession, context: SessionContext) -> Settings:
     """Combine the settings of the agent's memory providers, wherever they are in its list."""
     found = (getattr(provider, "_shared", None) for provider in getattr(agent, "context_providers", ()))
-    every = [await each.settings(session, context) for each in found if isinstance(each, SharedArguments)]
-    if len(namespaces := {each.namespace for each in every} - {None}) > 1:
+    every = [await shared.settings(session, context) for shared in found if isinstance(shared, SharedArguments)]
+    if len(namespaces := {chosen.namespace for chosen in every} - {None}) > 1:
         raise ConfigurationError(
             "This agent's memory providers name different namespaces, so the others cannot follow."
         )
     return Settings(
         namespace=next(iter(namespaces), None),
-        thread_id=next((each.thread_id for each in every if each.thread_id), None),
-        record=all(each.record for each in every),
-        inline=any(each.inline for each in every),
+        thread_id=next((chosen.thread_id for chosen in every if chosen.thread_id), None),
+        record=all(chosen.record for chosen in every),
+        inline=any(chosen.inline for chosen in every),
     )
 
 

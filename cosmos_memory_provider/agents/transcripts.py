@@ -76,7 +76,7 @@ def approves_uncut_run(coming: Sequence[Message], past: Past) -> bool:
 
     False if `coming` holds a tool's result, which may have been fetched before a deletion.
     """
-    stored = [Message.from_dict(each) for each in past.messages]
+    stored = [Message.from_dict(message) for message in past.messages]
     start = max((at for at, message in enumerate(stored) if message.role == "user" and message.text), default=0)
     waiting = _ids(stored[start:], "function_call") - _ids(stored[start:], "function_result")
     approved = _ids(coming, "function_approval_response")

@@ -35,7 +35,7 @@ class Users:
         stated = _stated(session, self._user_keys, "user_id")
         # A function that finds no one has the last word, or a guest could claim an id through the state.
         ids = stated if self._user_id is None else [given, *stated] if given not in (None, "") else []
-        if any(each != ids[0] for each in ids):
+        if any(other != ids[0] for other in ids):
             raise MissingUserError("This run has two user ids that differ. Give the id in one place only.")
         try:
             return checks.identifier("user_id", ids[0]) if ids else None

@@ -42,7 +42,7 @@ async def resumed_after(bank, wait, *, per_call):
     session = AgentSession.from_dict(json.loads(json.dumps(session.to_dict())))  # as another process would have it
     await agent.run(Message("user", [request.to_function_approval_response(True)]), session=session)
     await bank.flush()
-    return [each async for each in bank.export("ines")]
+    return [item async for item in bank.export("ines")]
 
 
 pytestmark = pytest.mark.parametrize("per_call", [False, True], ids=["per_run", "per_call"])
@@ -51,7 +51,7 @@ pytestmark = pytest.mark.parametrize("per_call", [False, True], ids=["per_run", 
 async def test_with_no_deletion_the_whole_run_is_stored(bank, per_call):
     stored = await resumed_after(bank, bank.flush, per_call=per_call)
 
-    assert {each["type"] for each in stored if "on its way" in str(each)} >= {"history", "trajectory", "turn"}
+    assert {item["type"] for item in stored if "on its way" in str(item)} >= {"history", "trajectory", "turn"}
 
 
 async def test_an_erased_user_does_not_come_back(bank, backend, per_call):
@@ -63,7 +63,7 @@ async def test_an_erased_user_does_not_come_back(bank, backend, per_call):
 async def test_a_forgotten_thread_does_not_come_back(bank, per_call):
     stored = await resumed_after(bank, lambda: bank.forget_thread("ines", "t1"), per_call=per_call)
 
-    assert {each["thread_id"] for each in stored if "thread_id" in each} == {"t0"}
+    assert {item["thread_id"] for item in stored if "thread_id" in item} == {"t0"}
 
 
 async def test_a_forgotten_memory_does_not_come_back(bank, backend, per_call):
@@ -92,7 +92,7 @@ async def test_a_resumed_run_saves_no_artifact_for_an_erased_user(bank, per_call
         await bank.erase("ines")
     await agent.run(Message("user", [request.to_function_approval_response(True)]), session=session)
 
-    saved = [each["name"] async for each in bank.export("ines") if each["type"] == "artifact"]
+    saved = [item["name"] async for item in bank.export("ines") if item["type"] == "artifact"]
     assert saved == ([] if erased else ["label"])
 
 

@@ -128,7 +128,7 @@ async def test_counters_decide_what_an_erasure_takes_and_not_clocks(bank, open_b
         agent = Agent(client, tools=[work], context_providers=[PROVIDERS[stores](bank)])
         await agent.run("Send it to Quince Row.", session=session_of("ines"))
         await bank.flush()
-        return {each["type"] async for each in bank.export("ines")} - {"event"}
+        return {item["type"] async for item in bank.export("ines")} - {"event"}
 
     assert not await kept_after(erasing=True)
     await erase(120)

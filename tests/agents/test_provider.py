@@ -11,7 +11,7 @@ from ..talk import agent_on, say, session_of, texts
 
 async def stored_turns(bank, user="ines"):
     await bank.flush()
-    return [(each["role"], each["text"]) async for each in bank.export(user) if each["type"] == "turn"]
+    return [(item["role"], item["text"]) async for item in bank.export(user) if item["type"] == "turn"]
 
 
 def kinds(messages):

@@ -13,7 +13,7 @@ from ..talk import agent_on, handed, session_of
 
 async def turns(bank):
     await bank.flush()
-    return [(each["role"], each.get("author"), each["text"]) async for each in bank.export("ines") if "turn" in each]
+    return [(item["role"], item.get("author"), item["text"]) async for item in bank.export("ines") if "turn" in item]
 
 
 async def pacific(session):

@@ -49,7 +49,7 @@ async def with_everything(bank, *replies, order=1, per_call=False, **options):
 
 async def stored(bank):
     await bank.flush()
-    return [each async for each in bank.export("ines")]
+    return [item async for item in bank.export("ines")]
 
 
 @in_any_order
@@ -67,10 +67,10 @@ async def test_a_private_chat_recalls_and_goes_on_but_stores_nothing(bank, backe
 
     assert "bees" in agent.client.block
     assert {"I have a quokka.", "Paid the quokka."} <= {message.text for message in agent.client.requests[-1]}
-    offered = {each.name for each in agent.client.options[-1]["tools"]}
+    offered = {offer.name for offer in agent.client.options[-1]["tools"]}
     assert offered == {"weather", "pay", "memory_search", "memory_forget", "artifact_load", "artifact_list"}
     await agent.run("I live in Porto.", session=session_of("ines"))
-    assert {each["type"] for each in await stored(bank) if "Porto" in str(each)} >= {"turn", "history", "trajectory"}
+    assert {item["type"] for item in await stored(bank) if "Porto" in str(item)} >= {"turn", "history", "trajectory"}
     assert "quokka" not in backend.dump()
 
 
@@ -99,7 +99,7 @@ async def test_everything_is_stored_under_the_named_thread(bank, order):
     await agent.run("I live in Porto.", session=session)
     await DurableSessionStore(bank, "ines").set(session.session_id, session)
 
-    threads = {(each["type"], each["thread_id"]) for each in await stored(bank) if each.get("thread_id")}
+    threads = {(item["type"], item["thread_id"]) for item in await stored(bank) if item.get("thread_id")}
     assert threads >= {(kind, "ticket-7") for kind in ("turn", "history", "trajectory", "artifact", "session")}
     assert {thread for _, thread in threads} == {"ticket-7"}
 

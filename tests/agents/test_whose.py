@@ -25,7 +25,7 @@ async def test_lookalike_ids_under_one_session_id_stay_apart(bank):
 
     for user, pet in PETS.items():
         seen = await by_any_route(bank, "What is my pet?", user)
-        assert [each for each in PETS.values() if each in seen] == ([] if user == "kai" else [pet])
+        assert [name for name in PETS.values() if name in seen] == ([] if user == "kai" else [pet])
 
 
 async def test_one_provider_serves_interleaved_users(bank):

@@ -70,8 +70,8 @@ in_any_task = pytest.mark.parametrize("middleware", [None, MOVES["create_task"]]
 
 async def recorded(bank, role="user"):
     await bank.flush()
-    turns = [each async for each in bank.export("ines") if each["type"] == "turn" and each["role"] == role]
-    return sorted(each["text"] for each in turns if each["text"])
+    turns = [item async for item in bank.export("ines") if item["type"] == "turn" and item["role"] == role]
+    return sorted(turn["text"] for turn in turns if turn["text"])
 
 
 def blocks(*agents):
@@ -156,11 +156,11 @@ async def test_a_named_thread_holds_every_agents_turns_and_history(bank):
     desk, refunds = member("desk", providers[:], call("handoff_to_refunds")), member("refunds", providers[:])
     await converse(handoff(desk, refunds).build(), "I live in Porto.", "thanks")
     await bank.flush()
-    assert {each["thread_id"] async for each in bank.export("ines") if "thread_id" in each} == {"ticket-7"}
+    assert {item["thread_id"] async for item in bank.export("ines") if "thread_id" in item} == {"ticket-7"}
 
     await bank.forget_thread("ines", "ticket-7")
 
-    assert "Porto" not in repr([each async for each in bank.export("ines")])
+    assert "Porto" not in repr([item async for item in bank.export("ines")])
 
 
 def autonomous(desk, prompts=None):
