@@ -35,9 +35,10 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
         if error is None:
             return
         yield error
-        # The framework's Mistral client raises while it handles the SDK's error, and names no cause.
+        # The framework names no cause in its Mistral client, nor when it fails to parse a content filter's verdict.
         from_framework = type(error).__module__ == "agent_framework.exceptions"
-        error = error.__cause__ or (error.__context__ if from_framework else None)
+        filtered = getattr(error.__context__, "code", None) == "content_filter" and not error.__suppress_context__
+        error = error.__cause__ or (error.__context__ if from_framework or filtered else None)
 
 
 def http_status(error: BaseException) -> int | None:
@@ -51,9 +52,10 @@ def error_code(error: BaseException) -> str | None:
     return next((code for code in codes if isinstance(code, str) and _CODE.fullmatch(code)), None)
 
 
-def complaint(error: BaseException) -> str:
-    """All that `error` says, in lower case, to search. It may quote a user, so never show or store it."""
-    return " ".join(map(str, causes(error))).lower()
+def mentions(error: BaseException, *phrases: str) -> bool:
+    """Whether `error` or a cause says any of these lower-case phrases. Most services name a fault only in words."""
+    said = " ".join(map(str, causes(error))).lower()
+    return any(phrase in said for phrase in phrases)
 
 
 def describe(error: BaseException) -> str:

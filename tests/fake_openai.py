@@ -78,6 +78,15 @@ class Request:
         return "\n".join(text for _, text in self.messages)
 
     @property
+    def limit(self):
+        """The most tokens that the answer may have, or None."""
+        return self.body.get("max_completion_tokens") or self.body.get("max_output_tokens")
+
+    @property
+    def effort(self):
+        return self.body.get("reasoning_effort") or self.body.get("reasoning", {}).get("effort")
+
+    @property
     def schema(self):
         """The name of the structured output that was asked for, or None."""
         chat = self.body.get("response_format", {}).get("json_schema")
@@ -109,6 +118,8 @@ class FakeOpenAI:
         models: If set, any other model or deployment is 404.
         secrets: If set, any other key or token is 401.
         delay: Seconds that each request waits before it is served.
+        thinking: The tokens that the model spends unseen before it writes. With its text, they count against the
+            request's limit, and the answer is cut off there.
         refuse: A function of the `Request` that returns None, or the (status, code, message) to refuse it with.
     """
 
@@ -116,7 +127,7 @@ class FakeOpenAI:
         self.port, self.tls, self.ca_file = port, tls, None
         self.requests, self.replies = [], list(replies)
         self.reply, self.extraction = "OK.", extract_first_person
-        self.dimensions, self.delay = 1536, 0.0
+        self.dimensions, self.delay, self.thinking = 1536, 0.0, 0
         self.models = self.secrets = None
         self.refuse = lambda request: None
         self._faults, self._numbers = [], itertools.count(1)
@@ -245,7 +256,8 @@ class FakeOpenAI:
         ]
         text = "".join(p if isinstance(p, str) else json.dumps(p) for p in parts if not isinstance(p, ToolCall))
         shape = _completion if request.kind == "chat" else _response
-        whole, events = shape(request, next(self._numbers), text, calls)
+        room = 4 * max(request.limit - self.thinking, 0) if request.limit else len(text)
+        whole, events = shape(request, next(self._numbers), text[:room], calls, cut_off=room < len(text))
         if not request.body.get("stream"):
             return web.json_response(whole)
         lines = [f"data: {json.dumps(event)}\n\n" for event in events]
@@ -265,10 +277,12 @@ def _error(status, code, message):
     if code == "content_filter":
         verdicts = {"jailbreak": {"filtered": True, "detected": True}}
         error["innererror"] = {"code": "ResponsibleAIPolicyViolation", "content_filter_result": verdicts}
+        if "blocklist" in message:  # Azure's older form, which the framework cannot parse
+            verdicts["custom_blocklists"] = [{"filtered": True, "id": "ours"}]
     return web.json_response({"error": error}, status=status, headers={"retry-after-ms": "1"})
 
 
-def _completion(request, number, text, calls):
+def _completion(request, number, text, calls, *, cut_off):
     """A chat completion, and the same as chunks."""
     head = {"id": f"chatcmpl-{number}", "created": int(time.time()), "model": request.model}
     used, made = _tokens(request.text), _tokens(text)
@@ -277,7 +291,7 @@ def _completion(request, number, text, calls):
         {"index": n, "id": c["id"], "type": "function", "function": {"name": c["name"], "arguments": c["arguments"]}}
         for n, c in enumerate(calls)
     ]
-    end = {"index": 0, "finish_reason": "tool_calls" if calls else "stop"}
+    end = {"index": 0, "finish_reason": "length" if cut_off else "tool_calls" if calls else "stop"}
     message = {"role": "assistant", "content": text or None} | ({"tool_calls": tools} if tools else {})
     deltas = [{"role": "assistant"}, *({"content": p} for p in _pieces(text)), *({"tool_calls": [t]} for t in tools)]
     chunks = [{"choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in deltas]
@@ -288,7 +302,7 @@ def _completion(request, number, text, calls):
     return whole, [head | {"object": "chat.completion.chunk"} | chunk for chunk in chunks]
 
 
-def _response(request, number, text, calls):
+def _response(request, number, text, calls, *, cut_off):
     """An answer of the Responses API, and the same as events. No conversation is kept between requests."""
     used, made = _tokens(request.text), _tokens(text)
     content = [{"type": "output_text", "text": text, "annotations": []}]
@@ -308,6 +322,8 @@ def _response(request, number, text, calls):
         "usage": {"input_tokens": used, "output_tokens": made, "total_tokens": used + made},
     }
     whole["usage"] |= {"input_tokens_details": {"cached_tokens": 0}, "output_tokens_details": {"reasoning_tokens": 0}}
+    if cut_off:
+        whole |= {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
     events = [("created", {"response": whole | {"status": "in_progress", "output": [], "usage": None}})]
     for index, item in enumerate(whole["output"]):
         said, at = item["type"] == "message", {"output_index": index, "item_id": item["id"]}

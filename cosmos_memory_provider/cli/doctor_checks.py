@@ -13,6 +13,7 @@ from agent_framework import Message, SupportsChatGetResponse
 from agent_framework.exceptions import ChatClientContentFilterException
 from azure.core.exceptions import ClientAuthenticationError
 
+from ..clients.structured import is_filtered
 from ..errors import ConfigurationError, MemoryProviderError, StoreError, UnusableAnswer, causes, describe, http_status
 from ..extractors.chat import ChatExtractor
 from ..models import Batch, Turn
@@ -143,8 +144,12 @@ async def _no_size() -> int:
     raise AssertionError("a store that may not be created needs no vector size")
 
 
+def _not_signed_in(error: Exception) -> bool:
+    return any(isinstance(cause, ClientAuthenticationError) for cause in causes(error))
+
+
 def _unopened(error: Exception) -> Finding:
-    if any(isinstance(cause, ClientAuthenticationError) for cause in causes(error)):
+    if _not_signed_in(error):
         fix = "Run `az login` or `azd auth login`. On Azure, set AZURE_CLIENT_ID to the managed identity's."
         return Finding("sign-in", "fail", "no Entra token could be had", fix)
     status = http_status(error)
@@ -245,15 +250,12 @@ async def _takes_a_block(client: SupportsChatGetResponse[Any]) -> Finding:
 
 
 def _model_failed(check: str, variable: str, error: Exception) -> Finding:
-    def because(kind: Any) -> bool:
-        return any(isinstance(cause, kind) for cause in causes(error))
-
     status = http_status(error)
     if isinstance(error, MemoryProviderError):
         return Finding(check, "fail", "it is not set up", str(error))
-    if because(ClientAuthenticationError):
+    if _not_signed_in(error):
         return Finding(check, "fail", "no Entra token could be had", "Run `az login`, or set FOUNDRY_API_KEY.")
-    if because(ChatClientContentFilterException):
+    if is_filtered(error):
         fix = "In the deployment's content filter, set the jailbreak and indirect attack shields to annotate only."
         return Finding(check, "fail", "the content filter refused our text", fix)
     if isinstance(error, UnusableAnswer):

@@ -1,6 +1,5 @@
 """Asking any of the framework's embedding clients for vectors."""
 
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -8,14 +7,14 @@ from weakref import WeakKeyDictionary
 
 from agent_framework import GeneratedEmbeddings, SupportsGetEmbeddings
 
-from ..errors import complaint, http_status
+from ..errors import http_status, mentions
 from .dialect import package_of
 
 # Bedrock's client sends each text at once from a thread of its own, over ten connections.
 _MOST_TEXTS = {"gemini": 100, "bedrock": 10}
 # Gemini's client needs a task. One vector is compared with queries and with other memories, so it is a symmetric one.
 _OPTIONS = {"gemini": {"task_type": "SEMANTIC_SIMILARITY"}}
-_NAMES_SIZE = re.compile(r"batch|too many|too large|at most|\bmax|\blimit")
+_TOO_LARGE = ("batch", "too many", "too large", "at most", "max", "limit")
 
 _batch_sizes: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
 
@@ -35,9 +34,8 @@ async def get_embeddings(
             answer = await embedder.get_embeddings(batch, **({"options": options} if options else {}))
         except Exception as error:
             status = http_status(error)
-            if len(batch) == 1 or not (
-                status == 413 or (status in (400, 422) and _NAMES_SIZE.search(complaint(error)))
-            ):
+            too_large = status == 413 or (status in (400, 422) and mentions(error, *_TOO_LARGE))
+            if len(batch) == 1 or not too_large:
                 raise
             size = (len(batch) + 1) // 2
             continue

@@ -10,6 +10,7 @@ from agent_framework import Message
 from .._util.strings import shortened
 from ..guards.apply import masked_dialogue
 from ..policy import Policy
+from ..text.thinking import final_answer
 from .records import Step
 
 MOST_STEPS = 24
@@ -68,7 +69,7 @@ def steps_in(messages: Sequence[Message]) -> list[Step]:
 
 
 def answer_in(messages: Sequence[Message]) -> str:
-    return next((text for m in reversed(messages) if m.role == "assistant" and (text := m.text.strip())), "")
+    return next((text for m in reversed(messages) if m.role == "assistant" and (text := final_answer(m.text))), "")
 
 
 def as_text(value: object) -> str:

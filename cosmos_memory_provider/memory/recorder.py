@@ -20,6 +20,7 @@ from ..storage.records import ALWAYS, Mark, State, TurnPart, tick
 from ..storage.transactions import Transactions
 from ..stores.protocol import Create, Partition, digest
 from ..text.sentences import overlaps, split_text
+from ..text.thinking import final_answer
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +51,7 @@ class Recorder:
         tags: tuple[str, ...] = (),
     ) -> list[TurnPart]:
         """Build the parts to store for `turns`. Storing the result twice stores it once."""
-        ticked = [(turn, tick()) for turn in turns if turn.text.strip()]
+        ticked = [(turn, tick()) for turn in map(_without_thinking, turns) if turn.text.strip()]
         self._warn_if_expired(turns)
         dialogue = self._with_secrets.pop((user_id, thread_id), None) or Dialogue()
         dialogue.secret_asked |= secret_asked
@@ -68,7 +69,7 @@ class Recorder:
         """Preview what `prepare` will return, without remembering the secrets in `turns`."""
         so_far = self._with_secrets.get((user_id, thread_id), Dialogue())
         dialogue = replace(so_far, secret_asked=so_far.secret_asked or secret_asked)
-        return self._parts(thread_id, [(turn, tick()) for turn in turns], dialogue, tags)
+        return self._parts(thread_id, [(_without_thinking(turn), tick()) for turn in turns], dialogue, tags)
 
     async def store(self, user_id: str, prepared: Sequence[TurnPart], fence: DeletionFence | None = None) -> None:
         """With a `fence`, nothing is stored if the user has deleted anything since it was taken."""
@@ -141,6 +142,10 @@ class Recorder:
                 found.setdefault(part.id, part)
             asked = key if turn.role == "user" else asked
         return list(found.values())
+
+
+def _without_thinking(turn: Turn) -> Turn:
+    return replace(turn, text=final_answer(turn.text)) if turn.role == "assistant" else turn
 
 
 def _name(author: str | None) -> str | None:

@@ -90,6 +90,7 @@ def _claude_takes(schema):
     if schema.get("type") == "object" and schema.get("additionalProperties") is not False:
         return False
     inner = [*schema.get("properties", {}).values(), *schema.get("anyOf", ()), schema.get("items")]
+    inner += schema.get("$defs", {}).values()
     return all(map(_claude_takes, filter(None, inner)))
 
 

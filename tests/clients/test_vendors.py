@@ -88,6 +88,7 @@ async def test_a_client_learns_and_embeds_at_the_first_try(name, clients, server
     assert any(SAID in message.text for message in agent_model.requests[1])
     assert await supports(playbook) == {ADVICE: 1}
     chats = [each for each in server.requests if "embeddings" not in each.kind]
+    assert {request.effort for request in chats} == {"low" if name in OPENAI else None}
     assert all(schema_of(each)["type"] == "object" for each in chats)
     assert {each.body.get("store") for each in chats} == {False if name in OPENAI else None}
     assert (len(chats) < len(server.requests)) == bool(embedder)
@@ -123,10 +124,10 @@ async def test_claude_gets_only_the_schema_keywords_that_it_takes(name, clients,
     item = strict_object(
         maximum={"type": "number", "maximum": 1}, key={"type": ["string", "null"], "enum": ["a", None]}
     )
-    await ask(chat, strict_object(found={"type": "array", "maxItems": 3, "items": item}))
+    await ask(chat, strict_object(found={"type": "array", "maxItems": 3, "items": item}) | {"$defs": {"Item": item}})
     [request] = server.requests
     taken = strict_object(maximum={"type": "number"}, key={"enum": ["a", None]})
-    assert schema_of(request) == strict_object(found={"type": "array", "items": taken})
+    assert schema_of(request) == strict_object(found={"type": "array", "items": taken}) | {"$defs": {"Item": taken}}
 
 
 @pytest.mark.parametrize(
@@ -142,6 +143,10 @@ async def test_claude_gets_only_the_schema_keywords_that_it_takes(name, clients,
         ("azure completions", '"store"', 400, "Unrecognized request argument supplied: store", True),
         ("openai completions", '"store"', 400, "Bad request.", True),
         ("azure completions", "max_completion", 400, "Unrecognized request argument: max_completion_tokens", True),
+        ("azure completions", "effort", 400, "Unrecognized request argument supplied: reasoning_effort", True),
+        ("openai", "effort", 400, "Unsupported parameter: 'reasoning.effort' is not supported with this model.", True),
+        ("openai completions", "effort", 400, '"llama3" does not support thinking', True),
+        ("foundry", "effort", 422, "No.", True),
         ("bedrock", "4096", 400, "The maximum tokens you requested exceeds the model limit of 2048.", True),
         ("openai completions", "4096", 400, "The maximum context length is 4096. (4096 in the completion)", True),
         ("bedrock", '"system"', 400, "This model doesn't support system messages.", True),
@@ -162,6 +167,72 @@ async def test_what_a_service_refuses_is_not_sent_again(name, words, status, mes
     assert bool(schema_of(request)) == keeps_schema
     assert ("JSON Schema" in sent and "summary" in sent) != keeps_schema
     assert ("store" in request.body) == (name in OPENAI and words != '"store"')
+
+
+HIGHER = "Could not finish the message because max_tokens or model output limit was reached. Please try again with higher max_tokens."  # noqa: E501
+DRAFT = json.dumps({"memories": [], "summary": "a draft"})
+
+
+@pytest.mark.parametrize("name", ["openai", "azure completions", "foundry"])
+@pytest.mark.parametrize("way", ["hidden", "mid-answer", "in its text", "with no opening tag", "400"])
+async def test_the_limit_rises_for_a_model_that_thinks_and_is_remembered(name, way, clients, server):
+    chat, _ = await clients(name)
+    server.thinking = {"hidden": 6000, "mid-answer": 4090}.get(way, 0)
+    if way == "400":
+        server.refuse = lambda request: (400, None, HIGHER) if request.limit < 6000 else None
+    elif not server.thinking:
+        opening = "<think>" if way == "in its text" else ""
+        server.reply = f"{opening}Perhaps {DRAFT}. {'Hmm. ' * 4800}\n</think>\n{json.dumps(ANSWER)}"
+    assert await ask(chat) == await ask(chat) == ANSWER
+    assert [request.limit for request in server.requests] == [4096, 8192, 8192]
+    assert all(schema_of(request) and request.effort == "low" for request in server.requests)
+
+
+async def test_the_limit_rises_as_far_as_the_guides_advise_and_no_further(clients, server):
+    chat, _ = await clients("openai completions")
+    server.thinking = 25_000
+    assert await ask(chat) == ANSWER
+    server.thinking = 100_000
+    with pytest.raises(ValueError, match="cut off"):
+        await ask(chat)
+    assert [request.limit for request in server.requests] == [4096, 8192, 16384, *[32768] * 4]
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        (400, "invalid_value", "max_tokens is too large. This model supports at most 7000 completion tokens."),
+        (400, "context_length_exceeded", "This model's maximum context length is 8192 tokens."),
+        (413, "rate_limit_exceeded", "Request too large."),
+        (400, None, "No."),
+    ],
+)
+async def test_a_raised_limit_that_is_too_large_comes_down(refusal, clients, server):
+    chat, _ = await clients("openai completions")
+    server.thinking, server.refuse = 6000, lambda request: refusal if request.limit > 7000 else None
+    assert await ask(chat) == await ask(chat) == ANSWER
+    assert [request.limit for request in server.requests] == [4096, 8192, 6144, 6144]
+
+    server.thinking = 9000
+    with pytest.raises(ValueError, match="3 attempts: the last was cut off"):
+        await ask(chat)
+    assert server.requests[-1].limit == 6144
+
+
+async def test_a_whole_answer_that_is_padded_up_to_the_limit_is_read(clients, server):
+    chat, _ = await clients("openai completions")
+    server.reply = json.dumps(ANSWER) + " " * 20_000
+    assert await ask(chat) == ANSWER and len(server.requests) == 1
+
+
+@pytest.mark.parametrize("name", ["azure", "azure completions"])
+async def test_a_filters_verdict_that_the_framework_cannot_parse_is_still_a_refusal(name, clients, server):
+    chat, _ = await clients(name)
+    server.refuse = refusing("", "It is on a blocklist.", code="content_filter")
+    with pytest.raises(Exception) as caught:  # whatever the framework makes of it
+        await ask(chat)
+    assert is_refusal(caught.value) and len(server.requests) == 1
+    assert describe(caught.value).endswith("(HTTP 400, content_filter)")
 
 
 async def test_one_stray_400_changes_nothing(clients, server):
