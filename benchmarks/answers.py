@@ -1,16 +1,21 @@
 """LoCoMo's answer-accuracy mode: one chat model answers the same questions with each memory, and with none."""
 
+import argparse
 import os
 import random
 from collections import Counter
+from collections.abc import Sequence
+from typing import Any
 
 from openai import AsyncOpenAI
 
 from cosmos_memory_provider.text.index.terms import terms
 
 from . import conversations
-from .common import progress
+from .common import Json, progress
 from .peers import mem0
+
+Paper = tuple[Json, dict[str, str]]  # a question, and each memory's block for it
 
 ANSWER = (
     "Answer the question about two people's conversations, in a few words. Lines of memory stand under the date"
@@ -19,7 +24,7 @@ ANSWER = (
 JUDGE = "Does the given answer state the same fact as the reference, in whatever words? Reply with yes or no alone."
 
 
-def add_options(parser):
+def add_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("answer accuracy", "The endpoint's key, if it needs one, is in ANSWERS_API_KEY.")
     group.add_argument("--endpoint", metavar="URL", help="an OpenAI-compatible base URL")
     group.add_argument("--model", help="the model that answers")
@@ -28,11 +33,11 @@ def add_options(parser):
     group.add_argument("--sample", type=int, metavar="N", help="ask N questions drawn at random, always the same")
 
 
-async def compare(data, options):
+async def compare(data: Sequence[Json], options: argparse.Namespace) -> Json:
     return await examine(await prepare(data, options), options)
 
 
-async def prepare(data, options):
+async def prepare(data: Sequence[Json], options: argparse.Namespace) -> list[Paper]:
     """Each question, with the block that each memory gives for it."""
     data = _sampled(data, options.sample) if options.sample else data
     questions = [question for conversation in data for question in conversation["questions"]]
@@ -40,14 +45,16 @@ async def prepare(data, options):
     if options.mem0:
         _, found = mem0.search(options.mem0, data, mem0.ENOUGH_FOR_A_BLOCK)
         pairs = zip(data, found, strict=True)
-        memories["mem0"] = [mem0.block(each, answer["ranked"]) for each, answers in pairs for answer in answers]
+        memories["mem0"] = [
+            mem0.block(conversation, answer["ranked"]) for conversation, answers in pairs for answer in answers
+        ]
     return [
         (question, {name: blocks[at] for name, blocks in memories.items()}) for at, question in enumerate(questions)
     ]
 
 
-async def examine(papers, options):
-    scores = {}
+async def examine(papers: Sequence[Paper], options: argparse.Namespace) -> Json:
+    scores: dict[str, list[Json]] = {}
     async with AsyncOpenAI(base_url=options.endpoint, api_key=os.environ.get("ANSWERS_API_KEY", "none")) as client:
         for number, (question, blocks) in enumerate(papers, 1):
             progress(f"question {number} of {len(papers)}")
@@ -57,12 +64,12 @@ async def examine(papers, options):
     return {"questions": len(papers), "model": options.model, "judge": options.judge} | results
 
 
-def word_f1(answer, reference):
+def word_f1(answer: str, reference: str) -> float:
     given, wanted = Counter(terms(answer)), Counter(terms(reference))
     return 2 * (given & wanted).total() / max(given.total() + wanted.total(), 1)
 
 
-async def _score(client, options, question, block):
+async def _score(client: AsyncOpenAI, options: argparse.Namespace, question: Json, block: str) -> Json:
     asked, reference = f"Question: {question['question']}", str(question["answer"])
     answer = await _ask(client, options, options.model, ANSWER, f"{block}\n\n{asked}".strip())
     score = {"word_f1": word_f1(answer, reference)}
@@ -74,14 +81,14 @@ async def _score(client, options, question, block):
     return score
 
 
-async def _ask(client, options, model, instructions, text):
-    messages = [{"role": "system", "content": instructions}, {"role": "user", "content": text}]
+async def _ask(client: AsyncOpenAI, options: argparse.Namespace, model: str, instructions: str, text: str) -> str:
+    messages: list[Any] = [{"role": "system", "content": instructions}, {"role": "user", "content": text}]
     limit = {"max_tokens": options.max_tokens} if options.max_tokens else {}
     reply = await client.chat.completions.create(model=model, messages=messages, **limit)
     return reply.choices[0].message.content or ""
 
 
-async def _our_blocks(data, options):
+async def _our_blocks(data: Sequence[Json], options: argparse.Namespace) -> list[str]:
     blocks = []
     async with conversations.open_bank(options.stores[0], conversations.embedder(options)) as bank:
         for conversation in data:
@@ -91,11 +98,12 @@ async def _our_blocks(data, options):
     return blocks
 
 
-def _sampled(data, size):
-    every = [(each["id"], number) for each in data for number in range(len(each["questions"]))]
+def _sampled(data: Sequence[Json], size: int) -> list[Json]:
+    every = [(conversation["id"], number) for conversation in data for number in range(len(conversation["questions"]))]
     drawn = set(random.Random(0).sample(every, min(size, len(every))))
-    kept = [
-        each | {"questions": [q for number, q in enumerate(each["questions"]) if (each["id"], number) in drawn]}
-        for each in data
-    ]
-    return [each for each in kept if each["questions"]]
+    kept = []
+    for conversation in data:
+        numbered = enumerate(conversation["questions"])
+        if questions := [question for number, question in numbered if (conversation["id"], number) in drawn]:
+            kept.append(conversation | {"questions": questions})
+    return kept

@@ -1,10 +1,15 @@
 """Runs a small BERT sentence embedder from its safetensors with NumPy, for models that publish no ONNX build."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from agent_framework import Embedding, GeneratedEmbeddings
+from numpy.typing import NDArray
+
+Floats = NDArray[Any]
 
 _AT_ONCE, _MOST_TOKENS = 16, 256
 
@@ -12,19 +17,24 @@ _AT_ONCE, _MOST_TOKENS = 16, 256
 class BertEmbedder:
     """Pools by the mean. Like the library, it puts no prefix such as "query:" before a text."""
 
-    def __init__(self, model):
-        self.model, self.additional_properties, self._weights = model, {}, {}
+    def __init__(self, model: str) -> None:
+        self.model = model
+        self.additional_properties: dict[str, object] = {}
+        self._weights: dict[str, Floats] = {}
 
-    async def get_embeddings(self, values, *, options=None):
+    async def get_embeddings(
+        self, values: Sequence[str], *, options: object = None
+    ) -> GeneratedEmbeddings[list[float]]:
         if not self._weights:
             self._load()
-        texts, vectors = sorted(set(values), key=len), {}
+        texts = sorted(set(values), key=len)
+        vectors: dict[str, list[float]] = {}
         for start in range(0, len(texts), _AT_ONCE):
             batch = texts[start : start + _AT_ONCE]
             vectors.update(zip(batch, self._embed(batch).tolist(), strict=True))
         return GeneratedEmbeddings([Embedding(vector=vectors[text], model=self.model) for text in values])
 
-    def _load(self):
+    def _load(self) -> None:
         from huggingface_hub import hf_hub_download
         from tokenizers import Tokenizer
 
@@ -40,9 +50,10 @@ class BertEmbedder:
                 start, end = tensor["data_offsets"]
                 self._weights[name] = np.frombuffer(data[header + start : header + end], "<f4").reshape(tensor["shape"])
 
-    def _embed(self, texts):
+    def _embed(self, texts: list[str]) -> Floats:
         encoded = self._tokenizer.encode_batch(texts)
-        ids, mask = np.array([each.ids for each in encoded]), np.float32([each.attention_mask for each in encoded])
+        ids = np.array([encoding.ids for encoding in encoded])
+        mask = np.array([encoding.attention_mask for encoding in encoded], np.float32)
         word, position, kind = (
             self._weights[f"embeddings.{name}_embeddings.weight"] for name in ("word", "position", "token_type")
         )
@@ -55,7 +66,7 @@ class BertEmbedder:
             x = self._norm(x + self._linear(wide, f"{layer}.output.dense"), f"{layer}.output")
         return (x * mask[..., None]).sum(axis=1) / mask.sum(axis=1, keepdims=True)
 
-    def _attention(self, x, mask, name):
+    def _attention(self, x: Floats, mask: Floats, name: str) -> Floats:
         query, key, value = (
             self._linear(x, f"{name}.self.{part}").reshape(*mask.shape, self._heads, -1).swapaxes(1, 2)
             for part in ("query", "key", "value")
@@ -65,10 +76,10 @@ class BertEmbedder:
         mixed = shares @ value / shares.sum(axis=-1, keepdims=True)
         return self._linear(mixed.swapaxes(1, 2).reshape(x.shape), f"{name}.output.dense")
 
-    def _linear(self, x, name):
+    def _linear(self, x: Floats, name: str) -> Floats:
         flat = x.reshape(-1, x.shape[-1]) @ self._weights[f"{name}.weight"].T + self._weights[f"{name}.bias"]
         return flat.reshape(*x.shape[:-1], -1)
 
-    def _norm(self, x, name):
+    def _norm(self, x: Floats, name: str) -> Floats:
         x = (x - x.mean(axis=-1, keepdims=True)) / np.sqrt(x.var(axis=-1, keepdims=True) + 1e-12)
         return x * self._weights[f"{name}.LayerNorm.weight"] + self._weights[f"{name}.LayerNorm.bias"]

@@ -4,6 +4,8 @@ import argparse
 import json
 from pathlib import Path
 
+from .common import Json
+
 ROOT = Path(__file__).parent.parent
 SYSTEMS = {
     "sqlite": ("Ours, SQLite", "#0b62a4"),
@@ -14,7 +16,7 @@ METRICS = {"block": "In a block of 4,000 characters", "top_10": "In the first te
 LEFT, FULL, ROW, WIDTH = 190, 420, 26, 660
 
 
-def draw(results):
+def draw(results: Json) -> str:
     title = f"LoCoMo evidence recalled, in % ({results['questions']} questions)"
     parts, y = [f'<text x="16" y="26" font-size="16" font-weight="600">{title}</text>'], 34
     for metric, heading in METRICS.items():
@@ -36,7 +38,7 @@ def draw(results):
     )
 
 
-def bar(y, label, percent, colour):
+def bar(y: int, label: str, percent: float, colour: str) -> list[str]:
     return [
         f'<text x="{LEFT - 10}" y="{y}" text-anchor="end">{label}</text>',
         f'<rect x="{LEFT}" y="{y - 14}" width="{FULL}" height="19" fill="#eef0f2"/>',
@@ -45,7 +47,7 @@ def bar(y, label, percent, colour):
     ]
 
 
-def main():
+def main() -> None:
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("report", type=Path, help="the --output of benchmarks.locomo")
     arguments.add_argument("--output", type=Path, default=ROOT / "docs/images/recall.svg")

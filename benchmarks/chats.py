@@ -8,7 +8,9 @@ evidence sentences were picked by shared words.
 """
 
 import asyncio
+from collections.abc import Sequence
 from datetime import datetime, timedelta
+from pathlib import Path
 from statistics import mean
 
 from agent_framework import Agent, AgentSession
@@ -17,31 +19,33 @@ from cosmos_memory_provider import CosmosMemoryContextProvider
 from tests.fakes import Clock, ScriptedClient
 
 from . import conversations
-from .common import parser, progress, report
+from .common import Embedder, Json, parser, progress, report
 from .peers import mem0
 
 FOLLOW_UP = "Tell me more."
 
 
-def conversation(user, filler, length):
+def conversation(user: Json, filler: Json, length: int) -> Json:
     """`user` in the shape that `conversations.record` takes, with each reply at least `length` characters long."""
-    spare = [(set(each["text"].split()), each["text"]) for each in filler["messages"] if each["role"] == "assistant"]
+    spare = [
+        (set(reply["text"].split()), reply["text"]) for reply in filler["messages"] if reply["role"] == "assistant"
+    ]
     messages = []
     for number, message in enumerate(user["messages"]):
         text = message["text"]
         if message["role"] == "assistant" and len(text) < length:
             words = set(text.split())
-            alike = sorted(spare, key=lambda each: len(words & each[0]) / len(words | each[0]))
+            alike = sorted(spare, key=lambda reply: len(words & reply[0]) / len(words | reply[0]))
             while len(text) < length:
                 text += f"\n\n{alike.pop()[1]}"
         messages.append(message | {"id": str(number), "speaker": message["role"], "text": text})
     return user | {"messages": messages}
 
 
-def found(question, block):
+def found(question: Json, block: str) -> float:
     """The share of the evidence that is in `block`. Two thirds of a sentence will do."""
 
-    def holds(sentence):
+    def holds(sentence: str) -> bool:
         size = len(sentence) * 2 // 3
         return any(sentence[start : start + size] in letters for start in range(len(sentence) - size + 1))
 
@@ -49,7 +53,7 @@ def found(question, block):
     return mean(holds(_letters(sentence)) for sentence in question["evidence"])
 
 
-async def ours(store, data, embedder):
+async def ours(store: str, data: Sequence[Json], embedder: Embedder) -> Json:
     scores, clock = [], Clock()
     async with conversations.open_bank(store, embedder, clock=clock) as bank:
         for user in data:
@@ -68,7 +72,7 @@ async def ours(store, data, embedder):
     return summary(data, scores)
 
 
-def theirs(environment, data):
+def theirs(environment: Path, data: Sequence[Json]) -> Json:
     version, answers = mem0.search(environment, data, mem0.ENOUGH_FOR_A_BLOCK)
     scores = [
         {"block": found(question, mem0.block(user, answer["ranked"]))}
@@ -78,16 +82,16 @@ def theirs(environment, data):
     return {"version": version} | summary(data, scores)
 
 
-def summary(data, scores):
+def summary(data: Sequence[Json], scores: Sequence[Json]) -> Json:
     kinds = [question["kind"] for user in data for question in user["questions"]]
     return conversations.percentages(scores) | {"by_kind": conversations.grouped(scores, kinds)}
 
 
-def _letters(text):
+def _letters(text: str) -> str:
     return "".join(filter(str.isalnum, text.lower()))
 
 
-def main():
+def main() -> None:
     arguments = parser(__doc__)
     conversations.add_data(arguments, "chats")
     conversations.add_options(arguments)

@@ -9,32 +9,38 @@ import sys
 import tempfile
 import time
 import zlib
+from collections.abc import Awaitable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from agent_framework import Embedding, GeneratedEmbeddings
+from agent_framework import Embedding, GeneratedEmbeddings, SupportsGetEmbeddings
 
 from cosmos_memory_provider import CosmosStore, LocalEmbedder, SqliteStore
 
 from .bert import BertEmbedder
 
+Json = dict[str, Any]
+Store = SqliteStore | CosmosStore
+Embedder = SupportsGetEmbeddings[str, list[float], Any]
+
 DATA = Path(__file__).parent / "data"
 STORES = ("sqlite", "cosmos")
 
 
-def parser(description):
+def parser(description: str) -> argparse.ArgumentParser:
     """A parser with the `--output` that `report` reads."""
     made = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     made.add_argument("--output", type=Path, help="write the JSON report to this file too")
     return made
 
 
-def progress(message):
+def progress(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def report(results, output=None):
+def report(results: Mapping[str, Any], output: Path | None = None) -> None:
     """Print `results` as JSON, with the machine that they were measured on."""
     text = json.dumps({**results, "machine": machine()}, indent=2, ensure_ascii=False)
     print(text)
@@ -43,7 +49,7 @@ def report(results, output=None):
         output.write_text(text + "\n", encoding="utf-8")
 
 
-def machine():
+def machine() -> Json:
     """`load` is the five-minute load average: well above 1, other work was competing for the cores."""
     return {
         "system": f"{platform.system()} {platform.machine()}",
@@ -54,21 +60,21 @@ def machine():
     }
 
 
-async def timed(work):
+async def timed(work: Awaitable[object]) -> tuple[float, float]:
     """Seconds on the clock, and of the processor, that awaiting `work` takes."""
     began, cpu = time.perf_counter(), time.process_time()
     await work
     return time.perf_counter() - began, time.process_time() - cpu
 
 
-def milliseconds(seconds):
+def milliseconds(seconds: Sequence[float]) -> dict[str, float]:
     """The median and the 95th percentile of some timings."""
     median, slow = np.percentile(seconds, [50, 95]) * 1000
     return {"median": round(float(median), 2), "p95": round(float(slow), 2)}
 
 
 @contextmanager
-def empty_store(name):
+def empty_store(name: str) -> Iterator[Store]:
     """A throwaway store: a SQLite file, or the real Cosmos DB SDK talking to the double on the loopback interface."""
     if name == "sqlite":
         with tempfile.TemporaryDirectory() as folder:
@@ -83,34 +89,43 @@ def empty_store(name):
 class CachedEmbedder:
     """Asks the default local model, or the named one, once for each text. A `path` keeps that model's answers."""
 
-    def __init__(self, path=None, model=None):
+    def __init__(self, path: Path | None = None, model: str | None = None) -> None:
         self._embedder = BertEmbedder(model) if model else LocalEmbedder()
-        self.model, self.additional_properties = self._embedder.model, {}
+        self.model = self._embedder.model
+        self.additional_properties: Json = {}
         self._db = sqlite3.connect(path or ":memory:", isolation_level=None, timeout=60)
         self._db.execute("PRAGMA synchronous = OFF")
         self._db.execute("CREATE TABLE IF NOT EXISTS vectors (text TEXT PRIMARY KEY, vector BLOB)")
 
-    async def get_embeddings(self, values, *, options=None):
-        if missing := [text for text in dict.fromkeys(values) if self._find(text) is None]:
-            vectors = [np.float32(each.vector).tobytes() for each in await self._embedder.get_embeddings(missing)]
+    async def get_embeddings(
+        self, values: Sequence[str], *, options: object = None
+    ) -> GeneratedEmbeddings[list[float]]:
+        if missing := [text for text in dict.fromkeys(values) if not self._find(text)]:
+            vectors = [
+                np.array(embedding.vector, np.float32).tobytes()
+                for embedding in await self._embedder.get_embeddings(missing)
+            ]
             self._db.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", zip(missing, vectors, strict=True))
         return GeneratedEmbeddings([Embedding(vector=self._find(text), model=self.model) for text in values])
 
-    def _find(self, text):
+    def _find(self, text: str) -> list[float]:
         row = self._db.execute("SELECT vector FROM vectors WHERE text = ?", (text,)).fetchone()
-        return np.frombuffer(row[0], np.float32).tolist() if row else None
+        return np.frombuffer(row[0], np.float32).tolist() if row else []
 
 
 class HashingEmbedder:
     """Costs almost nothing and knows no meaning: texts are near if they share words. For timing, never for quality."""
 
-    def __init__(self, dimensions=384):
-        self.model, self.additional_properties = "hashing", {}
+    def __init__(self, dimensions: int = 384) -> None:
+        self.model = "hashing"
+        self.additional_properties: Json = {}
         self._words = np.random.default_rng(0).standard_normal((8192, dimensions), np.float32)
 
-    async def get_embeddings(self, values, *, options=None):
+    async def get_embeddings(
+        self, values: Sequence[str], *, options: object = None
+    ) -> GeneratedEmbeddings[list[float]]:
         return GeneratedEmbeddings([Embedding(vector=self._vector(text), model=self.model) for text in values])
 
-    def _vector(self, text):
+    def _vector(self, text: str) -> list[float]:
         rows = [zlib.crc32(word.encode()) % len(self._words) for word in text.lower().split()]
         return self._words[rows or [0]].sum(axis=0).tolist()

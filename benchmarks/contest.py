@@ -5,6 +5,7 @@ embedding and 200 ms for a chat call. Requests are counted on the wire, so they 
 where our batches end, so our totals vary by a few requests from run to run.
 """
 
+import argparse
 import json
 import os
 import subprocess
@@ -12,12 +13,14 @@ import sys
 import tempfile
 import venv
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from tests.fake_cosmos import KEY, FakeCosmos
+from tests.fake_cosmos.wire import Request
 from tests.script import CHAT_SECONDS, COSMOS_SECONDS, DIMENSIONS, EMBED_SECONDS
 
-from .common import parser, progress
+from .common import Json, parser, progress
 
 ROOT = Path(__file__).parent.parent
 # A later prompty rejects the preview's own templates, and it then learns nothing.
@@ -31,22 +34,22 @@ _QUIET = {"OTEL_SDK_DISABLED": "true", "AGENT_FRAMEWORK_USER_AGENT_DISABLED": "t
 _NEEDED = ("PATH", "SYSTEMROOT", "TEMP", "TMP")  # no account's settings reach a contestant
 
 
-def options(description):
+def options(description: str) -> argparse.ArgumentParser:
     made = parser(description)
     made.add_argument("--no-preview", action="store_true", help="measure only our provider")
     made.add_argument("--preview-env", type=Path, default=ROOT / ".venv-preview", help="made on first use")
     return made
 
 
-def contestants(args):
+def contestants(args: argparse.Namespace) -> dict[str, list[str]]:
     """The command that starts each, by name."""
     commands = {"ours": [sys.executable, "-m", "benchmarks.our_worker"]}
     if not args.no_preview:
-        commands["preview"] = [_preview_python(args.preview_env), "-m", "benchmarks.peers.preview_worker"]
+        commands["preview"] = [str(_preview_python(args.preview_env)), "-m", "benchmarks.peers.preview_worker"]
     return commands
 
 
-def _preview_python(folder):
+def _preview_python(folder: Path) -> Path:
     python = folder.absolute() / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     if not (installed := folder / "installed").exists():
         progress(f"Installing the preview in {folder}")
@@ -56,7 +59,7 @@ def _preview_python(folder):
     return python
 
 
-def perform(command, *, paced):
+def perform(command: Sequence[str], *, paced: bool) -> tuple[Json, list[Request]]:
     """What a contestant did on an empty account, and the requests that the double saw until it had learned it all."""
     environment = {name: os.environ[name] for name in _NEEDED if name in os.environ} | _QUIET
     with FakeCosmos() as double, tempfile.TemporaryDirectory() as folder:
@@ -68,7 +71,7 @@ def perform(command, *, paced):
     return played, [request for request in double.requests if request.started <= played["ended"]]
 
 
-def usage(chats, embeddings, requests):
+def usage(chats: Sequence[Json], embeddings: Sequence[Json], requests: Sequence[Request]) -> Json:
     return {
         "model_calls": len(chats),
         "prompt_tokens": sum(chat["input"] for chat in chats),

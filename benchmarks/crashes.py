@@ -16,14 +16,21 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 
-from cosmos_memory_provider import CosmosStore, Extraction, MemoryBank, Policy, Proposal, SqliteStore, Turn
+from cosmos_memory_provider import Batch, CosmosStore, Extraction, MemoryBank, Policy, Proposal, SqliteStore, Turn
 
 from . import common
+from .common import Json, Store
+
+MakeStore = Callable[[], Store]
+Tell = Callable[[tuple[str, int]], None]
 
 # The banks' clock runs fast, so that a dead process's lease ends in 0.15 s, and a live one's often ends too soon.
 SPEED = 100
@@ -32,35 +39,35 @@ SHARED_FACT = "I keep bees."
 CITIES = ("Oslo", "Lima", "Graz", "Perth", "Quito")
 
 
-def user_of(number):
+def user_of(number: int) -> str:
     return f"user-{number // EXCHANGES_PER_USER}"
 
 
-def exchange(slot, number):
+def exchange(slot: int, number: int) -> list[Turn]:
     """A fact of its own, one that every exchange repeats, and a move that supersedes the last."""
     said = f"{own_fact(slot, number)} {SHARED_FACT} I live in {CITIES[(slot + number) % len(CITIES)]}."
     return [Turn("user", said, id=f"{number}"), Turn("assistant", f"Reply {slot}{number:05}.", id=f"{number}-reply")]
 
 
-def own_fact(slot, number):
+def own_fact(slot: int, number: int) -> str:
     return f"I own hive {slot + 1}{number:05}."
 
 
 class SlowExtractor:
     """Proposes each sentence of the user's after a pause, in which a model call would be in flight."""
 
-    def __init__(self, tell):
+    def __init__(self, tell: Tell) -> None:
         self._tell = tell
 
-    async def extract(self, batch):
+    async def extract(self, batch: Batch) -> Extraction:
         self._tell(("extracting", 1))
         await asyncio.sleep(random.uniform(0, 0.05))
         self._tell(("extracting", -1))
         said = [part for turn in batch.turns if turn.role == "user" for part in turn.text.removesuffix(".").split(". ")]
-        return Extraction([Proposal(f"{each}.", quote=each) for each in said])
+        return Extraction([Proposal(f"{sentence}.", quote=sentence) for sentence in said])
 
 
-def open_bank(make_store, began, tell=lambda _: None):
+def open_bank(make_store: MakeStore, began: float, tell: Tell = lambda _: None) -> MemoryBank:
     return MemoryBank(
         make_store(),
         embedder=common.HashingEmbedder(32),
@@ -70,10 +77,10 @@ def open_bank(make_store, began, tell=lambda _: None):
     )
 
 
-def serve(make_store, began, slot, again, first, pipe):
+def serve(make_store: MakeStore, began: float, slot: int, again: Sequence[int], first: int, pipe: Connection) -> None:
     """A child's whole life."""
 
-    async def work():
+    async def work() -> None:
         bank = open_bank(make_store, began, pipe.send)
         for number in itertools.chain(again, itertools.count(first)):
             pipe.send(("begun", number))
@@ -87,18 +94,19 @@ def serve(make_store, began, slot, again, first, pipe):
 class Slot:
     """One of the two places for a process, and what its processes have reported."""
 
-    def __init__(self, index, spawn):
+    def __init__(self, index: int, spawn: Callable[..., BaseProcess]) -> None:
         self.index, self._spawn = index, spawn
-        self.acknowledged, self.begun = set(), set()
-        self.process, self.extracting = None, 0
+        self.acknowledged: set[int] = set()
+        self.begun: set[int] = set()
+        self.start(0)
 
-    def start(self, first):
+    def start(self, first: int) -> None:
         self._pipe, theirs = multiprocessing.Pipe(duplex=False)
         self.process = self._spawn(self.index, sorted(self.begun - self.acknowledged), first, theirs)
         self.extracting = 0
         theirs.close()
 
-    def listen(self):
+    def listen(self) -> None:
         try:
             while self._pipe.poll():
                 event, number = self._pipe.recv()
@@ -109,34 +117,37 @@ class Slot:
         except EOFError:
             pass
 
-    def kill(self):
+    def kill(self) -> None:
         self.process.kill()
         self.process.join()
         self.listen()
         self._pipe.close()
 
 
-def crash(make_store, began, kills, rng):
+def crash(
+    make_store: MakeStore, began: float, kills: int, rng: random.Random
+) -> tuple[set[tuple[int, int]], Counter[str]]:
     """Returns the exchanges that were acknowledged, and what the kills interrupted."""
     # Children are forked from a server that has done the imports and has no threads.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["benchmarks.common", "azure.cosmos.aio", "aiohttp"])
 
-    def spawn(*arguments):
+    def spawn(*arguments: object) -> BaseProcess:
         process = context.Process(target=serve, args=(make_store, began, *arguments), daemon=True)
         process.start()
         return process
 
-    slots, seen = [Slot(index, spawn) for index in range(2)], Counter()
+    slots: list[Slot] = []
+    seen: Counter[str] = Counter()
 
-    def progress():
+    def progress() -> int:
         for slot in slots:
             slot.listen()
         return sum(len(slot.acknowledged) for slot in slots)
 
     try:
-        for slot in slots:
-            slot.start(0)
+        for index in range(2):
+            slots.append(Slot(index, spawn))
         for done in range(1, kills + 1):
             # On a busy machine every kill would otherwise land in a start-up.
             before, deadline = progress(), time.monotonic() + 60
@@ -155,18 +166,17 @@ def crash(make_store, began, kills, rng):
                 common.progress(f"{done} of {kills} kills")
     finally:
         for slot in slots:
-            if slot.process:
-                slot.kill()
+            slot.kill()
     return {(slot.index, number) for slot in slots for number in slot.acknowledged}, seen
 
 
-def faults(acknowledged, records):
+def faults(acknowledged: set[tuple[int, int]], records: Sequence[Json]) -> dict[str, int]:
     """What is wrong with the exported `records` of all users, given the exchanges that were acknowledged."""
-    turns = Counter((each["user_id"], each["text"]) for each in records if each["type"] == "turn")
-    memories = [each for each in records if each["type"] == "memory"]
-    active = Counter((each["user_id"], each["text"]) for each in memories if each["status"] == "active")
+    turns = Counter((record["user_id"], record["text"]) for record in records if record["type"] == "turn")
+    memories = [record for record in records if record["type"] == "memory"]
+    active = Counter((record["user_id"], record["text"]) for record in memories if record["status"] == "active")
     homes = Counter(user for user, text in active.elements() if text.startswith("I live in"))
-    learned = sum(each["turns"] for each in records if each["type"] == "summary")
+    learned = sum(record["turns"] for record in records if record["type"] == "summary")
     return {
         "lost_turns": sum(
             (user_of(number), turn.text) not in turns
@@ -181,7 +191,7 @@ def faults(acknowledged, records):
     }
 
 
-async def recover(make_store, began):
+async def recover(make_store: MakeStore, began: float) -> list[Json]:
     """Finish what the dead left, as the next process would, and export it all."""
     async with open_bank(make_store, began) as bank:
         await bank.flush(600)
@@ -189,7 +199,7 @@ async def recover(make_store, began):
 
 
 @contextmanager
-def shared_store(name):
+def shared_store(name: str) -> Iterator[MakeStore]:
     """A function that opens one throwaway store, in any process."""
     if name == "sqlite":
         with tempfile.TemporaryDirectory() as folder:
@@ -201,7 +211,7 @@ def shared_store(name):
             yield partial(CosmosStore, double.url, credential=KEY)
 
 
-def measure(store, kills, seed):
+def measure(store: str, kills: int, seed: int) -> Json:
     began = time.time()
     with shared_store(store) as make_store:
         acknowledged, seen = crash(make_store, began, kills, random.Random(seed))
@@ -211,13 +221,13 @@ def measure(store, kills, seed):
         "kills_while_recording": seen["while_recording"],
         "kills_while_extracting": seen["while_extracting"],
         "acknowledged_turns": 2 * len(acknowledged),
-        "memories": sum(each["type"] == "memory" for each in records),
+        "memories": sum(record["type"] == "memory" for record in records),
         "faults": {**faults(acknowledged, records), "processes_that_died_unkilled": seen["died_unkilled"]},
         "seconds": round(time.time() - began, 1),
     }
 
 
-def main(argv=None):
+def main(argv: Sequence[str] | None = None) -> int:
     parser = common.parser(__doc__)
     parser.add_argument("--kills", type=int, default=200, help="on each store (default: 200)")
     parser.add_argument("--store", choices=common.STORES, help="only this one")

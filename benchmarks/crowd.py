@@ -5,6 +5,7 @@ once, and every user must have exactly the right memories. A stall is how late a
 that includes waiting for a core, so the longest callback is given too, in the event loop's own CPU time.
 """
 
+import argparse
 import asyncio
 import gc
 import logging
@@ -13,19 +14,20 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 
-from cosmos_memory_provider import CosmosStore, Policy, SqliteStore
+from cosmos_memory_provider import CosmosMemoryContextProvider, CosmosStore, MemoryBank, Policy, SqliteStore
 from cosmos_memory_provider._util import telemetry
 from tests.fake_cosmos import KEY
 from tests.script import CONVERSATION, COSMOS_SECONDS, Models, converse
 from tests.stand_ins import provider_on
 
-from .common import STORES, milliseconds, parser, progress, report
+from .common import STORES, Json, Store, milliseconds, parser, progress, report
 from .contest import ROOT
 
 SCRIPT = [CONVERSATION[n] for n in (0, 3, 11)]
@@ -34,7 +36,7 @@ TICK = 0.005
 
 
 @contextmanager
-def open_store(name):
+def open_store(name: str) -> Iterator[Store]:
     """The double gets a process of its own, so that its work is not taken for ours."""
     if name == "sqlite":
         with tempfile.TemporaryDirectory() as folder:
@@ -43,22 +45,23 @@ def open_store(name):
     command = [sys.executable, "-m", "tests.fake_cosmos", "--delay", str(COSMOS_SECONDS)]
     with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as double:
         try:
+            assert double.stdout
             yield CosmosStore(double.stdout.readline().strip(), credential=KEY)
         finally:
             double.terminate()
 
 
 @contextmanager
-def watching_the_loop():
+def watching_the_loop() -> Iterator[tuple[list[float], list[float]]]:
     """Gives the timer's stalls, and the CPU seconds of each callback, as they come."""
     stalls, callbacks, run = [], [], asyncio.Handle._run
 
-    def timed(handle):
+    def timed(handle: asyncio.Handle) -> None:
         began = time.thread_time()
         run(handle)
         callbacks.append(time.thread_time() - began)
 
-    async def tick():
+    async def tick() -> None:
         while True:
             began = time.monotonic()
             await asyncio.sleep(TICK)
@@ -71,25 +74,25 @@ def watching_the_loop():
 
 
 class Complaints(logging.Handler):
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__(logging.ERROR)
         self.count = 0
 
-    def emit(self, record):
+    def emit(self, record: logging.LogRecord) -> None:
         self.count += 1
 
 
-async def visit(provider, user, pause):
+async def visit(provider: CosmosMemoryContextProvider, user: str, pause: float) -> Json:
     rng = random.Random(user)
     return await converse(provider, SCRIPT, user, lambda: asyncio.sleep(rng.uniform(0, 2 * pause)))
 
 
-async def faults(bank, user):
+async def faults(bank: MemoryBank, user: str) -> tuple[int, bool]:
     turns = sum(thread.turns for thread in await bank.threads(user))
     return abs(2 * len(SCRIPT) - turns), {memory.text for memory in await bank.memories(user)} != EXPECTED
 
 
-async def measure(store, args):
+async def measure(store: Store, args: argparse.Namespace) -> Json:
     users = [f"user-{n}" for n in range(args.users)]
     complaints = Complaints()
     logging.getLogger("cosmos_memory_provider").addHandler(complaints)
@@ -103,10 +106,10 @@ async def measure(store, args):
             learned = await provider.flush(900)
         seconds, counted = time.monotonic() - began, telemetry.totals - before
         miscounted, wrong = zip(*[await faults(provider.bank, user) for user in users], strict=True)
-    runs = [ended - began for each in visits if isinstance(each, dict) for began, ended in each["runs"]]
+    runs = [ended - began for outcome in visits if isinstance(outcome, dict) for began, ended in outcome["runs"]]
     return {
         "runs": len(runs),
-        "errors": sum(isinstance(each, BaseException) for each in visits) + complaints.count,
+        "errors": sum(isinstance(outcome, BaseException) for outcome in visits) + complaints.count,
         "turns_lost_or_doubled": sum(miscounted),
         "users_with_wrong_memories": sum(wrong),
         "degraded_runs": counted["degraded_runs"],
@@ -122,7 +125,7 @@ async def measure(store, args):
     }
 
 
-def main():
+def main() -> None:
     options = parser(__doc__)
     options.add_argument("--stores", nargs="+", choices=STORES, default=STORES)
     options.add_argument("--users", type=int, default=200)

@@ -11,15 +11,16 @@ import shutil
 import sys
 import tempfile
 import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import accumulate
 from pathlib import Path
 
-from cosmos_memory_provider import MemoryBank, Turn
+from cosmos_memory_provider import MemoryBank, Policy, Turn
 
-from .common import HashingEmbedder, milliseconds, parser, progress, report, timed
+from .common import HashingEmbedder, Json, milliseconds, parser, progress, report, timed
 from .conversations import PATIENCE, POLICY
 
 WORDS = [f"word{rank}" for rank in range(20_000)]
@@ -35,22 +36,22 @@ TIMED_USERS_TURNS = 600
 LOADING = replace(POLICY, screen=lambda _: False, mask=str)
 
 
-def talk(chance, words):
+def talk(chance: random.Random, words: int) -> str:
     return " ".join(chance.choices(WORDS, cum_weights=ODDS, k=words))
 
 
-def turns(chance, count, first=0):
+def turns(chance: random.Random, count: int, first: int = 0) -> list[Turn]:
     return [
         Turn(("user", "assistant")[number % 2], talk(chance, 16), at=START + timedelta(minutes=5 * number))
         for number in range(first, first + count)
     ]
 
 
-def open_bank(path, policy=POLICY):
+def open_bank(path: Path, policy: Policy = POLICY) -> MemoryBank:
     return MemoryBank(path, embedder=HashingEmbedder(), policy=policy)
 
 
-async def add_turns(bank, chance, had, size):
+async def add_turns(bank: MemoryBank, chance: random.Random, had: int, size: int) -> None:
     for first in range(had, size, THREAD):
         await bank.record(TIMED_USER, f"thread-{first}", turns(chance, min(THREAD, size - first), first))
         if (first - had) // THREAD % 200 == 199:
@@ -58,7 +59,7 @@ async def add_turns(bank, chance, had, size):
             await bank.flush(PATIENCE)
 
 
-async def add_users(bank, chance, had, size):
+async def add_users(bank: MemoryBank, chance: random.Random, had: int, size: int) -> None:
     if not had:
         await add_turns(bank, chance, 0, TIMED_USERS_TURNS)
     for number in range(max(had, 1), size):
@@ -68,7 +69,9 @@ async def add_users(bank, chance, had, size):
             await bank.flush(PATIENCE)
 
 
-async def grow(folder, sizes, add):
+async def grow(
+    folder: Path, sizes: Sequence[int], add: Callable[[MemoryBank, random.Random, int, int], Awaitable[None]]
+) -> dict[int, Path]:
     """A closed file for each size."""
     chance, had, paths = random.Random(0), 0, {}
     for size in sizes:
@@ -86,11 +89,11 @@ async def grow(folder, sizes, add):
     return paths
 
 
-async def measure(paths):
+async def measure(paths: Mapping[int, Path]) -> dict[int, Json]:
     chance = random.Random(1)
     async with AsyncExitStack() as stack:
         banks = {size: await stack.enter_async_context(open_bank(path)) for size, path in paths.items()}
-        results = {size: {"file_mb": round(path.stat().st_size / 1e6)} for size, path in paths.items()}
+        results: dict[int, Json] = {size: {"file_mb": round(path.stat().st_size / 1e6)} for size, path in paths.items()}
         for size, bank in banks.items():
             seconds, _ = await timed(bank.recall(TIMED_USER, talk(chance, 6)))
             results[size]["first_recall_ms"] = round(1000 * seconds)
@@ -99,13 +102,13 @@ async def measure(paths):
             "write": lambda bank: bank.record(TIMED_USER, "timed", turns(chance, 2)),
         }
         for name, step in steps.items():
-            timings = {size: [] for size in banks}
+            timings: dict[int, list[tuple[float, float]]] = {size: [] for size in banks}
             for _ in range(TIMINGS):
                 for size, bank in banks.items():
                     timings[size].append(await timed(step(bank)))
             for size, bank in banks.items():
-                seconds, cpu = zip(*timings[size], strict=True)
-                results[size][name] = {"ms": milliseconds(seconds), "cpu_ms": milliseconds(cpu)}
+                elapsed, cpu = zip(*timings[size], strict=True)
+                results[size][name] = {"ms": milliseconds(elapsed), "cpu_ms": milliseconds(cpu)}
                 await bank.flush(PATIENCE)
         for size, bank in banks.items():
             memory = await bank.remember("someone-else", talk(chance, 6))
@@ -114,7 +117,7 @@ async def measure(paths):
     return results
 
 
-async def visit_everyone(path, users):
+async def visit_everyone(path: Path, users: int) -> dict[int, int]:
     """The process's peak memory as ever more users are recalled. It levels off if every cache is bounded."""
     chance, peaks = random.Random(2), {}
     async with open_bank(path) as bank:
@@ -127,9 +130,9 @@ async def visit_everyone(path, users):
     return peaks
 
 
-async def deletions(folder, scales):
+async def deletions(folder: Path, scales: Sequence[int]) -> Json:
     """Forget one long turn, and a thread of many memories, at each multiple of the usual size."""
-    results = {"long_turn": {}, "thread": {}}
+    results: Json = {"long_turn": {}, "thread": {}}
     for scale in scales:
         chance = random.Random(3)
         async with open_bank(folder / f"turn-{scale}.db", LOADING) as bank:
@@ -150,25 +153,25 @@ async def deletions(folder, scales):
     return results
 
 
-def exported(type, id, **fields):
+def exported(type: str, id: str, **fields: object) -> Json:
     return {"format": 1, "user_id": TIMED_USER, "type": type, "id": id, "at": START.isoformat(), **fields}
 
 
-def memories(chance, count, thread):
+def memories(chance: random.Random, count: int, thread: str) -> Iterator[Json]:
     for number in range(count):
         text = f"I keep {talk(chance, 4)}."
         yield exported("memory", f"m{number:06}", text=text, quote=text, thread_ids=[thread], sources=[f"t{number}"])
 
 
-def as_parts(text):
+def as_parts(text: str) -> Iterator[Json]:
     for part, at in enumerate(range(0, len(text), 1000)):
         fields = {"thread_id": "long", "turn": "tlong", "part": part, "role": "user"}
         yield exported("turn", f"tlong-{part}", text=text[at : at + 1000], **fields)
 
 
-async def watched(deletion):
+async def watched(deletion: Awaitable[object]) -> Json:
     """A deletion's processor time, and the most of it that the event loop's thread spent without a pause."""
-    task, longest = asyncio.create_task(timed(deletion)), 0
+    task, longest = asyncio.create_task(timed(deletion)), 0.0
     while not task.done():
         began = time.thread_time()
         await asyncio.sleep(0.001)
@@ -176,23 +179,23 @@ async def watched(deletion):
     return {"cpu_ms": round(1000 * task.result()[1]), "longest_hold_of_the_loop_ms": round(1000 * longest)}
 
 
-def peak_megabytes():
+def peak_megabytes() -> int:
     import resource  # not on Windows
 
     return round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
 
 
-async def run(folder, what, sizes):
+async def run(folder: Path, what: str, sizes: Sequence[int]) -> Json:
     if what == "deletions":
         return await deletions(folder, sizes)
     paths = await grow(folder, sizes, add_turns if what == "turns" else add_users)
-    results = {what: await measure(paths)}
+    results: Json = {what: await measure(paths)}
     if what == "users":
         results["peak_memory_mb_after_recalling"] = await visit_everyone(paths[sizes[-1]], sizes[-1])
     return results | {"peak_memory_mb": peak_megabytes()}
 
 
-def main():
+def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("what", choices=SIZES)
     arguments.add_argument("--sizes", nargs="+", type=int, help=f"by default {SIZES}")

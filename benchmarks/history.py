@@ -7,13 +7,15 @@ Request units come from the double's model, in which a vector query pays for eve
 """
 
 import asyncio
+from collections.abc import Mapping, Sequence
 
 from cosmos_memory_provider import CosmosStore
 from tests.fake_cosmos import KEY, FakeCosmos
-from tests.script import CONVERSATION, HALF_THANKS, Models, play
+from tests.fake_cosmos.wire import Request
+from tests.script import CONVERSATION, HALF_THANKS, Exchange, Models, play
 from tests.stand_ins import past, provider_on
 
-from .common import parser, progress, report
+from .common import Json, parser, progress, report
 from .contest import usage
 
 CASES = {
@@ -22,7 +24,7 @@ CASES = {
 }
 
 
-def purpose(request):
+def purpose(request: Request) -> str:
     """What a request's units were spent on, as far as the wire shows."""
     if request.kind == "query" and "VectorDistance" in request.body["query"]:
         return "vector_queries"
@@ -31,7 +33,7 @@ def purpose(request):
     return "other_reads"
 
 
-async def measure(script, size, dimensions):
+async def measure(script: Sequence[Exchange], size: Mapping[str, int], dimensions: int) -> Json:
     models = Models(dimensions=dimensions, embed_seconds=0, chat_seconds=0)
     with FakeCosmos() as double:
         async with provider_on(CosmosStore(double.url, credential=KEY), models, timeout=60) as provider:
@@ -43,7 +45,7 @@ async def measure(script, size, dimensions):
             requests, double.requests = double.requests, []
             await provider.bank.sweep()
             sweep = list(double.requests)
-    units = {}
+    units: dict[str, float] = {}
     for request in requests:
         units[purpose(request)] = units.get(purpose(request), 0) + request.charge / len(script)
     return usage(models.chats, models.embeddings, requests) | {
@@ -53,7 +55,7 @@ async def measure(script, size, dimensions):
     }
 
 
-def main():
+def main() -> None:
     options = parser(__doc__)
     options.add_argument("case", nargs="?", choices=CASES, default="memories")
     options.add_argument("--dimensions", type=int, default=512, help="512 is what infra/ deploys")

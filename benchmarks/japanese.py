@@ -7,15 +7,15 @@ import asyncio
 import json
 
 from . import conversations
-from .common import DATA, parser, progress, report
+from .common import DATA, Embedder, Json, parser, progress, report
 
 
-def read():
+def read() -> Json:
     [conversation] = json.loads((DATA / "japanese-recall.json").read_text(encoding="utf-8"))
     return conversation
 
 
-async def run(store, conversation, embedder):
+async def run(store: str, conversation: Json, embedder: Embedder) -> Json:
     progress(f"{store}: {conversation['id']}")
     async with conversations.open_bank(store, embedder) as bank:
         await conversations.record(bank, conversation)
@@ -24,7 +24,7 @@ async def run(store, conversation, embedder):
     return conversations.percentages(scores) | {"by_kind": conversations.grouped(scores, kinds)}
 
 
-def main():
+def main() -> None:
     arguments = parser(__doc__)
     conversations.add_options(arguments)
     options = arguments.parse_args()

@@ -7,16 +7,19 @@ The data (--locomo or LOCOMO_PATH) is five conversations without their unanswera
 photo's caption is appended to its message. `python -m benchmarks.chart REPORT` draws the chart from --output.
 """
 
+import argparse
 import asyncio
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 from . import answers, conversations
-from .common import parser, progress, report
+from .common import Json, parser, progress, report
 from .peers import mem0
 
 
-def ours(store, data, options):
-    async def measure():
+def ours(store: str, data: Sequence[Json], options: argparse.Namespace) -> Json:
+    async def measure() -> list[Json]:
         scores = []
         async with conversations.open_bank(store, conversations.embedder(options)) as bank:
             for conversation in data:
@@ -28,7 +31,7 @@ def ours(store, data, options):
     return summary(data, asyncio.run(measure()))
 
 
-def theirs(environment, data):
+def theirs(environment: Path, data: Sequence[Json]) -> Json:
     version, found = mem0.search(environment, data, mem0.ENOUGH_FOR_A_BLOCK)
     scores = [
         {
@@ -41,15 +44,17 @@ def theirs(environment, data):
     return {"version": version} | summary(data, scores)
 
 
-def summary(data, scores):
-    ids, categories = zip(*((each["id"], q["category"]) for each in data for q in each["questions"]), strict=True)
+def summary(data: Sequence[Json], scores: Sequence[Json]) -> Json:
+    ids, categories = zip(
+        *((conversation["id"], q["category"]) for conversation in data for q in conversation["questions"]), strict=True
+    )
     return conversations.percentages(scores) | {
         "by_conversation": conversations.grouped(scores, ids),
         "by_category": conversations.grouped(scores, categories),
     }
 
 
-def main():
+def main() -> None:
     arguments = parser(__doc__)
     conversations.add_data(arguments, "locomo")
     conversations.add_options(arguments)
@@ -66,7 +71,7 @@ def main():
         runs = {store: processes.submit(ours, store, data, options) for store in options.stores}
         runs |= {"mem0": processes.submit(theirs, options.mem0, data)} if options.mem0 else {}
         results = {name: run.result() for name, run in runs.items()}
-    report({"questions": sum(len(each["questions"]) for each in data)} | results, options.output)
+    report({"questions": sum(len(conversation["questions"]) for conversation in data)} | results, options.output)
 
 
 if __name__ == "__main__":

@@ -10,12 +10,13 @@ With --growth, also times masking on 100 KB and on 1 MB of code, CSV, logs and d
 
 import json
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from cosmos_memory_provider import Policy
 from cosmos_memory_provider.guards.apply import masked_dialogue
 
-from .common import DATA, parser, report
+from .common import DATA, Json, parser, report
 
 PIECE = 8
 BULK = {
@@ -26,16 +27,16 @@ BULK = {
 }
 
 
-def read(path):
+def read(path: Path) -> list[Json]:
     lines = path.read_text(encoding="utf-8").split("\n")
     return [json.loads(line.replace("¦", "").replace("\\u00a6", "")) for line in lines if line.strip()]
 
 
-def remains(secret, text):
+def remains(secret: str, text: str) -> bool:
     return any(secret[at : at + PIECE] in text for at in range(max(1, len(secret) - PIECE + 1)))
 
 
-def run(rows, misses=False):
+def run(rows: Sequence[Json], misses: bool = False) -> Json:
     secrets, others, leaked, changed = 0, 0, [], []
     for number, row in enumerate(rows, 1):
         texts = [turn["text"] for turn in row["turns"]]
@@ -61,11 +62,11 @@ def run(rows, misses=False):
     }
 
 
-def tally(total, counted, count):
+def tally(total: int, counted: str, count: int) -> Json:
     return {"all": total, counted: count, "percent": round(100 * count / total, 2) if total else None}
 
 
-def growth(unit):
+def growth(unit: str) -> Json:
     seconds = []
     for size in (100_000, 1_000_000):
         text = unit * (size // len(unit)) + "1x"
@@ -75,7 +76,7 @@ def growth(unit):
     return {"cpu_seconds_for_1_mb": round(seconds[1], 2), "ratio": round(seconds[1] / seconds[0], 1)}
 
 
-def main():
+def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("file", nargs="?", type=Path, default=DATA / "masking-dev.jsonl")
     arguments.add_argument("--misses", action="store_true", help="list the secrets that remain and the lines changed")

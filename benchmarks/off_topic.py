@@ -2,15 +2,16 @@
 
 import asyncio
 import json
+from collections.abc import Mapping, Sequence
 from statistics import mean, median
 
 from . import conversations, japanese
-from .common import DATA, parser, progress, report
+from .common import DATA, Embedder, Json, parser, progress, report
 
 A_FEW = 5
 
 
-async def run(store, languages, embedder):
+async def run(store: str, languages: Mapping[str, Sequence[Json]], embedder: Embedder) -> Json:
     questions = json.loads((DATA / "off-topic.json").read_text(encoding="utf-8"))
     results = {}
     async with conversations.open_bank(store, embedder) as bank:
@@ -24,12 +25,12 @@ async def run(store, languages, embedder):
                 "asked": len(recalls),
                 "median_lines": median(len(recall.hits) for recall in recalls),
                 "mean_characters": round(mean(len(recall.text) for recall in recalls)),
-                f"percent_within_{A_FEW}_lines": round(100 * mean(len(each.hits) <= A_FEW for each in recalls), 1),
+                f"percent_within_{A_FEW}_lines": round(100 * mean(len(recall.hits) <= A_FEW for recall in recalls), 1),
             }
     return results
 
 
-def main():
+def main() -> None:
     arguments = parser(__doc__)
     conversations.add_data(arguments, "locomo")
     conversations.add_options(arguments)

@@ -10,9 +10,10 @@ import gc
 import json
 import tempfile
 import time
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from agent_framework import Agent, tool
+from agent_framework import Agent, ContextProvider, tool
 
 from cosmos_memory_provider import (
     ArtifactProvider,
@@ -25,20 +26,22 @@ from cosmos_memory_provider import (
 )
 from tests.fakes import ScriptedClient, WordEmbedder, call
 
-from .common import parser, report
+from .common import Json, parser, report
+
+Hook = Callable[..., Awaitable[None]]
 
 POLICY = Policy()
 
 
-def log_lines(size):
+def log_lines(size: int) -> list[str]:
     return [
         f"12:00:{n % 60:02} worker {n:06} finished order {n * 7:07}. It took {n % 97:02} ms." for n in range(size // 63)
     ]
 
 
-def time_hooks(provider, slowest):
-    def timed(hook):
-        async def run(**arguments):
+def time_hooks(provider: ContextProvider, slowest: dict[str, float]) -> None:
+    def timed(hook: Hook) -> Hook:
+        async def run(**arguments: object) -> None:
             began = time.perf_counter()
             await hook(**arguments)
             share = round((time.perf_counter() - began) / POLICY.timeout, 2)
@@ -46,21 +49,23 @@ def time_hooks(provider, slowest):
 
         return run
 
-    provider.before_run, provider.after_run = timed(provider.before_run), timed(provider.after_run)
+    for name in ("before_run", "after_run"):
+        setattr(provider, name, timed(getattr(provider, name)))
 
 
-async def watch_loop(stalls):
+async def watch_loop(stalls: list[float]) -> None:
     while True:
         began = time.process_time()
         await asyncio.sleep(0.001)
         stalls.append(time.process_time() - began)
 
 
-async def measure(path, size, shape):
+async def measure(path: Path, size: int, shape: str) -> Json:
     lines = log_lines(size)
     result, paste = json.dumps({"lines": lines}), "\n".join(lines)
     read_log = tool(lambda: result, name="read_log")
-    slowest, stalls = {}, []
+    slowest: dict[str, float] = {}
+    stalls: list[float] = []
     async with MemoryBank(path, embedder=WordEmbedder(), policy=POLICY, worker=False) as bank:
         providers = [
             DurableHistoryProvider(bank, user_id="ana"),
@@ -84,7 +89,7 @@ async def measure(path, size, shape):
     return {"slowest_hook_by_timeout": slowest, "longest_stall_ms": round(1000 * max(stalls))}
 
 
-def main():
+def main() -> None:
     options = parser(__doc__)
     options.add_argument("--size", type=int, default=300_000, help="characters; ten times as many are measured too")
     args = options.parse_args()

@@ -8,13 +8,14 @@ The data (--prefeval or PREFEVAL_PATH) is PrefEval's explicit preferences on ten
 """
 
 import asyncio
+from collections.abc import Iterator, Sequence
 
 from . import conversations
-from .common import parser, progress, report
+from .common import Embedder, Json, parser, progress, report
 
 
-def users(items, distractors):
-    topics = {}
+def users(items: Sequence[Json], distractors: Sequence[Json]) -> Iterator[Json]:
+    topics: dict[str, list[Json]] = {}
     for item in items:
         topics.setdefault(item["topic"], []).append(item)
     for number in range(max(map(len, topics.values()))):
@@ -28,7 +29,7 @@ def users(items, distractors):
         yield {"id": f"user-{number}", "messages": messages + stated, "questions": questions}
 
 
-async def run(store, data, embedder):
+async def run(store: str, data: Sequence[Json], embedder: Embedder) -> Json:
     scores = []
     async with conversations.open_bank(store, embedder) as bank:
         for number, user in enumerate(data, 1):
@@ -39,7 +40,7 @@ async def run(store, data, embedder):
     return conversations.percentages(scores) | {"by_topic": conversations.grouped(scores, topics)}
 
 
-def main():
+def main() -> None:
     arguments = parser(__doc__)
     conversations.add_data(arguments, "prefeval")
     conversations.add_data(arguments, "locomo")

@@ -10,11 +10,11 @@ import time
 from cosmos_memory_provider import LocalEmbedder
 
 from . import conversations
-from .common import milliseconds, parser, progress, report
+from .common import Json, milliseconds, parser, progress, report
 from .peers import mem0
 
 
-async def ours(conversation):
+async def ours(conversation: Json) -> dict[str, list[Json]]:
     embedder, user = LocalEmbedder(), conversation["id"]
     async with conversations.open_bank("sqlite", embedder=embedder) as bank:
         await conversations.record(bank, conversation)
@@ -23,7 +23,7 @@ async def ours(conversation):
             "recall": lambda query: bank.recall(user, query),
             "embedding_alone": lambda query: embedder.get_embeddings([query]),
         }
-        timed = {name: [] for name in steps}
+        timed: dict[str, list[Json]] = {name: [] for name in steps}
         for name, step in steps.items():
             for question in conversation["questions"]:
                 began, cpu = time.perf_counter(), time.process_time()
@@ -32,14 +32,14 @@ async def ours(conversation):
     return timed
 
 
-def main():
+def main() -> None:
     arguments = parser(__doc__)
     conversations.add_data(arguments, "locomo")
     mem0.add_option(arguments)
     arguments.add_argument("--conversations", type=int, metavar="N", help="use only the last N")
     options = arguments.parse_args()
     data = conversations.read(options, "locomo")[-(options.conversations or 0) :]
-    runs = {}
+    runs: dict[str, list[Json]] = {}
     for conversation in data:
         progress(f"ours: {conversation['id']}")
         timed = asyncio.run(ours(conversation))
@@ -49,8 +49,8 @@ def main():
             runs.setdefault(name, []).extend(timings)
     results = {
         name: {
-            "ms": milliseconds([each["seconds"] for each in timings]),
-            "cpu_ms": milliseconds([each["cpu"] for each in timings]),
+            "ms": milliseconds([timing["seconds"] for timing in timings]),
+            "cpu_ms": milliseconds([timing["cpu"] for timing in timings]),
         }
         for name, timings in runs.items()
     }

@@ -13,19 +13,19 @@ from pathlib import Path
 
 from cosmos_memory_provider import MemoryBank, RuleExtractor, Turn
 
-from .common import STORES, HashingEmbedder, empty_store, parser, report
+from .common import STORES, HashingEmbedder, Json, Store, empty_store, parser, report
 
 
-def in_use():
+def in_use() -> dict[str, int]:
     targets = []
     for handle in Path("/proc/self/fd").iterdir():
         with suppress(FileNotFoundError):  # the listing's own handle
             targets.append(os.readlink(handle))
-    sockets = sum(each.startswith("socket:") for each in targets)
+    sockets = sum(target.startswith("socket:") for target in targets)
     return {"threads": threading.active_count(), "files": len(targets) - sockets, "sockets": sockets}
 
 
-async def serve(tenant, number):
+async def serve(tenant: MemoryBank, number: int) -> None:
     await tenant.record("ana", "t1", [Turn("user", f"I have a cat called Cat{number}.")])
     await tenant.flush()
     [memory] = await tenant.memories("ana")
@@ -33,7 +33,7 @@ async def serve(tenant, number):
     assert memory.text in (await tenant.recall("ana", "my cat")).text
 
 
-async def measure(store, tenants):
+async def measure(store: Store, tenants: int) -> dict[int, Json]:
     """What is in use beyond what the process had before the bank was opened."""
     before, results, held = in_use(), {}, []
     async with MemoryBank(store, embedder=HashingEmbedder(), extractor=RuleExtractor()) as bank:
@@ -45,7 +45,7 @@ async def measure(store, tenants):
     return results
 
 
-def main():
+def main() -> None:
     options = parser(__doc__)
     options.add_argument("--tenants", type=int, default=100)
     given, results = options.parse_args(), {}

@@ -4,13 +4,16 @@ The agent's own model answers at once, so a run's time is the memory's. Each tur
 the timing. Round trips are those on the critical path: requests that go out together count as one.
 """
 
+from collections.abc import Sequence
 from statistics import median_high
 
-from .common import milliseconds, progress, report
+from tests.fake_cosmos.wire import Request
+
+from .common import Json, milliseconds, progress, report
 from .contest import PREVIEW, STAND_INS, contestants, options, perform
 
 
-def critical_path(run, embeddings, requests):
+def critical_path(run: Sequence[float], embeddings: Sequence[Json], requests: Sequence[Request]) -> list[str]:
     """What the run waited for, one after another: from its last call, back to whatever ended before that began."""
     began, ended = run
     calls = [(call["ended"], call["began"], "embedding") for call in embeddings]
@@ -23,7 +26,7 @@ def critical_path(run, embeddings, requests):
     return path[::-1]
 
 
-def measure(command):
+def measure(command: Sequence[str]) -> Json:
     played, requests = perform(command, paced=True)
     paths = [critical_path(run, played["embeddings"], requests) for run in played["runs"]]
     return {
@@ -34,7 +37,7 @@ def measure(command):
     }
 
 
-def main():
+def main() -> None:
     args = options(__doc__).parse_args()
     results = {}
     for name, command in contestants(args).items():

@@ -134,7 +134,7 @@ CONVERSATION = [
     ),
 ]
 THANKS = Exchange("Thanks!", "You're welcome.")
-HALF_THANKS = [each for n in (0, 1, 2, 3, 5, 7, 11, 14, 15, 18) for each in (CONVERSATION[n], THANKS)]
+HALF_THANKS = [exchange for n in (0, 1, 2, 3, 5, 7, 11, 14, 15, 18) for exchange in (CONVERSATION[n], THANKS)]
 FACTS = [exchange.fact for exchange in CONVERSATION if exchange.fact]
 
 
@@ -149,7 +149,7 @@ def facts_in(text):
 
 def summary_of(text):
     """A stand-in for a summary, of about the length that a model would write."""
-    said = [each.user for each in CONVERSATION if each.user in text and each.user.endswith("?")]
+    said = [exchange.user for exchange in CONVERSATION if exchange.user in text and exchange.user.endswith("?")]
     return " ".join(["The user is planning their week.", *said[-3:]])
 
 

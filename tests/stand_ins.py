@@ -37,7 +37,7 @@ class Extracting:
             for fact in facts_in(said)
         ]
         answer = {"memories": memories, "summary": summary_of(said)}
-        text = await self._models.chat([each.text for each in messages], options["response_format"], answer)
+        text = await self._models.chat([message.text for message in messages], options["response_format"], answer)
         used = self._models.chats[-1]
         usage = {"input_token_count": used["input"], "output_token_count": used["output"]}
         return ChatResponse(messages=[Message("assistant", [text])], usage_details=usage)

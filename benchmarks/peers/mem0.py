@@ -4,23 +4,25 @@ It runs as it installs by default, so without spaCy, and with `infer=False`, loc
 It builds no block, so its results are packed as ours are, with nothing charged for a frame.
 """
 
+import argparse
 import json
 import os
 import subprocess
 import tempfile
 import venv
+from collections.abc import Sequence
 from pathlib import Path
 
 from cosmos_memory_provider.clients.local_embedder import THREADS
 from cosmos_memory_provider.text.index.terms import STOP_WORDS
 
-from ..common import progress
+from ..common import Json, progress
 
 REQUIREMENTS = ("mem0ai==2.2.1", "fastembed>=0.10,<1")
 ENOUGH_FOR_A_BLOCK = 60
 
 
-def add_option(parser):
+def add_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--mem0",
         nargs="?",
@@ -31,7 +33,7 @@ def add_option(parser):
     )
 
 
-def search(environment, conversations, limit):
+def search(environment: Path, conversations: Sequence[Json], limit: int) -> tuple[str, list[list[Json]]]:
     """mem0's version, and for each question of each conversation its `ranked` ids, `seconds` and `cpu`."""
     task = {
         "limit": limit,
@@ -55,24 +57,24 @@ def search(environment, conversations, limit):
     return found["version"], found["answers"]
 
 
-def block(conversation, ranked, budget=4000):
+def block(conversation: Json, ranked: Sequence[str], budget: int = 4000) -> str:
     """mem0 builds no block, so this packs its results as ours are packed, and charges it nothing for a frame."""
     messages = {message["id"]: (place, message) for place, message in enumerate(conversation["messages"])}
-    days = {}
-    for place, message in map(messages.get, ranked):
+    days: dict[str, dict[int, str]] = {}
+    for place, message in (messages[id] for id in ranked):
         heading = f"{message['at'][:10]}:"
         cost = len(_line(message)) + 1 + (0 if heading in days else len(heading) + 1)
         if cost <= budget:
             budget -= cost
             days.setdefault(heading, {})[place] = _line(message)
-    return "\n".join(line for day in sorted(days) for line in (day, *map(days[day].get, sorted(days[day]))))
+    return "\n".join(line for day in sorted(days) for line in (day, *(days[day][at] for at in sorted(days[day]))))
 
 
-def _line(message):
+def _line(message: Json) -> str:
     return f"{message['speaker']}: {message['text']}"
 
 
-def _python(environment):
+def _python(environment: Path) -> Path:
     python = environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     if not python.exists():
         progress(f"Installing mem0 into {environment}")

@@ -5,13 +5,15 @@ import os
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 NOWHERE = "http://127.0.0.1:9/v1"  # mem0 builds a chat client, though `infer=False` never calls it
 
 
-def open_memory(folder, stop_words, threads):
+def open_memory(folder: str, stop_words: Sequence[str], threads: int) -> Any:
     from fastembed import SparseTextEmbedding, TextEmbedding
     from fastembed.common.model_description import ModelSource, PoolingType
     from mem0 import Memory
@@ -34,14 +36,14 @@ def open_memory(folder, stop_words, threads):
     return memory
 
 
-def answer(memory, question, limit):
+def answer(memory: Any, question: str, limit: int) -> dict[str, Any]:
     began, cpu = time.perf_counter(), time.process_time()
     found = memory.search(question, filters={"user_id": "user"}, top_k=limit, threshold=0.0)
     took = {"seconds": time.perf_counter() - began, "cpu": time.process_time() - cpu}
     return {"ranked": [result["metadata"]["message"] for result in found["results"]]} | took
 
 
-def main(source, target):
+def main(source: str, target: str) -> None:
     task, answers = json.loads(Path(source).read_text(encoding="utf-8")), []
     with tempfile.TemporaryDirectory() as home:
         os.environ.update(

@@ -2,33 +2,37 @@
 
 import re
 import sys
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from typing import Any
 
-from tests.script import FACTS, USER, facts_in, serve, summary_of
+from tests.script import FACTS, USER, Models, facts_in, serve, summary_of
 
 
 class Embedder:
-    def __init__(self, models):
+    def __init__(self, models: Models) -> None:
         self.generate_batch = models.embed
 
-    async def generate(self, text):
+    async def generate(self, text: str) -> list[float]:
         return (await self.generate_batch([text]))[0]
 
 
 class Chat:
     """Finds the same facts and contradictions as our stand-in. It finds no episode or procedure, which costs less."""
 
-    def __init__(self, models):
+    def __init__(self, models: Models) -> None:
         self._models = models
 
-    async def generate(self, messages, *, response_format, **params):
+    async def generate(
+        self, messages: Sequence[dict[str, str]], *, response_format: dict[str, Any], **params: object
+    ) -> str:
         prompt = [message["content"] for message in messages]
         schema = response_format["json_schema"]
-        empty = {name: [] for name in schema["schema"]["properties"]}
+        empty: dict[str, Any] = {name: [] for name in schema["schema"]["properties"]}
         return await self._models.chat(prompt, response_format, empty | answer(schema["name"], prompt[-1]))
 
 
-def answer(step, shown):
+def answer(step: str, shown: str) -> dict[str, Any]:
     if step == "ExtractMemoriesOutput":
         usual = {"category": "other", "source": "user", "confidence": 0.9, "salience": 0.8, "temporal_context": None}
         return {"facts": [usual | {"text": fact.text, "tags": []} for fact in facts_in(shown)]}
@@ -47,8 +51,9 @@ def answer(step, shown):
 
 
 @asynccontextmanager
-async def open_provider(url, key, models):
-    sys.modules["tiktoken"] = None  # it would download a vocabulary, and the toolkit does without it
+async def open_provider(url: str, key: str, models: Models) -> AsyncIterator[Any]:
+    # It would download a vocabulary, and the toolkit does without it.
+    sys.modules["tiktoken"] = None  # type: ignore[assignment]
     from agent_framework_azure_cosmos_memory import CosmosMemoryContextProvider
     from azure.cosmos.agent_memory.aio import AsyncCosmosMemoryClient
 
@@ -66,8 +71,10 @@ async def open_provider(url, key, models):
         await client.close()
 
 
-async def memories(provider):
-    return [each["content"] for each in await provider.memory_client.get_memories(user_id=USER, memory_types=["fact"])]
+async def memories(provider: Any) -> list[str]:
+    return [
+        memory["content"] for memory in await provider.memory_client.get_memories(user_id=USER, memory_types=["fact"])
+    ]
 
 
 if __name__ == "__main__":

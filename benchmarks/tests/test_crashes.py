@@ -30,16 +30,16 @@ async def test_each_kind_of_damage_is_counted(tmp_path):
         for slot, number in acknowledged:
             await bank.record(crashes.user_of(number), f"thread-{slot}", crashes.exchange(slot, number))
     records = await crashes.recover(store, began)
-    turn = next(each for each in records if each["type"] == "turn")
-    fact = next(each for each in records if each.get("text") == crashes.own_fact(0, 0))
-    old_home = next(each for each in records if each.get("status") == "superseded")
+    turn = next(record for record in records if record["type"] == "turn")
+    fact = next(record for record in records if record.get("text") == crashes.own_fact(0, 0))
+    old_home = next(record for record in records if record.get("status") == "superseded")
 
     def found(records):
         return {name for name, count in crashes.faults(acknowledged, records).items() if count}
 
     assert not found(records)
-    assert found([each for each in records if each is not turn]) == {"lost_turns", "turns_not_learned_once"}
-    assert found([each for each in records if each is not fact]) == {"lost_memories"}
+    assert found([record for record in records if record is not turn]) == {"lost_turns", "turns_not_learned_once"}
+    assert found([record for record in records if record is not fact]) == {"lost_memories"}
     assert found([*records, turn]) == {"duplicated_turns", "turns_not_learned_once"}
     assert found([*records, fact]) == {"duplicated_memories"}
     assert found([*records, old_home | {"status": "active"}]) == {"users_without_exactly_one_home"}
