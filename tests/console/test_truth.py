@@ -63,6 +63,17 @@ async def test_the_forget_page_lists_what_goes_and_changes_nothing(open_bank):
     assert [each.name for each in await Artifacts(bank, "ines").catalog()] == ["own.md"]
 
 
+async def test_a_preview_lists_the_turns_and_memories_that_stay(bank):
+    doctor = await bank.remember("ines", "My doctor is Ann Roe.")
+    await bank.remember("ines", "Ann Roe lent me a ladder.")
+    await say(bank, "Is Ann Roe open on Sundays?")
+
+    page = await Visitor(product_of(bank), user="ines").get(f"/me/forgetting?id={doctor.id}")
+
+    staying = section(page, "Mentions that stay")
+    assert "Sundays" in staying and "ladder" in staying
+
+
 async def test_a_correction_offers_the_mentions_and_may_be_sent_twice_at_once(bank):
     old = await bank.remember("ines", "My doctor is Ann Roe.")
     await say(bank, "Is Ann Roe open on Sundays?")
