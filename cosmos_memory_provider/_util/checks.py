@@ -59,15 +59,13 @@ def listed(name: str, values: object, example: str, most: int) -> tuple[Any, ...
 
 
 def tags(name: str, values: object) -> tuple[str, ...]:
-    return tuple(
-        dict.fromkeys(label(f"each of {name}", each) for each in listed(name, values, '"billing"', MOST_LABELS))
-    )
+    return tuple(dict.fromkeys(label(f"each of {name}", tag) for tag in listed(name, values, '"billing"', MOST_LABELS)))
 
 
 def described(name: str, values: Any) -> dict[str, str]:
     """The tags or keys of a policy, each with the description that the extractor goes by."""
     instance(name, values, Mapping, 'a dict of names and descriptions, such as {"health": "illness, medicine"}')
-    return {each: memory_text(f"each description in {name}", values[each]) for each in tags(name, list(values))}
+    return {tag: memory_text(f"each description in {name}", values[tag]) for tag in tags(name, list(values))}
 
 
 def metadata(value: object) -> str:

@@ -23,7 +23,7 @@ class PerLoop(Generic[T]):
 
     def __call__(self) -> T:
         if (loop := asyncio.get_running_loop()) not in self._made:
-            self._made = {each: own for each, own in self._made.items() if not each.is_closed()} | {loop: self._make()}
+            self._made = {old: own for old, own in self._made.items() if not old.is_closed()} | {loop: self._make()}
         return self._made[loop]
 
 

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from .._util import checks
 from ..models import Space
 from .output import complain
-from .spelled_dates import read_time
+from .times import read_time
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 Run = Callable[[argparse.Namespace], Coroutine[Any, Any, int | None]]

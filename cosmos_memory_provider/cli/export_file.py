@@ -1,4 +1,4 @@
-"""Reading the JSON Lines that `export` writes, after people and their tools have handled them."""
+"""Reading the JSON Lines that `export` writes."""
 
 import base64
 import json
@@ -14,18 +14,17 @@ from ..engine.record_types import RECORD_TYPES
 from ..models import Owner
 from ..sessions.records import Chunk, FileRecord
 from ..storage.records import MemoryRecord, Record, ThreadRecord, TurnPart
-from .decoding import UNDECODED, decoded
-from .spelled_dates import read_time
+from .decoding import decoded
+from .times import read_time
 
 MAX_LINE = 4 * 2**20
 _MOST_FAULTS = 10
 _LARGEST_RECORD = 200_000  # far more than a turn or a memory can be, and far less than a store refuses
 _UNLIKELY_TIMESTAMP = re.compile(r"(?!(?:\d{9,10}|\d{12,13})(?:\.\d+)?$)-?[\d.]+")
-_OTHER_FORMATS = {
-    b"SQLite format": "it is a SQLite store. Write its records out with `cosmos-memory export --store FILE` first",
-    b"\x1f\x8b": "it is compressed with gzip. Unpack it first",
-    b"PK\x03\x04": "it is a zip archive. Unpack it first",
-}
+_NOT_TEXT = (
+    "it is not UTF-8 or UTF-16. Save the file as UTF-8. A zip or gzip file must be unpacked first, and a SQLite store"
+    " written out with `cosmos-memory export`"
+)
 
 
 class ExportFile:
@@ -41,10 +40,6 @@ class ExportFile:
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         """Yield the good records. Raise one `ValueError` for all bad lines, at the end or after the tenth."""
-        self._file.seek(0)
-        start = self._file.read(16)
-        if advice := next((advice for mark, advice in _OTHER_FORMATS.items() if start.startswith(mark)), None):
-            raise ValueError(advice)
         faults: list[str] = []
         text, number, chunks = decoded(self._file), 0, _Chunks()
         try:
@@ -63,8 +58,9 @@ class ExportFile:
                         yield record
             if chunks.expected and not faults:
                 faults.append(f"after line {number}: the file ends before the last chunk of an artifact or attachment")
-        except UnicodeError:
-            faults.append(f"after line {number}: the file is cut short, or is not UTF-16 throughout")
+        except UnicodeDecodeError as error:  # text is decoded some lines ahead
+            number += error.object.count(b"\n", 0, error.start)
+            faults.append(f"line {number + 1}: {_NOT_TEXT}")
         finally:
             if not self._file.closed:
                 text.detach()
@@ -78,7 +74,7 @@ class ExportFile:
             for step in path:
                 holder = holder[step]
             try:
-                moment = read_time(holder[last])
+                moment = read_time(str(holder[last]))
             except ValueError as error:
                 raise ValueError(f"{'.'.join(map(str, (*path, last)))}: {error}") from None
             if moment.tzinfo is None:
@@ -86,7 +82,7 @@ class ExportFile:
             holder[last] = moment.isoformat()
         user_id, record = transfer.parse(data)
         chunks.follow(user_id, record)
-        if isinstance(record, MemoryRecord) and any(each != each.strip() for each in (*record.tags, record.key or "")):
+        if isinstance(record, MemoryRecord) and any(name != name.strip() for name in (*record.tags, record.key or "")):
             raise ValueError("a tag or key has a space at one end, so nothing could match it. Remove the space")
         if (
             isinstance(record, TurnPart | MemoryRecord | ThreadRecord)
@@ -123,12 +119,8 @@ class _Chunks:
 
 
 def _object(line: str) -> dict[str, Any]:
-    if re.search(UNDECODED, line):
-        raise ValueError("it is not UTF-8. Save the file as UTF-8, or export it again")
-    if line.startswith("[") or line == "{":
+    if not line.startswith("{") or line == "{":
         raise ValueError("each line must be one whole JSON object. `jq -c .` or, for a list, `jq -c '.[]'` makes it so")
-    if not line.startswith("{"):
-        raise ValueError("it is not a JSON object. Remove any comment, heading or code fence")
     try:
         data: dict[str, Any] = json.loads(line, parse_constant=_no_constant, object_pairs_hook=_no_repeats)
     except json.JSONDecodeError as error:

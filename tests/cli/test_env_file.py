@@ -35,8 +35,8 @@ def test_encodings_and_line_ends(load, encoding, end):
 @pytest.mark.parametrize(
     "form",
     [
-        *("  {} = {}  ", "export {}='{}'", '{}="{}" # why', "{}={} # why", "{}=“{}”", "{}=\xa0{}\u200b"),
-        *('$env:{} = "{}";', "SET {}={}", 'set "{}={}"', "\ufeff{}={}", "{0}=old\n{0}={1}"),
+        *("  {} = {}  ", "export {}='{}'", '{}="{}" # why', "{}={} # why", "{}=\xa0{}"),
+        *('$env:{} = "{}"', "{0}=old\n{0}={1}"),
     ],
 )
 def test_spellings_of_a_line(load, form):
@@ -50,7 +50,11 @@ def test_what_is_set_wins_unless_it_is_empty(load, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "line", [b"COSMOS_KEY: hush", b'COSMOS_KEY="hush', b"hush", b"COSMOS_KEY=hush\xe9", b"A=hush\0"]
+    "line",
+    [
+        *(b"COSMOS_KEY: hush", b'COSMOS_KEY="hush', b"hush", b"COSMOS_KEY=hush\xe9", b"A=hush\0", b"SET A=hush"),
+        *map(str.encode, ["A=“hush”", "A=hush\u200b", "\ufeffA=hush", '$env:A = "hush";']),
+    ],
 )
 def test_a_bad_line_is_named_and_never_quoted(load, capsys, line):
     content = b"CHAT_MODEL=chat\n\n" + line

@@ -18,7 +18,7 @@ ACME = Space("acme")
 async def test_a_space_from_remember_to_erase_and_never_the_user_of_its_name(cli, bank):
     await bank.remember("acme", "I keep bees.")
     await cli("remember", "Plan: Pro", "--space", "acme", "--key", "plan")
-    options = ("--key", "plan", "--tag", "billing", "--metadata", '{"seats": 40}', "--expires", "2 March 2099")
+    options = ("--key", "plan", "--tag", "billing", "--metadata", '{"seats": 40}', "--expires", "2099-03-02")
     plan = (await cli("remember", "Plan: Enterprise", "--space", "acme", *options, "--json")).json
 
     assert (plan["metadata"], plan["expires_at"]) == ({"seats": 40}, "2099-03-02T00:00:00+00:00")
@@ -50,7 +50,7 @@ async def test_a_space_from_remember_to_erase_and_never_the_user_of_its_name(cli
         (["--exclude-tag", "health"], {"invoices", "brief"}),
         (["--kind", "procedural", "--kind", "episodic"], {"brief"}),
         (["--until", "2025-02-01"], {"invoices"}),
-        (["--since", "1 Feb 2025", "--kind", "fact"], {"asthma"}),
+        (["--since", "20250201", "--kind", "fact"], {"asthma"}),
     ],
 )
 async def test_a_filter_binds_list_search_and_recall(cli, options, wanted):
@@ -78,7 +78,8 @@ async def test_a_filter_binds_list_search_and_recall(cli, options, wanted):
         (["--user", "ines", "--key", "plan "], "--key: it must have at most 64"),
         (["--user", "ines", "--expires", "9999-12-31T23:59-05:00"], "--expires: date value out of range"),
         (["--user", "ines", "--at", "2099-03-02"], "is in the future"),
-        (["--user", "ines", "--expires", "03/04/2099"], "day first or month first"),
+        (["--user", "ines", "--expires", "03/04/2099"], "'03/04/2099' is not an ISO 8601 time"),
+        (["--user", "ines", "--at", "1701011200000"], "is not an ISO 8601 time"),
     ],
 )
 async def test_a_bad_option_names_its_fix(cli, capsys, options, fix):

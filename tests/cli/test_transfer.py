@@ -6,6 +6,7 @@ import json
 import stat
 import sys
 from datetime import UTC, datetime, timedelta
+from itertools import count
 
 import pytest
 from hypothesis import given, settings
@@ -22,6 +23,10 @@ from ..talk import by_any_route, say, texts
 from .azure_commands import cli_fixture  # noqa: F401
 
 AT = datetime(2026, 3, 2, 9, 15, tzinfo=UTC)
+NOT_ISO = [
+    *("02.03.2026", "02/03/2026", "2026/3/2 9:15", "2 March 2026", "Mon, 02 Mar 2026 09:15:00 GMT"),
+    *("2026-03", "09:15", "2026-03-02 09:15 IST", 46083.4),
+]
 ODD = 'I say "naïve" 東京 🐝\u2028twice.'
 
 
@@ -168,9 +173,7 @@ def test_encodings_line_ends_and_blank_lines(encoding, end):
 @pytest.mark.parametrize(
     "spelling",
     [
-        *("2026-03-02T09:15:00.0000000Z", "2026-03-02 18:15:00+09:00", "20260302T091500Z", "2026-03-02 09:15 UTC"),
-        *("2026/3/2 9:15", "02.03.2026 09:15:00", "2 March 2026 09:15", "March 2nd, 2026 at 9:15 AM"),
-        *("Mon, 02 Mar 2026 04:15:00 -0500", "Mon, 02 Mar 2026 04:15:00 EST", "2026年3月2日 09:15"),
+        *("2026-03-02T09:15:00.0000000Z", "2026-03-02 18:15:00+09:00", "20260302T091500Z", "2026-03-02 09:15"),
         *("2026-W10-1T09:15Z", 1772442900, "1772442900000"),
     ],
 )
@@ -181,7 +184,7 @@ def test_other_spellings_of_a_time(spelling):
 
 
 async def test_a_time_with_no_zone_is_utc_and_that_is_said(cli):
-    ran = await cli("import", "-", "--store", "new.db", piped=f"{memory(1)}\n{memory(2, at='13/02/2026')}".encode())
+    ran = await cli("import", "-", "--store", "new.db", piped=f"{memory(1)}\n{memory(2, at='20260213')}".encode())
     assert ran.status == 0 and "line 2, are taken as UTC" in ran.err
     async with opened("new.db") as bank:
         assert (await bank.memories("ines"))[1].at == datetime(2026, 2, 13, tzinfo=UTC)
@@ -190,15 +193,7 @@ async def test_a_time_with_no_zone_is_utc_and_that_is_said(cli):
 @pytest.mark.parametrize(
     ("line", "advice"),
     [
-        (memory(at="02/03/2026"), "day first or month first"),
-        (memory(at="Mon, 2-3-2026 09:15"), "day first or month first"),
-        (memory(at="13.03.26"), "four-digit year"),
-        (memory(at="March 2026"), "a day, a month"),
-        (memory(at="Monday, March 2026"), "a day, a month"),
-        (memory(at="09:15"), "a day, a month"),
-        (memory(at="2026-03-02 09:15 GMT+2"), "ahead of UTC or behind"),
-        (memory(at="2026-03-02 09:15 IST"), "zone is not known"),
-        (memory(at=46083.4), "at: it is not a time"),
+        *((memory(at=time), f"at: '{time}' is not an ISO 8601 time") for time in NOT_ISO),
         (memory(at="0001-01-01T00:00:00+09:00"), ""),
         (memory(expires_at="soon"), "expires_at"),
         (memory(confidence=float("nan")), "NaN"),
@@ -214,7 +209,7 @@ async def test_a_time_with_no_zone_is_utc_and_that_is_said(cli):
         ('{"a":' * 100_000, "nested"),
         ("42", "object"),
     ],
-    ids=range(23),
+    ids=count(),
 )
 def test_a_bad_record_is_named_by_its_line(line, advice):
     with pytest.raises(ValueError, match=f"^line 2: .*{advice}") as raised:
@@ -245,12 +240,12 @@ def test_a_long_line_is_refused_before_it_is_all_read():
 @settings(derandomize=True, max_examples=100, deadline=None)
 @given(
     st.datetimes(datetime(2002, 1, 1), datetime(2100, 1, 1)),  # noqa: DTZ001
-    st.sampled_from(["%Y/%m/%d %H:%M", "%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M %p", "%d-%b-%Y %H:%M", "%d/%m/%y %H:%M"]),
+    st.sampled_from(["%Y-%m-%d %H:%M", "%Y%m%dT%H%M", "%G-W%V-%uT%H:%M", "%d.%m.%Y %H:%M", "%y-%m-%d %H:%M"]),
 )
 def test_a_time_is_read_rightly_or_refused(moment, pattern):
     try:
         [record] = read(memory(at=moment.strftime(pattern)))
     except ValueError:
-        assert "%y" in pattern or (moment.day <= 12 and pattern[:5] in ("%d/%m", "%m/%d"))
+        assert not pattern.startswith(("%Y", "%G"))
     else:
         assert timedelta(0) <= moment.replace(tzinfo=UTC) - datetime.fromisoformat(record["at"]) < timedelta(minutes=1)

@@ -13,7 +13,7 @@ from ...policy import Policy
 from ...storage.records import MemoryRecord
 from ..arguments import Commands, command, label, moment, tag
 from ..opening import open_bank
-from ..output import complain, print_json, say, with_progress
+from ..output import complain, print_result, with_progress
 from ..owners import named
 
 _HELD = "It would widen what an agent may do, so it is not recalled. `cosmos-memory restore` releases it."
@@ -103,11 +103,9 @@ async def _existing(bank: MemoryBank, args: argparse.Namespace) -> MemoryRecord:
 
 def _report(verb: str, memory: Memory, args: argparse.Namespace) -> None:
     held = memory.status == "quarantined"
-    if args.json:
-        print_json(memory)
-    else:
-        until = f", until {memory.expires_at.date()}" if memory.expires_at else ""
-        say(f"{'Quarantined' if held else verb} {memory.id} ({memory.kind}{until}): {memory.text}")
+    until = f", until {memory.expires_at.date()}" if memory.expires_at else ""
+    said = f"{'Quarantined' if held else verb} {memory.id} ({memory.kind}{until}): {memory.text}"
+    print_result(memory, said, as_json=args.json)
     if held:
         complain(_HELD)
     elif memory.status == "superseded":

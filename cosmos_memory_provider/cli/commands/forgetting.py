@@ -65,7 +65,7 @@ async def _forget_thread(bank: MemoryBank, args: argparse.Namespace) -> bool:
     decision = await with_progress("Looking", engine.forgetter.preview_thread(args.owner, args.thread))
     if not (changes := await listing.affected(engine.transactions, args.owner, decision.cleanup)):
         complain(f"{args.owner} has no recorded turns in a thread {args.thread}. Ids are exact: check the spelling.")
-    if names := sorted({each.name for each, _ in changes if isinstance(each, Version)}):
+    if names := sorted({record.name for record, _ in changes if isinstance(record, Version)}):
         complain(f"Its artifacts go with it: {', '.join(names)}")
     await _show(bank, args, decision)
     confirm(f"Forget thread {args.thread} and the memories that rest on it alone? This cannot be undone.", yes=args.yes)

@@ -57,12 +57,12 @@ async def list_(args: argparse.Namespace) -> None:
     if args.agent is None:
         async with open_bank(args) as bank:
             agents = await Playbook.agent_ids(bank)
-        return print_json(agents) if args.json else print_table(["AGENT"], ([each] for each in agents))
+        return print_json(agents) if args.json else print_table(["AGENT"], ([agent] for agent in agents))
     async with _playbook(args) as playbook:
         guidelines = await playbook.guidelines()
     if args.json:
         return print_json(guidelines)
-    rows = ([each.id, each.support, each.users, _reach(each), each.kind, each.text] for each in guidelines)
+    rows = ([entry.id, entry.support, entry.users, _reach(entry), entry.kind, entry.text] for entry in guidelines)
     return print_table(["ID", "SUPPORT", "USERS", "REACH", "KIND", "TEXT"], rows)
 
 

@@ -95,8 +95,8 @@ async def search(args: argparse.Namespace) -> None:
 async def recall(args: argparse.Namespace) -> None:
     """Print the block that a model would be handed for a message."""
     async with open_bank(args) as bank:
-        for each in args.space:  # a mistyped one would only be missing from the block
-            await is_known(bank, each, args.namespace)
+        for owner in args.space:  # a mistyped one would only be missing from the block
+            await is_known(bank, owner, args.namespace)
         block = await bank.recall(
             args.user, args.query, thread_id=args.thread, budget=args.budget, where=_filter(args), spaces=args.space
         )

@@ -27,7 +27,7 @@ async def status(args: argparse.Namespace) -> None:
     async with open_bank(args) as bank:
         found, transactions = await bank.status(), engine_of(bank).transactions
         pending_runs, failed_runs = [await count_runs(transactions, state) for state in (State.PENDING, State.FAILED)]
-    found = replace(found, failures=tuple(each for each in found.failures if args.user in (None, each.user_id)))
+    found = replace(found, failures=tuple(turn for turn in found.failures if args.user in (None, turn.user_id)))
     if args.json:
         print_json(found)
         return
@@ -42,7 +42,7 @@ async def status(args: argparse.Namespace) -> None:
     print_table(["WORK", "COUNT", "MEANING"], counts)
     if found.failures:
         say()
-        rows = ((each.user_id, each.thread_id, each.at.date(), each.reason) for each in found.failures)
+        rows = ((turn.user_id, turn.thread_id, turn.at.date(), turn.reason) for turn in found.failures)
         print_table(["USER", "THREAD", "SAID", "REASON"], rows)
 
 
