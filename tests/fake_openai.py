@@ -96,9 +96,9 @@ class Request:
 def extract_first_person(request):
     """A valid answer to `ChatExtractor`: each new sentence that starts with "I" or "My" is a fact, word for word."""
     turns = [json.loads(line) for line in request.messages[-1][1].split("\n") if line.startswith("{")]
-    sentences = [each for turn in turns for each in re.split(r"(?<=[.!?])\s+", turn.get("user", ""))]
+    sentences = [sentence for turn in turns for sentence in re.split(r"(?<=[.!?])\s+", turn.get("user", ""))]
     usual = {"kind": "fact", "confidence": 0.9, "valid_until": None, "replaces": [], "risky": False}
-    facts = [each for each in sentences if re.match(r"(?:I|My)\b", each) and not each.endswith("?")]
+    facts = [sentence for sentence in sentences if re.match(r"(?:I|My)\b", sentence) and not sentence.endswith("?")]
     return {"memories": [{"quote": fact, "text": fact, **usual} for fact in facts], "summary": ""}
 
 

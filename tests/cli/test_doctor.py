@@ -35,10 +35,10 @@ def troubles(cli):
 
     async def run(*options):
         ran = await cli("doctor", "--json", *options)
-        found = [each for each in json.loads(ran.out) if each["result"] != "ok"]
-        assert ran.status == any(each["result"] == "fail" for each in found)
-        assert all(each["fix"] for each in found if each["result"] != "skip")
-        return {each["check"]: "{result}: {detail} {fix}".format(**each) for each in found}
+        found = [finding for finding in json.loads(ran.out) if finding["result"] != "ok"]
+        assert ran.status == any(finding["result"] == "fail" for finding in found)
+        assert all(finding["fix"] for finding in found if finding["result"] != "skip")
+        return {finding["check"]: "{result}: {detail} {fix}".format(**finding) for finding in found}
 
     return run
 
@@ -67,7 +67,7 @@ async def test_a_failed_sign_in(sound, troubles, monkeypatch):
     monkeypatch.setattr(azure.identity.aio, "DefaultAzureCredential", lambda: credential)
     found = await troubles()
     assert set(found) == {"sign-in", "embedding model", "extraction", "preamble"}
-    assert all("az login" in each for each in found.values()), found
+    assert all("az login" in finding for finding in found.values()), found
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,7 @@ async def test_no_full_text_search_is_only_a_warning(sound, troubles):
     sound.cosmos.full_text = False
     found = await troubles()
     assert set(found) == {"hybrid search", "keyword search", "long queries", "server ranking"}
-    assert all(each.startswith("warn") for each in found.values())
+    assert all(finding.startswith("warn") for finding in found.values())
 
 
 async def test_wrong_answers_are_noticed_as_well_as_refusals(sound, troubles, monkeypatch):

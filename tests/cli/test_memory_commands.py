@@ -120,7 +120,7 @@ async def test_list_filters_and_pages(cli, bank):
     ]
 
     async def listed(*options):
-        return [each["id"] for each in (await cli("list", "--user", "ines", "--json", *options)).json]
+        return [memory["id"] for memory in (await cli("list", "--user", "ines", "--json", *options)).json]
 
     assert await listed("--kind", "episodic", "--limit", "2") == [made[1].id, made[3].id]
     assert await listed("--kind", "episodic", "--after", made[3].id) == [made[5].id]

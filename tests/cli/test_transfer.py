@@ -118,7 +118,7 @@ async def test_playbooks_move_with_a_whole_namespace(cli):
     assert not (await cli("export", "--store", "old.db", "--user", "ines")).out
     await cli("import", "-", "--store", "new.db", piped=(await cli("export", "--store", "old.db")).out.encode())
     async with opened("new.db") as bank:
-        assert [each.text for each in await Playbook(bank, "shop").guidelines()] == ["Use cents."]
+        assert [guideline.text for guideline in await Playbook(bank, "shop").guidelines()] == ["Use cents."]
 
 
 async def test_a_mistyped_name_is_pointed_out_and_empties_no_backup(cli, source, tmp_path):

@@ -127,10 +127,10 @@ def _answer(kind, body, text, vector):
         case "bedrock":
             return {"output": {"message": {"role": "assistant", "content": [{"text": text}]}}, "stopReason": "end_turn"}
         case "gemini embeddings":
-            texts = [each["content"]["parts"][0]["text"].partition("| query: ")[2] for each in body["requests"]]
-            return {"embeddings": [{"values": vector(each)} for each in texts]}
+            texts = [item["content"]["parts"][0]["text"].partition("| query: ")[2] for item in body["requests"]]
+            return {"embeddings": [{"values": vector(given)} for given in texts]}
         case "ollama embeddings":
-            return {"model": "m", "embeddings": [vector(each) for each in body["input"]]}
+            return {"model": "m", "embeddings": [vector(given) for given in body["input"]]}
     return {"embedding": vector(body["inputText"]), "inputTextTokenCount": 9}
 
 
@@ -143,8 +143,8 @@ async def connect(name, url, stack: AsyncExitStack):
             where = {"azure_endpoint": url} if "azure" in name else {"base_url": f"{url}/v1"}
             kinds = OpenAIChatCompletionClient if "completions" in name else OpenAIChatClient, OpenAIEmbeddingClient
             clients = [kind(model="m", api_key="key", **where) for kind in kinds]
-            for each in clients:
-                stack.push_async_callback(each.client.close)
+            for client in clients:
+                stack.push_async_callback(client.client.close)
             return clients
         case "foundry":
             from agent_framework_foundry import FoundryChatClient, FoundryEmbeddingClient
@@ -184,6 +184,6 @@ async def connect(name, url, stack: AsyncExitStack):
     clients = [
         kind(model="m", api_key="mistral", server_url=url) for kind in (MistralChatClient, MistralEmbeddingClient)
     ]
-    for each in clients:
-        stack.push_async_callback(each.close)
+    for client in clients:
+        stack.push_async_callback(client.close)
     return clients

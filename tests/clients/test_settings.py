@@ -42,7 +42,7 @@ async def remembers(memory, fact="I keep bees."):
 
 
 def stored_sizes(deployed):
-    return {len(each["embedding"]) for each in deployed.cosmos.documents() if "embedding" in each}
+    return {len(document["embedding"]) for document in deployed.cosmos.documents() if "embedding" in document}
 
 
 async def test_with_entra_over_tls(keyless):

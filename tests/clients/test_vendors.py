@@ -87,10 +87,10 @@ async def test_a_client_learns_and_embeds_at_the_first_try(name, clients, server
     assert await texts(bank) == [SAID]
     assert any(SAID in message.text for message in agent_model.requests[1])
     assert await supports(playbook) == {ADVICE: 1}
-    chats = [each for each in server.requests if "embeddings" not in each.kind]
+    chats = [request for request in server.requests if "embeddings" not in request.kind]
     assert {request.effort for request in chats} == {"low" if name in OPENAI else None}
-    assert all(schema_of(each)["type"] == "object" for each in chats)
-    assert {each.body.get("store") for each in chats} == {False if name in OPENAI else None}
+    assert all(schema_of(request)["type"] == "object" for request in chats)
+    assert {request.body.get("store") for request in chats} == {False if name in OPENAI else None}
     assert (len(chats) < len(server.requests)) == bool(embedder)
     assert "refused" not in caplog.text and "embedder failed" not in caplog.text
 
@@ -99,7 +99,9 @@ async def test_a_client_learns_and_embeds_at_the_first_try(name, clients, server
 async def test_many_texts_keep_their_order(name, clients, server):
     _, embedder = await clients(name)
     said = [f"bee{n} hive{n}" for n in range(101 if name == "gemini" else 12)]
-    assert [each.vector for each in await get_embeddings(embedder, said)] == list(map(WordEmbedder(64).vector, said))
+    assert [embedding.vector for embedding in await get_embeddings(embedder, said)] == list(
+        map(WordEmbedder(64).vector, said)
+    )
     assert len(server.requests) == (2 if name == "gemini" else 12)
 
 
@@ -110,7 +112,7 @@ async def test_a_batch_that_is_too_large_is_split_from_then_on(clients, server):
     for _ in range(2):
         answer = await get_embeddings(embedder, list("abcdef"))
         assert len(answer) == 6 and answer.usage["input_token_count"]
-    assert [len(each.inputs) for each in server.requests] == [6, 3, 3, 3, 3]
+    assert [len(request.inputs) for request in server.requests] == [6, 3, 3, 3, 3]
 
     server.refuse = refusing("", "Unknown model.")
     with pytest.raises(Exception, match="Unknown model"):
@@ -240,7 +242,7 @@ async def test_one_stray_400_changes_nothing(clients, server):
     server.refuse = lambda _: (400, None, "Could not reach the store.") if len(server.requests) == 1 else None
     await ask(chat)
     await ask(chat)
-    assert [each.body for each in server.requests] == [server.requests[0].body] * 3
+    assert [request.body for request in server.requests] == [server.requests[0].body] * 3
 
 
 async def test_a_boto_that_has_no_structured_output_gets_plain_json(clients, server, monkeypatch):
@@ -316,7 +318,7 @@ async def test_work_waits_while_every_request_gets_400(clients, server, open_ban
     status = await bank.status()
     assert status.pending and not status.failures and "HTTP 400, TenantMismatch" in status.last_error
     assert SAID in str(await bank.recall("ines", "Where are my bees?"))
-    assert all(each.body["store"] is False for each in server.requests)
+    assert all(request.body["store"] is False for request in server.requests)
 
     await bank.close()
     server.refuse = lambda request: None
