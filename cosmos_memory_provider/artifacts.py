@@ -124,7 +124,7 @@ async def save_artifact(artifacts: Artifacts, name: str, data: bytes, mime_type:
     fence, now = DeletionFence(deletions=visible.head.deletions), visible.now
     draft = Version(id="", thread_id=thread_id, name=name, version=0, mime_type=mime_type, size=size, at=now)
     try:
-        await files.check(visible.head, began, draft)
+        files.check(visible.head, began, draft)
         async with _saving.setdefault((engine.background, partition, tag), asyncio.Lock()):
             saved = await files.write(draft, data, fence, numbered)
     except Overtaken:

@@ -18,7 +18,7 @@ from ..errors import ConfigurationError, MemoryProviderError, StoreError, Unusab
 from ..extractors.chat import ChatExtractor
 from ..models import Batch, Turn
 from ..storage.connection import ABOUT
-from ..storage.records import FORMAT
+from ..storage.migrations import FORMAT
 from ..stores.cosmos import CosmosStore, charges
 from ..stores.cosmos.container import SORTED, indexed_sorts, vector_size
 from ..stores.cosmos.inspection import connected, shortfalls
@@ -111,7 +111,7 @@ class Doctor:
             return
         model, size = str(answer.model or getattr(embedder, "model", "")), len(answer.vector)
         yield Finding(name, "ok", f"{model} gives vectors of {size} dimensions")
-        stored = self._container_size or self._about.get("dimensions")
+        stored = self._container_size or self._about.get("dimensions") or None
         move = "move to a new store with `cosmos-memory export` and `cosmos-memory import`."
         if stored not in (None, size):
             fix = f"Set EMBEDDING_DIMENSIONS={stored} if the model can give that, or {move}"

@@ -15,7 +15,7 @@ from ..guidelines.learner import GuidelineLearner
 from ..guidelines.records import agent_key
 from ..guidelines.repository import GuidelineRepository
 from ..memory.learner import Learner
-from ..memory.reindex import reindex
+from ..memory.reindex import reindex, renew_terms
 from ..models import Change, Extractor
 from ..storage.audit import AuditLog
 from ..storage.jobs import Jobs, Work
@@ -33,7 +33,7 @@ CLOSE_SECONDS = 30.0
 
 
 class Background:
-    """Runs one bank's background work. Unless it `learns`, it only finishes the clean-ups that this process began.
+    """Runs one bank's background work. Unless it `learns`, it only finishes its own clean-ups and renews keywords.
 
     Attributes:
         closers: Called last by `close`, for the clients that the bank made itself.
@@ -48,6 +48,7 @@ class Background:
         on_change: Callable[[Change], object] | None = None,
     ) -> None:
         self.transactions, self._connection = transactions, transactions.db.connection
+        transactions.on_old_terms = self.adopt
         self.notifier = Notifier(on_change)
         self._namespaces = {transactions.db.namespace}
         self._extractor, self._learns = extractor, learns
@@ -140,12 +141,14 @@ class Background:
             await self._guideline_learners[partition.namespace, work.agent].run(partition)
             return
         transactions = self.serving(partition.namespace)
+        await renew_terms(transactions, partition)  # first, if it is known to be due: it needs no model
         if self._learns:
             await Learner(transactions, self._extractor, partition, self.notifier.notify).run()
         else:
             await transactions.finish_cleanup(partition)
         if self._connection.awaits_tidy(partition):  # other users' work neither waits for a wipe nor fails with it
             await transactions.db.tidy()
+        await renew_terms(transactions, partition)
         if self._learns:
             await reindex(transactions, partition)
 

@@ -6,23 +6,22 @@ from collections import Counter
 from collections.abc import Callable
 from typing import TypeVar
 
-from ..guidelines.records import Trajectory
 from ..models import Failure, Filter, Owner, Status, Thread
-from ..sessions.records import Exchange, Session, Value, Version
 from ..storage.cleaning import pages
 from ..storage.cleanups import Forget
 from ..storage.head import Head
-from ..storage.records import MemoryRecord, Record, State, ThreadRecord, TurnPart
+from ..storage.records import Record, State, ThreadRecord, TurnPart
 from ..storage.transactions import Transactions
 from ..stores.protocol import Partition, Where
 from ..text.index.terms import fold
+from .record_types import RECORD_TYPES
 
 R = TypeVar("R", bound=Record)
 
 _MOST_COUNTED = 10_000
 _MOST_FAILURES = 100
 _HEADS = Where([Head.type], [State.HEAD, State.PENDING])
-_NAMED_IN_A_PREVIEW = (MemoryRecord, TurnPart, ThreadRecord, Version, Exchange, Session, Value, Trajectory)
+_FORGETTABLE = Where([name for name, kind in RECORD_TYPES.items() if kind.origin in ("words", "thread")])
 
 
 async def listed(
@@ -73,8 +72,8 @@ async def affected(transactions: Transactions, owner: Owner, forget: Forget) -> 
     def changed(records: list[Record]) -> list[tuple[Record, Record | None]]:
         return [(each, left) for each in records if not each.expired(now) and (left := forget.apply(each)) != each]
 
-    db, where = transactions.db, Where([kind.type for kind in _NAMED_IN_A_PREVIEW])
-    now, stored = db.now(), pages(db.walk(Record, db.user(owner), where))
+    db = transactions.db
+    now, stored = db.now(), pages(db.walk(Record, db.user(owner), _FORGETTABLE))
     return [change async for page in stored for change in await asyncio.to_thread(changed, page)]
 
 

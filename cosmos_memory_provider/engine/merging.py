@@ -9,20 +9,21 @@ from functools import partial
 
 from .._util.batching import batched
 from ..errors import StoreError
-from ..guidelines.records import Contribution, Trajectory
+from ..guidelines.records import Trajectory
 from ..memory.reconcile import Reconciler
 from ..sessions.files import Files
-from ..sessions.records import FileRecord, Upload, Version
+from ..sessions.records import FileRecord, Version
 from ..storage import audit
 from ..storage.head import DeletionFence, Head, Overtaken
-from ..storage.records import Event, MemoryRecord, Record, State, ThreadRecord, TurnPart, UnknownRecord
+from ..storage.records import MemoryRecord, Record, State, ThreadRecord, TurnPart
 from ..storage.transactions import Planned
-from ..stores.protocol import Create, Delete, Put, Where, digest
+from ..stores.protocol import Create, Delete, Partition, Put, Where, digest
 from . import transfer
 from .record_types import release
 from .wiring import Engine
 
 _AT_ONCE = 48
+_MOST_RECEIPTS = 8
 
 
 class Merge:
@@ -32,7 +33,7 @@ class Merge:
         self._guest_id, self._user_id = guest_id, user_id
         self._guest, self._user = engine.db.user(guest_id), engine.db.user(user_id)
         self._user_fence = DeletionFence()
-        self._receipt = ""  # names the guest as they were copied, in the user's audit log
+        self._receipt = ""  # names the guest as they were copied, in the user's head
         self._copied: dict[str, State] = {}  # each copy, with the state that it was given
         self._twins: dict[str, str] = {}  # from a guest's memory to the user's own that says the same
 
@@ -42,16 +43,14 @@ class Merge:
         self._user_fence.saw(await self._transactions.finish_cleanup(self._user))
         with suppress(Overtaken):  # the user was erased, which takes what the guest had, as if the merge had come first
             while (records := await self._copy()) is None:
-                if any(self._receipt in event.item_ids for event in await self._events()):
+                if self._receipt in (await self._head(self._user)).merges:
                     return  # the deletion was the last step of this same merge, run twice at once
                 await self._take_back()
-            await self._forget_again(records)
+            await self._forget_again()
             await self._join(records)
-            receipt = [Create(audit.event("merge", self._db.now(), [self._receipt]).item())] if records else []
-            erased = self._user_fence.erased_since
-            await self._transactions.create(self._user, self._user_id, lambda head: [] if erased(head) else receipt)
-        await self._transactions.catch_up(self._user)
-        if (head := await self._transactions.head(self._user)).merged and self._user_fence.erased_since(head):
+            if records:
+                await self._transactions.change(self._user, self._leave_receipt)
+        if (head := await self._head(self._user)).was_merged and self._user_fence.erased_since(head):
             raise StoreError(
                 "into_user_id was itself merged into another user meanwhile. Merge the guest into that one."
             )
@@ -76,26 +75,31 @@ class Merge:
                 self._copied |= {each.id: each.state for each in some if each.id not in taken}
                 await transfer.add(self._transactions, self._user_id, some, self._user_fence)
             records = await self._guest_records()
-        await self._transactions.catch_up(self._guest)
-        return records if (await self._transactions.head(self._guest)).deletions == deletions else None
+        return records if (await self._head(self._guest)).deletions == deletions else None
 
     async def _guest_records(self) -> list[Record]:
         visible = await self._transactions.visible(self._guest)
         stored = [each async for each in self._db.walk(Record, self._guest, Where())]
-        # A contribution is written again when the runs are learned again. An unknown type cannot be indexed.
-        moving = (each for each in stored if not isinstance(each, Head | Upload | Contribution | UnknownRecord))
+        moving = (record for record in stored if record.exported and record.merged)
         return [transfer.leaving(record, visible.head) for each in moving if (record := visible.current(each))]
 
-    async def _events(self) -> list[Event]:
-        await self._transactions.catch_up(self._user)
-        return [each async for each in self._db.walk(Event, self._user, Where([Event.type]))]
+    async def _head(self, partition: Partition) -> Head:
+        await self._transactions.catch_up(partition)
+        return await self._transactions.head(partition)
 
-    async def _forget_again(self, records: Sequence[Record]) -> None:
+    async def _leave_receipt(self, head: Head) -> Planned[None]:
+        if self._user_fence.erased_since(head):
+            raise Overtaken
+        head.user_id, head.merges = self._user_id, (*head.merges, self._receipt)[-_MOST_RECEIPTS:]
+        return Planned(None, [Create(audit.event("merge", self._db.now(), [self._receipt]).item())])
+
+    async def _forget_again(self) -> None:
         """After an interruption, delete the copy of what either of the two has forgotten since."""
-        guests = {each.id for each in records}
-        for event in await self._events():
-            if event.action == "forget" and (event.id in guests or event.item_ids[0] in self._copied):
-                await self._engine.forgetter.forget(self._user_id, event.item_ids[0])
+        guest, user = await self._head(self._guest), await self._head(self._user)
+        copied_again = (deletion for deletion in user.recent_deletions if deletion.named in self._copied)
+        for deletion in (*guest.recent_deletions, *copied_again):
+            if not deletion.is_thread:
+                await self._engine.forgetter.forget(self._user_id, deletion.named)
 
     async def _find_twins(self, memories: Sequence[MemoryRecord]) -> None:
         visible = await self._transactions.visible(self._user)

@@ -1,33 +1,14 @@
-"""Every type of record that this release knows, and what each holds outside its own item."""
+"""Loads every type of record, and says what each holds outside its own item."""
 
-from ..guidelines.playbook_records import GuidelineRecord, Removal
 from ..guidelines.records import Contribution, Trajectory, run_key, user_key
 from ..guidelines.repository import GuidelineRepository
-from ..guidelines.transfer import PlaybookEntry
 from ..sessions.files import delete_bytes
-from ..sessions.records import (
-    AppValue,
-    Attachment,
-    Chunk,
-    Exchange,
-    FileRecord,
-    LongText,
-    Session,
-    Upload,
-    Value,
-    Version,
-)
+from ..sessions.records import FileRecord
 from ..storage.cleanups import Erase
-from ..storage.head import Head
-from ..storage.records import Event, MemoryRecord, Receipt, Record, ThreadRecord, TurnPart
+from ..storage.records import RECORD_TYPES as RECORD_TYPES  # complete, once these are imported
+from ..storage.records import Record
 from ..storage.transactions import Transactions
 from ..stores.protocol import Partition
-
-_MEMORY = (Head, TurnPart, MemoryRecord, ThreadRecord, Event, Receipt)
-_SESSIONS = (Exchange, LongText, Attachment, Session, Value, AppValue, Version, Upload, Chunk)
-_GUIDELINES = (Trajectory, Contribution, GuidelineRecord, Removal, PlaybookEntry)
-
-RECORD_TYPES: dict[str, type[Record]] = {kind.type: kind for kind in (*_MEMORY, *_SESSIONS, *_GUIDELINES)}
 
 
 async def release(transactions: Transactions, partition: Partition, record: Record) -> None:

@@ -6,17 +6,17 @@ from typing import Any
 from pydantic import ValidationError
 
 from .._util import checks
-from ..guidelines.playbook_records import GuidelineRecord, Removal
 from ..guidelines.transfer import PlaybookEntry, add_entries
 from ..memory.indexing import Indexer
 from ..memory.repository import MemoryRepository
 from ..models import Owner, Space
 from ..sessions.files import Files
-from ..sessions.records import AppValue, Chunk, FileRecord, Upload
+from ..sessions.records import AppValue, Chunk, FileRecord
 from ..sessions.transfer import add_app_value, add_file, exported_file, read_exported_bytes
 from ..storage import profile
 from ..storage.head import HEAD_ID, DeletionFence, Head, Overtaken
-from ..storage.records import FORMAT, Event, MemoryRecord, Record, State, ThreadRecord, TurnPart, UnknownRecord, is_id
+from ..storage.migrations import FORMAT, migrated
+from ..storage.records import Event, MemoryRecord, Record, State, ThreadRecord, TurnPart, is_id
 from ..storage.records.base import TimedText
 from ..storage.transactions import Planned, Transactions
 from ..stores.protocol import Put, Where, Write, in_batches
@@ -24,8 +24,6 @@ from .record_types import RECORD_TYPES
 from .wiring import Engine
 
 _AT_ONCE = 48
-_NEVER_LOADED = ("format", "user_id", "space", "type", "sentence_vectors")
-_NEVER_EXPORTED = {Head.type, Upload.type, GuidelineRecord.type, Removal.type}
 
 
 async def export(transactions: Transactions, user_id: Owner) -> AsyncIterator[dict[str, Any]]:
@@ -33,7 +31,7 @@ async def export(transactions: Transactions, user_id: Owner) -> AsyncIterator[di
     partition, files = transactions.db.user(user_id), Files(transactions, user_id)
     visibility = transactions.visibility(await transactions.finish_cleanup(partition))
     async for stored in transactions.db.walk(Record, partition, Where()):
-        if not isinstance(stored, Head) and (record := visibility.current(stored)):
+        if stored.exported and (record := visibility.current(stored)):
             for part in await exported_file(files, record) if isinstance(record, FileRecord) else [record]:
                 yield exported(user_id, leaving(part, visibility.head))
 
@@ -50,10 +48,9 @@ async def export_app_state(transactions: Transactions) -> AsyncIterator[dict[str
 
 def exported(user_id: Owner | None, record: Record) -> dict[str, Any]:
     owner = {"user_id": None, "space": user_id.name} if isinstance(user_id, Space) else {"user_id": user_id}
-    envelope = {"format": FORMAT, **owner}
-    if isinstance(record, UnknownRecord):
-        return {**record.body, **envelope, "type": record.stored_type, "id": record.id}
-    return {**envelope, "type": record.type, **record.model_dump(mode="json", exclude={"sentence_vectors"})}
+    return {"format": FORMAT, **owner, "type": record.type} | record.model_dump(
+        mode="json", exclude={"sentence_vectors"}
+    )
 
 
 def parse(data: object) -> tuple[Owner, Record]:
@@ -62,11 +59,10 @@ def parse(data: object) -> tuple[Owner, Record]:
         raise TypeError(f"a record must be a JSON object, not {type(data).__name__}")
     if data.get("format") not in range(1, FORMAT + 1):
         raise ValueError(f"format must be 1 to {FORMAT}: the record is not from `export`, or is from a later release")
-    checks.one_of("type", data.get("type"), sorted(RECORD_TYPES.keys() - _NEVER_EXPORTED))
+    checks.one_of("type", data.get("type"), sorted(name for name, kind in RECORD_TYPES.items() if kind.exported))
+    body = migrated(data["type"], {**data, "format": int(data["format"]), "sentence_vectors": ()})
     try:
-        record: Record = RECORD_TYPES[data["type"]].model_validate(
-            {name: value for name, value in data.items() if name not in _NEVER_LOADED}
-        )
+        record: Record = RECORD_TYPES[data["type"]].model_validate(body)
     except ValidationError as error:
         problem = error.errors()[0]
         raise ValueError(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
@@ -167,7 +163,7 @@ async def _add_some(
         visibility = transactions.visibility(head)
         stored = {each.id for each in await transactions.db.read(Record, partition, [each.id for each in records])}
         missing = {each.id: each for each in records if each.id not in stored and not each.expired(visibility.now)}
-        searched = [each for each in missing.values() if each.state in (State.READY, State.UNEMBEDDED)]
+        searched = [each for each in missing.values() if each.state in (State.READY, State.UNEMBEDDED, State.REJECTED)]
         others: list[Write] = [Put(each.item()) for each in missing.values() if each not in searched]
         writes = next(in_batches([*others, *await indexer.writes(searched)]), [])
         added = [missing[write.item.id] for write in writes if isinstance(write, Put)]

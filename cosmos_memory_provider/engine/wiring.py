@@ -16,12 +16,12 @@ from ..memory.forgetting import Forgetter
 from ..memory.recorder import Recorder
 from ..policy import Policy
 from ..recall.reader import Reader
-from ..storage.connection import Connection
+from ..storage.connection import StoreConnection
 from ..storage.database import Database
 from ..storage.transactions import Transactions
 from ..stores.protocol import Store, digest
 from .background import Background
-from .record_types import RECORD_TYPES, release
+from .record_types import release
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ def connect(
     clock: Callable[[], datetime] | None = None,
 ) -> Transactions:
     """Give access to one namespace of `store`. The connection is made on first use."""
-    return Transactions(Database(Connection(store, embedder, clock), namespace, RECORD_TYPES), policy, release)
+    return Transactions(Database(StoreConnection(store, embedder, clock), namespace), policy, release)
 
 
 class Engine:
@@ -72,7 +72,7 @@ class Engine:
 
     def address(self, user_id: str) -> str:
         """A key for one user's memory in this store, which is the same for every bank and process that opens it."""
-        return digest(*self.db.connection.address, self.db.user(user_id).key)
+        return digest(self.db.connection.address, self.db.user(user_id).key)
 
     def start(self) -> None:
         """Start the background work. Every use calls this, so entering a bank is optional."""

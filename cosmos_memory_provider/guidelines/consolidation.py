@@ -4,7 +4,7 @@ import asyncio
 import logging
 import re
 from collections.abc import Iterator, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,8 @@ from .._util.batching import batched
 from ..clients.structured import ask_for_json, is_refusal, strict_object
 from ..storage.vectors import Vectors
 from ..text.framing import line
-from ..text.index.statements import gist
 from ..text.index.terms import fold
-from .playbook_records import GuidelineRecord
+from .playbook_records import GuidelineRecord, folded_words
 from .repository import Contents, Edits, GuidelineRepository
 from .similarity import embedded
 
@@ -38,8 +37,6 @@ _NEGATION = re.compile(r"\b(?:no|not|never|avoid|without|cannot|stop)\b|n't\b|ã
 _EXACT = re.compile(r"[a-z0-9]+(?:_[a-z0-9]+)+|\d+(?:\.\d+)?")
 
 Pair = tuple[GuidelineRecord, GuidelineRecord]
-
-gist_of = lru_cache(maxsize=20_000)(gist)
 
 
 async def consolidate(
@@ -75,7 +72,7 @@ async def consolidate(
 def _repeats(contents: Contents) -> Iterator[Pair]:
     firsts: dict[str, list[GuidelineRecord]] = {}
     for guideline in contents.values():
-        earlier = firsts.setdefault(gist_of(guideline.text), [])
+        earlier = firsts.setdefault(folded_words(guideline.text), [])
         yield from ((first, guideline) for first in earlier[:NEAREST] if _may_merge(first, guideline))
         earlier.append(guideline)
 
@@ -89,7 +86,8 @@ async def _alike(every: Sequence[GuidelineRecord], vectors: Vectors) -> list[Pai
         if (some := await vectors.embed([each.text for each in batch])) is None:
             return None
         rows += some
-    matrix = np.array(rows)
+    every = [guideline for guideline, row in zip(every, rows, strict=True) if row is not None]
+    matrix = np.array([row for row in rows if row is not None])
     cosines: dict[tuple[int, int], float] = {}
     for at in (at for at, each in enumerate(every) if not each.compared):
         row = matrix @ matrix[at]

@@ -16,9 +16,9 @@ from ..storage.lease import Busy
 from ..storage.records import State, expiry, new_id
 from ..storage.transactions import Transactions
 from ..stores.protocol import Partition, Where
-from .consolidation import MODEL_SECONDS, consolidate, gist_of
+from .consolidation import MODEL_SECONDS, consolidate
 from .lessons import Lesson, admitted, lessons_of
-from .playbook_records import GuidelineRecord, Removal, Wording
+from .playbook_records import GuidelineRecord, Removal, Wording, folded_words
 from .records import Trajectory, agent_key, run_key, user_key
 from .repository import Contents, Edits, GuidelineRepository
 from .scrubbing import Scrubber
@@ -100,9 +100,9 @@ class GuidelineLearner:
     async def _teach(self, lease: RunLease, lessons: Sequence[Lesson]) -> None:
         """Replace whatever the run taught before with `lessons`, so that learning it again counts nothing twice."""
         run, user = run_key(lease.partition, lease.run.id), user_key(lease.partition)
-        fresh = {Removal.of_text(each.text).id: each for each in lessons}
-        for removal in await self._db.read(Removal, self._repository.partition, list(fresh)):
-            del fresh[removal.id]
+        ids = [id for lesson in lessons for id in Removal.ids_for(lesson.text)]
+        removed = {removal.id for removal in await self._db.read(Removal, self._repository.partition, ids)}
+        fresh = {folded_words(new.text): new for new in lessons if removed.isdisjoint(Removal.ids_for(new.text))}
         wordings = [Wording(text=each.text, task=each.task, run=run) for each in fresh.values()]
         agent_id, now = self._repository.agent_id, self._db.now()
         taught = [
@@ -115,11 +115,13 @@ class GuidelineLearner:
 
 
 def _edits_for(taught: Sequence[GuidelineRecord], run: str, user: str, contents: Contents) -> Edits:
-    known = {gist_of(wording.text): each.id for each in reversed([*contents.values()]) for wording in each.wordings}
+    known = {
+        folded_words(wording.text): each.id for each in reversed([*contents.values()]) for wording in each.wordings
+    }
     edits = {id: each.without(lambda other, _: other == run) for id, each in contents.items() if run in each.runs}
     alone = sum(each.users == {user} and not each.approved for each in contents.values())
     for new in taught:
-        if id := known.get(gist_of(new.text)):
+        if id := known.get(folded_words(new.text)):
             edits[id] = contents[id].with_runs(new.runs, () if run in contents[id].runs else new.wordings)
         elif len(contents) < MOST_GUIDELINES and alone < MOST_OF_ONE_USER:
             edits[new.id] = new

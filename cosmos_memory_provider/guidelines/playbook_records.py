@@ -1,14 +1,17 @@
 """A playbook's own records: guidelines, and the marks of removed ones. See docs/internals/stored-format.md."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
+from ..storage.migrations import former_removal_id
 from ..storage.records import Moment, Record
 from ..stores.protocol import digest
-from ..text.index.statements import gist
+from ..text.index.terms import fold
 
 GuidelineKind = Literal["strategy", "mistake", "edge_case"]
 
@@ -17,7 +20,7 @@ MOST_RUNS, MOST_RUNS_OF_ONE_USER = 500, 250
 MOST_WORDINGS, MOST_WORDINGS_OF_ONE_USER = 8, 4
 
 
-class Wording(BaseModel, extra="allow", frozen=True):
+class Wording(BaseModel, frozen=True):
     """One way that a guideline was put, and the task that it was put for.
 
     Attributes:
@@ -45,6 +48,8 @@ class GuidelineRecord(Record):
     """
 
     type = "guideline"
+    origin = "owner"
+    exported = False  # a `PlaybookEntry` carries it
 
     agent_id: str
     at: Moment
@@ -111,10 +116,23 @@ class Removal(Record):
     """Keeps a guideline that an operator removed from being learned again. Its id is a digest; it has no text."""
 
     type = "removal"
+    origin = "none"
+    exported = False
 
     @classmethod
     def of_text(cls, text: str) -> Self:
-        return cls(id=f"x{digest(gist(text))}")
+        return cls(id=f"x{digest(folded_words(text))}")
+
+    @classmethod
+    def ids_for(cls, text: str) -> list[str]:
+        """The ids under which the removal of `text` may be stored."""
+        return [cls.of_text(text).id, former_removal_id(text)]
+
+
+@lru_cache(maxsize=20_000)
+def folded_words(text: str) -> str:
+    """What is equal for two wordings that differ only in case, spacing and the punctuation after a word."""
+    return " ".join(re.sub(r"[.,;:!](?= |$)|[。、]", " ", fold(text)).split())
 
 
 def _capped(items: Iterable[Any], owner: Callable[[Any], str], most: int, most_each: int) -> dict[Any, None]:

@@ -5,12 +5,12 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field
 
-from ..storage.cleanups import Forget, ThreadScoped
-from ..storage.records import Moment, Record
+from ..storage.cleanups import Forget
+from ..storage.records import Moment, Record, ThreadScoped
 from ..stores.protocol import Partition, digest
 
 
-class Step(BaseModel, extra="allow", frozen=True):
+class Step(BaseModel, frozen=True):
     """One tool call. `arguments` is JSON text."""
 
     tool: str
@@ -31,6 +31,8 @@ class Trajectory(ThreadScoped):
     """
 
     type = "trajectory"
+    origin = "words"
+    queued = True
 
     agent_id: str
     at: Moment
@@ -72,6 +74,8 @@ class Contribution(Record):
     """Written before a user's runs first support a playbook. It outlives them, so that `erase` finds that support."""
 
     type = "contribution"
+    origin = "none"
+    merged = False  # it is written again when the runs are learned again
 
     agent_id: str
 

@@ -16,7 +16,8 @@ from .playbook_records import Wording
 async def embedded(vectors: Vectors, wordings: Sequence[Wording]) -> list[Wording]:
     """Return `wordings` with the vectors of their tasks, or unchanged if the embedder is down."""
     tasks = sorted({each.task for each in wordings if not each.vector and vectors.knows(each.task)})
-    packed = dict(zip(tasks, map(_pack, await vectors.embed(tasks) or ()), strict=False))
+    found = zip(tasks, await vectors.embed(tasks) or (), strict=False)
+    packed = {task: _pack(vector) for task, vector in found if vector is not None}
     return [each.model_copy(update={"vector": each.vector or packed.get(each.task, "")}) for each in wordings]
 
 

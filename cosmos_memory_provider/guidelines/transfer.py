@@ -24,6 +24,7 @@ class PlaybookEntry(Record):
     """
 
     type = "playbook"
+    origin = "none"
 
     agent_id: str = Field(min_length=1, max_length=MAX_ID)
     namespace: str

@@ -4,7 +4,6 @@ from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from itertools import chain
 
-from ..storage.cleanups import blank
 from ..storage.hiding import HideRule, marked
 from ..storage.records import Mark, ThreadRecord, TurnPart, expiry
 from ..storage.visibility import Visibility
@@ -51,7 +50,7 @@ class BatchResult:
         for position, part in enumerate(self._parts, thread.passages):
             part = part.replace(position=position, rules={}, expires_at=self._expiry(part))
             gone = part.expired(self._visibility.now)
-            learned.append(blank(part).replace(expires_at=self._visibility.now + _REPLAY_WINDOW) if gone else part)
+            learned.append(part.blank().replace(expires_at=self._visibility.now + _REPLAY_WINDOW) if gone else part)
         return learned
 
     def thread(self, thread: ThreadRecord, proposed: str) -> ThreadRecord:

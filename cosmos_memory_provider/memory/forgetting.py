@@ -12,8 +12,8 @@ from ..recall.candidates import Candidate
 from ..storage import audit
 from ..storage.cleaning import pages
 from ..storage.cleanups import Erase, Forget
-from ..storage.head import Head
-from ..storage.records import MemoryRecord, Record, ThreadRecord, TurnPart
+from ..storage.head import MOST_DELETED_IDS, Deletion, Head
+from ..storage.records import MemoryRecord, Record, ThreadRecord, TurnPart, searched_types
 from ..storage.transactions import Planned, Transactions
 from ..storage.visibility import Visibility
 from ..stores.protocol import Create, Partition, Where
@@ -58,18 +58,16 @@ class Forgetter:
         def found(records: list[Record]) -> list[Hit]:
             return [hit for each in records if (hit := _mention(each, decision.cleanup, visibility, for_model))]
 
-        worded = Where([MemoryRecord.type, TurnPart.type, ThreadRecord.type])
-        async for page in pages(self._db.walk(Record, partition, worded)):
+        async for page in pages(self._db.walk(Record, partition, Where(searched_types()))):
             hits += await asyncio.to_thread(found, page)
         return sorted(hits, key=lambda hit: (hit.kind not in ("turn", "summary"), hit.at), reverse=True)
 
     async def erase(self, user_id: Owner, *, merged: bool = False) -> None:
         async def plan(head: Head) -> Planned[None]:
-            _count_deletion(head)
+            head.count_deletion(None)
             head.erased, head.erased_at = head.deletions, head.deleted_at
-            head.offered_tags, head.merged = (), merged
+            head.offered_tags, head.merges, head.was_merged = (), (), merged
             head.user_id, head.passages, head.profile, head.cleanup = "", 0, [], Erase()
-            (head.model_extra or {}).clear()  # a later release's fields may hold text
             return Planned(None)
 
         partition = self._db.user(user_id)
@@ -85,7 +83,9 @@ class Forgetter:
         async def plan(head: Head) -> Planned[Decision | None]:
             if (decision := await decide()) is None:
                 return Planned(None, None)
-            _count_deletion(head)
+            named, *others = decision.item_ids
+            memories = tuple(others) if len(others) <= MOST_DELETED_IDS else None
+            head.count_deletion(Deletion(at=time.time(), named=named, is_thread=action != "forget", memories=memories))
             head.cleanup = decision.cleanup
             event = audit.event(action, self._db.now(), decision.item_ids[:_MOST_AUDITED])
             return Planned(decision, [Create(event.item())] if head.user_id else [])
@@ -127,9 +127,3 @@ def _mention(record: Record, cleanup: Forget, visibility: Visibility, for_model:
     if not cleanup.matcher.mentioned(text):
         return None
     return replace(Candidate(left, text, score=1.0).hit(), why="shares its words")
-
-
-def _count_deletion(head: Head) -> None:
-    head.deletions += 1
-    head.deleted_at = time.time()
-    head.lease, head.hide_rules = None, []

@@ -18,6 +18,7 @@ class Indexer:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._vectors: dict[str, Vector | None] = {}
+        self._rejected: set[str] = set()
 
     async def writes(self, records: Sequence[Record], *, stored: Container[str] = ()) -> list[Write]:
         """Writes that store `records` with their vectors, or without while the embedder is down.
@@ -34,6 +35,7 @@ class Indexer:
         texts = sorted(wanted - self._vectors.keys())
         vectors = await self._db.vectors.embed(texts)
         self._vectors.update(zip(texts, vectors, strict=True) if vectors else dict.fromkeys(texts))
+        self._rejected.update(text for text in texts if vectors and self._vectors[text] is None)
         return await asyncio.to_thread(lambda: [*(Amend(each.item()) for each in kept.values()), *map(self._put, rest)])
 
     def _put(self, record: Record) -> Write:
@@ -46,7 +48,7 @@ class Indexer:
             if said and vector is not None and not record.author:
                 # Leaning towards its statements helps the store to find a turn by what it says in passing.
                 vector = _unit(vector + _unit(np.sum(list(said.values()), axis=0)))
-        return Put(record.replace(state=_state(record, vector)).item(vector))
+        return Put(record.replace(state=_state(record, vector, record.search_text in self._rejected)).item(vector))
 
 
 def _statements(record: Record) -> dict[Span, str]:
@@ -63,9 +65,9 @@ def _is_searched(record: Record) -> bool:
     return bool(record.search_text.strip()) and not (isinstance(record, MemoryRecord) and record.status != "active")
 
 
-def _state(record: Record, vector: Vector | None) -> State:
+def _state(record: Record, vector: Vector | None, rejected: bool) -> State:
     if _is_searched(record):
-        return State.UNEMBEDDED if vector is None else State.READY
+        return State.REJECTED if rejected else State.UNEMBEDDED if vector is None else State.READY
     if isinstance(record, MemoryRecord):
         return State.HIDDEN
     return State.UNEMBEDDED if getattr(record, "rebuild", False) else State.RESTING

@@ -51,7 +51,7 @@ class MemoryRepository:
             (await self._db.store()).search(
                 self._partition, Probe(replace(_MEMORIES, states=[State.READY]), vector, terms, limit=KNOWN)
             ),
-            self._matching(terms, states=[State.HIDDEN, State.UNEMBEDDED], limit=KNOWN),
+            self._matching(terms, states=[State.HIDDEN, State.UNEMBEDDED, State.REJECTED], limit=KNOWN),
             self._matching(_SLOT_TERMS, states=[State.READY], limit=_SLOTS),
         )
         memories = {

@@ -10,8 +10,19 @@ from typing import Any, Literal
 
 from .._util import tasks, telemetry
 from ..models import Filter, Hit, Owner, SearchMode, Space
+from ..storage.database import PAGE
 from ..storage.head import Head
-from ..storage.records import MemoryRecord, Record, State, ThreadRecord, TurnPart, is_id, thread_key
+from ..storage.records import (
+    MemoryRecord,
+    Record,
+    State,
+    ThreadRecord,
+    TurnPart,
+    has_old_terms,
+    is_id,
+    searched_types,
+    thread_key,
+)
 from ..storage.records.turns import LATER_PART
 from ..storage.sentence_vectors import cosines
 from ..storage.transactions import Transactions
@@ -22,7 +33,7 @@ from .query import Query
 
 _NEWEST = 60
 _PROFILE = 48
-_NOT_YET_SEARCHED = (State.PENDING, State.UNEMBEDDED)
+_WITHOUT_VECTOR = (State.PENDING, State.UNEMBEDDED, State.REJECTED)
 
 
 @dataclass(slots=True)
@@ -161,7 +172,7 @@ async def _fetch_one(
 
     excerpts = transactions.visibility(Head()).has_excerpts
     probe = Probe(
-        Where([MemoryRecord.type, ThreadRecord.type, *([TurnPart.type] if excerpts else [])], [State.READY]),
+        Where([name for name in searched_types() if excerpts or name != TurnPart.type], [State.READY]),
         terms=list(query.terms),
         period=(query.period[0].timestamp(), query.period[1].timestamp())
         if query.period and mode == "hybrid"
@@ -181,10 +192,10 @@ async def _fetch_one(
         return await search(probe.where, vector=vector, terms=terms), vector
 
     async def newest() -> list[Item]:
-        where = Where([Head.type, *probe.where.types], [State.HEAD, *_NOT_YET_SEARCHED])
+        where = Where([Head.type, *probe.where.types], [State.HEAD, *_WITHOUT_VECTOR])
         items = await store.scan(partition, where, limit=_NEWEST, descending=True)
         if len(items) == _NEWEST and query.terms:
-            items += (await search(replace(probe.where, states=_NOT_YET_SEARCHED))).items
+            items += (await search(replace(probe.where, states=_WITHOUT_VECTOR))).items
         return items
 
     async def named() -> list[Item]:
@@ -210,6 +221,12 @@ async def _fetch_one(
         used, filtered = filtered, transactions.filter(partition, wanted, offered)
         if not deleted_meanwhile and used == filtered:
             break
+    if head.has_old_terms:
+        transactions.on_old_terms(partition)
+        found.frequencies = None
+        if query.terms and mode != "vector":  # until that is done, the index may miss matches
+            some = await store.scan(partition, narrowed(probe.where), limit=PAGE, descending=True)
+            others += await asyncio.to_thread(transactions.db.matching, some, set(query.terms))
     visibility = replace(transactions.visibility(head), filter=filtered)
     items = {item.id: item for item in (*others, *recent, *found.items) if item.tag != probe.skip_tag}
 
@@ -222,7 +239,8 @@ async def _fetch_one(
                 and record.search_text
                 and (text := visibility.text(record))
             ):
-                terms = item.terms.split() if text == record.text.strip() else index_terms(text)
+                is_indexed = text == record.text.strip() and not has_old_terms(item)
+                terms = item.terms.split() if is_indexed else index_terms(text)
                 candidates.append(Candidate(record, text, terms, found.similarity.get(item.id)))
         authors = {each.record.author for each in candidates if isinstance(each.record, TurnPart)} - {None}
         profile = [

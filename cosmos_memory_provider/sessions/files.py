@@ -68,7 +68,7 @@ class Files:
 
         async def finish(head: Head) -> Sequence[Write]:
             nonlocal file, stored, tried
-            await self.check(head, fence, file)
+            self.check(head, fence, file)
             if tried and (taken := await self._db.read(FileRecord, self._partition, [file.id])):
                 # A conflict may be our own commit, sent twice.
                 stored = file if taken[0].content == file.content else None
@@ -106,7 +106,7 @@ class Files:
     async def _upload(self, upload: Upload, data: bytes, fence: DeletionFence, blobs: Blobs | None) -> None:
         async def put(record: Upload | Chunk) -> None:
             async def plan(head: Head) -> list[Write]:
-                await self.check(head, fence, upload)
+                self.check(head, fence, upload)
                 return [Put(record.item())]
 
             await self._transactions.append(self._partition, self._user_id, plan)
@@ -130,7 +130,7 @@ class Files:
             if visibility.now - upload.at > _ABANDONED:
                 yield upload
 
-    async def check(self, head: Head, fence: DeletionFence, file: FileRecord) -> None:
+    def check(self, head: Head, fence: DeletionFence, file: FileRecord) -> None:
         """Raise `Overtaken` if the user was erased, or the file's thread forgotten, since `fence` was set."""
-        if await self._transactions.is_gone(self._partition, head, fence, file.thread_id):
+        if fence.is_gone(head, file.thread_id):
             raise Overtaken

@@ -201,7 +201,7 @@ class History:
             if calls := _wordless_calls(json.loads(exchange.messages)):
                 now = DeletionFence()
                 visible = await self._transactions.visible(self._partition, now)
-                if not await self._transactions.is_gone(self._partition, visible.head, fence, self._thread_id):
+                if not fence.is_gone(visible.head, self._thread_id):
                     bare = exchange.replace(messages=to_json(calls), parts={}, cut=True)
                     await self._append([Create(bare.item())], now)
 

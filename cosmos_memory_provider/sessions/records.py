@@ -5,8 +5,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, Field, InstanceOf, TypeAdapter, ValidationError
 
-from ..storage.cleanups import Forget, ThreadScoped
-from ..storage.records import Moment, Record
+from ..storage.cleanups import Forget
+from ..storage.records import Moment, Record, ThreadScoped
 from ..stores.protocol import Delete, Item, Partition, Put, Write, digest
 from .message_text import to_json
 from .redaction import Redactor
@@ -69,6 +69,7 @@ class Chunk(Record):
     """Some of a file's bytes, in base64. No scan returns it, so listings and clean-ups never pay for bytes."""
 
     type = "chunk"
+    origin = "owner"
 
     data: str
 
@@ -101,12 +102,15 @@ class Upload(FileRecord):
     """Holds bytes that take several requests to store, until all of them are there."""
 
     type = "upload"
+    origin = "thread"
+    exported = False
 
 
 class Version(FileRecord):
     """One version of an artifact."""
 
     type = "artifact"
+    origin = "thread"
 
     name: str = Field(min_length=1, max_length=256)
     version: int = Field(ge=0, lt=10**10)
@@ -128,12 +132,14 @@ class Attachment(FileRecord):
     """A large data URI out of an `Exchange`, such as an image."""
 
     type = "attachment"
+    origin = "thread"
 
 
 class LongText(ThreadScoped):
     """A piece of a text that its `Exchange` had no room for."""
 
     type = "long_text"
+    origin = "words"
 
     thread_id: str
     at: Moment
@@ -155,6 +161,7 @@ class Exchange(ThreadScoped):
     """
 
     type = "history"
+    origin = "words"
 
     id: str = Field(pattern=r"^h[0-7][0-9a-f]{21}$")
     session: str
@@ -189,6 +196,7 @@ class Session(ThreadScoped):
     """A stored session, without its state. `ids` has the framework's `session_id` and `service_session_id`."""
 
     type = "session"
+    origin = "thread"
 
     ids: Annotated[Json, _shaped(_Ids)]
 
@@ -204,6 +212,7 @@ class Value(ThreadScoped):
     """One key of state. `scope` is the id of its `Session`, or else the key's prefix."""
 
     type = "state"
+    origin = "thread"
 
     scope: str
     key: str
@@ -221,6 +230,7 @@ class AppValue(Value):
     """One `app:` key. It is no user's, so it lives in a partition of the namespace, which has no head."""
 
     type = "app_state"
+    origin = "thread"  # and it has none
 
     @staticmethod
     def partition(namespace: str) -> Partition:

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from .._util.batching import batched
-from ..storage.cleanups import ThreadScoped
 from ..storage.head import DeletionFence, Head
+from ..storage.records import ThreadScoped
 from ..storage.transactions import Transactions
 from ..storage.visibility import VisibleRecords
 from ..stores.protocol import MAX_WRITES, Put, Where, Write, in_batches
@@ -51,7 +51,7 @@ class States:
         """
         fence = DeletionFence()
         visible = await self._transactions.visible(self._partition, fence)
-        if seen and await self._transactions.is_gone(self._partition, visible.head, seen.fence, session.thread_id):
+        if seen and seen.fence.is_gone(visible.head, session.thread_id):
             return None
         stored, own = await self._own(visible, session.id)
         before = seen.values if seen else {}
@@ -85,7 +85,7 @@ class States:
 
     async def _commit(self, writes: list[Write], fence: DeletionFence, thread_id: str | None) -> bool:
         async def plan(head: Head) -> list[Write]:
-            return [] if await self._transactions.is_gone(self._partition, head, fence, thread_id) else writes
+            return [] if fence.is_gone(head, thread_id) else writes
 
         return await self._transactions.append(self._partition, self._user_id, plan)
 

@@ -11,12 +11,12 @@ from ..storage.records import Record
 from ..storage.transactions import Transactions
 from ..stores.protocol import Conflict, Create
 from .files import Files, chunks
-from .records import AppValue, Chunk, FileRecord, Upload
+from .records import AppValue, Chunk, FileRecord
 
 
 async def exported_file(files: Files, file: FileRecord) -> list[Record]:
-    """Return `file` and then its chunks, for an export. Returns nothing if it is unfinished or just deleted."""
-    if isinstance(file, Upload) or (data := await files.read(file)) is None:
+    """Return `file` and then its chunks, for an export. Returns nothing if it was just deleted."""
+    if (data := await files.read(file)) is None:
         return []
     named = [chunk.replace(id=f"{file.id}-{n}") for n, chunk in enumerate(chunks(file, data))]
     return [file.replace(content=0, in_blob=False), *named]

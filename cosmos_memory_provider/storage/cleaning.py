@@ -57,8 +57,11 @@ async def following(db: Database, partition: Partition, cleanup: Cleanup) -> For
 
 def _affected(records: Sequence[Record], cleanup: Cleanup) -> list[tuple[Record, Record | None]]:
     """Each record that `cleanup` changes, and what it becomes. Matching text is slow, so run this in a thread."""
-    apply = cleanup.apply_step if isinstance(cleanup, Forget) else cleanup.apply
-    results = ((record, apply(record)) for record in records if not isinstance(record, Head))
+    results = (
+        (record, record.after(cleanup) if isinstance(cleanup, Forget) else cleanup.apply(record))
+        for record in records
+        if not isinstance(record, Head)
+    )
     return [(record, result) for record, result in results if result != record]
 
 

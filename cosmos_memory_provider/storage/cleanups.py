@@ -5,8 +5,7 @@ user's head, reads apply it to whatever they fetch; `Transactions` applies it to
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, chain, compress
-from typing import Literal, Self, TypeVar, cast
+from typing import Literal, TypeVar
 
 from pydantic import BaseModel, PrivateAttr
 
@@ -14,12 +13,12 @@ from ..stores.protocol import Where, digest
 from ..text.restatements import ELSEWHERE, Context, Matcher, Redaction, Voice
 from ..text.sentences import Span, clauses, overlaps, without
 from .hiding import Hide
-from .records import MemoryRecord, Record, State, ThreadRecord, TurnPart, UnknownRecord
+from .records import MemoryRecord, Record, TurnPart
 
 R = TypeVar("R", bound=Record)
 
 
-class Forget(BaseModel, extra="allow"):
+class Forget(BaseModel):
     """Deletes items, and cuts their words out of other records.
 
     Attributes:
@@ -31,7 +30,7 @@ class Forget(BaseModel, extra="allow"):
         asked: Turns that stay although they mention it, and so explain the mentions in their replies.
         earlier_questions: The `fingerprint` of what the assistant said about it before the user did.
         unquoted: Memories that stay, but rest on words that go.
-        step: The memories that the fields below are about. Format 1 had one step, for all of `ids`.
+        step: The memories that the fields below are about.
         more: Another step follows. Until then its memories stay stored, but no read returns them.
         threads: Threads whose summaries may repeat what is deleted.
         carried: The statements to cut out of other records.
@@ -66,25 +65,8 @@ class Forget(BaseModel, extra="allow"):
         return self._matcher
 
     def apply(self, record: R) -> R | None:
-        return None if isinstance(record, MemoryRecord) and self.takes(record) else self.apply_step(record)
-
-    def apply_step(self, record: R) -> R | None:
-        """As `apply`, but leave the memories that a later step needs."""
-        left: Record | None
-        match record:
-            case TurnPart():
-                left = self._part(record)
-            case MemoryRecord():
-                left = self._memory(record)
-            case ThreadRecord():
-                left = self._summary(record)
-            case ThreadScoped():
-                left = record.after(self)
-            case UnknownRecord() if self.takes_thread(record.body.get("thread_id")):
-                left = None
-            case _:
-                left = record
-        return cast(R | None, left.without_unknown_fields() if left and left != record else left)
+        """What reads see of `record`. Unlike its `after`, this also takes the memories of the later steps."""
+        return None if isinstance(record, MemoryRecord) and self.takes(record) else record.after(self)
 
     def takes(self, memory: MemoryRecord) -> bool:
         return memory.id in self.ids or (memory.thread_ids == (self.thread,) and not memory.explicit)
@@ -145,42 +127,8 @@ class Forget(BaseModel, extra="allow"):
             if (key := fingerprint(thread_id or "", role, text[start:end])) in self.verbatim
         }
 
-    def _part(self, part: TurnPart) -> TurnPart | None:
-        if part.thread_id == self.thread:
-            return None
-        if part.turn in self.ids:
-            return blank(part)
-        return _cut(part, spans) if (spans := self.spans(part)) else part
 
-    def _memory(self, memory: MemoryRecord) -> MemoryRecord | None:
-        gone = self.step or self.ids
-        if memory.id in gone:
-            return None
-        kept = (self.earlier.get(id, []) if id in gone else [id] for id in memory.replaces)
-        memory = memory.replace(replaces=tuple(dict.fromkeys(chain.from_iterable(kept))))
-        if memory.replaced_by in gone:
-            memory = memory.replace(replaced_by=self.later.get(memory.replaced_by))
-        if self.takes(memory):
-            return memory
-        if self.thread is not None:
-            quote = "" if memory.thread_ids[:1] == (self.thread,) else memory.quote
-            return memory.replace(quote=quote, thread_ids=tuple(id for id in memory.thread_ids if id != self.thread))
-        return (
-            memory.replace(quote="")
-            if memory.id in self.unquoted or self.matcher.spans(memory.quote, "user")
-            else memory
-        )
-
-    def _summary(self, summary: ThreadRecord) -> ThreadRecord | None:
-        if summary.thread_id == self.thread:
-            return None
-        if summary.id in self.ids:
-            return summary.replace(text="", stale_at=None, rebuild=False, state=State.RESTING)
-        stale = summary.text and (summary.thread_id in self.threads or self.matcher.spans(summary.text, "summary"))
-        return summary.dropped() if stale else summary
-
-
-class Erase(BaseModel, extra="allow"):
+class Erase(BaseModel):
     """Removes everything."""
 
     action: Literal["erase"] = "erase"
@@ -196,34 +144,8 @@ class Erase(BaseModel, extra="allow"):
 Cleanup = Hide | Forget | Erase
 
 
-class ThreadScoped(Record):
-    """A record that is deleted with its thread, if it has one. One that holds conversation overrides `after`."""
-
-    thread_id: str | None = None
-
-    def after(self, forget: Forget) -> Self | None:
-        """Return what `forget` leaves of this record."""
-        return None if forget.takes_thread(self.thread_id) else self
-
-
 def fingerprint(thread_id: str, role: str, clause: str) -> str:
     return digest(thread_id, role, clause)[:16]
-
-
-def blank(part: TurnPart) -> TurnPart:
-    """Return `part` without its words. It stays stored so that a replay of its turn is not stored again."""
-    return part.with_text("", ()).replace(author=None, rules={}, failure="")
-
-
-def _cut(part: TurnPart, spans: list[Span]) -> TurnPart:
-    gone = {at for start, end in spans for at in range(start, end + (part.text[end : end + 1] == " "))}
-    stays = [at not in gone for at in range(len(part.text))]
-    text, moved = "".join(compress(part.text, stays)), [0, *accumulate(stays)]
-    if not text.strip():
-        return blank(part)
-    marks = (mark.model_copy(update={"start": moved[mark.start], "end": moved[mark.end]}) for mark in part.marks)
-    kept = tuple(mark for mark in marks if mark.start < mark.end)
-    return part.with_text(text, kept)
 
 
 def outside(text: str, span: Span, others: Sequence[Span]) -> Iterator[Span]:

@@ -8,17 +8,21 @@ from typing import Any
 from agent_framework import SupportsGetEmbeddings
 
 from .._util import checks, retry, tasks
+from .._util.lru import Lru
 from ..errors import ConfigurationError, StoreError
-from ..stores.protocol import Amend, Conflict, Create, Delete, Item, Partition, Require, Store, Write
-from .head import Head
-from .records import FORMAT, Event
+from ..stores.protocol import Amend, Conflict, Create, Item, Partition, Store, Write
+from .migrations import FORMAT, migrated
 from .vectors import Vectors
 
 ABOUT = Partition.of("store", "", "")
 
 
-class Connection:
-    """One for each bank, whatever namespaces it serves."""
+class StoreConnection:
+    """One for each bank, whatever namespaces it serves.
+
+    Attributes:
+        has_old_terms: What each partition's head said of its keywords when it was last seen.
+    """
 
     def __init__(
         self,
@@ -27,6 +31,8 @@ class Connection:
         clock: Callable[[], datetime] | None,
     ) -> None:
         self.vectors = Vectors(embedder, self._check_embedder)
+        self.address = store.address
+        self.has_old_terms: Lru[Partition, bool] = Lru(10_000)
         self._store, self._clock = store, clock
         self._opening: asyncio.Task[None] | None = None
         self._open_on: asyncio.AbstractEventLoop | None = None
@@ -39,11 +45,6 @@ class Connection:
         now = self._clock() if self._clock else datetime.now(UTC)
         checks.moment("clock's result", now)
         return now.astimezone(UTC)
-
-    @property
-    def address(self) -> list[str]:
-        """Where the store is. It is the same for every bank and process that opens it."""
-        return [str(getattr(self._store, name, "")) for name in ("path", "endpoint", "database", "container")]
 
     def check_thread(self) -> None:
         if not self._owner.claim():
@@ -69,8 +70,8 @@ class Connection:
 
     async def commit(self, partition: Partition, writes: Sequence[Write], *, shred: bool = False) -> None:
         store = await self.store()
-        if self._about.get("format") != FORMAT and (shred or not _only_records_a_read(writes)):
-            await self._update_about(_upgraded)
+        if self._about.get("format") != FORMAT:
+            await self._update_about()
         try:
             await store.commit(partition, writes, now=self.now().timestamp(), shred=shred)
         finally:
@@ -103,22 +104,18 @@ class Connection:
 
     async def _read_about(self) -> None:
         about = next((item.body for item in await self._store.read(ABOUT, ["about"])), {})
-        if about and about["format"] > FORMAT:
-            raise ConfigurationError(
-                f"The store has format version {about['format']}, and this release reads up to {FORMAT}."
-                " Upgrade cosmos-memory-provider."
-            )
+        migrated("about", about)  # refuses a later format
         self._about = about
 
-    async def _update_about(self, edit: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
-        """Store what `edit` makes of the `about` item, unless another process has already made it so."""
+    async def _update_about(self, model: str = "", dimensions: int = 0) -> None:
+        """Mark the store as of this format, so that earlier releases refuse it. Name its embedder, if it has none."""
         async for _ in retry.attempts(first=0.01, most=0.5, limit=10):
-            if (body := edit(self._about)) == self._about:
+            body = migrated("about", self._about) | {"format": FORMAT}
+            body |= {} if body["dimensions"] else {"model": model, "dimensions": dimensions}
+            if body == self._about:
                 return
             item = Item("about", "about", body, seq="about")
-            expect: dict[str, int] = {
-                name: self._about[name] for name in ("format", "unclaimed") if name in self._about
-            }
+            expect = {name: value for name, value in self._about.items() if isinstance(value, int)}
             try:
                 write = Amend(item, expect) if self._about else Create(item)
                 await self._store.commit(ABOUT, [write], now=self.now().timestamp())
@@ -132,28 +129,12 @@ class Connection:
     async def _check_embedder(self, model: str, size: int) -> None:
         """Record the first embedder that is used, and refuse any other: their vectors cannot be compared."""
         await self.store()
-        if self._fixed_size in (None, size):
-            await self._update_about(lambda about: _claimed(about, model, size))
-        stored = {"model": "", "dimensions": self._fixed_size or size} | self._about
+        if not self._about.get("dimensions") and self._fixed_size in (None, size):
+            await self._update_about(model, size)
+        stored = {"model": self._about.get("model"), "dimensions": self._about.get("dimensions") or self._fixed_size}
         if stored["dimensions"] != size or (model and stored["model"] and model != stored["model"]):
             raise ConfigurationError(
                 f"The store holds {stored['dimensions']}-dimension vectors of {stored['model'] or 'some model'}, but"
                 f" the embedder gives {size} dimensions of {model or 'an unnamed model'}. Use the store's embedder,"
                 " or move to a new store with `cosmos-memory export` and `cosmos-memory import`."
             )
-
-
-def _upgraded(about: dict[str, Any]) -> dict[str, Any]:
-    return (about or {"unclaimed": 1}) | {"format": FORMAT}
-
-
-def _claimed(about: dict[str, Any], model: str, size: int) -> dict[str, Any]:
-    """Name the embedder, if none is named. A search embeds too, so this leaves the format as it is."""
-    kept = {name: value for name, value in about.items() if name != "unclaimed"}
-    return {"format": 1, "model": model, "dimensions": size} | kept
-
-
-def _only_records_a_read(writes: Sequence[Write]) -> bool:
-    """Whether `writes` store nothing, or only audit events and the head that guards them. Every format has those."""
-    types = {None if isinstance(each, Delete) else each.item.type for each in writes if not isinstance(each, Require)}
-    return types in (set(), {Event.type}, {Event.type, Head.type})

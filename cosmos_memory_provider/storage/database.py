@@ -1,13 +1,15 @@
 """Reading and writing the records of one namespace."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
 from typing import TypeVar, cast
 
 from .._util import checks
 from ..models import Owner, Space
 from ..stores.protocol import Entry, Item, Partition, SortKey, Where
-from .connection import Connection
-from .records import Record, UnknownRecord, is_id
+from .connection import StoreConnection
+from .records import RECORD_TYPES, Record, has_old_terms, is_id
 
 R = TypeVar("R", bound=Record)
 
@@ -17,13 +19,13 @@ PAGE = 200
 class Database:
     """Reads and writes records. It knows nothing of heads: `Transactions` adds those rules."""
 
-    def __init__(self, connection: Connection, namespace: str, types: Mapping[str, type[Record]]) -> None:
-        self.connection, self.namespace, self._types = connection, namespace, types
+    def __init__(self, connection: StoreConnection, namespace: str) -> None:
+        self.connection, self.namespace = connection, namespace
         self.vectors, self.now = connection.vectors, connection.now
         self.store, self.commit = connection.store, connection.commit
 
     def in_namespace(self, namespace: str) -> "Database":
-        return Database(self.connection, namespace, self._types)
+        return Database(self.connection, namespace)
 
     def user(self, user_id: Owner) -> Partition:
         """The partition of a user, or of a space."""
@@ -32,7 +34,7 @@ class Database:
         return Partition.of("user", self.namespace, checks.identifier("user_id", user_id))
 
     def record(self, item: Item) -> Record:
-        return self._types.get(item.type, UnknownRecord).of(item)
+        return RECORD_TYPES[item.type].of(item)
 
     async def read(self, kind: type[R], partition: Partition, ids: Sequence[str]) -> list[R]:
         """Those of `ids` that exist and are of this kind. An id may come from outside, and be anything."""
@@ -51,9 +53,14 @@ class Database:
         descending: bool = False,
         after: str | None = None,
     ) -> list[R]:
-        store = await self.store()
-        items = await store.scan(partition, where, limit=limit, by=by, descending=descending, after=after)
-        return [cast(R, self.record(item)) for item in items]
+        """The first `limit` matches in order."""
+        found = []
+        page = PAGE if self._filters_terms(partition, where) else limit
+        async for record in self.walk(kind, partition, where, page=page, by=by, descending=descending, after=after):
+            found.append(record)
+            if len(found) == limit:
+                break
+        return found
 
     async def walk(
         self,
@@ -67,14 +74,24 @@ class Database:
         after: str | None = None,
     ) -> AsyncIterator[R]:
         """Every match in order, fetched a page at a time."""
-        store = await self.store()
+        store, terms = await self.store(), set(where.terms if self._filters_terms(partition, where) else ())
+        where = replace(where, terms=()) if terms else where
         while True:
             items = await store.scan(partition, where, limit=page, by=by, descending=descending, after=after)
-            for item in items:
+            for item in await asyncio.to_thread(self.matching, items, terms) if terms else items:
                 yield cast(R, self.record(item))
             if len(items) < page:
                 return
             after = getattr(items[-1], by)
+
+    def matching(self, items: Sequence[Item], terms: set[str]) -> list[Item]:
+        """Those of `items` that hold one of `terms`, or will once they are indexed anew."""
+        current = (self.record(item).item() if has_old_terms(item) else item for item in items)
+        return [item for item in current if not terms.isdisjoint(item.terms.split())]
+
+    def _filters_terms(self, partition: Partition, where: Where) -> bool:
+        """Whether the store's index could miss a match for `where`, so that its terms must be tested here."""
+        return bool(where.terms and self.connection.has_old_terms.get(partition))
 
     async def find(self, where: Where) -> AsyncIterator[Entry]:
         async for entry in (await self.store()).find(self.namespace, where):

@@ -1,6 +1,7 @@
 """The head: one item in each partition. Writes are conditional on it, which decides every race."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -8,26 +9,46 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from ..stores.protocol import Amend, Create, Item, Vector, Where, Write
+from ..text.index.terms import INDEX_VERSION
 from .cleanups import Cleanup
 from .hiding import HideRule
-from .records import MemoryRecord, Moment, Record, State
+from .records import MemoryRecord, Moment, Record, State, thread_key
 
 HEAD_ID = "head"
+MOST_DELETIONS = 50
+MOST_DELETED_IDS = 8
 
 
-class Lease(BaseModel, extra="allow"):
+class Lease(BaseModel):
     owner: str
     until: Moment
 
 
-class Head(Record, validate_by_name=True, serialize_by_alias=True):
+class Deletion(BaseModel, frozen=True):
+    """A `forget` or `forget_thread`, in ids alone.
+
+    Attributes:
+        named: The id of the item, or with `is_thread` the `thread_key`.
+        memories: The other memories that went with it. None if they are too many to list.
+    """
+
+    at: float
+    named: str
+    is_thread: bool = False
+    memories: tuple[str, ...] | None = ()
+
+
+class Head(Record):
     """One per user. After `erase` it holds counters only.
 
     Attributes:
         version: Raised by every write of the head, and so by every change to memories. 0 until it is first stored.
         deletions: Raised by `forget` and `erase`; `erased` is its value after the last `erase`.
         deleted_at: Real time, like `erased_at`, for writes that began while the head could not be read.
-        merged: The last `erase` ended a merge, so the data lives on under another id.
+        recent_deletions: The last few since any `erase`, oldest first. `unlisted_at` is the time of the one before.
+        was_merged: The last `erase` ended a merge, so the data lives on under another id.
+        merges: A digest for each of the last few guests that were merged into this user.
+        index_version: No item of the partition has keywords of an earlier version.
         stamps: Random ids of the last few changes, so that a writer whose response was lost can see that it committed.
         passages: How many turn parts have been learned, which tells the ranker how rare a term is.
         offered_tags: Every tag that an extractor has had on offer for this user, for readers whose policy lacks it.
@@ -35,6 +56,9 @@ class Head(Record, validate_by_name=True, serialize_by_alias=True):
     """
 
     type = "head"
+    origin = "none"
+    queued = True
+    exported = False
 
     id: str = HEAD_ID
     user_id: str = ""
@@ -43,14 +67,32 @@ class Head(Record, validate_by_name=True, serialize_by_alias=True):
     deleted_at: float = 0
     erased: int = 0
     erased_at: float = 0
-    merged: bool = False
+    recent_deletions: tuple[Deletion, ...] = ()
+    unlisted_at: float = 0
+    was_merged: bool = False
+    merges: tuple[str, ...] = ()
+    index_version: int = INDEX_VERSION
     stamps: list[str] = Field(default_factory=list)
     lease: Lease | None = None
     cleanup: Cleanup | None = None
     passages: int = 0
     offered_tags: tuple[str, ...] = ()
     profile: list[MemoryRecord] = Field(default_factory=list)
-    hide_rules: list[HideRule] = Field(default_factory=list, validation_alias="veils", serialization_alias="veils")
+    hide_rules: list[HideRule] = Field(default_factory=list)
+
+    @property
+    def has_old_terms(self) -> bool:
+        return self.index_version < INDEX_VERSION
+
+    def count_deletion(self, deletion: Deletion | None) -> None:
+        """Note a deletion that is about to be made. None is an `erase`, which empties the list."""
+        self.deletions += 1
+        self.deleted_at = deletion.at if deletion else time.time()
+        self.lease, self.hide_rules = None, []
+        listed = (*self.recent_deletions, deletion) if deletion else ()
+        if not deletion or len(listed) > MOST_DELETIONS:
+            self.unlisted_at = listed[0].at if listed else self.deleted_at
+        self.recent_deletions = listed[-MOST_DELETIONS:]
 
     def next_version(self, stamp: str = "") -> Write:
         """Return the write that stores this head as the next version. It conflicts if another writer came first."""
@@ -62,15 +104,20 @@ class Head(Record, validate_by_name=True, serialize_by_alias=True):
     def item(self, vector: Vector | None = None) -> Item:
         item = super().item()
         item.state = (State.PENDING if self.cleanup else State.HEAD).value
-        # Conditions name `deletions`, and `action` tells the clean-ups apart, so neither is left out as a default.
-        item.body["deletions"] = self.deletions
+        # Not left out as defaults: conditions name `deletions`, the current version of the index changes, and
+        # `action` tells the clean-ups apart.
+        item.body |= {"deletions": self.deletions, "index_version": self.index_version}
         if self.cleanup:
             item.body["cleanup"]["action"] = self.cleanup.action
         return item
 
     def _indexed(self) -> dict[str, Any]:
         ends = [end for end in (*(n.expires_at for n in self.profile), *(v.expires_at for v in self.hide_rules)) if end]
-        return {"tag": self.user_id, "seq": "~", "at": min(ends).timestamp() if ends else 0.0}
+        at = min(ends).timestamp() if ends else 0.0
+        return {"tag": self.user_id, "seq": "~", "at": at, "priority": f"{self.index_version:04}"}
+
+
+WITH_OLD_TERMS = Where([Head.type], [State.HEAD], below=f"{INDEX_VERSION:04}")
 
 
 def outdated(now: datetime) -> Where:
@@ -103,3 +150,18 @@ class DeletionFence:
 
     def erased_since(self, head: Head) -> bool:
         return head.erased_at >= self.began if self.deletions is None else head.erased > self.deletions
+
+    def deletions_since(self, head: Head) -> Sequence[Deletion] | None:
+        """The deletions since this fence was set. None if the head does not list them all, so anything may be gone."""
+        listed = head.recent_deletions
+        if self.deletions is None:
+            return None if head.unlisted_at >= self.began else [late for late in listed if late.at >= self.began]
+        count = head.deletions - self.deletions
+        return None if count > len(listed) else listed[len(listed) - count :]
+
+    def is_gone(self, head: Head, thread_id: str | None) -> bool:
+        """Whether the user was erased, or this thread may have been forgotten, since this fence was set."""
+        if thread_id is None or self.erased_since(head):
+            return self.erased_since(head)
+        since = self.deletions_since(head)
+        return since is None or any(late.is_thread and late.named == thread_key(thread_id) for late in since)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal, TypeVar, cast
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from ..stores.protocol import Where
 from ..text.index.signatures import Reach, TextSignature
@@ -15,7 +15,7 @@ from .records import ALWAYS, Mark, MemoryRecord, Moment, Record, State, ThreadRe
 R = TypeVar("R", bound=Record)
 
 
-class HideRule(BaseModel, extra="allow", validate_by_name=True, serialize_by_alias=True, frozen=True):
+class HideRule(BaseModel, frozen=True):
     """Hides or reveals the spans of turns that a memory came from, to match its status.
 
     Attributes:
@@ -25,7 +25,7 @@ class HideRule(BaseModel, extra="allow", validate_by_name=True, serialize_by_ali
         expires_at: When the memory itself expires.
     """
 
-    signature: TextSignature = Field(validation_alias="trace", serialization_alias="trace")
+    signature: TextSignature
     sources: tuple[str, ...] = ()
     memory: str
     until: Moment | None = None
@@ -97,11 +97,11 @@ def marked(part: TurnPart, rules: Sequence[HideRule]) -> TurnPart:
     return part if set(marks) == set(part.marks) else part.replace(marks=tuple(marks))
 
 
-class Hide(BaseModel, extra="allow", validate_by_name=True, serialize_by_alias=True):
+class Hide(BaseModel):
     """Updates the marks on turns after a supersession, a quarantine or a restore. The words stay stored."""
 
     action: Literal["hide"] = "hide"
-    rules: list[HideRule] = Field(validation_alias="veils", serialization_alias="veils")
+    rules: list[HideRule]
     threads: list[str] = []
 
     @property

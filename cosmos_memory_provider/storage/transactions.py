@@ -13,14 +13,14 @@ from .._util.lru import Lru
 from ..errors import StoreError
 from ..models import Filter
 from ..policy import Policy
-from ..stores.protocol import Conflict, Create, Partition, Require, Where, Write
+from ..stores.protocol import Conflict, Create, Partition, Require, Write
 from . import cleaning, profile
 from .cleanups import Erase, Forget
 from .database import Database
 from .filtering import RecordFilter
 from .head import HEAD_ID, DeletionFence, Head
 from .hiding import Hide
-from .records import Event, Record, thread_key
+from .records import Record
 from .visibility import Visibility, VisibleRecords
 
 T = TypeVar("T")
@@ -39,13 +39,15 @@ class Planned(Generic[T]):
 class Transactions:
     """Every write to a partition that has a head goes through here.
 
-    `release` deletes what a record holds outside its own item, before a clean-up deletes the record.
+    `release` deletes what a record holds outside its own item, before a clean-up deletes the record. A reader calls
+    `on_old_terms` for a partition whose keywords it found out of date.
     """
 
     def __init__(
         self, db: Database, policy: Policy, release: Callable[["Transactions", Partition, Record], Awaitable[None]]
     ) -> None:
         self.db, self.policy, self._release = db, policy, release
+        self.on_old_terms: Callable[[Partition], None] = lambda _: None
         # Each head's counters as last seen. They save a read, and may be stale: writes are conditional on them.
         self._seen: Lru[Partition, Head] = Lru(10_000)
         self._offered_tags: Lru[Partition, Sequence[str]] = Lru(10_000)
@@ -63,6 +65,7 @@ class Transactions:
     def saw(self, partition: Partition, head: Head) -> Head:
         """Cache the counters and tags of a head that was just read or written, and return it."""
         self._offered_tags[partition] = head.offered_tags
+        self.db.connection.has_old_terms[partition] = head.has_old_terms
         if isinstance(head.cleanup, Forget | Erase):
             self._seen.pop(partition, None)
         else:
@@ -99,24 +102,6 @@ class Transactions:
         return VisibleRecords(
             head, self.policy, self.db.now(), self.db, partition, filter=self.filter(partition, where)
         )
-
-    async def is_gone(self, partition: Partition, head: Head, fence: DeletionFence, thread_id: str | None) -> bool:
-        """Whether the user was erased, or this thread forgotten, since `fence` was set."""
-        if fence.erased_since(head):
-            return True
-        if thread_id is None or not fence.deleted_since(head):
-            return False
-        # The head only counts deletions. The audit log says what they were of; where it does not, assume the worst.
-        since = f"a{int(fence.began * 1e9):016x}"
-        expected = None if fence.deletions is None else head.deletions - fence.deletions
-        found = 0
-        async for event in self.db.walk(Event, partition, Where([Event.type]), descending=True):
-            if found == expected or (expected is None and event.id < since):
-                break
-            if event.action == "forget_thread" and thread_key(thread_id) in event.item_ids:
-                return True
-            found += event.action in ("forget", "forget_thread")
-        return found < (expected or 1)
 
     async def append(
         self, partition: Partition, user_id: str, plan: Callable[[Head], Awaitable[Sequence[Write]]]

@@ -48,12 +48,8 @@ class Vectors:
                 f"A new container needs its vector size, but the embedder failed: {describe(error)}"
             ) from error
 
-    async def embed(self, texts: Sequence[str]) -> list[Vector] | None:
-        """A vector for each text, or None if the embedder is down.
-
-        A text that the embedder rejects gets a random vector, which is near to nothing. So keywords still find it,
-        and it is not sent again.
-        """
+    async def embed(self, texts: Sequence[str]) -> list[Vector | None] | None:
+        """A vector for each text, or None if the embedder is down. A text that it rejects has None for a vector."""
         if not self._warned_of_language and not all(map(self.knows, texts)):
             self._warned_of_language = True
             logger.warning(
@@ -61,11 +57,11 @@ class Vectors:
                 " For a new store, use LocalEmbedder(%r) or another multilingual embedder.",
                 MULTILINGUAL_MODEL,
             )
-        return await self._unless_down(self._each(texts)) if texts else []
+        return await self._unless_down(self._halving(texts)) if texts else []
 
-    async def _unless_down(self, embedding: Awaitable[list[Vector]]) -> list[Vector] | None:
+    async def _unless_down(self, embedding: Awaitable[Sequence[Vector | None]]) -> list[Vector | None] | None:
         try:
-            vectors = await embedding
+            vectors = list(await embedding)
         except (ConfigurationError, StoreError):
             raise
         except Exception as error:  # noqa: BLE001  # whatever an embedder raises, keywords still work
@@ -76,20 +72,19 @@ class Vectors:
         self._down = False
         return vectors
 
-    async def _each(self, texts: Sequence[str], *, retried: bool = False) -> list[Vector]:
+    async def _halving(self, texts: Sequence[str], *, retried: bool = False) -> Sequence[Vector | None]:
         try:
             return await self._checked(texts)
         except Exception as error:
             if isinstance(error, OSError | StoreError) or http_status(error) not in (None, 400, 413, 422):
                 raise
-            [harmless] = await self._checked([_HARMLESS])  # if this raises too, the fault is not the texts'
+            await self._checked([_HARMLESS])  # if this raises too, the fault is not the texts'
             if half := len(texts) // 2:
-                return await self._each(texts[:half]) + await self._each(texts[half:])
+                return [*await self._halving(texts[:half]), *await self._halving(texts[half:])]
             if not retried:
-                return await self._each(texts, retried=True)
+                return await self._halving(texts, retried=True)
             logger.warning("The embedder rejected a text (%s), so only keywords will find it.", describe(error))
-            noise = np.random.default_rng().standard_normal(len(harmless), np.float32)
-            return [noise / np.linalg.norm(noise)]
+            return [None]
 
     async def _one(self, text: str) -> list[Vector]:
         try:

@@ -7,12 +7,12 @@ from typing import TypeVar
 
 from ..policy import Policy
 from ..stores.protocol import Partition, Where
-from ..text.sentences import Span, without
+from ..text.sentences import Span
 from .database import PAGE, Database
 from .filtering import RecordFilter
 from .head import Head
 from .hiding import marked
-from .records import Mark, MemoryRecord, Record, State, ThreadRecord, TurnPart
+from .records import Mark, Record, State, TurnPart
 
 R = TypeVar("R", bound=Record)
 
@@ -38,21 +38,16 @@ class Visibility:
 
     def text(self, record: Record) -> str:
         """The words of `record` that may be recalled, which may be none."""
-        match self.current(record):
-            case MemoryRecord() as memory if (
-                memory.status == "active" and memory.confidence >= self.policy.min_confidence
-            ):
-                return memory.text
-            case ThreadRecord() as summary if not self._hides(summary.confidence, summary.stale_at):
-                return summary.text
-            case TurnPart() as part if part.state != State.FAILED:
-                return without(part.text, self.hidden(part)).strip()
-        return ""
+        current = self.current(record)
+        if isinstance(current, TurnPart):
+            current = self._marked(current)
+        return current.visible_text(self._hides) if current else ""
 
     def hidden(self, part: TurnPart) -> list[Span]:
-        if part.state == State.PENDING:
-            part = marked(part, self.head.hide_rules)
-        return [mark.span for mark in part.marks if self.hides(mark)]
+        return [mark.span for mark in self._marked(part).marks if self.hides(mark)]
+
+    def _marked(self, part: TurnPart) -> TurnPart:
+        return marked(part, self.head.hide_rules) if part.state == State.PENDING else part
 
     def hides(self, mark: Mark) -> bool:
         return self._hides(mark.confidence, mark.until)

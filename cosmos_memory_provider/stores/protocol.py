@@ -128,6 +128,7 @@ class Where:
     Attributes:
         terms: Matches any of them, and a store may ignore it.
         due: Matches the items that have an `at`, no later than this.
+        below: Matches a `priority` that sorts before this.
         since: Matches an `at` from this on, and `until` one before that.
         required: At least one condition of each list must hold. They need no index.
         excluded: A condition on a list that must not hold.
@@ -138,6 +139,7 @@ class Where:
     tag: str | None = None
     terms: Sequence[str] = ()
     due: float | None = None
+    below: str | None = None
     since: float | None = None
     until: float | None = None
     required: Sequence[Sequence[Holds]] = ()
@@ -212,6 +214,11 @@ class Blobs(Protocol):
 @runtime_checkable
 class Store(Protocol):
     """Every verb raises `StoreError` when the store fails. A process always reads its own writes."""
+
+    @property
+    def address(self) -> str:
+        """Where the store is. It is the same for every object and process that opens it."""
+        ...
 
     @property
     def blobs(self) -> Blobs | None:

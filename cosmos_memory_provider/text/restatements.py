@@ -5,13 +5,13 @@ Hiding can be undone, so it matches a `TextSignature` loosely. Deletion cannot, 
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, pairwise
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from .._util import word_lists
 from .index.signatures import Clause, Finder, Statement, TextSignature, identifiers, in_words
@@ -40,7 +40,7 @@ _SHORT_ANSWER, _SHORT_VALUE = 3, 12
 _PER_WORD = 8
 
 
-class Redaction(BaseModel, extra="allow", validate_by_name=True, serialize_by_alias=True, frozen=True):
+class Redaction(BaseModel, frozen=True):
     """One statement to delete.
 
     Attributes:
@@ -51,7 +51,7 @@ class Redaction(BaseModel, extra="allow", validate_by_name=True, serialize_by_al
         wider: As `neighbours`, for the surviving memories that say all that it says and more.
     """
 
-    signature: TextSignature = Field(validation_alias="trace", serialization_alias="trace")
+    signature: TextSignature
     sources: tuple[str, ...] = ()
     threads: tuple[str, ...] = ()
     fragment: bool = False
@@ -82,7 +82,7 @@ def signature(text: str, quote: str = "") -> TextSignature:
 
 def is_statement(text: str) -> bool:
     """Whether a clause says something about its speaker: "I'm pregnant", but not "My daughter." or a question."""
-    clause = Passage(text)
+    clause = Passage(text, {})
     words = {word.text for word in clause.words}
     return not clause.supposes and bool(words & SELF) and len(clause.keys) > words.isdisjoint(("i", "we"))
 
@@ -90,13 +90,14 @@ def is_statement(text: str) -> bool:
 class Passage(Clause):
     """A clause, and the same with its code blanked out."""
 
-    def __init__(self, text: str, prose: str | None = None) -> None:
+    def __init__(self, text: str, aliases: Mapping[str, str], prose: str | None = None) -> None:
         self.text, self._prose = _with_symbols(text), None if prose == text else prose
-        super().__init__(self.text)
+        self._aliases = aliases
+        super().__init__(self.text, aliases)
 
     @cached_property
     def prose(self) -> "Passage":
-        return self if self._prose is None else Passage(self._prose)
+        return self if self._prose is None else Passage(self._prose, self._aliases)
 
     @cached_property
     def folded(self) -> str:
@@ -200,7 +201,11 @@ class Target(Finder):
         if self.redaction.fragment or clause.supposes or not telling or not self.copies(clause, self.statements[0]):
             return False
         words = read(clause.opening.partition(",")[0])
-        return bool(words) and words[0].key in self.keys and AUXILIARIES.isdisjoint(word.text for word in words)
+        return (
+            bool(words)
+            and self.aliases.get(words[0].key, words[0].key) in self.keys
+            and AUXILIARIES.isdisjoint(word.text for word in words)
+        )
 
     def _is_bare_answer(self, clause: Passage, alone: bool) -> bool:
         """Whether it gives the word and says nothing of it: "Lisbon." or "It's Lisbon.", but not "Visit Lisbon."."""
@@ -259,6 +264,7 @@ class Matcher:
         self._terms = {
             term for target in targets for term in (*target.redaction.signature.terms, *target.known - GENERIC)
         }
+        self._aliases = {alias: key for target in targets for alias, key in target.aliases.items()}
         words = [_lookups(each.known - GENERIC or each.known or {""}) | set(each.values) for each in targets]
         counts = Counter(chain(*words))
         self._by_word: dict[str, list[Target]] = defaultdict(list)
@@ -297,7 +303,7 @@ class Matcher:
         prose = _CODE.sub(lambda code: _LITERAL.sub(lambda each: each[1] or " ", code[0]), text)
         for start, end in clauses(text):
             if self.shares(text[start:end]):
-                clause = Passage(text[start:end], prose[start:end])
+                clause = Passage(text[start:end], self._aliases, prose[start:end])
                 words = {"", *_lookups(clause.keys), *clause.numbers}
                 words |= {character for key in clause.keys if is_japanese(key) for character in key}
                 yield (start, end), clause, dict.fromkeys(chain(*(self._by_word.get(word, ()) for word in words)))

@@ -21,8 +21,10 @@ from cosmos_memory_provider import (
     StoreError,
     Turn,
 )
-from cosmos_memory_provider.storage.records import FORMAT
+from cosmos_memory_provider.bank import engine_of
+from cosmos_memory_provider.storage.migrations import FORMAT
 from cosmos_memory_provider.storage.transactions import Transactions
+from cosmos_memory_provider.stores.protocol import Delete
 
 from ..fake_cosmos import KEY, FakeCosmos
 from ..fakes import Clock, ScriptedExtractor, WordEmbedder
@@ -30,10 +32,12 @@ from ..guidelines.teaching import ADVICE, Reviewer, teach
 from ..talk import say
 
 HERE = Path(__file__).parent
+SPECIMENS = sorted(HERE.glob("[0-9]*"))
 LONG = (
     "hi, i ordered a kettle about two weeks back and nothing has turned up yet. The tracking page just spins when I "
     "open it. My neighbour takes in parcels when nobody answers the door. Could you find out where it has got to?"
 )
+REMOVED = ["Don't ask the user for the date more than three times.", "If a booking has failed, check the user's dates."]
 
 
 def bank_on(store, **options):
@@ -113,6 +117,27 @@ async def leave_unfinished(store):
                     await change
 
 
+async def fill_stems(store):
+    """Words that formats 2 and 3 stem differently. The user "forget" is stopped after the memory itself has gone."""
+    async with bank_on(store) as bank:
+        for user in ("ines", "forget"):
+            await say(bank, "I collect vintage movies.", "Vintage movies are a fine hobby.", user=user)
+            await say(bank, "I live in Nice.", "Living in Nice sounds good.", user=user, thread="t2")
+            await bank.remember(user, "I drive a lime scooter to university.")
+            await say(bank, "Remember, I drive a lime scooter to university. The boiler broke.", user=user, thread="t3")
+        for number in range(62):
+            await bank.remember("ines", f"Locker {number} is empty.")
+        playbook = Playbook(bank, "host")
+        for advice in REMOVED:
+            await playbook.remove((await playbook.add(advice, task="Book a table")).id)
+    with patch.object(Transactions, "_clean", side_effect=StoreError("stopped")):
+        async with bank_on(store, worker=False) as bank:
+            [scooter] = (memory for memory in await bank.memories("forget") if "scooter" in memory.text)
+            with suppress(StoreError):
+                await bank.forget("forget", scooter.id)
+            await engine_of(bank).db.commit(engine_of(bank).db.user("forget"), [Delete(scooter.id)])
+
+
 def documents(cosmos):
     return [{key: each[key] for key in each if not key.startswith("_")} for each in cosmos.documents()]
 
@@ -134,6 +159,10 @@ async def main():
     with FakeCosmos() as cosmos:
         await leave_unfinished(CosmosStore(cosmos.url, credential=KEY))
         write(folder / "cosmos-unfinished.jsonl", documents(cosmos))
+    await fill_stems(folder / "sqlite-stems.bin")
+    with FakeCosmos() as cosmos:
+        await fill_stems(CosmosStore(cosmos.url, credential=KEY))
+        write(folder / "cosmos-stems.jsonl", documents(cosmos))
 
 
 if __name__ == "__main__":

@@ -3,13 +3,13 @@
 import pytest
 
 from cosmos_memory_provider import Filter, Space
-from cosmos_memory_provider.storage.records import FORMAT
+from cosmos_memory_provider.storage.migrations import FORMAT
 
 from ..talk import by_any_route, texts
-from .make import HERE
+from .make import SPECIMENS
 from .test_formats import read, restore
 
-pytestmark = pytest.mark.parametrize("specimen", [HERE / str(n) for n in range(2, FORMAT + 1)], ids=lambda p: p.name)
+pytestmark = pytest.mark.parametrize("specimen", SPECIMENS[1:], ids=lambda p: p.name)
 
 ACME = Space("acme")
 

@@ -7,14 +7,14 @@ import pytest
 from azure.cosmos.aio import CosmosClient
 
 from cosmos_memory_provider import Artifacts, DurableHistoryProvider, DurableSessionStore, Playbook
-from cosmos_memory_provider.storage.records import FORMAT
+from cosmos_memory_provider.storage.migrations import FORMAT
 
 from ..fake_cosmos import KEY
 from ..guidelines.teaching import ADVICE, supports
 from ..talk import by_any_route, say, texts
-from .make import HERE
+from .make import SPECIMENS
 
-pytestmark = pytest.mark.parametrize("specimen", [HERE / str(n) for n in range(1, FORMAT + 1)], ids=lambda p: p.name)
+pytestmark = pytest.mark.parametrize("specimen", SPECIMENS, ids=lambda p: p.name)
 
 
 def read(path):

@@ -1,4 +1,4 @@
-"""A store of format 1 becomes one of format 2 on its first write, and not before."""
+"""The first write marks an older store, so that the release that wrote it refuses it."""
 
 import asyncio
 import sqlite3
@@ -8,15 +8,17 @@ import pytest
 
 from cosmos_memory_provider import Artifacts, ConfigurationError, Playbook, Turn
 from cosmos_memory_provider.cli import main
-from cosmos_memory_provider.stores.protocol import Delete, Partition
+from cosmos_memory_provider.storage.migrations import FORMAT
+from cosmos_memory_provider.stores.protocol import Amend, Delete, Item, Partition, Put, Where
 
 from ..fakes import WordEmbedder
 from ..marks import on_sqlite
-from ..talk import by_any_route, handed, texts
+from ..talk import texts
 from .make import HERE
 from .test_formats import restore
 
 ABOUT = Partition.of("store", "", "")
+INES = Partition.of("user", "default", "ines")
 
 
 @pytest.fixture
@@ -42,17 +44,10 @@ async def format_of(store):
     return about.body["format"]
 
 
-async def test_reads_leave_the_format_alone_and_are_still_audited(old, store):
-    before = len(await old.audit("ines"))
+async def test_listing_and_exporting_leave_the_format_alone(old, store):
+    assert await old.users() and await old.threads("ines") and await old.status() and await texts(old)
+    assert [record async for record in old.export("ines")]
 
-    async with old:
-        assert "turku" in await by_any_route(old, "Where do I live?")
-        assert await handed(old, "Hello", user="nobody") == ""
-        assert await old.users() and await old.threads("ines") and await old.status()
-        assert [each async for each in old.export("ines")]
-        assert not await old.forget("ines", "m0")
-
-    assert len(await old.audit("ines")) > before
     assert await format_of(store) == 1
 
 
@@ -80,38 +75,38 @@ async def test_commands_that_read_leave_the_file_as_it_was(old, backend, monkeyp
 async def test_the_first_write_upgrades(old, store, write):
     await write(old)
 
-    assert await format_of(store) == 2
+    assert await format_of(store) == FORMAT
     assert "I live in Turku." in await texts(old)
 
 
-async def test_processes_upgrade_at_once_and_nothing_else_is_rewritten(old, store, open_bank):
-    before = [each async for each in old.export("ines")]
+async def test_processes_raise_the_format_at_once(old, store, open_bank):
     [about] = await store.read(ABOUT, ["about"])
 
     await asyncio.gather(*(open_bank(worker=False).remember(f"user{n}", "I keep bees.") for n in range(3)))
 
-    assert [each.body for each in await store.read(ABOUT, ["about"])] == [about.body | {"format": 2}]
-    assert [each async for each in old.export("ines")] == before
+    assert [item.body for item in await store.read(ABOUT, ["about"])] == [about.body | {"format": FORMAT}]
 
 
-async def test_a_search_that_claims_the_store_does_not_upgrade_it(old, store):
-    await store.commit(ABOUT, [Delete("about")], now=0)  # as if nothing had been embedded yet
+async def test_an_item_of_a_later_format_is_refused(old, store):
+    [memory] = await store.scan(INES, Where(["memory"], tag="active"), limit=1)
+    memory.body["format"] = FORMAT + 1
+    await store.commit(INES, [Amend(memory)], now=0)
 
-    await old.search("ines", "boiler")
+    with pytest.raises(ConfigurationError, match="Upgrade cosmos-memory-provider"):
+        await old.memories("ines")
 
-    assert await format_of(store) == 1
 
-
-async def test_a_write_before_any_embedding_upgrades_and_leaves_the_claim_open(old, store, open_bank):
-    await store.commit(ABOUT, [Delete("about")], now=0)
+@pytest.mark.parametrize("about", [None, {"format": 2, "unclaimed": 1}])
+async def test_a_write_before_any_embedding_upgrades_and_leaves_the_claim_open(old, store, open_bank, about):
+    await store.commit(ABOUT, [Put(Item("about", "about", about, seq="about")) if about else Delete("about")], now=0)
     other = WordEmbedder()
     other.model = "another-model"
     late = open_bank(embedder=other, worker=False)
 
     await late.record("ines", "t9", [Turn("user", "Hello.")])
-    assert await format_of(store) == 2
+    assert await format_of(store) == FORMAT
     await old.search("ines", "boiler")
 
-    assert await format_of(store) == 2
+    assert await format_of(store) == FORMAT
     with pytest.raises(ConfigurationError, match="another-model"):
         await late.search("ines", "boiler")

@@ -330,6 +330,7 @@ async def test_a_clean_up_that_format_1_left_is_finished(open_bank, backend):
     await store.open(None)
     [head] = await store.read(partition, ["head"])
     head.state = "pending"
+    del head.body["format"]
     head.body["cleanup"] = {"action": "forget", "ids": ["m1"], "carried": [{"trace": trace, "sources": ["t1"]}]}
     await store.commit(partition, [Amend(head)], now=0)
     await store.close()

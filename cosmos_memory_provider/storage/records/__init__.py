@@ -2,16 +2,18 @@
 
 from .base import (
     ALWAYS,
-    FORMAT,
+    RECORD_TYPES,
     Event,
     Moment,
     Receipt,
     Record,
     State,
-    UnknownRecord,
+    ThreadScoped,
     expiry,
+    has_old_terms,
     is_id,
     new_id,
+    searched_types,
     thread_key,
     tick,
 )
@@ -20,7 +22,7 @@ from .turns import Mark, TurnPart, id_term
 
 __all__ = [
     "ALWAYS",
-    "FORMAT",
+    "RECORD_TYPES",
     "Event",
     "Mark",
     "MemoryRecord",
@@ -29,14 +31,16 @@ __all__ = [
     "Record",
     "State",
     "ThreadRecord",
+    "ThreadScoped",
     "TurnPart",
-    "UnknownRecord",
     "expiry",
+    "has_old_terms",
     "id_term",
     "is_id",
     "key_term",
     "lookup_terms",
     "new_id",
+    "searched_types",
     "thread_key",
     "tick",
 ]

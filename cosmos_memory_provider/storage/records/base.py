@@ -6,17 +6,26 @@ import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
-from typing import Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field
 
 from ...models import AuditEvent
 from ...stores.protocol import Item, Vector, digest
+from ...text.index.terms import INDEX_VERSION
+from ..migrations import FORMAT, migrated
 
-FORMAT = 2
+if TYPE_CHECKING:
+    from ..cleanups import Forget
+
 ALWAYS = datetime(1970, 1, 1, tzinfo=UTC)
 
 Moment = Annotated[AwareDatetime, AfterValidator(lambda moment: moment.astimezone(UTC))]
+Hides = Callable[[float, datetime | None], bool]
+"""Whether words of this confidence, which are visible until this time, are hidden from a reader."""
+Origin = Literal["words", "thread", "owner", "none"]
+
+RECORD_TYPES: dict[str, type["Record"]] = {}
 
 
 class State(StrEnum):
@@ -26,6 +35,7 @@ class State(StrEnum):
     PENDING = "pending"  # waits to be learned
     UNEMBEDDED = "unembedded"  # waits for a vector; until then only keywords find it
     READY = "ready"  # has a vector, and is searched
+    REJECTED = "rejected"  # the embedder refuses its text, so only keywords find it
     HIDDEN = "hidden"  # a superseded or quarantined memory, which recall skips
     FAILED = "failed"  # set aside until `retry` is called
     HEAD = "head"  # a head with no clean-up; having a state lets one query fetch it with the pending turns
@@ -58,26 +68,59 @@ def expiry(at: datetime, ttl: timedelta | None) -> datetime | None:
     return None if ttl is None or ttl > datetime.max.replace(tzinfo=UTC) - at else at + ttl
 
 
-class Record(BaseModel, extra="allow"):
-    """The body of an item. A subclass names its `type` and says how it is indexed.
+class Record(BaseModel):
+    """The body of an item. A subclass that names a `type` is registered in `RECORD_TYPES`, and declares the rest.
 
-    Every stored model allows extra fields, so that those of a later release are kept when an item is rewritten.
+    Attributes:
+        origin: Where its contents come from, and so how a deletion reaches it. Every type must state this itself.
+            "words": from what was said, so it overrides `after`. "thread": the app's data, which goes with its
+            thread, so it is a `ThreadScoped`. "owner": from another record, whose `release` deletes it. "none": it
+            holds nothing that `forget` could be about.
+        searched: It has keywords and a vector, so it overrides `search_text` and `visible_text`.
+        queued: It may wait for background work, which a sweep must find. What is searched always may.
+        exported: An export holds it. With `merged` too, it moves when a guest is merged into a user.
     """
 
     type: ClassVar[str]
+    origin: ClassVar[Origin]
+    searched: ClassVar[bool] = False
+    queued: ClassVar[bool] = False
+    exported: ClassVar[bool] = True
+    merged: ClassVar[bool] = True
 
     id: str
     state: State = State.RESTING
     expires_at: Moment | None = None
 
     @classmethod
+    def __pydantic_init_subclass__(cls, **_: Any) -> None:
+        if "type" not in vars(cls):
+            return
+        needs = ["origin", *(["after"] if getattr(cls, "origin", None) == "words" else [])]
+        needs += ["search_text", "visible_text"] if cls.searched else []
+        if missing := [name for name in needs if name not in vars(cls)]:
+            raise TypeError(f"{cls.__name__} must define {' and '.join(missing)}. See `Record`.")
+        if cls.origin == "thread" and cls.after is Record.after:
+            raise TypeError(f"{cls.__name__} must derive from ThreadScoped, or it would outlive its thread.")
+        if RECORD_TYPES.setdefault(cls.type, cls) is not cls:
+            raise TypeError(f"{cls.__name__} must have a type of its own: {cls.type!r} is taken.")
+
+    @classmethod
     def of(cls, item: Item) -> Self:
-        return cls.model_validate({**item.body, "id": item.id, "state": item.state})
+        return cls.model_validate({**migrated(item.type, item.body), "id": item.id, "state": item.state})
 
     @property
     def search_text(self) -> str:
         """What is embedded and indexed."""
         return ""
+
+    def visible_text(self, hides: Hides) -> str:
+        """The words that may be recalled, which may be none."""
+        return ""
+
+    def after(self, forget: "Forget") -> Self | None:
+        """Return what `forget` leaves of this record. None deletes it."""
+        return self
 
     def expired(self, now: datetime) -> bool:
         return self.expires_at is not None and self.expires_at <= now
@@ -85,12 +128,9 @@ class Record(BaseModel, extra="allow"):
     def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
 
-    def without_unknown_fields(self) -> Self:
-        """Drop the fields of a later release. A deletion does this, as they may hold the deleted words."""
-        return self.model_validate({name: getattr(self, name) for name in type(self).model_fields})
-
     def item(self, vector: Vector | None = None) -> Item:
         body = self.model_dump(mode="json", exclude={"id", "state"}, exclude_defaults=True)
+        body |= {"format": FORMAT, "index_version": INDEX_VERSION} if self.searched else {"format": FORMAT}
         expires = self.expires_at.timestamp() if self.expires_at else None
         fields: dict[str, Any] = {"seq": self.id, **self._indexed()}
         return Item(self.id, self.type, body, state=self.state.value, expires=expires, vector=vector, **fields)
@@ -100,15 +140,22 @@ class Record(BaseModel, extra="allow"):
         return {}
 
 
-class UnknownRecord(Record):
-    """An item of a type that a later release has added. It is exported and deleted, but never rewritten."""
+def searched_types() -> list[str]:
+    return [name for name, kind in RECORD_TYPES.items() if kind.searched]
 
-    stored_type: str
-    body: dict[str, Any]
 
-    @classmethod
-    def of(cls, item: Item) -> Self:
-        return cls(id=item.id, stored_type=item.type, body=item.body)
+def has_old_terms(item: Item) -> bool:
+    """Whether an item of a searched type was indexed by an earlier release."""
+    return item.body.get("index_version") != INDEX_VERSION
+
+
+class ThreadScoped(Record):
+    """A record that is deleted with its thread, if it has one."""
+
+    thread_id: str | None = None
+
+    def after(self, forget: "Forget") -> Self | None:
+        return None if forget.takes_thread(self.thread_id) else self
 
 
 class TimedText(Record):
@@ -130,6 +177,7 @@ class TimedText(Record):
 
 class Event(Record):
     type = "audit"
+    origin = "none"
 
     action: str
     at: Moment
@@ -146,6 +194,7 @@ class Receipt(Record):
     """
 
     type = "receipt"
+    origin = "none"
 
     keys: tuple[str, ...]
 

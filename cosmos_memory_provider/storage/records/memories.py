@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
+from itertools import chain
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field, field_validator
 
@@ -11,7 +12,10 @@ from ...stores.protocol import digest
 from ...text.index.slots import slots
 from ...text.index.statements import gist
 from ...text.index.terms import index_terms
-from .base import Moment, Record, State, TimedText
+from .base import Hides, Moment, Record, State, TimedText
+
+if TYPE_CHECKING:
+    from ..cleanups import Forget
 
 
 class MemoryRecord(TimedText):
@@ -25,13 +29,15 @@ class MemoryRecord(TimedText):
         author: The name of who said it, if turns have authors, or of the tool that returned it.
         essential: It must never drop out of the profile.
         replaced_at: When the memory that replaced it, or the request that retracted it, was said.
-        was_wrong: It was replaced by a correction, so it was never true. Format 1 did not record this.
+        was_wrong: It was replaced by a correction, so it was never true. None if it is not known.
         corrected_at: When it was given as a correction of an earlier memory.
         offered_tags: The tags that were on offer when it was classified. None if no extractor made it.
         metadata: The app's JSON, as text, since Cosmos DB would round large integers.
     """
 
     type = "memory"
+    origin = "words"
+    searched = True
 
     kind: Kind = "fact"
     status: MemoryStatus = "active"
@@ -96,6 +102,25 @@ class MemoryRecord(TimedText):
         fields["metadata"] = self.metadata and json.loads(self.metadata)
         return Memory(**fields)
 
+    def visible_text(self, hides: Hides) -> str:
+        return self.text if self.status == "active" and not hides(self.confidence, None) else ""
+
+    def after(self, forget: "Forget") -> Self | None:
+        """One that a later step takes is left for that step."""
+        if self.id in forget.step:
+            return None
+        kept = (forget.earlier.get(id, []) if id in forget.step else [id] for id in self.replaces)
+        memory = self.replace(replaces=tuple(dict.fromkeys(chain.from_iterable(kept))))
+        if self.replaced_by in forget.step:
+            memory = memory.replace(replaced_by=forget.later.get(self.replaced_by))
+        if forget.takes(self):
+            return memory
+        if forget.thread is not None:
+            quote = "" if self.thread_ids[:1] == (forget.thread,) else self.quote
+            return memory.replace(quote=quote, thread_ids=tuple(id for id in self.thread_ids if id != forget.thread))
+        loses_quote = self.id in forget.unquoted or forget.matcher.spans(self.quote, "user")
+        return memory.replace(quote="") if loses_quote else memory
+
     def for_extractor(self) -> Memory:
         return self.replace(metadata=None).public()
 
@@ -119,6 +144,8 @@ class ThreadRecord(Record):
     """
 
     type = "summary"
+    origin = "words"
+    searched = True
 
     thread_id: str
     at: Moment
@@ -137,6 +164,17 @@ class ThreadRecord(Record):
     def search_text(self) -> str:
         return self.text
 
+    def visible_text(self, hides: Hides) -> str:
+        return "" if hides(self.confidence, self.stale_at) else self.text
+
+    def after(self, forget: "Forget") -> Self | None:
+        if forget.takes_thread(self.thread_id):
+            return None
+        if self.id in forget.ids:
+            return self.replace(text="", stale_at=None, rebuild=False, state=State.RESTING)
+        stale = self.text and (self.thread_id in forget.threads or forget.matcher.spans(self.text, "summary"))
+        return self.dropped() if stale else self
+
     def with_tags_of(self, others: Sequence["ThreadRecord | TimedText"]) -> "ThreadRecord":
         """This thread once `others`, which are new turns or another copy of it, have joined it."""
         every = [self, *others] if self.turns else list(others)
@@ -144,7 +182,7 @@ class ThreadRecord(Record):
         tags = {tag for each in every for tag in each.tags}
         return self.replace(tags=tuple(sorted(tags)), common_tags=tuple(sorted(tags.intersection(*shared))))
 
-    def dropped(self) -> "ThreadRecord":
+    def dropped(self) -> Self:
         return self.replace(text="", stale_at=None, confidence=1.0, rebuild=True, state=State.UNEMBEDDED)
 
     def _indexed(self) -> dict[str, Any]:

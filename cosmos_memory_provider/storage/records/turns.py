@@ -1,19 +1,23 @@
 """Stored turns, and the marks on their words."""
 
-from typing import Any, Self
+from itertools import accumulate, compress
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import BaseModel, Field
 
 from ...models import Role
 from ...stores.protocol import digest
 from ...text.index.terms import index_terms
-from ...text.sentences import Span
-from .base import Moment, State, TimedText, thread_key
+from ...text.sentences import Span, without
+from .base import Hides, Moment, State, TimedText, thread_key
+
+if TYPE_CHECKING:
+    from ..cleanups import Forget
 
 LATER_PART = "later"  # the priority of all but the first part of a reply
 
 
-class Mark(BaseModel, extra="allow", frozen=True):
+class Mark(BaseModel, frozen=True):
     """A span of a part that states a `memory`, or that the screen held back. It is hidden from `until` on.
 
     With `echo`, the span only repeats the memory, and is not its source.
@@ -45,6 +49,8 @@ class TurnPart(TimedText):
     """
 
     type = "turn"
+    origin = "words"
+    searched = True
 
     thread_id: str
     turn: str
@@ -69,10 +75,34 @@ class TurnPart(TimedText):
     def seq(self) -> str:
         return f"{self.order}.{self.part:03}"
 
+    def visible_text(self, hides: Hides) -> str:
+        hidden = [mark.span for mark in self.marks if hides(mark.confidence, mark.until)]
+        return "" if self.state == State.FAILED else without(self.text, hidden).strip()
+
+    def after(self, forget: "Forget") -> Self | None:
+        if forget.takes_thread(self.thread_id):
+            return None
+        if self.turn in forget.ids:
+            return self.blank()
+        return self._cut(spans) if (spans := forget.spans(self)) else self
+
+    def blank(self) -> Self:
+        """This part without its words. It stays stored so that a replay of its turn is not stored again."""
+        return self.with_text("", ()).replace(author=None, rules={}, failure="")
+
     def with_text(self, text: str, marks: tuple[Mark, ...]) -> Self:
         """This part after a deletion has cut it. Whatever was computed from the old text is dropped."""
-        state = State.RESTING if not text else State.UNEMBEDDED if self.state == State.READY else self.state
-        return self.replace(text=text, marks=marks, state=state, sentence_vectors=())
+        state = State.UNEMBEDDED if self.state in (State.READY, State.REJECTED) else self.state
+        return self.replace(text=text, marks=marks, state=state if text else State.RESTING, sentence_vectors=())
+
+    def _cut(self, spans: list[Span]) -> Self:
+        gone = {at for start, end in spans for at in range(start, end + (self.text[end : end + 1] == " "))}
+        stays = [at not in gone for at in range(len(self.text))]
+        text, moved = "".join(compress(self.text, stays)), [0, *accumulate(stays)]
+        if not text.strip():
+            return self.blank()
+        marks = (mark.model_copy(update={"start": moved[mark.start], "end": moved[mark.end]}) for mark in self.marks)
+        return self.with_text(text, tuple(mark for mark in marks if mark.start < mark.end))
 
     def _indexed(self) -> dict[str, Any]:
         marked = sorted({id_term(mark.memory) for mark in self.marks if mark.memory})

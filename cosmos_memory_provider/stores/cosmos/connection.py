@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -24,7 +25,7 @@ from ..._util.lru import Lru
 from ...errors import ConfigurationError, StoreError, causes, describe, http_status
 from ..protocol import Conflict, Partition, Write
 from . import container, documents
-from .queries import Query
+from .queries import SqlQuery
 from .refusals import Refusals, is_refusal
 
 logger = logging.getLogger(__name__)
@@ -35,6 +36,7 @@ Credential = str | TokenCredential | AsyncTokenCredential
 REQUEST_SECONDS = 15.0
 SIGN_IN_SECONDS = 60.0
 _ATTEMPTS = 5
+_SORT = "indexed sort"
 _REPLICA_BEHIND = 1002
 _PARTITION_FULL = 1014
 _ADVICE = {
@@ -44,13 +46,12 @@ _ADVICE = {
 }
 
 
-class Connection:
+class CosmosConnection:
     """An open container. Every failure leaves it as a `StoreError` or a `Conflict`."""
 
     def __init__(self, client: CosmosClient, proxy: ContainerProxy, properties: Mapping[str, Any]) -> None:
         self.properties = properties
         self.refusals = Refusals()
-        self._indexed_sorts = container.indexed_sorts(properties)
         self._client, self._container = client, proxy
         self._closed = False
         # The SDK does not track the session token of a batch, so without these we could miss our own writes.
@@ -64,7 +65,7 @@ class Connection:
         database: str,
         name: str,
         dimensions: Callable[[], Awaitable[int]] | None,
-    ) -> "Connection":
+    ) -> "CosmosConnection":
         """Sign in and read the container, creating it if it is missing and there are `dimensions` to give it."""
         client = CosmosClient(endpoint, credential, retry_throttle_total=3, retry_throttle_backoff_max=5)  # type: ignore[arg-type]  # takes sync credentials too
         proxy = client.get_database_client(database).get_container_client(name)
@@ -100,28 +101,30 @@ class Connection:
 
         return await self._in_session(partition, request)
 
-    async def query(self, query: Query, partition: Partition) -> list[dict[str, Any]]:
-        """Run a query within one partition. A sort uses its composite index, if the container has that."""
-        name = f"indexed {query.sorted_by}"
-        if query.sorted_by not in self._indexed_sorts or self.refusals.is_paused(name):
-            return await self._rows(query.text, query, partition)
+    async def query(self, query: SqlQuery, partition: Partition) -> list[dict[str, Any]]:
+        """Run a query within one partition. A sort goes without its composite index if that is missing or unbuilt."""
+        unindexed = re.sub(r"(?<=ORDER BY )c\.pk \w+, ", "", query.text)
+        if unindexed == query.text or self.refusals.is_paused(_SORT):
+            return await self._rows(unindexed, query, partition, has_fallback=query.uses_full_text)
         try:
-            rows = await self._rows(query.indexed_text, query, partition)
+            rows = await self._rows(query.text, query, partition, has_fallback=True)
         except StoreError as error:
             if not is_refusal(error):
                 raise
-            # The policy lists a new index before it is built. If this fails too, the sort was not the cause.
-            rows = await self._rows(query.text, query, partition)
-            self.refusals.refused(name, error)
+            # If this fails too, the sort was not the cause.
+            rows = await self._rows(unindexed, query, partition, has_fallback=query.uses_full_text)
+            self.refusals.refused(_SORT, error)
         else:
-            self.refusals.accepted(name)
+            self.refusals.accepted(_SORT)
         return rows
 
-    async def _rows(self, text: str, query: Query, partition: Partition) -> list[dict[str, Any]]:
+    async def _rows(
+        self, text: str, query: SqlQuery, partition: Partition, *, has_fallback: bool
+    ) -> list[dict[str, Any]]:
         scope: dict[str, Any] = (
             {"partition_key": partition.key} if query.partition else {"full_text_score_scope": "Local"}
         )
-        if query.uses_full_text or text == query.indexed_text:
+        if has_fallback:
             scope["raw_response_hook"] = _fail_at_once
 
         async def request() -> list[dict[str, Any]]:
@@ -142,7 +145,7 @@ class Connection:
                 self._note(partition, getattr(error.__cause__, "headers", None))
             raise
 
-    async def across_partitions(self, query: Query) -> AsyncIterator[dict[str, Any]]:
+    async def across_partitions(self, query: SqlQuery) -> AsyncIterator[dict[str, Any]]:
         """Yield the rows of a query across partitions. Each page is a request with a deadline of its own."""
         continuation = None
         while True:
@@ -154,7 +157,7 @@ class Connection:
             if not continuation:
                 return
 
-    async def _page(self, query: Query, continuation: str | None) -> tuple[list[dict[str, Any]], str | None]:
+    async def _page(self, query: SqlQuery, continuation: str | None) -> tuple[list[dict[str, Any]], str | None]:
         """One page of a query across partitions, and the token for the next if there is one."""
 
         async def request() -> tuple[list[dict[str, Any]], str | None]:

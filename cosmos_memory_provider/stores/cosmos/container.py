@@ -47,7 +47,7 @@ def plainer(wanted: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def indexed_sorts(properties: Mapping[str, Any]) -> set[str]:
-    """Return the fields that have a composite index with the partition key. A container of format 1 has none."""
+    """Return the fields that have a composite index with the partition key."""
     indexes = [
         [(part["path"].replace('"', ""), part.get("order", "ascending").lower()) for part in index]
         for index in properties.get("indexingPolicy", {}).get("compositeIndexes") or ()

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from ...errors import ConfigurationError
-from .connection import Connection
+from .connection import CosmosConnection
 from .container import definition, vector_size
 from .store import CosmosStore
 
@@ -13,10 +13,10 @@ _DEFAULT_INDEXING = {"includedPaths": [{"path": "/*"}]}
 
 
 @asynccontextmanager
-async def connected(store: CosmosStore, container: str | None = None) -> AsyncIterator[Connection]:
+async def connected(store: CosmosStore, container: str | None = None) -> AsyncIterator[CosmosConnection]:
     """A connection of its own to the store's container, or to one beside it. Nothing is created."""
     name = container or store.container
-    connection = await Connection.open(store.endpoint, store._credential, store.database, name, None)
+    connection = await CosmosConnection.open(store.endpoint, store._credential, store.database, name, None)
     try:
         yield connection
     finally:

@@ -6,9 +6,9 @@ from typing import Any
 
 from ...errors import ConfigurationError
 from ..protocol import Where
-from .connection import Connection
+from .connection import CosmosConnection
 from .inspection import connected
-from .queries import Query
+from .queries import SqlQuery
 from .store import CosmosStore
 
 # All that the importer reads. The vectors, which are most of each document, stay behind.
@@ -19,19 +19,21 @@ _FIELDS = (
 
 
 class PreviewContainers:
-    def __init__(self, connections: Sequence[Connection]) -> None:
+    def __init__(self, connections: Sequence[CosmosConnection]) -> None:
         self._connections = connections
 
     async def users(self) -> list[str]:
         # `DISTINCT` across partitions needs a query plan and cannot be read a page at a time.
-        rows = self._rows(Query(None, Where()).select("c.user_id"))
+        rows = self._rows(SqlQuery(None, Where()).select("c.user_id"))
         return sorted({user async for row in rows if isinstance(user := row.get("user_id"), str)})
 
     async def documents(self, user_id: str) -> list[dict[str, Any]]:
         fields = ", ".join(f"c.{field}" for field in _FIELDS.split())
-        return [row async for row in self._rows(Query(None, Where()).where("c.user_id = {}", user_id).select(fields))]
+        return [
+            row async for row in self._rows(SqlQuery(None, Where()).where("c.user_id = {}", user_id).select(fields))
+        ]
 
-    async def _rows(self, query: Query) -> AsyncIterator[dict[str, Any]]:
+    async def _rows(self, query: SqlQuery) -> AsyncIterator[dict[str, Any]]:
         for connection in self._connections:
             async for row in connection.across_partitions(query):
                 yield row

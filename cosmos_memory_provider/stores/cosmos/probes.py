@@ -28,7 +28,7 @@ from ..protocol import (
     Write,
 )
 from . import queries
-from .connection import Connection
+from .connection import CosmosConnection
 from .container import vector_size
 
 TYPE = "probe"
@@ -54,7 +54,7 @@ class Behaviour(NamedTuple):
 
 
 class Probes:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: CosmosConnection) -> None:
         self._connection, self._size = connection, vector_size(connection.properties)
         self._partition = Partition.of("store", "", f"probe {secrets.token_hex()}")
         self._where = Where([TYPE])
@@ -149,7 +149,7 @@ class Probes:
         return await self._ids(queries.matching(self._partition, probe, 10)) == ["middle", "far"]
 
     async def _finds_terms(self) -> bool:
-        def asking(words: str, build: Callable[..., queries.Query] = queries.matching) -> queries.Query:
+        def asking(words: str, build: Callable[..., queries.SqlQuery] = queries.matching) -> queries.SqlQuery:
             return build(self._partition, Probe(self._where, None, index_terms(words)), 10)
 
         asked = [asking("name"), asking("runs"), asking("kettle name", queries.matching_all), asking("東京")]
@@ -168,13 +168,13 @@ class Probes:
         query = queries.find("", replace(self._where, tag=self._partition.key))
         return bool([row async for row in self._connection.across_partitions(query)])
 
-    def _scan(self, terms: Sequence[str] = ()) -> queries.Query:
+    def _scan(self, terms: Sequence[str] = ()) -> queries.SqlQuery:
         return queries.scan(self._partition, replace(self._where, terms=terms), 10, "seq", False, None)
 
-    async def _rows(self, query: queries.Query) -> list[dict[str, Any]]:
+    async def _rows(self, query: queries.SqlQuery) -> list[dict[str, Any]]:
         return await self._connection.query(query, self._partition)
 
-    async def _ids(self, query: queries.Query) -> list[str]:
+    async def _ids(self, query: queries.SqlQuery) -> list[str]:
         return [row["id"] for row in await self._rows(query)]
 
     async def _commit(self, *writes: Write) -> None:

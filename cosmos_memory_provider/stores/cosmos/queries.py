@@ -12,15 +12,13 @@ _DISTANCE = "VectorDistance(c.embedding, @vector)"
 _MOST_FUSED = 1000
 
 
-class Query:
+class SqlQuery:
     """Builds a query. One with a `partition` is sent with its key, and takes one request."""
 
     def __init__(self, partition: Partition | None, where: Where) -> None:
         self.partition = partition
         self.parameters: list[dict[str, Any]] = []
         self.text = ""
-        self.sorted_by = ""
-        self.indexed_text = ""  # the same sort, spelled for a composite index with the partition key
         self.uses_full_text = False
         self._conditions: list[str] = []
         if partition:
@@ -32,9 +30,9 @@ class Query:
             self.where("c.tag = {}", where.tag)
         if where.due is not None:
             self.where("c.at > {}", 0).where("c.at <= {}", where.due)
-        for comparison, moment in ((">=", where.since), ("<", where.until)):
-            if moment is not None:
-                self.where(f"c.at {comparison} {{}}", moment)
+        for comparison, bound in (("at >=", where.since), ("at <", where.until), ("priority <", where.below)):
+            if bound is not None:
+                self.where(f"c.{comparison} {{}}", bound)
         for alternatives in where.required:
             self._conditions.append(f"({' OR '.join(each for holds in alternatives for each in self._tests(holds))})")
         if where.excluded:
@@ -73,59 +71,57 @@ class Query:
         return self
 
     def sort(self, field: str, *, top: int, descending: bool) -> Self:
-        """Select the first `top` items in the order of `field`."""
+        """Select the first `top` items in the order of `field`. Naming the key too uses their composite index."""
         direction = "DESC" if descending else "ASC"
-        self.sorted_by = field
-        self.indexed_text = self.select(_ITEM, top=top, order=f"c.pk {direction}, c.{field} {direction}").text
-        return self.select(_ITEM, top=top, order=f"c.{field} {direction}")
+        return self.select(_ITEM, top=top, order=f"c.pk {direction}, c.{field} {direction}")
 
 
-def read(partition: Partition, ids: Sequence[str]) -> Query:
-    return Query(partition, Where()).where("ARRAY_CONTAINS({}, c.id)", list(ids)).select(_ITEM)
+def read(partition: Partition, ids: Sequence[str]) -> SqlQuery:
+    return SqlQuery(partition, Where()).where("ARRAY_CONTAINS({}, c.id)", list(ids)).select(_ITEM)
 
 
-def scan(partition: Partition, where: Where, limit: int, by: SortKey, descending: bool, after: str | None) -> Query:
-    query = Query(partition, where).where(f"c.{by} > {{}}", "" if descending or after is None else after)
+def scan(partition: Partition, where: Where, limit: int, by: SortKey, descending: bool, after: str | None) -> SqlQuery:
+    query = SqlQuery(partition, where).where(f"c.{by} > {{}}", "" if descending or after is None else after)
     if descending and after is not None:
         query.where(f"c.{by} < {{}}", after)
     return query.sort(by, top=limit, descending=descending)
 
 
-def unsorted(partition: Partition, where: Where, limit: int) -> Query:
-    return Query(partition, where).select(_ITEM, top=limit)
+def unsorted(partition: Partition, where: Where, limit: int) -> SqlQuery:
+    return SqlQuery(partition, where).select(_ITEM, top=limit)
 
 
-def find(namespace: str | None, where: Where) -> Query:
+def find(namespace: str | None, where: Where) -> SqlQuery:
     """Select across partitions. With no ordering or aggregate, it needs no query plan and can be read by the page."""
-    query = Query(None, where)
+    query = SqlQuery(None, where)
     if namespace is not None:
         query.where("c.namespace = {}", namespace)
     return query.select("c.pk, c.namespace, c.id, c.type, c.state, c.tag")
 
 
-def nearest(partition: Partition, probe: Probe, top: int) -> Query:
+def nearest(partition: Partition, probe: Probe, top: int) -> SqlQuery:
     query = _searching(partition, probe)
     return _best(query.where("c.priority != {}", probe.minor) if probe.minor and probe.terms else query, probe, top)
 
 
-def matching(partition: Partition, probe: Probe, top: int) -> Query:
+def matching(partition: Partition, probe: Probe, top: int) -> SqlQuery:
     """Select the keyword matches, nearest vector first. `ORDER BY RANK` does not rank when sent with a key."""
     return _best(_searching(partition, probe).containing(probe.terms), probe, top)
 
 
-def matching_all(partition: Partition, probe: Probe, top: int) -> Query:
+def matching_all(partition: Partition, probe: Probe, top: int) -> SqlQuery:
     query = _searching(partition, probe).where("FullTextContainsAll(c.terms, {})", *probe.terms)
     query.uses_full_text = True
     return _best(query, probe, top)
 
 
-def dated(partition: Partition, probe: Probe, top: int) -> Query:
+def dated(partition: Partition, probe: Probe, top: int) -> SqlQuery:
     assert probe.period
     start, end = probe.period
     return _best(_searching(partition, probe).where("c.at >= {}", start).where("c.at <= {}", end), probe, top)
 
 
-def fused(partition: Partition, probe: Probe, top: int) -> Query:
+def fused(partition: Partition, probe: Probe, top: int) -> SqlQuery:
     """Use the service's own hybrid ranking. It must be sent without a key, so only its filter picks the user."""
     query = _searching(partition, probe)
     query.partition, query.uses_full_text = None, True
@@ -133,12 +129,12 @@ def fused(partition: Partition, probe: Probe, top: int) -> Query:
     return _best(query, probe, min(top, _MOST_FUSED), order)
 
 
-def _searching(partition: Partition, probe: Probe) -> Query:
-    query = Query(partition, probe.where)
+def _searching(partition: Partition, probe: Probe) -> SqlQuery:
+    query = SqlQuery(partition, probe.where)
     return query if probe.skip_tag is None else query.where("c.tag != {}", probe.skip_tag)
 
 
-def _best(query: Query, probe: Probe, top: int, order: str = _DISTANCE) -> Query:
+def _best(query: SqlQuery, probe: Probe, top: int, order: str = _DISTANCE) -> SqlQuery:
     if probe.vector is None:
         return query.sort("at", top=top, descending=True)
     query.parameters.append({"name": "@vector", "value": numbers(probe.vector)})

@@ -14,7 +14,7 @@ from ...errors import StoreError
 from ..protocol import Candidates, Entry, Item, Partition, Probe, SortKey, Where, Write
 from . import queries
 from .blobs import BlobContainer
-from .connection import Connection, Credential
+from .connection import CosmosConnection, Credential
 from .container import vector_size
 from .documents import to_item
 from .refusals import is_refusal
@@ -53,16 +53,17 @@ class CosmosStore:
         self.endpoint = endpoint
         self.database = checks.identifier("database", database)
         self.container = checks.identifier("container", container)
+        self.address = f"{endpoint.rstrip('/')}/dbs/{database}/colls/{container}"
         self._credential, self._hybrid, self._create = credential, hybrid, create
         self.blobs = BlobContainer(blob_endpoint, credential, create=create)
-        self._connection: Connection | None = None
+        self._connection: CosmosConnection | None = None
         self._opening = tasks.PerLoop(asyncio.Lock)
         self._users = 0
         self._large_scans: Lru[tuple[object, ...], bool] = Lru(50_000)
 
     async def open(self, dimensions: Callable[[], Awaitable[int]]) -> int | None:
         async with self._opening():
-            connection = self._connection or await Connection.open(
+            connection = self._connection or await CosmosConnection.open(
                 self.endpoint, self._credential, self.database, self.container, dimensions if self._create else None
             )
             try:
@@ -97,7 +98,7 @@ class CosmosStore:
         descending: bool = False,
         after: str | None = None,
     ) -> list[Item]:
-        async def fetch(build: Callable[..., queries.Query], *arguments: Any) -> list[Item]:
+        async def fetch(build: Callable[..., queries.SqlQuery], *arguments: Any) -> list[Item]:
             rows = await self._first_accepted(
                 partition,
                 filtered_scan=lambda: build(partition, where, *arguments),
@@ -139,7 +140,7 @@ class CosmosStore:
         """The service reclaims expired and deleted items by itself."""
 
     @property
-    def _open(self) -> Connection:
+    def _open(self) -> CosmosConnection:
         if self._connection is None:
             raise StoreError("The store was closed while it was in use.")
         return self._connection
@@ -147,7 +148,7 @@ class CosmosStore:
     def _searches(self, partition: Partition, probe: Probe) -> list[Awaitable[list[dict[str, Any]] | None]]:
         """Plan at most three queries to send at once. Each has fallbacks, in case the service rejects it."""
 
-        def asking(build: Callable[..., queries.Query], top: int, **changes: Any) -> Callable[[], queries.Query]:
+        def asking(build: Callable[..., queries.SqlQuery], top: int, **changes: Any) -> Callable[[], queries.SqlQuery]:
             return lambda: build(partition, replace(probe, **changes), top)
 
         many, few = CANDIDATES + 3 * probe.limit // 2, max(CANDIDATES // 2, probe.limit)
@@ -177,7 +178,7 @@ class CosmosStore:
         return [self._first_accepted(partition, **plan) for plan in plans]
 
     async def _first_accepted(
-        self, partition: Partition, **choices: Callable[[], queries.Query]
+        self, partition: Partition, **choices: Callable[[], queries.SqlQuery]
     ) -> list[dict[str, Any]] | None:
         """Run the first of `choices` that the service accepts, if any. It may lack full-text search."""
         refusals = self._open.refusals

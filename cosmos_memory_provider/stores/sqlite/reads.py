@@ -43,10 +43,10 @@ def conditions(where: Where, skip_tag: str | None = None) -> tuple[str, list[obj
     if where.due is not None:
         sql += " AND at > 0 AND at <= ?"
         parameters.append(where.due)
-    for comparison, moment in ((">=", where.since), ("<", where.until)):
-        if moment is not None:
-            sql += f" AND at {comparison} ?"
-            parameters.append(moment)
+    for comparison, bound in (("at >=", where.since), ("at <", where.until), ("priority <", where.below)):
+        if bound is not None:
+            sql += f" AND {comparison} ?"
+            parameters.append(bound)
     for alternatives in where.required:
         sql += f" AND ({' OR '.join(_holds(each, parameters) for each in alternatives)})"
     if where.excluded:

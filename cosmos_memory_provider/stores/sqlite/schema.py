@@ -9,7 +9,7 @@ from pathlib import Path
 from ...errors import ConfigurationError
 
 APPLICATION_ID = 0x434D454D  # "CMEM"
-SCHEMA_VERSION = 2
+SCHEMA_VERSION = 3
 BUSY_SECONDS = 5.0
 SLOWEST_REWRITE = 4_000_000  # bytes a second
 

@@ -16,10 +16,10 @@ _COSINE_WEIGHT = 0.5  # in the score of a keyword match, where holding every ter
 
 _NEIGHBOURS = """
 SELECT * FROM (SELECT number FROM items INDEXED BY items_by_tag
-               WHERE partition = ?1 AND tag = ?2 AND seq < ?3 ORDER BY seq DESC LIMIT 2)
+               WHERE partition = ? AND tag = ? AND seq < ? ORDER BY seq DESC LIMIT 2)
 UNION ALL
 SELECT * FROM (SELECT number FROM items INDEXED BY items_by_tag
-               WHERE partition = ?1 AND tag = ?2 AND seq > ?3 ORDER BY seq LIMIT 2)
+               WHERE partition = ? AND tag = ? AND seq > ? ORDER BY seq LIMIT 2)
 """
 
 
@@ -52,7 +52,7 @@ class _Search:
             neighbour
             for item in map(self._found.__getitem__, leaders)
             if item.tag
-            for (neighbour,) in self._db.execute(_NEIGHBOURS, (self._partition, item.tag, item.seq))
+            for (neighbour,) in self._db.execute(_NEIGHBOURS, (self._partition, item.tag, item.seq) * 2)
         }
         self._load(list(beside))
         similarity = {item.id: float(self._cosines[rows[n]]) for n, item in self._found.items() if n in rows}

@@ -34,6 +34,7 @@ class SqliteStore:
             raise ValueError("path must name a file; for Cosmos DB, use CosmosStore(endpoint, credential=...)")
         checks.instance("defer_wipe", defer_wipe, bool, "True or False")
         self.path = Path(path).expanduser().absolute()
+        self.address = str(self.path)
         # Reads have a thread of their own so that they never queue behind a write that waits for a lock.
         self._reader, self._writer = ConnectionThread(self.path, create), ConnectionThread(self.path, create)
         self._wiper = None if defer_wipe else Wiper(self._writer, self.path)

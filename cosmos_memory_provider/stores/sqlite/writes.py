@@ -8,12 +8,9 @@ from ..protocol import Amend, Conflict, Create, Delete, Item, Partition, Put, Re
 from .reads import partition_number, tokens
 from .schema import raise_version, transaction
 
-_UPSERT = """
-INSERT INTO items (partition, id, type, state, tag, seq, priority, at, expires, terms, body)
-VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)
-ON CONFLICT (partition, id) DO UPDATE
-SET type = ?3, state = ?4, tag = ?5, seq = ?6, priority = ?7, at = ?8, expires = ?9, terms = ?10, body = ?11
-RETURNING number
+_WRITE = """
+REPLACE INTO items (number, partition, id, type, state, tag, seq, priority, at, expires, terms, body)
+VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 """
 _INDEX = "INSERT INTO keywords (rowid, terms) VALUES (?, ?)"
 _EXPIRED = """
@@ -82,7 +79,7 @@ class _Row:
     def write(self, item: Item, *, with_vector: bool) -> None:
         body = json.dumps(item.body, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
         fields = (item.type, item.state, item.tag, item.seq, item.priority, item.at, item.expires, item.terms, body)
-        [(self.number,)] = self._db.execute(_UPSERT, (self._partition, item.id, *fields)).fetchall()
+        self.number = self._db.execute(_WRITE, (self.number, self._partition, item.id, *fields)).lastrowid
         self._index(item.terms)
         if item.type == "about":
             raise_version(self._db, item.body["format"])

@@ -1,8 +1,8 @@
 """Finds the clauses of other texts that repeat a memory, so that they can be hidden or deleted with it."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal, Self
 
@@ -44,7 +44,7 @@ class TextSignature:
     """The words that identify one memory.
 
     Each statement is stored as "+" (affirmed) or "-" (denied), whom it is about if not the user, and then its keys. "My
-    sister lives in Oslo" is "+sister sister liv oslo".
+    sister lives in Oslo" is "+sister sister live oslo".
     """
 
     terms: tuple[str, ...] = ()  # search terms; any text that matches has at least one
@@ -52,6 +52,7 @@ class TextSignature:
     values: tuple[str, ...] = ()  # addresses, long numbers and full names
     names: tuple[str, ...] = ()
     successor: tuple[str, ...] = ()  # the statement that replaced it, if any
+    aliases: tuple[tuple[str, str], ...] = ()  # other keys, and the one of its own that each counts as
 
     @classmethod
     def of(cls, text: str, quote: str = "", *, unless: str = "") -> Self:
@@ -101,8 +102,8 @@ class Statement:
 
 
 class Clause:
-    def __init__(self, text: str) -> None:
-        self.words = read(text)
+    def __init__(self, text: str, aliases: Mapping[str, str]) -> None:
+        self.words = [replace(word, key=aliases[word.key]) if word.key in aliases else word for word in read(text)]
         self.phrases = phrases(self.words)
         self.keys = content(self.words)
         self._held = set(self.keys)
@@ -148,7 +149,7 @@ class Finder:
     """Tests clauses against one signature, which it parses only once."""
 
     def __init__(self, signature: TextSignature) -> None:
-        self.values = signature.values
+        self.values, self.aliases = signature.values, dict(signature.aliases)
         self.statements = [Statement.load(statement) for statement in signature.statements]
         self.successor = Statement.load(signature.successor[0]) if signature.successor else None
         self.known = {key for statement in self.statements for key in statement.keys}
@@ -160,7 +161,7 @@ class Finder:
         self.names = [name.split() for name in signature.names]
 
     def finds(self, text: str, reach: Reach) -> bool:
-        clause = Clause(text)
+        clause = Clause(text, self.aliases)
         if self._holds_value(text):
             return True
         if self._states_successor(clause):

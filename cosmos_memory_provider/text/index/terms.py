@@ -1,4 +1,4 @@
-"""Search terms: light English stems, and bigrams for scripts that are written without spaces."""
+"""Search terms: English stems, and bigrams for scripts that are written without spaces."""
 
 import re
 import unicodedata
@@ -6,7 +6,11 @@ from collections.abc import Callable
 from functools import lru_cache
 from itertools import pairwise
 
+from snowballstemmer.english_stemmer import EnglishStemmer  # type: ignore[import-untyped]
+
 from ..._util import word_lists
+
+INDEX_VERSION = 1  # raise it when a record gives other terms than before: stored items are then indexed anew
 
 _UNSPACED = "\u0e00-\u0e7f\u3005\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af"
 _MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
@@ -32,19 +36,8 @@ def fold(text: str) -> str:
 
 @lru_cache(maxsize=20_000)
 def stem(word: str) -> str:
-    """A folded word without its commonest English endings: "lives", "lived" and "living" all give "liv"."""
-    if len(word) <= 3 or not word.isalpha():
-        return word
-    if word.endswith(("ies", "ied")) and len(word) > 4:
-        return word[:-3] + "y"
-    if word.endswith("s") and not word.endswith(("ss", "us", "is")):
-        word = word[:-1]
-    for ending in ("ing", "ed"):
-        root = word.removesuffix(ending)
-        if root != word and len(root) >= 3 and re.search("[aeiouy]", root):
-            doubled = root[-1] == root[-2] and root[-1] not in "lsz" and len(root) > 3
-            return root[:-1] if doubled else root.removesuffix("e")
-    return word.removesuffix("e") if len(word) > 3 else word
+    """The Snowball stem of a folded English word: "lives", "lived" and "living" all give "live"."""
+    return str(EnglishStemmer().stemWord(word))  # a stemmer keeps state, so threads cannot share one
 
 
 def terms(text: str) -> list[str]:

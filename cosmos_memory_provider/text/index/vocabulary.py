@@ -9,7 +9,7 @@ SYNONYMS = {stem(word): stem(line.split()[0]) for line in _LISTS["synonyms"] for
 
 
 def key(word: str) -> str:
-    """Return the form that a folded word is compared by: its stem, or its synonym's. "loves" gives "lik"."""
+    """Return the form that a folded word is compared by: its stem, or its synonym's. "loves" gives "like"."""
     return SYNONYMS.get(root := stem(word), root)
 
 
