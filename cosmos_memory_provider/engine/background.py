@@ -82,7 +82,7 @@ class Background:
 
     def expect_turns(self, partition: Partition, parts: Sequence[TurnPart]) -> None:
         if self._learns:
-            self.jobs.expect(Work(partition), turns=len(parts), size=sum(len(each.text.encode()) for each in parts))
+            self.jobs.expect(Work(partition), turns=len(parts), size=sum(len(part.text.encode()) for part in parts))
 
     def expect_run(self, partition: Partition, agent_id: str) -> None:
         """Schedule a stored run. The wait for a quiet time also gives the app time to report its outcome."""

@@ -70,7 +70,9 @@ async def affected(transactions: Transactions, owner: Owner, forget: Forget) -> 
     """Each record that a deletion would remove or cut, with what would be left of it."""
 
     def changed(records: list[Record]) -> list[tuple[Record, Record | None]]:
-        return [(each, left) for each in records if not each.expired(now) and (left := forget.apply(each)) != each]
+        return [
+            (record, left) for record in records if not record.expired(now) and (left := forget.apply(record)) != record
+        ]
 
     db = transactions.db
     now, stored = db.now(), pages(db.walk(Record, db.user(owner), _FORGETTABLE))
@@ -84,13 +86,13 @@ async def threads(transactions: Transactions, user_id: str, limit: int | None, a
     # These come first: a thread that is learned between the two reads is then seen twice, and not missed.
     unlearned = Where([TurnPart.type], [State.PENDING, State.FAILED])
     turns = [
-        each
-        async for each in transactions.db.walk(TurnPart, partition, unlearned)
-        if each.part == 0 and visibility.current(each)
+        part
+        async for part in transactions.db.walk(TurnPart, partition, unlearned)
+        if part.part == 0 and visibility.current(part)
     ]
     found = {
-        each.thread_id: Thread(id=each.thread_id, at=each.at, turns=each.turns, summary=visibility.text(each))
-        async for each in visibility.walk(ThreadRecord)
+        thread.thread_id: Thread(id=thread.thread_id, at=thread.at, turns=thread.turns, summary=visibility.text(thread))
+        async for thread in visibility.walk(ThreadRecord)
     }
     for turn in turns:
         old = found.get(turn.thread_id, Thread(id=turn.thread_id, at=turn.at, turns=0))

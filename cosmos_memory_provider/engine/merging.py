@@ -64,24 +64,28 @@ class Merge:
         self._receipt = digest(self._guest.key, str(deletions))
         seen: set[str] = set()
         records = await self._guest_records()
-        while new := [each for each in records if each.id not in seen]:
-            seen |= {each.id for each in new}
-            await self._find_twins([each for each in new if isinstance(each, MemoryRecord)])
-            for file in (each for each in new if isinstance(each, FileRecord)):
+        while new := [record for record in records if record.id not in seen]:
+            seen |= {record.id for record in new}
+            await self._find_twins([memory for memory in new if isinstance(memory, MemoryRecord)])
+            for file in (record for record in new if isinstance(record, FileRecord)):
                 await self._copy_file(file)
-            plain = [self._moved(each) for each in new if not (isinstance(each, FileRecord) or each.id in self._twins)]
+            plain = [
+                self._moved(record)
+                for record in new
+                if not (isinstance(record, FileRecord) or record.id in self._twins)
+            ]
             for some in batched(plain, _AT_ONCE):
-                taken = {each.id for each in await self._db.read(Record, self._user, [each.id for each in some])}
-                self._copied |= {each.id: each.state for each in some if each.id not in taken}
+                taken = {copy.id for copy in await self._db.read(Record, self._user, [record.id for record in some])}
+                self._copied |= {record.id: record.state for record in some if record.id not in taken}
                 await transfer.add(self._transactions, self._user_id, some, self._user_fence)
             records = await self._guest_records()
         return records if (await self._head(self._guest)).deletions == deletions else None
 
     async def _guest_records(self) -> list[Record]:
         visible = await self._transactions.visible(self._guest)
-        stored = [each async for each in self._db.walk(Record, self._guest, Where())]
+        stored = [record async for record in self._db.walk(Record, self._guest, Where())]
         moving = (record for record in stored if record.exported and record.merged)
-        return [transfer.leaving(record, visible.head) for each in moving if (record := visible.current(each))]
+        return [transfer.leaving(record, visible.head) for old in moving if (record := visible.current(old))]
 
     async def _head(self, partition: Partition) -> Head:
         await self._transactions.catch_up(partition)
@@ -103,8 +107,8 @@ class Merge:
 
     async def _find_twins(self, memories: Sequence[MemoryRecord]) -> None:
         visible = await self._transactions.visible(self._user)
-        own = Reconciler([each async for each in visible.walk(MemoryRecord, "active")] if memories else [], 0)
-        for memory in (each for each in memories if each.status == "active" and each.id not in own.memories):
+        own = Reconciler([memory async for memory in visible.walk(MemoryRecord, "active")] if memories else [], 0)
+        for memory in (memory for memory in memories if memory.status == "active" and memory.id not in own.memories):
             if twin := next(iter(own.repeats_of(memory)), None):
                 self._twins[memory.id] = twin.id
 
@@ -128,10 +132,10 @@ class Merge:
             return
         if isinstance(file, Version):
             visible = await self._transactions.visible(self._user)
-            versions = [each async for each in visible.walk(Version, Version.tag(file.thread_id, file.name))]
+            versions = [version async for version in visible.walk(Version, Version.tag(file.thread_id, file.name))]
             files = Files(self._transactions, self._user_id)
-            alike = [each for each in versions if (each.at, each.size) == (file.at, file.size)]
-            if data in [await files.read(each) for each in alike]:
+            alike = [version for version in versions if (version.at, version.size) == (file.at, file.size)]
+            if data in [await files.read(version) for version in alike]:
                 return  # an interrupted merge has copied it
             number = versions[-1].version + 1 if versions else 0
             file = file.replace(id=Version.id_of(file.thread_id, file.name, number), version=number)
@@ -148,10 +152,10 @@ class Merge:
 
         async def plan(ids: Sequence[str], head: Head) -> Planned[None]:
             copies = await self._db.read(Record, self._user, ids)
-            for each in copies:
-                await release(self._transactions, self._user, each)
+            for copy in copies:
+                await release(self._transactions, self._user, copy)
             head.profile = [memory for memory in head.profile if memory.id not in ids]
-            return Planned(None, [Delete(each.id) for each in copies] or None)
+            return Planned(None, [Delete(copy.id) for copy in copies] or None)
 
         ids = list(self._copied)
         for turn in await self._db.read(TurnPart, self._user, ids):
@@ -167,11 +171,13 @@ class Merge:
 
         async def plan(thread: ThreadRecord, head: Head) -> Planned[None]:
             own = await self._db.read(ThreadRecord, self._user, [thread.id])
-            joined = [each.with_tags_of([thread]).dropped().replace(turns=await self._turns_in(each)) for each in own]
-            return Planned(None, [Put(each.item()) for each in joined] or None)
+            joined = [
+                summary.with_tags_of([thread]).dropped().replace(turns=await self._turns_in(summary)) for summary in own
+            ]
+            return Planned(None, [Put(summary.item()) for summary in joined] or None)
 
         # Active memories come first, so that one that was said again is not ended with its earlier self.
-        for record in sorted(map(self._moved, records), key=lambda each: each.state == State.HIDDEN):
+        for record in sorted(map(self._moved, records), key=lambda record: record.state == State.HIDDEN):
             if isinstance(record, MemoryRecord):
                 await self._engine.editor.reconcile(self._user_id, record, self._twins.get(record.id, record.id))
             elif isinstance(record, ThreadRecord) and record.id not in self._copied:
@@ -179,4 +185,4 @@ class Merge:
 
     async def _turns_in(self, thread: ThreadRecord) -> int:
         parts = self._db.walk(TurnPart, self._user, Where([TurnPart.type], tag=thread.id))
-        return sum([each.part == 0 and each.position is not None async for each in parts])
+        return sum([part.part == 0 and part.position is not None async for part in parts])

@@ -28,9 +28,11 @@ class Notifier:
         if self._on_change is None:
             return
         changes = [
-            Change(action=each.action, user_id=owner, namespace=namespace, memory=_shown(each), reason=each.reason)
-            for each in outcomes
-            if each.action != "reinforced"
+            Change(
+                action=outcome.action, user_id=owner, namespace=namespace, memory=_shown(outcome), reason=outcome.reason
+            )
+            for outcome in outcomes
+            if outcome.action != "reinforced"
         ]
         if len(self._waiting) >= MOST_WAITING:
             logger.error("%d changes were not reported: %d already wait for on_change.", len(changes), MOST_WAITING)

@@ -116,9 +116,9 @@ async def load(engine: Engine, records: Iterable[Mapping[str, Any]] | AsyncItera
 
 
 async def _settle_keys(engine: Engine, owner: Owner, loaded: Iterable[Record]) -> None:
-    keys = {each.key for each in loaded if isinstance(each, MemoryRecord) and each.key}
+    keys = {record.key for record in loaded if isinstance(record, MemoryRecord) and record.key}
     holders = await MemoryRepository(engine.db, engine.db.user(owner)).with_keys(keys)
-    for memory in (each for each in holders if sum(other.key == each.key for other in holders) > 1):
+    for memory in (holder for holder in holders if sum(other.key == holder.key for other in holders) > 1):
         await engine.editor.reconcile(owner, memory, memory.id)
 
 
@@ -161,17 +161,23 @@ async def _add_some(
         if fence and fence.erased_since(head):
             raise Overtaken
         visibility = transactions.visibility(head)
-        stored = {each.id for each in await transactions.db.read(Record, partition, [each.id for each in records])}
-        missing = {each.id: each for each in records if each.id not in stored and not each.expired(visibility.now)}
-        searched = [each for each in missing.values() if each.state in (State.READY, State.UNEMBEDDED, State.REJECTED)]
-        others: list[Write] = [Put(each.item()) for each in missing.values() if each not in searched]
+        stored = {
+            stored.id for stored in await transactions.db.read(Record, partition, [record.id for record in records])
+        }
+        missing = {
+            record.id: record for record in records if record.id not in stored and not record.expired(visibility.now)
+        }
+        searched = [
+            record for record in missing.values() if record.state in (State.READY, State.UNEMBEDDED, State.REJECTED)
+        ]
+        others: list[Write] = [Put(record.item()) for record in missing.values() if record not in searched]
         writes = next(in_batches([*others, *await indexer.writes(searched)]), [])
         added = [missing[write.item.id] for write in writes if isinstance(write, Put)]
         head.user_id = str(user_id)
-        head.passages += sum(isinstance(each, TurnPart) and each.position is not None for each in added)
-        closed = (tag for each in added if isinstance(each, TimedText | ThreadRecord) for tag in each.closed_tags)
+        head.passages += sum(isinstance(record, TurnPart) and record.position is not None for record in added)
+        closed = (tag for record in added if isinstance(record, TimedText | ThreadRecord) for tag in record.closed_tags)
         head.offered_tags = tuple(sorted({*head.offered_tags, *closed}))
-        if memories := [each for each in added if isinstance(each, MemoryRecord)]:
+        if memories := [record for record in added if isinstance(record, MemoryRecord)]:
             head.profile = await profile.compute(transactions.db, partition, visibility, memories)
         return Planned(len(writes), writes or None)
 

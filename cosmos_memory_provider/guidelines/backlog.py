@@ -26,5 +26,5 @@ async def retry_runs(transactions: Transactions, user_id: str | None = None) -> 
         ]
 
     failed = db.find(Where([Trajectory.type], [State.FAILED]))
-    wanted = [each async for each in failed if user_id is None or each.partition == db.user(user_id)]
-    return sum([await transactions.append(each.partition, "", partial(plan, each)) for each in wanted])
+    wanted = [entry async for entry in failed if user_id is None or entry.partition == db.user(user_id)]
+    return sum([await transactions.append(entry.partition, "", partial(plan, entry)) for entry in wanted])

@@ -55,17 +55,20 @@ async def consolidate(
             for some in batched(pairs, PAIRS_A_CALL):
                 merged += await _merge(repository, await _same(client, some))
     lacking = [
-        wording for each in (await repository.read()).values() for wording in each.wordings if not wording.vector
+        wording
+        for guideline in (await repository.read()).values()
+        for wording in guideline.wordings
+        if not wording.vector
     ]
     with_vectors = dict(zip(lacking, await embedded(vectors, lacking), strict=True))
 
     def updated(guideline: GuidelineRecord) -> GuidelineRecord:
-        wordings = tuple(with_vectors.get(each, each) for each in guideline.wordings)
+        wordings = tuple(with_vectors.get(wording, wording) for wording in guideline.wordings)
         return guideline.with_support_recorded().replace(
             wordings=wordings, compared=guideline.compared or guideline.id in compared
         )
 
-    await repository.edit(lambda contents: {id: updated(each) for id, each in contents.items()})
+    await repository.edit(lambda contents: {id: updated(guideline) for id, guideline in contents.items()})
     return merged
 
 
@@ -79,17 +82,17 @@ def _repeats(contents: Contents) -> Iterator[Pair]:
 
 async def _alike(every: Sequence[GuidelineRecord], vectors: Vectors) -> list[Pair] | None:
     """Find the pairs for the model to compare, the most alike first. Returns None if the embedder is down."""
-    if all(each.compared for each in every) or all(each.approved for each in every):
+    if all(guideline.compared for guideline in every) or all(guideline.approved for guideline in every):
         return []
     rows = []
     for batch in batched(every, _EMBEDDED_AT_ONCE):
-        if (some := await vectors.embed([each.text for each in batch])) is None:
+        if (some := await vectors.embed([guideline.text for guideline in batch])) is None:
             return None
         rows += some
     every = [guideline for guideline, row in zip(every, rows, strict=True) if row is not None]
     matrix = np.array([row for row in rows if row is not None])
     cosines: dict[tuple[int, int], float] = {}
-    for at in (at for at, each in enumerate(every) if not each.compared):
+    for at in (at for at, guideline in enumerate(every) if not guideline.compared):
         row = matrix @ matrix[at]
         near = [int(other) for other in np.argsort(-row) if other != at and row[other] >= ALIKE]
         for other in [other for other in near if _may_merge(every[at], every[other])][:NEAREST]:
@@ -136,7 +139,7 @@ async def _merge(repository: GuidelineRepository, pairs: Sequence[Pair]) -> int:
 
 def _merged(pair: Pair, contents: Contents) -> Edits:
     """Return the edits that merge `pair`. If one is already merged into another guideline, that one is used."""
-    a, b = (_merged_into(each, contents) for each in pair)
+    a, b = (_merged_into(guideline, contents) for guideline in pair)
     if not a or not b or a.id == b.id or not _may_merge(a, b):
         return {}
     lead, other = sorted((a, b), key=_precedence)
@@ -157,5 +160,5 @@ def _precedence(guideline: GuidelineRecord) -> tuple[bool, int, int, str]:
 
 
 def _merged_into(guideline: GuidelineRecord, contents: Contents) -> GuidelineRecord | None:
-    containing = (each for each in contents.values() if guideline.wordings[0] in each.wordings)
+    containing = (other for other in contents.values() if guideline.wordings[0] in other.wordings)
     return contents.get(guideline.id) or next(containing, None)

@@ -53,19 +53,24 @@ class GuidelineSelector:
             return Selection()
         every = (await self.repository.read()).values()
         task = masked(task[:MAX_CHARACTERS], self.transactions.policy)
-        shared = [each for each in every if each.approved or each.settled_users >= self.min_users]
-        shared.sort(key=lambda each: (-each.settled_support, each.id))
+        shared = [guideline for guideline in every if guideline.approved or guideline.settled_users >= self.min_users]
+        shared.sort(key=lambda guideline: (-guideline.settled_support, guideline.id))
         if dose == "curated":
-            shared = [each for each in shared if each.settled_support >= CORE_SUPPORT]
+            shared = [guideline for guideline in shared if guideline.settled_support >= CORE_SUPPORT]
         wanted = _distinct(shared)[: MOST_CORE if dose == "curated" else None]
         fixed = _within(wanted, self.budget)
-        rest = sorted((each for each in every if self.is_shared(each) or user in each.users), key=lambda a: -a.support)
+        rest = sorted(
+            (guideline for guideline in every if self.is_shared(guideline) or user in guideline.users),
+            key=lambda a: -a.support,
+        )
         if dose == "curated":
-            in_core = {each.id for each in fixed}
-            rest = await self._most_similar(task, [each for each in rest if each.id not in in_core], embed_seconds)
+            in_core = {guideline.id for guideline in fixed}
+            rest = await self._most_similar(
+                task, [guideline for guideline in rest if guideline.id not in in_core], embed_seconds
+            )
         rest = _distinct(rest, besides=fixed)[: MOST_CHOSEN if dose == "curated" else None]
         chosen = _within(rest, self.budget - len(block(fixed)))
-        self._warn(len({each.id for each in (*wanted, *rest)}) - len(fixed) - len(chosen))
+        self._warn(len({guideline.id for guideline in (*wanted, *rest)}) - len(fixed) - len(chosen))
         return Selection(fixed, chosen)
 
     async def _most_similar(
@@ -75,8 +80,13 @@ class GuidelineSelector:
             return []
         vectors = self.transactions.db.vectors
         vector = await vectors.query(task, seconds) if vectors.knows(task) else None
-        scores = {each.id: max(similarity(task, vector, wording) for wording in each.wordings) for each in candidates}
-        return sorted((each for each in candidates if scores[each.id] >= self.floor), key=lambda a: -scores[a.id])
+        scores = {
+            guideline.id: max(similarity(task, vector, wording) for wording in guideline.wordings)
+            for guideline in candidates
+        }
+        return sorted(
+            (guideline for guideline in candidates if scores[guideline.id] >= self.floor), key=lambda a: -scores[a.id]
+        )
 
     def _warn(self, left_out: int) -> None:
         if left_out > self._left_out:  # not on every run
@@ -100,19 +110,19 @@ def _line(guideline: GuidelineRecord) -> str:
 
 def _within(guidelines: Iterable[GuidelineRecord], budget: int) -> list[GuidelineRecord]:
     kept, room = [], budget - _FRAME
-    for each in guidelines:
-        if (size := len(_line(each)) + 1) <= room:
-            kept.append(each)
+    for guideline in guidelines:
+        if (size := len(_line(guideline)) + 1) <= room:
+            kept.append(guideline)
             room -= size
     return kept
 
 
 def _distinct(guidelines: Iterable[GuidelineRecord], besides: Iterable[GuidelineRecord] = ()) -> list[GuidelineRecord]:
     """Drop the repeats that no consolidation has merged yet."""
-    seen = {fold(each.text) for each in besides}
+    seen = {fold(guideline.text) for guideline in besides}
     kept = []
-    for each in guidelines:
-        if (text := fold(each.text)) not in seen:
+    for guideline in guidelines:
+        if (text := fold(guideline.text)) not in seen:
             seen.add(text)
-            kept.append(each)
+            kept.append(guideline)
     return kept

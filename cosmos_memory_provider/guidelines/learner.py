@@ -49,7 +49,10 @@ class GuidelineLearner:
         done = [await self._learn(partition, run.id) async for run in runs]
         async with self._consolidating():
             contents = await self._repository.read()
-            if sum(each.support - each.settled_support for each in contents.values()) >= CONSOLIDATE_AFTER:
+            if (
+                sum(guideline.support - guideline.settled_support for guideline in contents.values())
+                >= CONSOLIDATE_AFTER
+            ):
                 await consolidate(self._repository, self._db.vectors, self.client)
         if not all(done):
             raise Busy
@@ -103,7 +106,7 @@ class GuidelineLearner:
         ids = [id for lesson in lessons for id in Removal.ids_for(lesson.text)]
         removed = {removal.id for removal in await self._db.read(Removal, self._repository.partition, ids)}
         fresh = {folded_words(new.text): new for new in lessons if removed.isdisjoint(Removal.ids_for(new.text))}
-        wordings = [Wording(text=each.text, task=each.task, run=run) for each in fresh.values()]
+        wordings = [Wording(text=lesson.text, task=lesson.task, run=run) for lesson in fresh.values()]
         agent_id, now = self._repository.agent_id, self._db.now()
         taught = [
             GuidelineRecord(
@@ -116,10 +119,16 @@ class GuidelineLearner:
 
 def _edits_for(taught: Sequence[GuidelineRecord], run: str, user: str, contents: Contents) -> Edits:
     known = {
-        folded_words(wording.text): each.id for each in reversed([*contents.values()]) for wording in each.wordings
+        folded_words(wording.text): guideline.id
+        for guideline in reversed([*contents.values()])
+        for wording in guideline.wordings
     }
-    edits = {id: each.without(lambda other, _: other == run) for id, each in contents.items() if run in each.runs}
-    alone = sum(each.users == {user} and not each.approved for each in contents.values())
+    edits = {
+        id: guideline.without(lambda other, _: other == run)
+        for id, guideline in contents.items()
+        if run in guideline.runs
+    }
+    alone = sum(guideline.users == {user} and not guideline.approved for guideline in contents.values())
     for new in taught:
         if id := known.get(folded_words(new.text)):
             edits[id] = contents[id].with_runs(new.runs, () if run in contents[id].runs else new.wordings)

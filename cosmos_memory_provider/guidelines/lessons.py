@@ -64,7 +64,7 @@ def admitted(lessons: Iterable[Lesson], scrub: Scrubber, policy: Policy) -> list
         raw = line(masked(lesson.text, policy)), line(masked(lesson.task, policy))[:LONGEST]
         text, task = map(scrub, raw)
         # The screen reads both, since a blank could hide from it the address that data is sent to.
-        if any(dangerous_spans(each, policy) for each in (lesson.text, *raw, text)):
+        if any(dangerous_spans(form, policy) for form in (lesson.text, *raw, text)):
             logger.warning("A learned guideline was dropped, as it would widen what the agent may do.")
         elif len(text) <= LONGEST and len(terms(text.replace(BLANK, " "))) > max(1, 2 * text.count(BLANK)):
             kept.append(Lesson(text, task or text, lesson.kind))
@@ -91,7 +91,7 @@ def _read(answer: dict[str, Any]) -> list[Lesson]:
     if not isinstance(task, str) or not isinstance(proposed, list):
         raise ValueError("not the object that was asked for")
     return [
-        Lesson(each["advice"], task, each["kind"] if each.get("kind") in get_args(GuidelineKind) else "strategy")
-        for each in proposed
-        if isinstance(each, dict) and isinstance(each.get("advice"), str)
+        Lesson(lesson["advice"], task, lesson["kind"] if lesson.get("kind") in get_args(GuidelineKind) else "strategy")
+        for lesson in proposed
+        if isinstance(lesson, dict) and isinstance(lesson.get("advice"), str)
     ][:MOST_LESSONS]

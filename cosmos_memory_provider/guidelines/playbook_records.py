@@ -83,11 +83,11 @@ class GuidelineRecord(Record):
         every = {**self.runs, **runs}
         counted = _capped(every, every.__getitem__, MOST_RUNS, MOST_RUNS_OF_ONE_USER)
         offered = dict.fromkeys((*self.wordings, *wordings))
-        learned = (each for each in offered if each.run in counted)
-        kept = _capped(learned, lambda each: every[each.run], MOST_WORDINGS, MOST_WORDINGS_OF_ONE_USER)
+        learned = (wording for wording in offered if wording.run in counted)
+        kept = _capped(learned, lambda wording: every[wording.run], MOST_WORDINGS, MOST_WORDINGS_OF_ONE_USER)
         return self.replace(
             runs={run: every[run] for run in counted},
-            wordings=tuple(each for each in offered if each in kept or not each.run),
+            wordings=tuple(wording for wording in offered if wording in kept or not wording.run),
         )
 
     def without(self, gone: Callable[[str, str], bool]) -> Self | None:
@@ -97,9 +97,9 @@ class GuidelineRecord(Record):
             return self
         if not runs and not self.approved:
             return None
-        wordings = tuple(each for each in self.wordings if not each.run or each.run in runs)
+        wordings = tuple(wording for wording in self.wordings if not wording.run or wording.run in runs)
         if self.wordings[0] not in wordings:
-            wordings = tuple(sorted(wordings, key=lambda each: len(each.text)))
+            wordings = tuple(sorted(wordings, key=lambda wording: len(wording.text)))
         # Runs past the cap kept no wording of their own, so they take over the one that they agreed with.
         wordings = wordings or (self.wordings[0].model_copy(update={"run": next(iter(runs))}),)
         left = self.replace(runs=runs, wordings=wordings)

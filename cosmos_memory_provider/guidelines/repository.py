@@ -54,7 +54,9 @@ class GuidelineRepository:
 
     async def withdraw(self, gone: Callable[[str, str], bool]) -> None:
         """Remove what the runs that `gone(run, user)` selects have taught. A learner's commit in flight conflicts."""
-        await self.edit(lambda contents: {id: each.without(gone) for id, each in contents.items()}, shred=True)
+        await self.edit(
+            lambda contents: {id: guideline.without(gone) for id, guideline in contents.items()}, shred=True
+        )
 
     async def _as_of(self, head: Head) -> Contents:
         seen, contents = self._copy
@@ -64,7 +66,7 @@ class GuidelineRepository:
             seen, contents = Head(), {}
         where, after = Where([GuidelineRecord.type]), f"{seen.version:012}~"
         changed = self._transactions.db.walk(GuidelineRecord, self.partition, where, by="priority", after=after)
-        contents = dict(sorted({**contents, **{each.id: each async for each in changed}}.items()))
+        contents = dict(sorted({**contents, **{guideline.id: guideline async for guideline in changed}}.items()))
         if head.version > self._copy[0].version:
             self._copy = head.replace(), contents
         return contents

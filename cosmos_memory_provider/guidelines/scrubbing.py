@@ -84,7 +84,7 @@ class Scrubber:
     def __call__(self, text: str) -> str:
         """`text` with each particular replaced by `BLANK`."""
         text = unicodedata.normalize("NFKC", text)
-        text = "".join(each for each in text if unicodedata.category(each) != "Cf")
+        text = "".join(character for character in text if unicodedata.category(character) != "Cf")
         pieces = _BY_SHAPE.sub(BLANK, text)
         for phrase in sorted(self._phrases, key=len, reverse=True):
             pieces = re.sub(rf"(?<![a-z0-9<]){re.escape(phrase)}(?![a-z0-9>])", BLANK, pieces, flags=re.IGNORECASE)
@@ -175,7 +175,9 @@ def _joined(text: str) -> str:
 
 
 def _bare(word: str) -> str:
-    return "".join(each for each in unicodedata.normalize("NFD", word.casefold()) if not unicodedata.combining(each))
+    return "".join(
+        character for character in unicodedata.normalize("NFD", word.casefold()) if not unicodedata.combining(character)
+    )
 
 
 def _is_ordinary(word: str) -> bool:

@@ -15,10 +15,12 @@ from .playbook_records import Wording
 
 async def embedded(vectors: Vectors, wordings: Sequence[Wording]) -> list[Wording]:
     """Return `wordings` with the vectors of their tasks, or unchanged if the embedder is down."""
-    tasks = sorted({each.task for each in wordings if not each.vector and vectors.knows(each.task)})
+    tasks = sorted({wording.task for wording in wordings if not wording.vector and vectors.knows(wording.task)})
     found = zip(tasks, await vectors.embed(tasks) or (), strict=False)
     packed = {task: _pack(vector) for task, vector in found if vector is not None}
-    return [each.model_copy(update={"vector": each.vector or packed.get(each.task, "")}) for each in wordings]
+    return [
+        wording.model_copy(update={"vector": wording.vector or packed.get(wording.task, "")}) for wording in wordings
+    ]
 
 
 def similarity(task: str, vector: Vector | None, wording: Wording) -> float:

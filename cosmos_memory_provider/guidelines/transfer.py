@@ -42,7 +42,7 @@ async def entries(transactions: Transactions, repository: GuidelineRepository) -
 async def add_entries(transactions: Transactions, agent_id: str, namespace: str, given: Sequence[PlaybookEntry]) -> int:
     """Store what is new of one playbook, and return how much that was. Support counts only from users who are here."""
     repository, added = GuidelineRepository(transactions, agent_id), 0
-    for removal in (Removal(id=each.id) for each in given if each.guideline is None):
+    for removal in (Removal(id=entry.id) for entry in given if entry.guideline is None):
         with suppress(Conflict):
             await transactions.db.commit(repository.partition, [Create(removal.item())])
             added += 1
@@ -54,7 +54,7 @@ async def add_entries(transactions: Transactions, agent_id: str, namespace: str,
         if guideline and (counted is None or guideline.users - counted):  # new, or a user is back after an erase
             wordings = tuple(await embedded(transactions.db.vectors, _without_vectors(guideline).wordings))
             new[entry.id] = guideline.replace(id=entry.id, agent_id=agent_id, wordings=wordings)
-    await repository.edit(lambda contents: {id: _merged(contents.get(id), each) for id, each in new.items()})
+    await repository.edit(lambda contents: {id: _merged(contents.get(id), guideline) for id, guideline in new.items()})
     return added + len(new)
 
 
@@ -63,7 +63,7 @@ def _merged(stored: GuidelineRecord | None, given: GuidelineRecord) -> Guideline
     if stored is None:
         return given
     runs = {run: user for run, user in given.runs.items() if user not in stored.users}
-    return stored.with_runs(runs, (each for each in given.wordings if each.run in runs))
+    return stored.with_runs(runs, (wording for wording in given.wordings if wording.run in runs))
 
 
 async def _new_keys(transactions: Transactions, agent_id: str, namespace: str) -> dict[str, str]:
@@ -82,9 +82,13 @@ def _rekeyed(guideline: GuidelineRecord, keys: Mapping[str, str]) -> GuidelineRe
     left = guideline.without(lambda _, user: user not in keys)
     return left and left.replace(
         runs={keys.get(run, run): keys[user] for run, user in left.runs.items()},
-        wordings=tuple(each.model_copy(update={"run": keys.get(each.run, each.run)}) for each in left.wordings),
+        wordings=tuple(
+            wording.model_copy(update={"run": keys.get(wording.run, wording.run)}) for wording in left.wordings
+        ),
     )
 
 
 def _without_vectors(guideline: GuidelineRecord) -> GuidelineRecord:
-    return guideline.replace(wordings=tuple(each.model_copy(update={"vector": ""}) for each in guideline.wordings))
+    return guideline.replace(
+        wordings=tuple(wording.model_copy(update={"vector": ""}) for wording in guideline.wordings)
+    )

@@ -56,7 +56,7 @@ class Forgetter:
         visibility = await self._transactions.visible(partition, where=where)
 
         def found(records: list[Record]) -> list[Hit]:
-            return [hit for each in records if (hit := _mention(each, decision.cleanup, visibility, for_model))]
+            return [hit for record in records if (hit := _mention(record, decision.cleanup, visibility, for_model))]
 
         async for page in pages(self._db.walk(Record, partition, Where(searched_types()))):
             hits += await asyncio.to_thread(found, page)

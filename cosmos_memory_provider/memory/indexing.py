@@ -26,25 +26,36 @@ class Indexer:
         Those whose ids are in `stored`, and that are still ready and searched, keep the vector that they have.
         """
         kept = {
-            each.id: each for each in records if each.id in stored and each.state == State.READY and _is_searched(each)
+            record.id: record
+            for record in records
+            if record.id in stored and record.state == State.READY and _is_searched(record)
         }
-        rest = [each for each in records if each.id not in kept]
+        rest = [record for record in records if record.id not in kept]
         wanted = {
-            text for each in rest if _is_searched(each) for text in (each.search_text, *_statements(each).values())
+            text
+            for record in rest
+            if _is_searched(record)
+            for text in (record.search_text, *_statements(record).values())
         }
         texts = sorted(wanted - self._vectors.keys())
         vectors = await self._db.vectors.embed(texts)
         self._vectors.update(zip(texts, vectors, strict=True) if vectors else dict.fromkeys(texts))
         self._rejected.update(text for text in texts if vectors and self._vectors[text] is None)
-        return await asyncio.to_thread(lambda: [*(Amend(each.item()) for each in kept.values()), *map(self._put, rest)])
+        return await asyncio.to_thread(
+            lambda: [*(Amend(record.item()) for record in kept.values()), *map(self._put, rest)]
+        )
 
     def _put(self, record: Record) -> Write:
         vector = self._vectors[record.search_text] if _is_searched(record) else None
         if isinstance(record, TurnPart):
             said = {
-                span: each for span, text in _statements(record).items() if (each := self._vectors[text]) is not None
+                span: embedding
+                for span, text in _statements(record).items()
+                if (embedding := self._vectors[text]) is not None
             }
-            record = record.replace(sentence_vectors=tuple((*span, packed(each)) for span, each in said.items()))
+            record = record.replace(
+                sentence_vectors=tuple((*span, packed(embedding)) for span, embedding in said.items())
+            )
             if said and vector is not None and not record.author:
                 # Leaning towards its statements helps the store to find a turn by what it says in passing.
                 vector = _unit(vector + _unit(np.sum(list(said.values()), axis=0)))

@@ -60,7 +60,7 @@ class Provenance:
 
     async def _turn(self, named: TurnPart) -> Decision:
         where = Where([TurnPart.type], tag=thread_key(named.thread_id))
-        parts = [each async for each in self._db.walk(TurnPart, self._partition, where) if each.turn == named.turn]
+        parts = [part async for part in self._db.walk(TurnPart, self._partition, where) if part.turn == named.turn]
         memories = await cleaning.memories(self._db, self._partition)
         marked = {mark.memory for part in parts for mark in part.marks if not mark.echo}
         derived = [memory for memory in memories.values() if memory.id in marked or named.turn in memory.sources]
@@ -133,7 +133,9 @@ class _Reach:
         }
         if forget.thread is None:
             made_from |= self._repeats(staying)
-            sharing = (each.id for each in staying if each.id in self._unsourced and forget.matcher.shares(each.quote))
+            sharing = (
+                memory.id for memory in staying if memory.id in self._unsourced and forget.matcher.shares(memory.quote)
+            )
             forget.unquoted = frozenset([*sharing, *self._sharing_quotes()])
         forget.verbatim = frozenset(islice(self._verbatim, _MOST_VERBATIM))
         forget.spared = dict(islice(((key, kept) for key, kept in self._verbatim.items() if kept), _MOST_QUESTIONS))
@@ -157,7 +159,9 @@ class _Reach:
         lost = (mark for mark in part.marks if not mark.echo and any(overlaps(mark.span, span) for span in spans))
         self._unsourced.update(mark.memory for mark in lost if mark.memory)
         quoting = self._by_source.get(part.turn, ())
-        self._unsourced.update(each.id for each in quoting if each.quote in part.text and each.quote not in left)
+        self._unsourced.update(
+            memory.id for memory in quoting if memory.quote in part.text and memory.quote not in left
+        )
         for start, end in clauses(part.text):
             if (kept := list(outside(part.text, (start, end), spans))) != [(start, end)]:
                 key = fingerprint(part.thread_id, part.role, part.text[start:end])
@@ -167,7 +171,9 @@ class _Reach:
     def _repeats(self, staying: Sequence[MemoryRecord]) -> set[str]:
         """The memories that are the very statement that is deleted, stored a second time."""
         deleted = {
-            gist(each.text) for each in self._memories.values() if each.status == "active" and self._forget.takes(each)
+            gist(memory.text)
+            for memory in self._memories.values()
+            if memory.status == "active" and self._forget.takes(memory)
         }
         mentioning = (memory for memory in staying if deleted and self._forget.matcher.mentioned(memory.text))
         return {memory.id for memory in mentioning if gist(memory.text) in deleted}
@@ -178,16 +184,18 @@ class _Reach:
             quotes = [memory.quote for memory in memories if memory.quote and self._forget.takes(memory)]
             staying = (memory for memory in memories if not self._forget.takes(memory))
             yield from (
-                each.id for each in staying if any(quote in each.quote or each.quote in quote for quote in quotes)
+                memory.id
+                for memory in staying
+                if any(quote in memory.quote or memory.quote in quote for quote in quotes)
             )
 
 
 def _versions(memory: MemoryRecord, memories: _Memories) -> frozenset[str]:
     """The ids of `memory` and its earlier versions. A correction in quarantine has replaced nothing yet."""
     found, seen = [memory], {memory.id}
-    for each in found:
-        for older in (memories[id] for id in each.replaces if id in memories and id not in seen):
-            if each.status != "quarantined" or older.replaced_by == each.id:
+    for version in found:
+        for older in (memories[id] for id in version.replaces if id in memories and id not in seen):
+            if version.status != "quarantined" or older.replaced_by == version.id:
                 found.append(older)
                 seen.add(older.id)
     return frozenset(seen)

@@ -133,16 +133,20 @@ async def fetch(
     one = partial(_fetch_one, transactions, query, scope.where, embedding, mode=mode, **options)
     try:
         own, *others = await asyncio.gather(
-            *(one(partition=transactions.db.user(each)) for each in (owner, *scope.spaces))
+            *(one(partition=transactions.db.user(holder)) for holder in (owner, *scope.spaces))
         )
     finally:
         await tasks.cancel([embedding])
     for space, pool in zip(scope.spaces, others, strict=True):
-        shared = [replace(each, space=space) for each in pool.candidates if isinstance(each.record, MemoryRecord)]
+        shared = [
+            replace(candidate, space=space)
+            for candidate in pool.candidates
+            if isinstance(candidate.record, MemoryRecord)
+        ]
         own = replace(
             own,
             candidates=[*own.candidates, *shared],
-            profile=[*own.profile, *(replace(each, space=space) for each in pool.profile)],
+            profile=[*own.profile, *(replace(candidate, space=space) for candidate in pool.profile)],
             frequencies=own.frequencies and dict(Counter(own.frequencies) + Counter(pool.frequencies)),
         )
     return own
@@ -242,7 +246,9 @@ async def _fetch_one(
                 is_indexed = text == record.text.strip() and not has_old_terms(item)
                 terms = item.terms.split() if is_indexed else index_terms(text)
                 candidates.append(Candidate(record, text, terms, found.similarity.get(item.id)))
-        authors = {each.record.author for each in candidates if isinstance(each.record, TurnPart)} - {None}
+        authors = {candidate.record.author for candidate in candidates if isinstance(candidate.record, TurnPart)} - {
+            None
+        }
         profile = [
             Candidate(memory, text, why=["pinned" if memory.pinned else "profile"])
             for memory in (highest if filtered else head.profile)
@@ -259,15 +265,15 @@ async def _fetch_one(
 def _compare_statements(pool: Pool, vector: Vector) -> None:
     """Fill in each turn's `cosines`. A sentence with hidden or deleted words in it has none."""
     visible = [
-        (each, sentence, packed)
-        for each in pool.candidates
-        if isinstance(turn := each.record, TurnPart) and not pool.is_between_people(each)
+        (candidate, sentence, packed)
+        for candidate in pool.candidates
+        if isinstance(turn := candidate.record, TurnPart) and not pool.is_between_people(candidate)
         for start, end, packed in turn.sentence_vectors
-        if (sentence := turn.text[start:end]) in each.text
+        if (sentence := turn.text[start:end]) in candidate.text
     ]
     found = cosines([packed for *_, packed in visible], vector) if visible else []
-    for (each, sentence, _), cosine in zip(visible, found, strict=True):
-        each.cosines[sentence] = cosine
+    for (candidate, sentence, _), cosine in zip(visible, found, strict=True):
+        candidate.cosines[sentence] = cosine
 
 
 def _replaced(record: Record) -> list[str]:

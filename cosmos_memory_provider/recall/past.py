@@ -23,9 +23,13 @@ _VALUE = re.compile(r"(?<=\s)[A-Z]\w+|\d[\w.,]*")
 
 async def replaced_memories(db: Database, partition: Partition, pool: Pool, query: Query) -> list[Candidate]:
     """Find replaced memories, by keyword and through their successors, whose similarity each one borrows."""
-    memories = {each.id: each for each in pool.visibility.head.profile}
-    memories |= {each.record.id: each.record for each in pool.candidates if isinstance(each.record, MemoryRecord)}
-    similarity = {each.record.id: each.similarity for each in pool.candidates}
+    memories = {memory.id: memory for memory in pool.visibility.head.profile}
+    memories |= {
+        candidate.record.id: candidate.record
+        for candidate in pool.candidates
+        if isinstance(candidate.record, MemoryRecord)
+    }
+    similarity = {candidate.record.id: candidate.similarity for candidate in pool.candidates}
     if query.terms:
         where, wanted = Where([MemoryRecord.type], [State.HIDDEN]), pool.visibility.filter
         probe = Probe(wanted.narrowed(where) if wanted else where, terms=list(query.terms))
@@ -69,11 +73,12 @@ class OldValues:
         self, partition: Partition, lines: Sequence[Candidate], memories: Sequence[Candidate]
     ) -> list[Candidate]:
         """Set `outdated_at` on each of `lines` that mentions what one of `memories` later replaced."""
-        told = [each for each in lines if not isinstance(each.record, MemoryRecord)]
+        told = [candidate for candidate in lines if not isinstance(candidate.record, MemoryRecord)]
         changes = {
             (partition.key, memory.id, id): memory
-            for each in memories
-            if isinstance(memory := each.record, MemoryRecord) and any(line.record.at <= memory.at for line in told)
+            for candidate in memories
+            if isinstance(memory := candidate.record, MemoryRecord)
+            and any(line.record.at <= memory.at for line in told)
             for id in memory.replaces
         }
         values = {key: self._terms[key] for key in changes if key in self._terms}

@@ -115,12 +115,14 @@ class History:
             if at_least and count >= at_least:
                 break
         deletions = visible.head.deletions
-        runs = [(each.id, await self._messages(visible, each), each.may_be_cut(deletions)) for each in found]
-        for each in unsaved:
-            deleted = each.fence and each.fence.deleted_since(visible.head)
-            if not deleted and not any(exchange.id.startswith(each.id) for exchange in found):
-                runs.append((each.id, each.messages, False))
-        ends = [each.expires_at for each in found if each.expires_at]
+        runs = [
+            (exchange.id, await self._messages(visible, exchange), exchange.may_be_cut(deletions)) for exchange in found
+        ]
+        for write in unsaved:
+            deleted = write.fence and write.fence.deleted_since(visible.head)
+            if not deleted and not any(exchange.id.startswith(write.id) for exchange in found):
+                runs.append((write.id, write.messages, False))
+        ends = [exchange.expires_at for exchange in found if exchange.expires_at]
         past = Past(deletions=deletions, expires_at=min(ends, default=None))
         for id, messages, cut in sorted(runs, key=lambda run: run[0]):
             past.cut.update(range(len(past.messages), len(past.messages) + len(messages)) if cut else ())
@@ -133,7 +135,8 @@ class History:
         """Replace the session's compaction with `kept`, which was made from `past`. It expires with its sources."""
         about: Stored = {"role": "system", "contents": [], "last_key": past.keys[-1], "deletions": fence.deletions}
         entries = [
-            {"role": "system", "contents": [], "key": each} if isinstance(each, str) else _framed(each) for each in kept
+            {"role": "system", "contents": [], "key": entry} if isinstance(entry, str) else _framed(entry)
+            for entry in kept
         ]
         record = Exchange(
             id=self._compaction_id,
@@ -209,7 +212,7 @@ class History:
         for record in await visible.read(Exchange, [self._compaction_id]):
             about, *kept = json.loads(record.messages)
             outdated = record.cut or about["deletions"] != visible.head.deletions
-            usable = [each.get("key") or _unframed(each) for each in kept if "key" in each or not outdated]
+            usable = [entry.get("key") or _unframed(entry) for entry in kept if "key" in entry or not outdated]
             return Compaction(usable, about["last_key"], outdated)
         return None
 
@@ -238,12 +241,12 @@ def mask(messages: Sequence[Stored], policy: Policy, *, secret_asked: bool) -> l
     texts: list[str] = []
     for message in messages:
         spoken = {content["text"] for content in message["contents"] if content["type"] == "text"}
-        for text in dict.fromkeys(labelled(*each) for each in words(message)):
+        for text in dict.fromkeys(labelled(*said) for said in words(message)):
             # Data is set apart, or the key "password" would be taken for a question and the next one for its answer.
             texts += [text] if text in spoken else ["", text, ""]
     cut = [_pieces(text, policy) for text in texts]
     # The pieces of a text are set apart too, as one does not answer the other.
-    apart = [each for first, *rest in cut for each in (first, *(part for piece in rest for part in ("", piece)))]
+    apart = [text for first, *rest in cut for text in (first, *(part for piece in rest for part in ("", piece)))]
     done = iter(masked_dialogue(apart, policy, secret_asked=secret_asked))
     results = {text: "".join(islice(done, 2 * len(pieces) - 1)) for text, pieces in zip(texts, cut, strict=True)}
 
@@ -284,7 +287,7 @@ def _lay_out(exchange: Exchange, messages: list[Stored], prepared: Prepared) -> 
         else:
             pieces = {f"{name}-{n}": to_json(piece) for n, piece in enumerate(_split(text))}
             parts[name] = list(pieces)
-            prepared.texts += (LongText(id=id, role=roles[text], text=each, **shared) for id, each in pieces.items())
+            prepared.texts += (LongText(id=id, role=roles[text], text=piece, **shared) for id, piece in pieces.items())
         return name
 
     names = {text: move(text) for text in roles if DATA_URI.match(text) and len(text) > _LONGEST_INLINE_DATA}
@@ -326,5 +329,5 @@ def _wordless_calls(messages: Sequence[Stored]) -> list[Stored]:
             return kept | {"function_call": bare(content["function_call"])}
         return kept | ({"arguments": "{}"} if content["type"] == "function_call" else {"result": FORGOTTEN})
 
-    calls = [[bare(each) for each in m["contents"] if each["type"].startswith("function_")] for m in messages]
+    calls = [[bare(content) for content in m["contents"] if content["type"].startswith("function_")] for m in messages]
     return [{"role": message["role"], "contents": kept} for message, kept in zip(messages, calls, strict=True) if kept]

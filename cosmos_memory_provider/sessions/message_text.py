@@ -52,15 +52,15 @@ def strings(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from strings(each)
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from strings(child)
 
 
 def swapped(value: Any, swaps: dict[str, str]) -> Any:
     if isinstance(value, dict):
-        return {key: swapped(each, swaps) for key, each in value.items()}
+        return {key: swapped(child, swaps) for key, child in value.items()}
     if isinstance(value, list):
-        return [swapped(each, swaps) for each in value]
+        return [swapped(child, swaps) for child in value]
     return swaps.get(value, value) if isinstance(value, str) else value
 
 
@@ -79,7 +79,7 @@ def _content(content: Stored, edit: Edit, *, spoken: bool = False) -> Stored:
 
 def _nested(value: Any, edit: Edit) -> Any:
     if isinstance(value, list):
-        return [_nested(each, edit) for each in value]
+        return [_nested(child, edit) for child in value]
     is_content = isinstance(value, dict) and "type" in value and "additional_properties" in value
     return _content(value, edit) if is_content else _data(value, edit, "")
 
@@ -87,9 +87,9 @@ def _nested(value: Any, edit: Edit) -> Any:
 def _metadata(value: Any, edit: Edit, label: str) -> Any:
     """Edit metadata, but not a service's ids and signatures: they look like secrets, and it needs them back."""
     if isinstance(value, dict):
-        return {key: each if _HANDLE.search(key) else _metadata(each, edit, key) for key, each in value.items()}
+        return {key: child if _HANDLE.search(key) else _metadata(child, edit, key) for key, child in value.items()}
     if isinstance(value, list):
-        return [_metadata(each, edit, label) for each in value]
+        return [_metadata(child, edit, label) for child in value]
     return _data(value, edit, label) if isinstance(value, str) else value
 
 
@@ -97,9 +97,9 @@ def _data(value: Any, edit: Edit, label: str) -> Any:
     """Edit a tool's arguments or result. JSON inside a string stays JSON."""
     match value:
         case dict():
-            return {edit(key, ""): _data(each, edit, key) for key, each in value.items()}
+            return {edit(key, ""): _data(child, edit, key) for key, child in value.items()}
         case list():
-            return [_data(each, edit, label) for each in value]
+            return [_data(child, edit, label) for child in value]
         case int() if not isinstance(value, bool):
             return value if (text := edit(str(value), label)) == str(value) else text
         case str() if (inner := _parsed(value)) is not None:
@@ -120,4 +120,4 @@ def _parsed(text: str) -> Any:
 
 def _is_within(value: Any, depth: int) -> bool:
     inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return depth > 0 and all(_is_within(each, depth - 1) for each in inner)
+    return depth > 0 and all(_is_within(child, depth - 1) for child in inner)

@@ -30,7 +30,7 @@ class Redactor:
         replying = asking if about_forgetting else self.forget.context(self.thread_id, said)
         left = []
         for message in messages:
-            spoken = [each.get("text") for each in message["contents"]]
+            spoken = [content.get("text") for content in message["contents"]]
             context = asking if message["role"] == "user" else replying
             left.append(reworded(message, partial(self.text, role=message["role"], context=context, spoken=spoken)))
         return messages if left == messages else [_without_encrypted_reasoning(message) for message in left]
@@ -69,5 +69,9 @@ def _cut(text: str, spans: list[Span]) -> str:
 
 def _without_encrypted_reasoning(message: Stored) -> Stored:
     """Drop a model's encrypted reasoning, which cannot be searched for the deleted words."""
-    encrypted = [each for each in message["contents"] if each["type"] == "text_reasoning" and "protected_data" in each]
-    return message | {"contents": [each for each in message["contents"] if each not in encrypted]}
+    encrypted = [
+        content
+        for content in message["contents"]
+        if content["type"] == "text_reasoning" and "protected_data" in content
+    ]
+    return message | {"contents": [content for content in message["contents"] if content not in encrypted]}

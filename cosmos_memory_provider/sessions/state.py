@@ -39,8 +39,8 @@ class States:
         fence = DeletionFence()
         visible = await self._transactions.visible(self._partition, fence)
         session, values = await self._own(visible, id)
-        values |= {each.key: each.value async for each in visible.walk(Value, USER)}
-        values |= {each.key: each.value async for each in self._db.walk(AppValue, self._app, Where())}
+        values |= {value.key: value.value async for value in visible.walk(Value, USER)}
+        values |= {value.key: value.value async for value in self._db.walk(AppValue, self._app, Where())}
         return Snapshot(id, session, values, fence)
 
     async def write(self, session: Session, values: Values, seen: Snapshot | None) -> Snapshot | None:
@@ -72,16 +72,18 @@ class States:
 
     async def delete(self, id: str) -> None:
         visible = await self._transactions.visible(self._partition)
-        ids = [id] + [each.id async for each in visible.walk(Value, id)]
-        for batch in _batches([removal(each) for each in ids]):
+        ids = [id] + [value.id async for value in visible.walk(Value, id)]
+        for batch in _batches([removal(item_id) for item_id in ids]):
             await self._db.commit(self._partition, batch, shred=True)
         await self._db.tidy()
 
     async def _own(self, visible: VisibleRecords, id: str) -> tuple[Session | None, Values]:
         """Read a session and its own keys. They share a tag, so one query gives a consistent view."""
-        stored = [visible.current(each) async for each in self._db.walk(ThreadScoped, self._partition, Where(tag=id))]
-        session = next((each for each in stored if isinstance(each, Session)), None)
-        return session, {each.key: each.value for each in stored if session and isinstance(each, Value)}
+        stored = [
+            visible.current(record) async for record in self._db.walk(ThreadScoped, self._partition, Where(tag=id))
+        ]
+        session = next((record for record in stored if isinstance(record, Session)), None)
+        return session, {record.key: record.value for record in stored if session and isinstance(record, Value)}
 
     async def _commit(self, writes: list[Write], fence: DeletionFence, thread_id: str | None) -> bool:
         async def plan(head: Head) -> list[Write]:

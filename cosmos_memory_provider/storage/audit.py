@@ -66,9 +66,9 @@ class AuditLog:
             self._waiting.pop(owner, None)
 
     async def flush(self, owner: AuditedOwner | None = None) -> None:
-        for each in list(self._waiting) if owner is None else [owner]:
-            while each in self._waiting:
-                await self._write(each)
+        for audited in list(self._waiting) if owner is None else [owner]:
+            while audited in self._waiting:
+                await self._write(audited)
 
     async def close(self) -> None:
         await tasks.cancel([self._timer])

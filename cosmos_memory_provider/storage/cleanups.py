@@ -104,12 +104,16 @@ class Forget(BaseModel):
 
     def context(self, thread_id: str | None, said: Sequence[str]) -> Context:
         """The context of the replies to what the user `said`."""
-        restated = {id(each) for text in said for each in self.matcher.restated(text)} if self.thread is None else set()
+        restated = (
+            {id(redaction) for text in said for redaction in self.matcher.restated(text)}
+            if self.thread is None
+            else set()
+        )
         source = any(self._verbatim(text, thread_id, "user") for text in said)
         left = (without(text, self.said(text, thread_id, "user")) for text in said)
         return Context(
             thread_id,
-            lambda each: id(each) in restated or (source and thread_id in each.threads),
+            lambda redaction: id(redaction) in restated or (source and thread_id in redaction.threads),
             prompted=any(map(self.matcher.mentioned, left)),
         )
 

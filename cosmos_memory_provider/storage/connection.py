@@ -85,7 +85,9 @@ class StoreConnection:
     async def tidy(self, namespace: str) -> None:
         covered = dict(self._unwiped)
         await (await self.store()).tidy(namespace, self.now().timestamp())
-        self._unwiped = {each: mark for each, mark in self._unwiped.items() if covered.get(each) is not mark}
+        self._unwiped = {
+            partition: mark for partition, mark in self._unwiped.items() if covered.get(partition) is not mark
+        }
 
     async def _disconnect(self) -> None:
         if self._open_on:

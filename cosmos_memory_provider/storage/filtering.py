@@ -70,4 +70,4 @@ class RecordFilter:
     def _types(self, where: Where) -> list[str]:
         words = (TurnPart.type, ThreadRecord.type)
         named = {kind if kind in words else MemoryRecord.type for kind in self.wanted.kinds}
-        return [each for each in where.types if (not named or each in named) and not (self.closed and each in words)]
+        return [name for name in where.types if (not named or name in named) and not (self.closed and name in words)]

@@ -92,7 +92,7 @@ def marked(part: TurnPart, rules: Sequence[HideRule]) -> TurnPart:
             continue
         words = set(terms(part.text[slice(*clause)]))
         for rule in (rule for rule in fading if not words.isdisjoint(rule.signature.terms)):
-            copies = (span for span in rule.copies(part, clause) if not any(overlaps(span, each) for each in taken))
+            copies = (span for span in rule.copies(part, clause) if not any(overlaps(span, source) for source in taken))
             marks += (rule.mark(span, echo=True) for span in copies)
     return part if set(marks) == set(part.marks) else part.replace(marks=tuple(marks))
 

@@ -47,7 +47,7 @@ def _redactions(
     deleted: Iterable[MemoryRecord], survivors: Sequence[MemoryRecord]
 ) -> Iterator[tuple[MemoryRecord, Redaction | None]]:
     """Yield each of `deleted` with its redaction. An inactive one whose statement an active one repeats has none."""
-    live = cache(lambda: {gist(each.text) for each in survivors if each.status == "active"})
+    live = cache(lambda: {gist(memory.text) for memory in survivors if memory.status == "active"})
     for memory in deleted:
         if memory.status != "active" and gist(memory.text) in live():
             yield memory, None
@@ -59,11 +59,11 @@ def _redactions(
 def _with_neighbours(carried: Sequence[Redaction], survivors: Sequence[MemoryRecord]) -> list[Redaction]:
     """Tell each redaction which survivors share its words, so that it leaves what is said about them."""
     matcher = Matcher(carried)
-    wider: dict[int, dict[tuple[str, ...], None]] = {id(each): {} for each in carried}
-    sharing: dict[int, dict[tuple[str, ...], None]] = {id(each): {} for each in carried}
+    wider: dict[int, dict[tuple[str, ...], None]] = {id(redaction): {} for redaction in carried}
+    sharing: dict[int, dict[tuple[str, ...], None]] = {id(redaction): {} for redaction in carried}
     most = max(2, _MOST_NEIGHBOURS // (len(carried) or 1))
     # What the assistant or a tool said may itself come from the deleted words, so it protects nothing.
-    for memory in (each for each in survivors if each.source == "user"):
+    for memory in (memory for memory in survivors if memory.source == "user"):
         for _, clause, targets in matcher.candidates(memory.text):
             keys = list(dict.fromkeys(key for key in clause.keys if key not in GENERIC))
             for target in targets:
@@ -73,8 +73,10 @@ def _with_neighbours(carried: Sequence[Redaction], survivors: Sequence[MemoryRec
                 elif own:
                     sharing[id(target.redaction)][own] = None
     return [
-        each.model_copy(update={"wider": tuple(wider[id(each)])[:most], "neighbours": tuple(sharing[id(each)])[:most]})
-        for each in carried
+        redaction.model_copy(
+            update={"wider": tuple(wider[id(redaction)])[:most], "neighbours": tuple(sharing[id(redaction)])[:most]}
+        )
+        for redaction in carried
     ]
 
 
@@ -82,7 +84,7 @@ def _earlier(memory_id: str, gone: Mapping[str, MemoryRecord]) -> list[str]:
     """The nearest earlier versions that stay."""
     reached, seen = [memory_id], {memory_id}
     for id in reached:
-        older = [each for each in gone[id].replaces if each not in seen] if id in gone else []
+        older = [older_id for older_id in gone[id].replaces if older_id not in seen] if id in gone else []
         reached += older
         seen.update(older)
     return [id for id in reached if id not in gone]

@@ -178,8 +178,8 @@ class ThreadRecord(Record):
     def with_tags_of(self, others: Sequence["ThreadRecord | TimedText"]) -> "ThreadRecord":
         """This thread once `others`, which are new turns or another copy of it, have joined it."""
         every = [self, *others] if self.turns else list(others)
-        shared = (set(each.common_tags if isinstance(each, ThreadRecord) else each.tags) for each in every)
-        tags = {tag for each in every for tag in each.tags}
+        shared = (set(member.common_tags if isinstance(member, ThreadRecord) else member.tags) for member in every)
+        tags = {tag for member in every for tag in member.tags}
         return self.replace(tags=tuple(sorted(tags)), common_tags=tuple(sorted(tags.intersection(*shared))))
 
     def dropped(self) -> Self:

@@ -34,7 +34,7 @@ class SqlQuery:
             if bound is not None:
                 self.where(f"c.{comparison} {{}}", bound)
         for alternatives in where.required:
-            self._conditions.append(f"({' OR '.join(each for holds in alternatives for each in self._tests(holds))})")
+            self._conditions.append(f"({' OR '.join(test for holds in alternatives for test in self._tests(holds))})")
         if where.excluded:
             field = f"c.body.{where.excluded.field}"
             for value in where.excluded.values:  # a test of a missing field is neither true nor false

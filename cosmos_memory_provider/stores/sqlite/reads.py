@@ -48,7 +48,7 @@ def conditions(where: Where, skip_tag: str | None = None) -> tuple[str, list[obj
             sql += f" AND {comparison} ?"
             parameters.append(bound)
     for alternatives in where.required:
-        sql += f" AND ({' OR '.join(_holds(each, parameters) for each in alternatives)})"
+        sql += f" AND ({' OR '.join(_holds(holds, parameters) for holds in alternatives)})"
     if where.excluded:
         sql += f" AND NOT {_holds(where.excluded, parameters)}"
     if skip_tag is not None:

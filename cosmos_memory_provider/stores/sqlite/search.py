@@ -79,7 +79,7 @@ class _Search:
         total = max(len(self._cosines), sum(self._frequencies.values()))
         weights = np.array([rarity(self._frequencies[term], total) for term in self._probe.terms])
         numbers, places = np.unique(np.concatenate(postings), return_inverse=True)
-        shares = np.bincount(places, np.repeat(weights / weights.sum(), [len(each) for each in postings]))
+        shares = np.bincount(places, np.repeat(weights / weights.sum(), [len(posting) for posting in postings]))
         return numbers, (shares + _COSINE_WEIGHT * self._cosines_of(numbers)).astype(np.float32)
 
     def _postings(self, term: str) -> Numbers:
