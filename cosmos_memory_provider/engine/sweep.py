@@ -16,12 +16,15 @@ MOST_RENEWED = 200  # partitions with old keywords that one sweep takes, so that
 
 async def unfinished(transactions: Transactions, namespace: str | None) -> set[Work]:
     """Find the work that is left in one namespace, or in all."""
-    store = await transactions.db.store()
+    store, renewed = await transactions.db.store(), transactions.db.connection.renewed
     found: set[Work] = set()
-    async for entry in store.find(namespace, WITH_OLD_TERMS):
-        found.add(Work(entry.partition))
-        if len(found) == MOST_RENEWED:
-            break
+    if namespace not in renewed:
+        async for entry in store.find(namespace, WITH_OLD_TERMS):
+            found.add(Work(entry.partition))
+            if len(found) == MOST_RENEWED:
+                break
+    if not found:
+        renewed.add(namespace)
     entries = store.find(namespace, UNFINISHED)
     return found | {
         Work(entry.partition, entry.tag if entry.type == Trajectory.type else "") async for entry in entries

@@ -22,6 +22,7 @@ class StoreConnection:
 
     Attributes:
         has_old_terms: What each partition's head said of its keywords when it was last seen.
+        renewed: The namespaces in which a sweep found no old keywords, and need not look again. None is all.
     """
 
     def __init__(
@@ -33,6 +34,7 @@ class StoreConnection:
         self.vectors = Vectors(embedder, self._check_embedder)
         self.address = store.address
         self.has_old_terms: Lru[Partition, bool] = Lru(10_000)
+        self.renewed: set[str | None] = set()
         self._store, self._clock = store, clock
         self._opening: asyncio.Task[None] | None = None
         self._open_on: asyncio.AbstractEventLoop | None = None

@@ -117,7 +117,7 @@ class Head(Record):
         return {"tag": self.user_id, "seq": "~", "at": at, "priority": f"{self.index_version:04}"}
 
 
-WITH_OLD_TERMS = Where([Head.type], [State.HEAD], below=f"{INDEX_VERSION:04}")
+WITH_OLD_TERMS = Where([Head.type], [State.HEAD, State.PENDING], below=f"{INDEX_VERSION:04}")
 
 
 def outdated(now: datetime) -> Where:

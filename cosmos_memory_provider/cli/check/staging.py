@@ -18,7 +18,7 @@ class Connection:
     """One bank's connection to a store. Once it is `cut`, every request fails before it is sent."""
 
     def __init__(self, store: Store) -> None:
-        self._store, self.cut = store, False
+        self._store, self.address, self.cut = store, store.address, False
 
     @property
     def _live(self) -> Store:
