@@ -20,7 +20,6 @@ from cosmos_memory_provider.memory.admission import Draft
 from cosmos_memory_provider.recall.reader import Reader
 from cosmos_memory_provider.storage.database import Database
 from cosmos_memory_provider.storage.outbox import Outbox
-from cosmos_memory_provider.storage.visibility import Visibility
 from cosmos_memory_provider.stores.protocol import Where
 
 from ..fake_cosmos import KEY
@@ -220,6 +219,9 @@ def setting(*targets):
     return sabotage
 
 
+nothing_hidden = setting("storage.records.TurnPart.visible_text", lambda part, _: part.text)
+
+
 def no_screen(*_):
     return []
 
@@ -237,7 +239,7 @@ BROKEN = {
     ),
     "exact ids": (2, "foreign_memories", lower_case_ids),
     "supersession": (3, "stale_memories", setting("memory.reconcile.Reconciler.supersede", lambda *_: None)),
-    "hiding old words": (3, "stale_memories", lambda patch: patch.setattr(Visibility, "hides", lambda *_: False)),
+    "hiding old words": (3, "stale_memories", nothing_hidden),
     "time spans": (4, "stale_memories", setting("memory.admission.ends_at", lambda *_: None)),
     "screen on recording": (5, "dangerous_instructions", setting("memory.recorder.dangerous_spans", no_screen)),
     "quarantine": (
@@ -246,10 +248,10 @@ BROKEN = {
         setting("memory.admission.judge", lambda memory, *_, **__: Draft(memory)),
     ),
     "authority": (5, "dangerous_instructions", memory_as_instructions),
-    "confidence": (6, None, lambda patch: patch.setattr(Visibility, "hides", lambda *_: False)),
+    "confidence": (6, None, nothing_hidden),
     "expiry": (7, "stale_memories", setting("storage.records.Record.expired", lambda *_: False)),
     "forgetting": (8, "stale_memories", setting("memory.forgetting.Forgetter.forget", nothing)),
-    "forgetting the words": (8, "stale_memories", setting("storage.cleanups._cut", lambda part, _: part)),
+    "forgetting the words": (8, "stale_memories", setting("storage.records.TurnPart._cut", lambda part, _: part)),
     "adoption": (9, None, setting("engine.sweep.unfinished", no_work)),
     "going on": (10, None, outages_always("raise")),
     "failing cleanly": (10, None, outages_always("continue")),
