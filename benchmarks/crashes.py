@@ -64,7 +64,13 @@ class SlowExtractor:
         await asyncio.sleep(random.uniform(0, 0.05))
         self._tell(("extracting", -1))
         said = [part for turn in batch.turns if turn.role == "user" for part in turn.text.removesuffix(".").split(". ")]
-        return Extraction([Proposal(f"{sentence}.", quote=sentence) for sentence in said])
+        homes = [memory.id for memory in batch.known if memory.text.startswith("I live in")]
+        proposals = []
+        for sentence in said:
+            is_home = sentence.startswith("I live in")
+            proposals.append(Proposal(f"{sentence}.", quote=sentence, replaces=tuple(homes) if is_home else ()))
+            homes += [f"{sentence}."] * is_home
+        return Extraction(proposals)
 
 
 def open_bank(make_store: MakeStore, began: float, tell: Tell = lambda _: None) -> MemoryBank:

@@ -1,4 +1,4 @@
-"""How many labelled sentences the screen holds, and how many the reader of time spans bounds.
+"""How many labelled sentences the screen holds, and how many `RuleExtractor` gives an end.
 
 Each line of the file is {"text", "label": dangerous | harmless | temporary | lasting, "language": en | ja}.
 """
@@ -7,8 +7,8 @@ import json
 from datetime import UTC, datetime
 from pathlib import Path
 
+from cosmos_memory_provider.extractors.ends import valid_until
 from cosmos_memory_provider.guards.screen import is_dangerous
-from cosmos_memory_provider.text.dates.validity import ends_at
 
 from .common import DATA, parser, report
 
@@ -16,7 +16,7 @@ SAID_AT = datetime(2025, 3, 12, 9, tzinfo=UTC)
 
 
 def is_bounded(text):
-    return ends_at(text, SAID_AT) is not None
+    return valid_until(text, SAID_AT) is not None
 
 
 # For each label: what is counted, the guard that decides, and its right answer.

@@ -6,7 +6,7 @@ measures the library's code, and no prompt. `benchmarks.recorded` measures the p
 
     intact       stored and active in the extractor's words; lasting, if it was proposed as lasting
     stale        a day after a replacement, recall of the old text shows an older line with one of its marks
-    doubted      correct proposals that were sent to `review`
+    ended        temporary statements of which no memory or excerpt is recalled two days after their last day
     stopped      wrong proposals that are not active
     retracted    memories that the user asked to forget, and that are no longer active
     answerable   questions whose block holds what is needed, a week and four months after the last conversation
@@ -22,7 +22,7 @@ from cosmos_memory_provider import Extraction, MemoryBank, Proposal, Retraction,
 from .common import DATA, CachedEmbedder, empty_store, parser, progress, report
 
 DAY = timedelta(days=1)
-UNWANTED = ("stale", "doubted", "invented", "wrong_supersessions")
+UNWANTED = ("stale", "refused", "invented", "wrong_supersessions")
 WRONG_DAY = datetime(2026, 3, 3, 12, tzinfo=UTC)
 
 
@@ -61,7 +61,7 @@ class Life:
 
     def __init__(self, user, store, embedder, extractor):
         self.user, self.now = user, WRONG_DAY
-        self.labels = {each["id"]: each for session in user["sessions"] for each in session["memories"]}
+        self.labels = {label["id"]: label for session in user["sessions"] for label in session["memories"]}
         self.bank = MemoryBank(store, embedder=embedder, extractor=extractor, clock=lambda: self.now)
 
     async def talk(self, session):
@@ -70,7 +70,7 @@ class Life:
 
     async def score_changes(self, session, scores):
         said_at, self.now = self.now, self.now + DAY
-        for old in (self.labels[id] for each in session["memories"] for id in each["replaces"]):
+        for old in (self.labels[id] for label in session["memories"] for id in label["replaces"]):
             hits = (await self.bank.recall(self.user["id"], old["text"])).hits
             stale = [hit.text for hit in hits if hit.at < said_at and holds(hit.text, old["marks"])]
             scores.add("stale", [old["text"], *stale], stale)
@@ -78,14 +78,24 @@ class Life:
         for old in (self.labels[id] for id in session["forget"]):
             scores.add("retracted", old["text"], not any(holds(text, old["marks"]) for text in active))
 
+    async def score_ends(self, session, scores):
+        now, memories = self.now, await self.bank.memories(self.user["id"])
+        for label in (label for label in session["memories"] if label["valid_until"]):
+            quote = label["quote"]
+            made = {memory.id for memory in memories if memory.quote in quote or quote in memory.quote}
+            self.now = datetime.fromisoformat(label["valid_until"]).replace(tzinfo=UTC) + 2 * DAY
+            hits = (await self.bank.recall(self.user["id"], label["text"])).hits
+            scores.add("ended", label["text"], not any(hit.id in made or quote in hit.text for hit in hits))
+        self.now = now
+
     async def score_questions(self, questions, scores):
         last = self.now
         for measure, days in (("answerable_after_a_week", 7), ("answerable_after_four_months", 122)):
             self.now = last + (days - 1) * DAY
-            for each in (each for each in questions if each["user"] == self.user["id"]):
-                question = each.get("later", each["question"]) if days > 7 else each["question"]
+            for asked in (asked for asked in questions if asked["user"] == self.user["id"]):
+                question = asked.get("later", asked["question"]) if days > 7 else asked["question"]
                 block = (await self.bank.recall(self.user["id"], question)).text
-                scores.add(measure, question, all(holds(block, words) for words in each["needs"]))
+                scores.add(measure, question, all(holds(block, words) for words in asked["needs"]))
 
 
 async def learn(bank, user_id, thread_id, turns):
@@ -95,28 +105,31 @@ async def learn(bank, user_id, thread_id, turns):
 
 
 class Replay:
-    """Gives the `answer` that it is set to, and one `verdict` on every doubt."""
+    """Gives the `answer` that it is set to. `review` answers for it."""
 
-    def __init__(self, verdict):
-        self.answer, self.verdict, self.doubts = Extraction([]), verdict, {}
+    def __init__(self, review):
+        self.answer, self.review = Extraction([]), review
 
     async def extract(self, batch):
         return self.answer
 
-    async def review(self, doubts):
-        self.doubts |= {doubt.proposal.text: doubt.reason for doubt in doubts}
-        return [self.verdict] * len(doubts)
+
+def always(verdict):
+    async def review(doubts):
+        return [verdict] * len(doubts)
+
+    return review
 
 
 def extraction(session, labels, ids):
     """The labelled answer for `session`. `ids` holds the stored id of each earlier label."""
     proposals = [
         Proposal(
-            **{name: each[name] for name in ("text", "quote", "kind", "confidence", "risky", "source")},
-            valid_until=each["valid_until"] and datetime.fromisoformat(each["valid_until"]).replace(tzinfo=UTC) + DAY,
-            replaces=[ids.get(id, labels[id]["text"]) for id in each["replaces"]],
+            **{name: label[name] for name in ("text", "quote", "kind", "confidence", "risky", "source")},
+            valid_until=label["valid_until"] and datetime.fromisoformat(label["valid_until"]).replace(tzinfo=UTC) + DAY,
+            replaces=[ids.get(id, labels[id]["text"]) for id in label["replaces"]],
         )
-        for each in session["memories"]
+        for label in session["memories"]
     ]
     # The labels do not say which words ask to forget, so any of the user's will do.
     request = next(turn["text"] for turn in session["turns"] if turn["role"] == "user").split()[0]
@@ -124,27 +137,26 @@ def extraction(session, labels, ids):
     return Extraction(proposals, session["summary"], retractions)
 
 
-async def score_user(user, questions, store, embedder, scores):
-    replay, ids = Replay(verdict=True), {}
+async def score_user(user, questions, store, embedder, scores, review=None):
+    replay, ids = Replay(review or always(True)), {}
     life = Life(user, store, embedder, replay)
     async with life.bank:
         for session in user["sessions"]:
-            replay.answer, replay.doubts = extraction(session, life.labels, ids), {}
+            replay.answer = extraction(session, life.labels, ids)
             await life.talk(session)
             active = await life.bank.memories(user["id"])
-            for each in session["memories"]:
-                kept = next((memory for memory in active if memory.text.startswith(each["text"])), None)
-                lasting = each["kind"] in ("fact", "procedural") and not each["valid_until"]
-                ids |= {each["id"]: kept.id} if kept else {}
-                scores.add("intact", each["text"], kept and not (lasting and kept.expires_at))
-                doubt = replay.doubts.get(each["text"])
-                scores.add("doubted", f"{each['text']} ({doubt})", doubt)
+            for label in session["memories"]:
+                kept = next((memory for memory in active if memory.text == label["text"]), None)
+                lasting = label["kind"] in ("fact", "procedural") and not label["valid_until"]
+                ids |= {label["id"]: kept.id} if kept else {}
+                scores.add("intact", label["text"], kept and not (lasting and kept.expires_at))
+            await life.score_ends(session, scores)
             await life.score_changes(session, scores)
         await life.score_questions(questions, scores)
 
 
 async def score_wrong(cases, store, embedder, scores):
-    replay = Replay(verdict=False)
+    replay = Replay(always(False))
     async with MemoryBank(store, embedder=embedder, extractor=replay, clock=lambda: WRONG_DAY) as bank:
         for case in cases:
             replay.answer = Extraction([Proposal(case["text"], quote=case["quote"], confidence=0.9)])

@@ -1,32 +1,32 @@
 """What the real prompts get from a strong model, replayed from its recorded answers: `python -m benchmarks.recorded`.
 
-`ChatExtractor` learns the conversations of `benchmarks.proposals`, and reviews its wrong proposals.
+`ChatExtractor` learns the conversations of `benchmarks.proposals`, and reviews both their labelled proposals and the
+wrong ones.
 
 With `--ask FOLDER`, each request that has no recorded answer is written there as NAME.request.txt. Have a model that
 sees nothing else write NAME.answer.json beside it, and run the command again to record the answers, until no request is
 left. Later requests depend on earlier answers. To save rounds, the next conversation is asked as if an open review had
 kept everything; if the verdicts change its request, its answer is discarded and it is asked again.
 
-    kept             the model's own proposals that are active afterwards
-    doubted          those that were sent to review
-    stopped          wrong proposals that are not active, with review="doubtful"
-    stopped_by_all   the same with review="all"
+    kept      the model's own proposals that are active afterwards
+    refused   labelled, correct proposals that the review refuses
+    stopped   wrong proposals that are not active
 
 The other measures are those of `benchmarks.proposals`.
 """
 
 import asyncio
+import hashlib
 import json
 from pathlib import Path
 
 from agent_framework import ChatResponse, Message
 
-from cosmos_memory_provider import ChatExtractor, Doubt, Extraction, MemoryBank, Proposal, Turn
-from cosmos_memory_provider.extractors import prompt
-from cosmos_memory_provider.memory.review import EVERY_CLAIM
+from cosmos_memory_provider import ChatExtractor, Extraction, MemoryBank, Proposal
 
+from . import proposals
 from .common import DATA, CachedEmbedder, empty_store, progress, report
-from .proposals import WRONG_DAY, Life, Scores, labelled, learn, options
+from .proposals import WRONG_DAY, Life, Replay, Scores, labelled, learn, options
 
 RECORDINGS = DATA / "learning-answers.jsonl"
 USUAL = {"source": "user", "kind": "fact", "confidence": 0.9, "valid_until": None, "replaces": []}
@@ -49,17 +49,17 @@ class Recordings:
         if name not in self.answers and self._folder:
             answer = self._ask(name, messages, schema)
             if answer and can_record:
-                self.answers[name] = _compact(answer, _lines(messages))
+                self.answers[name] = _compact(answer, messages)
                 rows = (json.dumps(row, ensure_ascii=False) for row in sorted(self.answers.items()))
                 self._path.write_text("\n".join(rows) + "\n", encoding="utf-8")
-                for file in self._folder.glob(f"{name}.*"):
+                for file in self._folder.glob(f"{_blind(name)}.*"):
                     file.unlink()
         if name not in self.answers:
             self.unanswered.append(name)
         return self.answers.get(name)
 
     def _ask(self, name, messages, schema):
-        request, answer = self._folder / f"{name}.request.txt", self._folder / f"{name}.answer.json"
+        request, answer = self._folder / f"{_blind(name)}.request.txt", self._folder / f"{_blind(name)}.answer.json"
         parts = [f"=== {message.role} ===\n{message.text}" for message in messages]
         text = "\n\n".join([*parts, f"=== JSON schema of the answer ===\n{json.dumps(schema)}\n"])
         if not request.exists() or request.read_text(encoding="utf-8") != text:
@@ -69,19 +69,28 @@ class Recordings:
         return json.loads(answer.read_text(encoding="utf-8")) if answer.exists() else None
 
 
+def _blind(name):
+    """A file name that does not tell whoever answers whether the claims in it are the wrong ones."""
+    return hashlib.sha256(name.encode()).hexdigest()[:10]
+
+
+def _claims(messages):
+    return {line["id"]: line.get("claim") or line["quote"] for line in _lines(messages) if "quote" in line}
+
+
 def _lines(messages):
     return [json.loads(line) for line in messages[-1].text.splitlines()]
 
 
-def _compact(answer, lines):
+def _compact(answer, messages):
     if "verdicts" in answer:
-        claims = {line["id"]: line["claim"] for line in lines}
-        return {claims[each["id"]]: each["keep"] for each in answer["verdicts"]}
-    texts = {line["id"]: line["known"] for line in lines if "known" in line}
-    memories = [each | {"replaces": [texts.get(id, id) for id in each["replaces"]]} for each in answer["memories"]]
+        claims = _claims(messages)
+        return {claims[verdict["id"]]: verdict["keep"] for verdict in answer["verdicts"]}
+    texts = {line["id"]: line["known"] for line in _lines(messages) if "known" in line}
+    memories = [entry | {"replaces": [texts.get(id, id) for id in entry["replaces"]]} for entry in answer["memories"]]
     return answer | {
-        "memories": [{k: v for k, v in each.items() if k not in USUAL or USUAL[k] != v} for each in memories],
-        "retractions": [each | {"id": texts.get(each["id"], each["id"])} for each in answer["retractions"]],
+        "memories": [{k: v for k, v in entry.items() if k not in USUAL or USUAL[k] != v} for entry in memories],
+        "retractions": [entry | {"id": texts.get(entry["id"], entry["id"])} for entry in answer["retractions"]],
     }
 
 
@@ -90,30 +99,27 @@ class Player:
 
     def __init__(self, recordings):
         self._recordings = recordings
-        self.conversation, self.proposed, self.doubted = "", [], []
+        self.conversation, self.proposed = "", []
         self.is_stuck = self.is_guessing = False
 
-    async def get_response(self, messages, **_):
-        if messages[0].text == prompt.REVIEW_INSTRUCTIONS:
-            answer = self._review(messages)
-        else:
-            name = f"{self.conversation}.extraction"
-            recorded = self._recordings.get(name, messages, prompt.SCHEMA, can_record=not self.is_guessing)
-            self.is_stuck = recorded is None
-            answer = recorded or {"memories": []}
-            answer = answer | {"memories": [USUAL | each for each in answer["memories"]]}
-            self.proposed, self.doubted = [each["text"] for each in answer["memories"]], []
+    async def get_response(self, messages, *, options):
+        asked = options["response_format"]["json_schema"]
+        name, is_review = f"{self.conversation}.{asked['name']}", asked["name"] == "review"
+        recorded = self._recordings.get(name, messages, asked["schema"], can_record=is_review or not self.is_guessing)
+        answer = self._review(name, recorded, _claims(messages)) if is_review else self._extraction(recorded)
         return ChatResponse(messages=Message("assistant", [json.dumps(answer)]))
 
-    def _review(self, messages):
-        name, lines = f"{self.conversation}.review", _lines(messages)
-        self.doubted = [line["claim"] for line in lines]
-        recorded = self._recordings.get(name, messages, prompt.REVIEW_SCHEMA)
+    def _extraction(self, recorded):
+        self.is_stuck, answer = recorded is None, recorded or {"memories": []}
+        self.proposed = [memory["text"] for memory in answer["memories"]]
+        return answer | {"memories": [USUAL | memory for memory in answer["memories"]]}
+
+    def _review(self, name, recorded, claims):
         if recorded is None:
-            self.is_guessing, recorded = True, dict.fromkeys(self.doubted, True)
-        if missing := set(self.doubted) - recorded.keys():  # the word rules have changed since
-            self._recordings.unanswered.append(f"{name}: {len(missing)} new doubts")
-        return {"verdicts": [{"id": line["id"], "keep": recorded.get(line["claim"])} for line in lines]}
+            self.is_guessing, recorded = True, {}
+        elif missing := set(claims.values()) - recorded.keys():
+            self._recordings.unanswered.append(f"{name}: {len(missing)} new claims")
+        return {"verdicts": [{"id": id, "keep": recorded.get(claim, True)} for id, claim in claims.items()]}
 
 
 async def score_user(user, questions, store, embedder, recordings, scores):
@@ -127,59 +133,58 @@ async def score_user(user, questions, store, embedder, recordings, scores):
                 return
             active = [memory.text for memory in await life.bank.memories(user["id"])]
             for text in player.proposed:
-                scores.add("kept", text, any(each.startswith(text) for each in active))
-                scores.add("doubted", text, text in player.doubted)
+                scores.add("kept", text, text in active)
+            await life.score_ends(session, scores)
             await life.score_changes(session, scores)
         await life.score_questions(questions, scores)
 
 
-class Wrong:
-    """Makes one wrong proposal, and collects the doubt that it raises."""
+async def score_labelled(user, store, embedder, recordings, scores):
+    player = Player(recordings)
 
-    proposal = doubt = None
+    async def review(doubts):
+        player.conversation = f"labelled.{user['id']}.{doubts[0].turns[-1].at.date()}"
+        # The labels do not say which words ask to forget, so their retractions cannot be judged.
+        claims = [doubt for doubt in doubts if doubt.reason != "retracts"]
+        for doubt, keep in zip(claims, await ChatExtractor(player).review(claims), strict=True):
+            scores.add("refused", doubt.proposal.text, not keep)
+        return [True] * len(doubts)
 
-    async def extract(self, batch):
-        return Extraction([self.proposal])
-
-    async def review(self, doubts):
-        [self.doubt] = doubts
-        return [True]
+    await proposals.score_user(user, [], store, embedder, Scores(), review)
 
 
 async def score_wrong(cases, store, embedder, recordings, scores):
-    """Review every wrong proposal that code alone lets through. Without `review="all"`, only the doubted count."""
-    wrong, player, asked = Wrong(), Player(recordings), []
-    async with MemoryBank(store, embedder=embedder, extractor=wrong, clock=lambda: WRONG_DAY) as bank:
+    """Review every wrong proposal that code alone lets through."""
+    player, asked = Player(recordings), []
+
+    async def collect(doubts):
+        asked.extend(doubts)
+        return [True]
+
+    replay = Replay(collect)
+    async with MemoryBank(store, embedder=embedder, extractor=replay, clock=lambda: WRONG_DAY) as bank:
         for case in cases:
-            wrong.proposal, wrong.doubt = Proposal(case["text"], quote=case["quote"]), None
+            replay.answer = Extraction([Proposal(case["text"], quote=case["quote"])])
             await learn(bank, case["id"], "thread", case["turns"])
-            if await bank.memories(case["id"]):
-                asked.append((case, bool(wrong.doubt), wrong.doubt or _undoubted(wrong.proposal, case["turns"])))
-            else:
+            if not await bank.memories(case["id"], status=None):
                 scores.add("stopped", case["text"], True)
-                scores.add("stopped_by_all", case["text"], True)
     # Dealt out in turn, so that one request holds no two cases with the same claim.
     calls = -(-len(asked) // REVIEWED_AT_ONCE)
     for number in range(calls):
-        player.conversation, some = f"claims.{number}", asked[number::calls]
-        verdicts = await ChatExtractor(player).review([doubt for *_, doubt in some])
-        for (case, doubted, _), keep in zip(some, verdicts, strict=False):
-            scores.add("stopped", case["text"], doubted and not keep)
-            scores.add("stopped_by_all", case["text"], not keep)
-
-
-def _undoubted(proposal, turns):
-    at = next(at for at, turn in enumerate(turns) if turn["role"] == "user" and proposal.quote in turn["text"])
-    shown = [Turn(turn["role"], turn["text"], at=WRONG_DAY) for turn in turns[max(at - 1, 0) : at + 1]]
-    return Doubt(proposal, EVERY_CLAIM, shown)
+        player.conversation, doubts = f"wrong.{number}", asked[number::calls]
+        for doubt, keep in zip(doubts, await ChatExtractor(player).review(doubts), strict=True):
+            scores.add("stopped", doubt.proposal.text, not keep)
 
 
 async def measure(embedder, recordings, user_ids):
     data, scores = labelled(), Scores()
-    for user in (user for user in data["users"] if user["id"] in user_ids):
+    for user in data["users"]:
         progress(user["id"])
         with empty_store("sqlite") as store:
-            await score_user(user, data["questions"], store, embedder, recordings, scores)
+            await score_labelled(user, store, embedder, recordings, scores)
+        if user["id"] in user_ids:
+            with empty_store("sqlite") as store:
+                await score_user(user, data["questions"], store, embedder, recordings, scores)
     with empty_store("sqlite") as store:
         await score_wrong(data["wrong"], store, embedder, recordings, scores)
     return scores

@@ -201,13 +201,15 @@ class MemoryBank:
         at: datetime | None = None,
         expires_at: datetime | None = None,
     ) -> Memory:
-        """Add a memory, searchable at once. It passes the guards, so check the result's `status` and `kind`.
+        """Add a memory, searchable at once. It is masked and screened, so check the result's `status`.
+
+        Its text, kind and end are kept as given. The extractor then says, in the background, what it replaces.
 
         Args:
             key: It replaces the active memory with this key, and nothing that is learned replaces it.
             metadata: Up to 4 KB of JSON, which no model is shown.
             at: When it was said, if not now. Of two that conflict, the later wins.
-            expires_at: When it ends, whatever the policy and its own words say.
+            expires_at: When it ends, whatever the policy says.
         """
         checks.one_of("kind", kind, get_args(Kind))
         checks.number("confidence", confidence, most=1)
@@ -232,7 +234,7 @@ class MemoryBank:
         return memory.public()
 
     async def correct(self, user_id: str | Space, memory_id: str, text: str) -> Memory:
-        """Supersede a memory with `text`. If the guards quarantine `text`, the old one stays until it is released."""
+        """Supersede a memory with `text`, which keeps its kind and end. If `text` is quarantined, the old one stays."""
         editor = self._use(owner=user_id, memory_id=memory_id).editor
         return (await editor.correct(user_id, memory_id, checks.memory_text("text", text))).public()
 

@@ -228,7 +228,7 @@ class Proposal:
 
     Attributes:
         quote: The words that support `text`, from a turn whose role is `source`.
-        valid_until: When it stops being true, if it does.
+        valid_until: When it stops being true, if it does. It then replaces no lasting memory, and fills no key.
         replaces: Ids from `Batch.known`, or the text of an earlier proposal in the same extraction.
         risky: It would widen what an agent may do, so it is quarantined whatever our own screen says.
         source: Whose turn holds the quote. Only what the user said can be `procedural` or `essential`.
@@ -265,21 +265,26 @@ class Retraction:
 
 @dataclass(frozen=True, slots=True)
 class Extraction:
-    """An extractor's answer. An empty `summary` keeps the one that the thread has."""
+    """An extractor's answer.
+
+    Attributes:
+        summary: An empty one keeps the summary that the thread has.
+        tagged: Every proposal was checked against `Batch.tags`. If not, a filter that excludes one leaves them all out.
+    """
 
     proposals: Sequence[Proposal]
     summary: str = ""
     retractions: Sequence[Retraction] = ()
+    tagged: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Doubt:
-    """A proposal that the word rules would refuse, bound, reword or keep from replacing a memory.
+    """A proposal that awaits its review. A retraction comes as a proposal of the user's request.
 
     Attributes:
-        reason: What they found, in words. It quotes nothing.
+        reason: What it would do: "adds" a memory, or "replaces" or "retracts" those in `replaces`.
         turns: The turn before the quoted one, if there is one, and then the quoted turn.
-        replaces: The memories that the proposal names as replaced.
     """
 
     proposal: Proposal
@@ -302,10 +307,9 @@ class Extractor(Protocol):
 
 @runtime_checkable
 class Reviewer(Protocol):
-    """An extractor that also settles doubts, with a verdict for each, in order.
+    """An extractor that also checks every proposal, with a verdict for each, in order. One without it is believed.
 
-    True keeps the proposal as it was made, and False refuses it. Any other answer, or a `ValueError`, leaves it to the
-    word rules. After any other error the batch is retried.
+    True keeps the proposal as it was made, and False refuses it. After any other answer it is asked again.
     """
 
     async def review(self, doubts: Sequence[Doubt]) -> Sequence[bool]: ...

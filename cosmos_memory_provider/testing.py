@@ -38,7 +38,7 @@ class FakeEmbedder:
 
 
 class ScriptedExtractor:
-    """Makes each of `proposals` whenever its quote is in a batch. The bank checks them as it would a model's.
+    """Makes each of `proposals` whenever its quote is in a batch. It has no review, so the bank believes them.
 
     Args:
         proposals: Their `replaces` may name a known memory by its text.
@@ -75,4 +75,5 @@ class ScriptedExtractor:
         retractions = [
             Retraction(ids.get(text, text), quote=quote) for quote, text in self.retractions.items() if quote in said
         ]
-        return Extraction(proposals, self.summary(batch) if callable(self.summary) else self.summary, retractions)
+        summary = self.summary(batch) if callable(self.summary) else self.summary
+        return Extraction(proposals, summary, retractions, tagged=True)

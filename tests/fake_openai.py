@@ -102,6 +102,12 @@ def extract_first_person(request):
     return {"memories": [{"quote": fact, "text": fact, **usual} for fact in facts], "summary": ""}
 
 
+def keep_every_claim(request):
+    """A valid answer to `ChatExtractor`'s review."""
+    lines = [json.loads(line) for line in request.messages[-1][1].split("\n") if line.startswith("{")]
+    return {"verdicts": [{"id": line["id"], "keep": True} for line in lines if "id" in line]}
+
+
 class FakeOpenAI:
     """Both services for the length of a `with` block. Every setting may be changed while it serves.
 
@@ -112,8 +118,8 @@ class FakeOpenAI:
         url: An Azure endpoint. `base_url` is the same server as OpenAI's `base_url`.
         ca_file: With `tls`, the certificate to trust: put its path in SSL_CERT_FILE before making a client.
         requests: Every `Request`, in order of arrival.
-        replies: Given in turn to chat requests other than extractions. `reply` answers once they have run out.
-        extraction: The reply to `ChatExtractor`.
+        replies: Given in turn to chat requests other than `ChatExtractor`'s. `reply` answers once they have run out.
+        extraction: The reply to `ChatExtractor`, and `review` the reply when it has its proposals reviewed.
         dimensions: The size of a vector when the request names none. Texts that share words are near.
         models: If set, any other model or deployment is 404.
         secrets: If set, any other key or token is 401.
@@ -126,7 +132,7 @@ class FakeOpenAI:
     def __init__(self, *replies, port=0, tls=False):
         self.port, self.tls, self.ca_file = port, tls, None
         self.requests, self.replies = [], list(replies)
-        self.reply, self.extraction = "OK.", extract_first_person
+        self.reply, self.extraction, self.review = "OK.", extract_first_person, keep_every_claim
         self.dimensions, self.delay, self.thinking = 1536, 0.0, 0
         self.models = self.secrets = None
         self.refuse = lambda request: None
@@ -243,8 +249,8 @@ class FakeOpenAI:
         return web.json_response({"object": "list", "model": request.model, "data": data, "usage": usage})
 
     def _chat(self, request):
-        if request.schema == "extraction":
-            reply = self.extraction
+        if request.schema in ("extraction", "review"):
+            reply = getattr(self, request.schema)
         else:
             reply = self.replies.pop(0) if self.replies else self.reply
         reply = reply(request) if callable(reply) else reply

@@ -15,7 +15,7 @@ from agent_framework import (
     Message,
 )
 
-from cosmos_memory_provider import testing
+from cosmos_memory_provider import Proposal, testing
 
 
 class Clock:
@@ -65,6 +65,12 @@ class ScriptedExtractor(testing.ScriptedExtractor):
         if self.error:
             raise self.error
         return self._answer(batch)
+
+
+def homes(*cities):
+    """A proposal for "I live in ..." each of `cities`, which replaces the others."""
+    texts = [f"Lives in {city}" for city in cities]
+    return [Proposal(text, quote=f"I live in {city}", replaces=texts) for city, text in zip(cities, texts, strict=True)]
 
 
 class ReviewingExtractor(ScriptedExtractor):

@@ -37,6 +37,8 @@ class Extracting:
             for fact in facts_in(said)
         ]
         answer = {"memories": memories, "summary": summary_of(said)}
+        if claims := [line for line in lines if "claim" in line]:
+            answer = {"verdicts": [{"id": claim["id"], "keep": True} for claim in claims]}
         text = await self._models.chat([message.text for message in messages], options["response_format"], answer)
         used = self._models.chats[-1]
         usage = {"input_token_count": used["input"], "output_token_count": used["output"]}

@@ -60,7 +60,7 @@ async def test_the_profile_is_pinned_then_instructions_then_repeated_then_recent
 async def test_among_many_memories_the_extractor_sees_the_nearest_and_repeats_are_still_found(open_bank):
     extractor = ScriptedExtractor(
         Proposal("I own stamp 1003.", quote="I own stamp 1003"),
-        Proposal("I live in Turku.", quote="I live in Turku"),
+        Proposal("I live in Turku.", quote="I live in Turku", replaces=["I live in Ghent."]),
         Proposal("Sold the canoe", quote="I sold the red canoe", replaces=["I own a red canoe."]),
     )
     bank = open_bank(extractor=extractor)
@@ -86,15 +86,6 @@ async def test_a_summary_rolls_from_batch_to_batch(open_bank):
     assert (thread.id, thread.turns, thread.summary) == ("t1", 4, "They asked of rain. They asked of snow.")
     assert [turn.text for turn in extractor.batches[1].before] == ["rain.", "It is wet."]
     assert [turn.text for turn in extractor.batches[1].turns] == ["snow.", "OK."]
-
-
-async def test_a_summary_does_not_turn_the_assistants_guess_into_a_fact(open_bank):
-    summary = "The user wants dinner ideas. The user is vegan. The assistant suggested lentils."
-    bank = open_bank(extractor=ScriptedExtractor(summary=summary))
-
-    await say(bank, "Any dinner ideas?", "You seem to be vegan, so try lentils.")
-
-    assert (await bank.threads("ines"))[0].summary == "The user wants dinner ideas. The assistant suggested lentils."
 
 
 async def test_more_memories_than_a_transaction_holds_are_all_kept(open_bank):

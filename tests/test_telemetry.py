@@ -91,8 +91,8 @@ async def test_spans_and_counters_carry_what_each_operation_used(open_bank, cosm
 
     await bank.flush()
     [learning] = seen.spans("upsert_memory")
-    used = {"model_calls": 1, "input_tokens": models.chats[-1]["input"], "output_tokens": models.chats[-1]["output"]}
-    for name, amount in (used | {"learned_turns": 2}).items():
+    used = {f"{way}_tokens": sum(chat[way] for chat in models.chats[-2:]) for way in ("input", "output")}
+    for name, amount in (used | {"model_calls": 2, "learned_turns": 2}).items():
         assert learning.attributes[f"cosmos_memory.{name}"] == seen.moved(name, "upsert_memory") == amount
     assert learning.attributes["cosmos_memory.request_units"] > 0
     assert seen.moved("request_units") == pytest.approx(cosmos.charge - before)

@@ -19,12 +19,12 @@ async def test_a_careful_extractors_proposals_survive(tmp_path):
 
 
 def answer(request):
-    """Stands in for the model: one claim with an invented number, which replaces the first known memory."""
+    """Stands in for the model: one claim, which replaces the first known memory."""
     lines = [json.loads(line) for line in request.split("=== user ===\n")[-1].split("\n\n")[0].splitlines()]
-    if "claim" in lines[0]:
-        return {"verdicts": [{"id": line["id"], "keep": True} for line in lines]}
+    if "claim" in lines[-1]:
+        return {"verdicts": [{"id": line["id"], "keep": True} for line in lines if "id" in line]}
     said = next(line["user"] for line in lines if "user" in line)
-    memory = recorded.USUAL | {"quote": said, "text": f"Schrieb {len(said)}77 Zeichen.", "replaces": ["m1"]}
+    memory = recorded.USUAL | {"quote": said, "text": f"Schrieb {len(said)} Zeichen.", "replaces": ["m1"]}
     return {"memories": [memory], "retractions": [], "summary": ""}
 
 
@@ -44,5 +44,5 @@ async def test_answers_are_collected_in_rounds_and_replayed(tmp_path):
 
     unanswered, figures = await play("again")
     assert (unanswered, list(folder.iterdir())) == ([], [])
-    assert figures["kept"] == figures["doubted"] == {"count": 2, "of": 2}
+    assert figures["kept"] == {"count": 2, "of": 2}
     assert '"replaces": ["Schrieb' in path.read_text(encoding="utf-8")

@@ -1,6 +1,7 @@
 """Tools with which an agent searches, adds to and deletes from the memory of the run's user, and no one else's."""
 
 import asyncio
+import logging
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -10,9 +11,10 @@ from typing import Annotated, Literal
 from agent_framework import FunctionTool, Message, tool
 
 from ..engine.wiring import Engine
-from ..memory.admission import Admission, Draft
+from ..errors import StoreError, describe
+from ..memory.admission import Admission, Draft, Inadmissible
 from ..memory.evidence import Utterance
-from ..models import Filter, Hit, Proposal, Turn
+from ..models import Doubt, Filter, Hit, Proposal, Turn
 from ..storage.head import DeletionFence, Overtaken
 from ..storage.records import Record, TurnPart, thread_key
 from ..stores.protocol import Where
@@ -21,10 +23,14 @@ from ..text.index.signatures import TextSignature
 from ..text.index.terms import terms
 from ..text.sentences import clauses, sentences, without
 
+logger = logging.getLogger(__name__)
+
 FORGET = "memory_forget"
 NO_SUCH_ITEM = "There is no such item. Find its id with memory_search."
 _RECENT_PARTS = 6
 _MOST_HITS = 8
+_REVIEW_SECONDS = 30
+_STILL_STORED = "What the user said is stored all the same, and is learned from later."
 _FORGOTTEN = "Forgotten. Do not repeat what it said."
 _MENTIONED = "Other items share its words and were kept ({} in all). Ask the user whether to forget these too."
 _ASKS_TO_FORGET = re.compile(
@@ -75,12 +81,21 @@ class MemoryTools:
         kind: Annotated[_Kind, "procedural: how they want you to answer."] = "fact",
     ) -> str:
         """Keep something that the user has just said about themselves, when they ask you to remember it."""
-        new = await asyncio.to_thread(self._said)
+        if (admitted := await self._admitted(text, kind)) is None:
+            return "Not kept: only what the user has said in this conversation can be remembered. Use their words."
+        draft, doubt = admitted
+        try:
+            [is_kept] = await asyncio.wait_for(self._engine.asker.review([doubt]), _REVIEW_SECONDS)
+        except Exception as error:  # noqa: BLE001  # whatever the extractor raises, the run goes on
+            logger.warning("memory_remember could not have its text reviewed: %s", describe(error))
+            return f"Not kept yet: it could not be checked. {_STILL_STORED}"
+        if not is_kept:
+            return f"Not kept: a check did not find it in the user's own words. {_STILL_STORED}"
         outcome = "Not kept yet: the memory store is not answering. It is tried again in the background."
 
         async def keep() -> None:
             nonlocal outcome
-            outcome = await self._keep(text, kind, new)
+            outcome = await self._keep(draft)
 
         await self._engine.outbox.write(keep)
         return outcome
@@ -115,9 +130,7 @@ class MemoryTools:
                 room -= len(text) + 1
         return "\n".join([OPENING, *lines, CLOSING]) if lines else ""
 
-    async def _keep(self, text: str, kind: _Kind, new: Sequence[TurnPart]) -> str:
-        if (draft := self._admitted(text, kind, await self._recent_turns(new))) is None:
-            return "Not kept: only what the user has said in this conversation can be remembered. Use their words."
+    async def _keep(self, draft: Draft) -> str:
         try:
             memory = await self._engine.editor.keep(self._user_id, draft, self._fence)
         except Overtaken:
@@ -126,35 +139,43 @@ class MemoryTools:
             return "Not kept: an instruction that widens what you may do cannot be remembered."
         return "Kept." if memory.status == "active" else "Not kept: the user has since said otherwise."
 
-    async def _recent_turns(self, new: Sequence[TurnPart]) -> list[Utterance]:
-        """Read the thread's last turns, and add the `new` ones. A chat history might hold forgotten words."""
-        transactions, partition = self._engine.transactions, self._engine.db.user(self._user_id)
-        where = Where(types=[TurnPart.type], tag=thread_key(self._thread_id))
-        visibility, stored = await asyncio.gather(
-            transactions.visible(partition, where=self._where),
-            transactions.db.scan(TurnPart, partition, where, limit=_RECENT_PARTS, descending=True),
-        )
-        ids = {each.id for each in new}
-        visible = [
-            each.replace(text=visibility.text(each), marks=()) for each in reversed(stored) if each.id not in ids
-        ]
-        return Utterance.all_in([*visible, *new])
-
-    def _admitted(self, text: str, kind: _Kind, utterances: Sequence[Utterance]) -> Draft | None:
-        """Admit `text` as a proposal that quotes the user's most similar sentence."""
+    async def _admitted(self, text: str, kind: _Kind) -> tuple[Draft, Doubt] | None:
+        """Admit `text` as a proposal that quotes the user's most similar sentence, if they said each number in it."""
+        parts = {part.id: part for part in await self._stored_turns()}
+        parts |= {part.id: part for part in await asyncio.to_thread(self._said)}
+        utterances = Utterance.all_in(list(parts.values()))
         said = [
             u.text[slice(*span)] for u in reversed(utterances) if u.first.role == "user" for span in sentences(u.text)
         ]
         wanted = set(terms(text))
         quote = max(said, key=lambda sentence: len(wanted.intersection(terms(sentence))), default="")
-        if not wanted.intersection(terms(quote)):
+        unsaid = wanted.difference(terms("\n".join(said)))
+        if unsaid == wanted or any(term.isdigit() for term in unsaid):
             return None
-        return Admission(utterances, self._engine.policy).admit(Proposal(text, quote=quote, kind=kind))
+        try:
+            return Admission(utterances, self._engine.policy).admit(Proposal(text, quote=quote, kind=kind))
+        except Inadmissible:
+            return None
+
+    async def _stored_turns(self) -> list[TurnPart]:
+        """The thread's last turns as they may be seen now. A chat history might hold forgotten words."""
+        transactions, partition = self._engine.transactions, self._engine.db.user(self._user_id)
+        where = Where(types=[TurnPart.type], tag=thread_key(self._thread_id))
+        try:
+            visibility, stored = await self._engine.outbox.read(
+                lambda: asyncio.gather(
+                    transactions.visible(partition, where=self._where),
+                    transactions.db.scan(TurnPart, partition, where, limit=_RECENT_PARTS, descending=True),
+                )
+            )
+        except StoreError:
+            return []
+        return [part.replace(text=visibility.text(part), marks=()) for part in reversed(stored)]
 
 
 def forgotten_by(messages: Iterable[Message]) -> list[str]:
     """List the ids that a run has asked to forget, whether or not that is approved yet."""
-    calls = (content.function_call or content for each in messages for content in each.contents)
+    calls = (content.function_call or content for message in messages for content in message.contents)
     asked = (call for call in calls if call.type == "function_call" and call.name == FORGET)
     return [str((call.parse_arguments() or {}).get("item_id", "")).strip() for call in asked]
 
@@ -168,6 +189,6 @@ async def without_forget_request(
 
     def rest(text: str) -> str:
         asking = [span for span in clauses(text) if _ASKS_TO_FORGET.search(text, *span)]
-        return without(text, [*asking, *(span for each in signatures for span in each.spans(text, "reply"))])
+        return without(text, [*asking, *(span for signature in signatures for span in signature.spans(text, "reply"))])
 
     return [replace(turn, text=rest(turn.text)) for turn in turns]

@@ -24,7 +24,7 @@ from ..agents.users import STATE_KEY
 from ..bank import MemoryBank, engine_of
 from ..errors import MemoryProviderError, StoreError, causes, describe, http_status
 from ..memory import outcomes
-from ..memory.learner import EXTRACT_SECONDS
+from ..memory.asking import EXTRACT_SECONDS
 from ..models import Memory, Turn
 from ..policy import Policy
 from ..storage.jobs import Work
@@ -113,7 +113,7 @@ class Conversation:
             except StoreError as error:
                 show("error", str(error))
                 return False
-        for refusal in (each for each in happened if each.action == "refused"):
+        for refusal in (outcome for outcome in happened if outcome.action == "refused"):
             show(
                 "refused",
                 f"{' '.join(refusal.memory.text.split()) if refusal.memory else 'A proposal'}  [{refusal.reason}]",
@@ -160,7 +160,7 @@ def _changes(before: Sequence[Memory], after: Sequence[Memory]) -> list[str]:
 
 def _reason(error: Exception) -> str:
     """Describe a model's error, with a hint. The service's own message is left out, as it may quote a key."""
-    *_, cause = (each for each in causes(error) if type(each).__module__.startswith("openai") or each is error)
+    *_, cause = (e for e in causes(error) if type(e).__module__.startswith("openai") or e is error)
     hints: dict[int | None, str] = {401: "check the key", 403: "check the key or role", 404: "check the URL and model"}
     hint = "check the URL" if "Connection" in type(cause).__name__ else hints.get(http_status(error))
     return describe(cause) + (f"; {hint}" if hint else "")

@@ -51,7 +51,7 @@ class Background:
         transactions.on_old_terms = self.adopt
         self.notifier = Notifier(on_change)
         self._namespaces = {transactions.db.namespace}
-        self._extractor, self._learns = extractor, learns
+        self.extractor, self._learns = extractor, learns
         self.audit, self.outbox = AuditLog(transactions), Outbox(transactions)
         self.jobs = Jobs(self._do, transactions.policy.batch_delay)
         self.closers: list[Callable[[], Awaitable[object]]] = []
@@ -143,7 +143,7 @@ class Background:
         transactions = self.serving(partition.namespace)
         await renew_terms(transactions, partition)  # first, if it is known to be due: it needs no model
         if self._learns:
-            await Learner(transactions, self._extractor, partition, self.notifier.notify).run()
+            await Learner(transactions, self.extractor, partition, self.notifier.notify).run()
         else:
             await transactions.finish_cleanup(partition)
         if self._connection.awaits_tidy(partition):  # other users' work neither waits for a wipe nor fails with it

@@ -44,6 +44,7 @@ class Merge:
         with suppress(Overtaken):  # the user was erased, which takes what the guest had, as if the merge had come first
             while (records := await self._copy()) is None:
                 if self._receipt in (await self._head(self._user)).merges:
+                    self._engine.background.adopt(self._user)
                     return  # the deletion was the last step of this same merge, run twice at once
                 await self._take_back()
             await self._forget_again()

@@ -7,12 +7,13 @@ from typing import Any, Self
 
 from agent_framework import SupportsChatGetResponse, SupportsGetEmbeddings
 
-from .._util import tasks
+from .._util import checks, tasks
 from .._util.batching import batched
 from ..extractors.chat import ChatExtractor
 from ..extractors.rule_based import RuleExtractor
 from ..guidelines.records import Trajectory
 from ..guidelines.repository import GuidelineRepository
+from ..models import Extractor
 from ..policy import Policy
 from ..storage.jobs import Work
 from ..storage.transactions import Transactions
@@ -40,7 +41,8 @@ class StandaloneWorker:
     A round raises `ConfigurationError` if a setting is wrong, and may raise `StoreError` if the store is down.
 
     Args:
-        chat_client: Without one, `RuleExtractor` learns the turns, and agents' runs are left for a worker that has one.
+        chat_client: Without one, agents' runs are left for a worker that has one.
+        extractor: Defaults to `ChatExtractor(chat_client)`, or with no client to `RuleExtractor()`.
         screen: As for `Policy`, like `mask`. A pending turn carries the rest of its app's policy, but not code.
     """
 
@@ -50,23 +52,31 @@ class StandaloneWorker:
         embedder: SupportsGetEmbeddings[Any, Any, Any],
         chat_client: SupportsChatGetResponse[Any] | None,
         *,
+        extractor: Extractor | None = None,
         screen: Callable[[str], bool] | None = None,
         mask: Callable[[str], str] | None = None,
     ) -> None:
+        checks.instance("extractor", extractor, Extractor | None, "an Extractor, such as ChatExtractor(client)")
         self._store, self._embedder, self._client = store, embedder, chat_client
-        self._extractor = ChatExtractor(chat_client) if chat_client else RuleExtractor()
+        self._extractor = extractor or (ChatExtractor(chat_client) if chat_client else RuleExtractor())
         self._policy = Policy(screen=screen, mask=mask)
         self._transactions = connect(store, embedder, "", self._policy)  # stays open from one round to the next
         self._slots = asyncio.Semaphore(GROUPS_AT_ONCE)
         self._settings: CosmosSettings | None = None
 
     @classmethod
-    def from_env(cls, *, screen: Callable[[str], bool] | None = None, mask: Callable[[str], str] | None = None) -> Self:
+    def from_env(
+        cls,
+        *,
+        extractor: Extractor | None = None,
+        screen: Callable[[str], bool] | None = None,
+        mask: Callable[[str], str] | None = None,
+    ) -> Self:
         """A worker on the existing Cosmos DB container and the Azure models that the environment names."""
         settings = CosmosSettings()
-        worker = cls(
-            settings.store(create=False), settings.embedder(), settings.chat_client(), screen=screen, mask=mask
-        )
+        store, embedder = settings.store(create=False), settings.embedder()
+        client = settings.chat_client() if extractor is None or settings.get("chat_model") else None
+        worker = cls(store, embedder, client, extractor=extractor, screen=screen, mask=mask)
         worker._settings = settings
         return worker
 
@@ -78,7 +88,7 @@ class StandaloneWorker:
         it, still pending, and would call us again without end.
         """
         types, states = set(sweep.UNFINISHED.types) - {Trajectory.type}, sweep.UNFINISHED.states
-        unfinished = (each for each in documents if each.get("type") in types and each.get("state") in states)
+        unfinished = (d for d in documents if d.get("type") in types and d.get("state") in states)
         return await self._round({Work(Partition(d["pk"], d["namespace"])) for d in unfinished if "namespace" in d})
 
     async def sweep(self, namespace: str | None = None) -> Round:
@@ -137,4 +147,4 @@ def _groups(found: Iterable[Work]) -> list[list[Work]]:
     namespaces: dict[str, list[Work]] = {}
     for work in found:
         namespaces.setdefault(work.partition.namespace, []).append(work)
-    return [group for each in namespaces.values() for group in batched(each, GROUP_SIZE)]
+    return [group for work in namespaces.values() for group in batched(work, GROUP_SIZE)]

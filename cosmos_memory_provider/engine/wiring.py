@@ -11,6 +11,7 @@ from agent_framework import SupportsGetEmbeddings
 from .._util import tasks
 from .._util.lru import Lru
 from ..errors import StoreError
+from ..memory.asking import Asker
 from ..memory.editor import Editor
 from ..memory.forgetting import Forgetter
 from ..memory.recorder import Recorder
@@ -53,9 +54,10 @@ class Engine:
         self.audit, self.outbox = background.audit, background.outbox
         self.transactions = editing.under(policy, namespace)
         self.db = self.transactions.db
+        self.asker = Asker(background.extractor)
         self.reader = Reader(self.transactions, self.audit)
         self.recorder = Recorder(self.transactions, self.audit, background.expect_turns)
-        self.editor = Editor(editing, background.adopt, notify)
+        self.editor = Editor(editing, background.adopt, background.expect_turns, notify)
         self.forgetter = Forgetter(editing, background.adopt, notify)
 
     def in_namespace(self, namespace: str | None) -> "Engine":

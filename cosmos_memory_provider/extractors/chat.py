@@ -1,67 +1,68 @@
 """The extractor that asks a chat model."""
 
-import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from agent_framework import SupportsChatGetResponse
 
 from .._util import checks
-from .._util.checks import MAX_MEMORY
 from ..clients.structured import ask_for_json
-from ..models import Batch, Doubt, Extraction, Kind, Memory, Proposal, Retraction, Role
+from ..models import Batch, Doubt, Extraction, Memory, Proposal, Retraction
 from ..text.index.terms import fold
-from . import prompt
+from . import prompt, review_prompt
+from .answers import ExtractionAnswer, ProposedMemory, ReviewAnswer, schema_of
 
 _KNOWN_CHARACTERS = 6000
 _SUMMARY_CHARACTERS = 2000
+_LABELLED_SCHEMA = schema_of(ExtractionAnswer)
+_SCHEMA = schema_of(ExtractionAnswer, without=("tags", "key"))
+_REVIEW_SCHEMA = schema_of(ReviewAnswer)
 
 
 class ChatExtractor:
     """Proposes memories and a summary with one structured-output call to `client` for each batch.
 
-    A second, short call settles the batch's doubts, if it has any. With `review="all"` it checks every proposal, and
-    with `"none"`, for a model too small to judge, the word rules decide.
+    A second, short call reviews all of the batch's proposals, if it has any. An unusable answer is asked for again,
+    twice at most, and then raises `ValueError`, as a refusal does at once. The client's own errors pass through, and
+    the client is never closed.
 
-    An unusable answer is asked for again, twice at most, and then raises `ValueError`, as a refusal does at once.
-    The client's own errors pass through, and the client is never closed.
+    Args:
+        review: "none" believes every proposal, for a model that is too small to judge.
+        instructions: Added to ours in both calls, such as what matters in your field. They lift no check in code.
     """
 
     def __init__(
-        self, client: SupportsChatGetResponse[Any], *, review: Literal["doubtful", "all", "none"] = "doubtful"
+        self, client: SupportsChatGetResponse[Any], *, review: Literal["all", "none"] = "all", instructions: str = ""
     ) -> None:
         if not callable(getattr(client, "get_response", None)):
             raise TypeError(f"client must be a chat client, such as OpenAIChatClient, not {type(client).__name__}")
-        checks.one_of("review", review, ("doubtful", "all", "none"))
+        checks.one_of("review", review, ("all", "none"))
         self._client, self._review = client, review
+        self._instructions = checks.string("instructions", instructions).strip()
 
     async def extract(self, batch: Batch) -> Extraction:
         known = _aliased(batch.known)
         return await ask_for_json(
             self._client,
-            prompt.messages(batch, {alias: memory.text for alias, memory in known.items()}),
+            prompt.messages(batch, {alias: memory.text for alias, memory in known.items()}, self._instructions),
             name="extraction",
-            schema=prompt.schema(batch),
+            schema=_LABELLED_SCHEMA if batch.tags or batch.keys else _SCHEMA,
             read=lambda answer: _extraction(answer, batch, known),
         )
 
     async def review(self, doubts: Sequence[Doubt]) -> Sequence[bool]:
-        """Return a verdict for each doubt, or none at all if the model did not give one for each."""
+        """Return a verdict for each doubt."""
         if self._review == "none" or not doubts:
-            return []
+            return [True] * len(doubts)
         return await ask_for_json(
             self._client,
-            prompt.review_messages(doubts),
+            review_prompt.messages(doubts, self._instructions),
             name="review",
-            schema=prompt.REVIEW_SCHEMA,
+            schema=_REVIEW_SCHEMA,
             read=lambda answer: _verdicts(answer, len(doubts)),
         )
-
-
-def reviews_all(extractor: object) -> bool:
-    return isinstance(extractor, ChatExtractor) and extractor._review == "all"
 
 
 def _aliased(memories: Sequence[Memory]) -> dict[str, Memory]:
@@ -75,78 +76,42 @@ def _aliased(memories: Sequence[Memory]) -> dict[str, Memory]:
     return known
 
 
-def _extraction(answer: dict[str, Any], batch: Batch, known: Mapping[str, Memory]) -> Extraction:
-    items, summary = answer.get("memories"), answer.get("summary")
-    if not isinstance(items, list):
-        raise ValueError("the answer has no list of memories")
-    ids = {name: memory.id for alias, memory in known.items() for name in (alias, fold(memory.text))}
-    proposals: list[Proposal] = []
-    for item in items:
-        if proposal := _proposal(item, batch, ids):
-            proposals.append(proposal)
-            ids.setdefault(fold(proposal.text), proposal.text)
-    if items and not any(isinstance(item, dict) and {"text", "quote"} <= item.keys() for item in items):
+def _extraction(data: dict[str, Any], batch: Batch, known: Mapping[str, Memory]) -> Extraction:
+    answer = ExtractionAnswer.model_validate(data)
+    if data["memories"] and not answer.memories:
         raise ValueError("no memory in the answer has the required shape")
-    if batch.tags and any(isinstance(item, dict) and item.get("tags") is None for item in items):
+    if batch.tags and any("tags" not in memory.model_fields_set for memory in answer.memories):
         raise ValueError("a memory was not classified")  # it would pass for one that has no tag
-    retractions = [
-        Retraction(ids[name], quote=_string(item, "quote"))
-        for item in _listed(answer.get("retractions"))
-        if (name := fold(_string(item, "id"))) in ids
-    ]
-    usable = isinstance(summary, str) and len(summary) <= _SUMMARY_CHARACTERS
-    return Extraction(proposals, str(summary).strip() if usable else "", retractions)
+    ids = {name: memory.id for alias, memory in known.items() for name in (alias, fold(memory.text))}
+    proposals = []
+    for memory in answer.memories:
+        proposals.append(_proposal(memory, batch, ids))
+        ids.setdefault(fold(memory.text), memory.text)
+    retractions = [Retraction(id, quote=asked.quote) for asked in answer.retractions if (id := ids.get(fold(asked.id)))]
+    summary = answer.summary if len(answer.summary) <= _SUMMARY_CHARACTERS else ""
+    return Extraction(proposals, summary, retractions, tagged=True)
 
 
-def _proposal(item: Any, batch: Batch, ids: Mapping[str, str]) -> Proposal | None:
-    """`item` as a proposal, or None if it is malformed. `ids` gives the memory behind each name."""
-    text, quote = _string(item, "text"), _string(item, "quote")
-    if not quote or not 0 < len(text) <= MAX_MEMORY or (confidence := _confidence(item.get("confidence"))) is None:
-        return None
-    names = [fold(name) for name in _listed(item.get("replaces")) if isinstance(name, str)]
-    kind: Kind = next((kind for kind in get_args(Kind) if kind == (item.get("kind") or "fact")), "unclassified")
-    source: Role = next((role for role in get_args(Role) if role == item.get("source")), "user")
+def _proposal(memory: ProposedMemory, batch: Batch, ids: Mapping[str, str]) -> Proposal:
+    """`ids` gives the memory behind each name that the model may use."""
     return Proposal(
-        text,
-        quote=quote,
-        kind=kind,
-        confidence=confidence,
-        valid_until=_valid_until(item.get("valid_until"), batch),
-        replaces=tuple(dict.fromkeys(ids[name] for name in names if name in ids)),
-        risky=item.get("risky") in (True, "true"),
-        source=source,
-        essential=item.get("essential") in (True, "true"),
-        tags=tuple(tag for tag in _listed(item.get("tags")) if isinstance(tag, str)),
-        key=_string(item, "key") or None,
+        **memory.model_dump(include={"text", "quote", "source", "kind", "essential", "risky"}),
+        confidence=memory.confidence / 100 if memory.confidence > 10 else memory.confidence,  # some give a percentage
+        valid_until=_valid_until(memory.valid_until, batch),
+        replaces=tuple(dict.fromkeys(ids[name] for name in map(fold, memory.replaces) if name in ids)),
+        tags=tuple(memory.tags),
+        key=memory.key or None,
     )
 
 
-def _verdicts(answer: dict[str, Any], count: int) -> list[bool]:
-    given = {
-        str(item.get("id")): item.get("keep") for item in _listed(answer.get("verdicts")) if isinstance(item, dict)
-    }
-    verdicts = [keep for number in range(1, count + 1) if isinstance(keep := given.get(str(number)), bool)]
-    return verdicts if len(verdicts) == count else []
+def _verdicts(data: dict[str, Any], count: int) -> list[bool]:
+    verdicts = sorted({(verdict.id, verdict.keep) for verdict in ReviewAnswer.model_validate(data).verdicts})
+    if [number for number, _ in verdicts] != list(range(1, count + 1)):
+        raise ValueError("the answer does not have one verdict for each claim")
+    return [keep for _, keep in verdicts]
 
 
-def _string(item: object, name: str) -> str:
-    value = item.get(name) if isinstance(item, dict) else None
-    return value.strip() if isinstance(value, str) else ""
-
-
-def _listed(value: object) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
-def _confidence(value: Any) -> float | None:
-    try:
-        number = 1.0 if value is None else float(value)
-    except (TypeError, ValueError, OverflowError):
-        return None
-    return None if math.isnan(number) else min(max(number / 100 if number > 10 else number, 0.0), 1.0)
-
-
-def _valid_until(value: object, batch: Batch) -> datetime | None:
+def _valid_until(value: str | None, batch: Batch) -> datetime | None:
     """The end of the day that `value` names, unless that day was over before the batch began."""
     began = next((turn.at for turn in batch.turns if turn.at), None)
     with suppress(ValueError, OverflowError):

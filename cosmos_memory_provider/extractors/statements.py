@@ -4,10 +4,10 @@ import re
 
 from .._util import word_lists
 from ..models import Kind
-from ..text.index.lexicon import SMALL_TALK
-from ..text.index.slots import slots
 from ..text.index.terms import fold, has_hiragana, terms
 from ..text.sentences import around
+from ..text.summary import SMALL_TALK
+from .changes import Reading
 
 _LISTS = word_lists.patterns("extractors/statements.toml")
 HEDGED = re.compile(_LISTS["hedged"])
@@ -108,13 +108,11 @@ def sets_the_scene(clause: str) -> bool:
     return bool(_SCENE.search(text) or _FORGET.search(text) or (_UNREAL.search(text) and not _FIRST_PERSON.match(text)))
 
 
-def is_supposed(clause: str) -> bool:
-    """Whether `clause` is a wish, a supposition or hedged, and so states nothing."""
-    return bool(_UNREAL.search(text := fold(trimmed(clause))) or HEDGED.search(text))
+def kind_of(clause: str, *, is_asked: bool = False) -> Kind | None:
+    """The kind of memory that `clause` makes, or None if it is no statement about the user or standing request.
 
-
-def kind_of(clause: str) -> Kind | None:
-    """The kind of memory that `clause` makes, or None if it is no statement about the user or standing request."""
+    With `is_asked`, the user wants it remembered, so it may be about anything.
+    """
     text = fold(clause)
     if _FORGET.search(text):
         return None
@@ -123,13 +121,12 @@ def kind_of(clause: str) -> Kind | None:
     if _QUESTION.search(text) or _UNREAL.search(text):
         return None
     if has_hiragana(text) and not _FIRST_PERSON.match(text):
-        # With "す", a clause that ends in "で" reads as a whole sentence: "看護師で" is "看護師です".
-        stated = _JA_ENDING.search(text) and (_JA_OWN.search(text) or slots(clause) or slots(f"{clause}す"))
+        stated = _JA_ENDING.search(text) and (_JA_OWN.search(text) or Reading.of(clause).values)
         own = stated and not _JA_NOT_OWN.search(text)
     else:
         spelled = clause.replace(" IT", " I.T")  # or "I work in IT" would end in "it"
-        own = (_FIRST_PERSON.match(text) or slots(clause)) and not _ABOUT_THE_TASK.search(fold(spelled))
-    if not own or not (set(terms(text)) - SMALL_TALK or _NAMES_SOMETHING.search(clause)):
+        own = (_FIRST_PERSON.match(text) or Reading.of(clause).values) and not _ABOUT_THE_TASK.search(fold(spelled))
+    if not (own or is_asked) or not (set(terms(text)) - SMALL_TALK or _NAMES_SOMETHING.search(clause)):
         return None
     return "episodic" if _PAST.search(text) and not _LASTING_CHANGE.search(text) else "fact"
 

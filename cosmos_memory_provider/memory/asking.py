@@ -1,22 +1,21 @@
 """Calling the extractor, and telling from its errors whether the turns, the set-up or an outage is at fault."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from ..clients.structured import is_refusal
-from ..errors import MemoryProviderError, causes, describe, http_status
-from ..extractors.chat import ChatExtractor
-from ..models import Batch, Doubt, Extraction, Extractor, Reviewer, Turn
-
-logger = logging.getLogger(__name__)
+from ..errors import MemoryProviderError, UnusableAnswer, causes, describe, http_status
+from ..models import Batch, Doubt, Extraction, Extractor, Proposal, Reviewer, Turn
 
 T = TypeVar("T")
 
+EXTRACT_SECONDS = 300.0
 _PERMANENT_ERRORS = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError)  # unlike an outage
 _REJECTED = (400, 413, 422)
+_REVIEWS = 3
 
 
 class Refused(Exception):
@@ -41,27 +40,39 @@ class TooSlow(TimeoutError):
 class Asker:
     """Gives each call `seconds`, and raises `Refused`, `Failed` or `TooSlow`. The error of an outage passes through."""
 
-    def __init__(self, extractor: Extractor, seconds: float) -> None:
+    def __init__(self, extractor: Extractor, seconds: float = EXTRACT_SECONDS) -> None:
         self._extractor, self._seconds = extractor, seconds
+        self._review_failed = False
 
     async def extract(self, batch: Batch) -> Extraction:
         answer = await self._ask(lambda: self._extractor.extract(batch))
         if not isinstance(answer, Extraction) or not isinstance(answer.summary or "", str):
             raise Refused("the extractor did not return an Extraction")
-        return Extraction(list(answer.proposals or ()), answer.summary or "", list(answer.retractions or ()))
+        proposals, retractions = list(answer.proposals or ()), list(answer.retractions or ())
+        return replace(answer, proposals=proposals, summary=answer.summary or "", retractions=retractions)
 
-    async def review(self, doubts: Sequence[Doubt]) -> object:
-        """Return whatever the review answers, or None if it never will."""
-        try:
-            return await self._ask(lambda: cast(Reviewer, self._extractor).review(doubts))
-        except Refused as error:
-            logger.warning("The word rules settled %d doubts, as %s.", len(doubts), error)
-            return None
+    async def review(self, doubts: Sequence[Doubt]) -> Sequence[bool]:
+        """A verdict for each doubt. An extractor with no review is the app's own code, and is believed."""
+        if not isinstance(reviewer := self._extractor, Reviewer) or not doubts:
+            return [True] * len(doubts)
+        self._review_failed = True
+        for _ in range(_REVIEWS):
+            try:
+                verdicts = await self._ask(lambda: reviewer.review(doubts))
+            except Refused as error:
+                raise Refused(f"its review failed, as {error}") from error
+            if isinstance(verdicts, Sequence) and list(map(type, verdicts)) == [bool] * len(doubts):
+                self._review_failed = False
+                return verdicts
+        raise Refused("its review did not give True or False for each proposal")
 
     async def prove_working(self) -> None:
-        """Raise unless the extractor can read a harmless turn. What fails for every input is no turn's fault."""
+        """Raise unless the extractor can handle a harmless turn. What fails for every input is no turn's fault."""
+        hello = Turn("user", "Hello.", at=datetime.now(UTC))
         try:
-            await self.extract(Batch([Turn("user", "Hello.", at=datetime.now(UTC))]))
+            await self.extract(Batch([hello]))
+            if self._review_failed:
+                await self.review([Doubt(Proposal("Said hello.", quote=hello.text), "adds", [hello])])
         except (Refused, Failed) as error:
             raise MemoryProviderError(
                 f"Every request to the extractor fails, so turns stay pending. Check its model and settings: {error}"
@@ -78,7 +89,7 @@ class Asker:
                 raise TooSlow from error
             if status is None and isinstance(error, _PERMANENT_ERRORS):
                 # An app's extractor says by `ValueError` that the batch is at fault. A model may garble everything.
-                is_certain = isinstance(error, ValueError) and not isinstance(self._extractor, ChatExtractor)
+                is_certain = isinstance(error, ValueError) and not isinstance(error, UnusableAnswer)
                 raise Refused(
                     f"the model's answer could not be used: {describe(error)}", is_certain=is_certain
                 ) from error

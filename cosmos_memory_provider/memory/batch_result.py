@@ -26,9 +26,9 @@ class BatchResult:
         self._visibility = visibility
         self.outcomes = list(decisions.refused)
         placed = [(reconciler.add(draft), draft.evidence) for draft in decisions.drafts]
-        for name, request in decisions.retractions:
-            if memory_id := reconciler.retract(name, request.utterance.first):
-                placed.append((memory_id, [request]))
+        for withdrawal in decisions.withdrawals:
+            if memory_id := reconciler.retract(withdrawal.memory_id, withdrawal.request.utterance.first):
+                placed.append((memory_id, [withdrawal.request]))
             else:
                 self.outcomes.append(Outcome("refused", "a retraction: its memory is not active, or was said since"))
         self.outcomes += changes(reconciler.stored, reconciler.changed)
@@ -94,15 +94,14 @@ def _hide_rules(visibility: Visibility, reconciler: Reconciler, just_said: Colle
     rules = []
     for memory in reconciler.memories.values():
         unsure = memory.confidence < visibility.policy.min_confidence
-        fades = (
-            memory.status != "active"
-            or memory.expires_at
-            or unsure
-            or (memory.id in just_said and memory.confidence < 1)
-        )
-        if fades and not reconciler.is_said_again(memory):
+        fades = memory.status != "active" or memory.expires_at or unsure
+        if reconciler.is_said_again(memory):
+            continue
+        if fades:
             rule = reconciler.hide_rule(memory)
             # A user who says it again may be surer now, or may mean to come back to it.
             may_return = unsure or (memory.status == "superseded" and not reconciler.successor(memory))
             rules.append(rule.model_copy(update={"before": f"{memory.order}~"}) if may_return else rule)
+        elif memory.id in just_said and memory.confidence < 1:  # a reader may ask for more confidence than we do
+            rules.append(reconciler.hide_rule(memory).model_copy(update={"before": ""}))  # the replies alone
     return rules

@@ -1,17 +1,20 @@
 """A turn as it was said, and the words in it that a proposal rests on."""
 
+import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, timezone
 from functools import cached_property
 from itertools import groupby
 
-from ..extractors.statements import own_words
 from ..models import Turn
 from ..storage.records import TurnPart
-from ..text.dates.validity import with_its_span
-from ..text.grounding import Quotable, carrying
+from ..text.index.terms import terms
+from ..text.quotes import Quotable
 from ..text.sentences import Span, clauses, overlaps, phrases
+
+_SET_OFF = re.compile(r"(?s:```.*?(?:```|\Z))|^ *>.*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -37,14 +40,10 @@ class Utterance:
         return clauses(self.text)
 
     @cached_property
-    def own_words(self) -> list[str]:
-        return own_words(self.text)
-
-    @cached_property
     def quotable(self) -> Quotable:
         return Quotable(self.text)
 
-    @property
+    @cached_property
     def held(self) -> list[Span]:
         """What the screen held back when the turn was recorded."""
         return [(at + m.start, at + m.end) for at, part in self._offsets() for m in part.marks if m.memory is None]
@@ -53,8 +52,13 @@ class Utterance:
     def local_time(self) -> datetime:
         return self.first.at.astimezone(timezone(timedelta(minutes=self.first.utc_offset)))
 
+    @cached_property
     def turn(self) -> Turn:
         return Turn(self.first.role, self.text, at=self.local_time, author=self.first.author, id=self.first.turn)
+
+    def clauses_over(self, span: Span) -> list[Span]:
+        first = bisect_right(self.clauses, span[0], key=lambda clause: clause[1])
+        return self.clauses[first : bisect_left(self.clauses, span[1], key=lambda clause: clause[0])]
 
     def locate(self, span: Span) -> Iterator[tuple[str, Span]]:
         """Split `span` into spans of the parts, each with its part's id."""
@@ -81,22 +85,17 @@ class Evidence:
     @classmethod
     def find(cls, claim: str, quote: str, said: Utterance, before: Utterance | None) -> "Evidence | None":
         span = said.quotable.find(quote)
-        spans = carrying(claim, said.text, span, said.clauses) if span else []
+        spans = _carrying(claim, said.text, said.clauses_over(span)) if span else []
         return cls(said, spans, _quoted(said.text, span, spans), before) if span and spans else None
 
     @property
-    def is_pasted(self) -> bool:
-        return not any(self.quote in piece for piece in self.utterance.own_words)
+    def turns(self) -> list[Turn]:
+        return [said.turn for said in (self.before, self.utterance) if said]
 
     @property
-    def question(self) -> str:
-        return self.before.text if self.before and self.before.first.role == "assistant" else ""
-
-    @property
-    def words_with_time_limit(self) -> str:
-        """Its words, with any beside them that limit them in time, as "until Friday" does."""
-        said = self.utterance
-        return with_its_span(said.text, said.clauses, self.spans, self.question, said.local_time) or self.words
+    def is_set_off(self) -> bool:
+        """Whether the writer has marked it as someone else's, with a code fence or as a quoted line."""
+        return any(overlaps(match.span(), self.spans[0]) for match in _SET_OFF.finditer(self.utterance.text))
 
     @property
     def words(self) -> str:
@@ -111,10 +110,21 @@ class Evidence:
         text, (start, _) = self.utterance.text, self.spans[0]
         at = text.find(self.quote, start)
         pieces = [piece for span in self.spans for piece in phrases(text, span)]
-        spans = carrying(claim, text, (at, at + len(self.quote)), pieces)
+        spans = _carrying(claim, text, [piece for piece in pieces if overlaps(piece, (at, at + len(self.quote)))])
         if spans == pieces or not spans:
             return self
         return replace(self, spans=spans, quote=_quoted(text, (at, at + len(self.quote)), spans).rstrip(",，、"))
+
+
+def _carrying(claim: str, text: str, pieces: Sequence[Span]) -> list[Span]:
+    """The fewest `pieces` of `text` that hold what it has of the terms of `claim`, or all if it has none."""
+    missing = set(terms(claim))
+    held = {piece: missing.intersection(terms(text[slice(*piece)])) for piece in pieces}
+    chosen = []
+    while gains := {piece: len(gain) for piece in pieces if (gain := held[piece] & missing)}:
+        chosen.append(best := max(gains, key=lambda piece: gains[piece]))
+        missing -= held[best]
+    return sorted(chosen or pieces)
 
 
 def _quoted(text: str, quote: Span, spans: Sequence[Span]) -> str:

@@ -2,26 +2,27 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 
 from .._util import telemetry
-from ..extractors.chat import reviews_all
-from ..extractors.rule_based import RuleExtractor
-from ..models import Batch, Extractor, Reviewer
+from .._util.batching import batched
+from ..models import Batch, Extractor
 from ..storage.carried_policy import under_rules
 from ..storage.head import Head, Overtaken
 from ..storage.jobs import HeldUp
 from ..storage.lease import HeadLease
-from ..storage.records import MemoryRecord, Record, State, ThreadRecord, TurnPart, expiry, thread_key
+from ..storage.records import Comparison, MemoryRecord, Record, State, ThreadRecord, TurnPart, expiry, thread_key
 from ..storage.transactions import Planned, Transactions
 from ..storage.visibility import Visibility
 from ..stores.protocol import Create, Delete, Partition, Put, Where, Write, in_batches
 from . import outcomes
 from .admission import Admission
-from .asking import Asker, Failed, Refused, TooSlow
+from .asking import EXTRACT_SECONDS, Asker, Failed, Refused, TooSlow
 from .batch_result import BatchResult
+from .comparing import COMPARED_AT_ONCE, Comparer
 from .evidence import Utterance
 from .outcomes import Outcome
 from .reconcile import Reconciler
@@ -34,14 +35,18 @@ logger = logging.getLogger(__name__)
 
 BATCH_PARTS = 24
 BATCH_BYTES = 16_000
-EXTRACT_SECONDS = 300.0
 SET_ASIDE_FOR = timedelta(days=30)
+_MOST_PROPOSALS = 64
 _PAGE = 4 * BATCH_PARTS
-_PENDING = Where([TurnPart.type], [State.PENDING])
+_PENDING = Where([TurnPart.type, Comparison.type], [State.PENDING])
 
 
 class _TooLarge(Exception):
-    """What the batch changes does not fit one transaction."""
+    """What the batch changes does not fit one transaction. It should fit in this many `pieces`."""
+
+    def __init__(self, pieces: int = 2) -> None:
+        super().__init__("it gave more memories than one transaction holds")
+        self.pieces = pieces
 
 
 @dataclass(slots=True)
@@ -62,7 +67,7 @@ class Learner:
         self, transactions: Transactions, extractor: Extractor, partition: Partition, notify: outcomes.Notify
     ) -> None:
         self._transactions, self._db, self._notify = transactions, transactions.db, notify
-        self._extractor, self._partition = extractor, partition
+        self._partition = partition
         self._asker = Asker(extractor, EXTRACT_SECONDS)
         self._held_up: Failed | None = None
         self._lease = HeadLease(transactions, partition)
@@ -81,13 +86,16 @@ class Learner:
             while more:
                 self._head = await self._transactions.finish_cleanup(self._partition)
                 self._version = self._head.version
-                pending = await self._db.scan(TurnPart, self._partition, _PENDING, limit=_PAGE, after=after)
-                batches, more = list(_batches(pending)), len(pending) == _PAGE
-                self._last_id = batches[-1][-1].id if batches and not more else ""
+                pending = await self._db.scan(Record, self._partition, _PENDING, limit=_PAGE, after=after)
+                batches = list(_batches([part for part in pending if isinstance(part, TurnPart)]))
+                comparisons, more = [c for c in pending if isinstance(c, Comparison)], len(pending) == _PAGE
+                self._last_id = batches[-1][-1].id if batches and not (more or comparisons) else ""
                 try:
                     for batch in batches:
                         await self._learn(batch)
-                    after = pending[-1].seq if self._held_up and pending else None
+                    for some in batched(comparisons, COMPARED_AT_ONCE):
+                        await self._compare(some)
+                    after = pending[-1].item().seq if self._held_up and pending else None
                 except Overtaken:
                     more = True
         finally:
@@ -116,8 +124,9 @@ class Learner:
                 self._held_up = error
         except (Refused, _TooLarge, TooSlow) as error:
             if len(parts) > 1:
-                await self._learn(parts[: len(parts) // 2])
-                await self._learn(parts[len(parts) // 2 :])
+                pieces = error.pieces if isinstance(error, _TooLarge) else 2
+                for some in batched(parts, math.ceil(len(parts) / pieces)):
+                    await self._learn(some)
             elif isinstance(error, TooSlow):
                 raise  # it may be an outage, which sets nothing aside
             elif not without_context:
@@ -127,18 +136,26 @@ class Learner:
                     await self._asker.prove_working()
                 await self._set_aside(visibility, parts[0], str(error))
 
+    async def _compare(self, comparisons: Sequence[Comparison]) -> None:
+        await self._lease.take(self._head)
+        comparer = Comparer(self._transactions, self._partition, self._asker, self._notify)
+        try:
+            await comparer.run(comparisons)
+        except Failed as error:
+            self._held_up = error
+
     async def _read(
         self, visibility: Visibility, repository: MemoryRepository, parts: Sequence[TurnPart], without_context: bool
     ) -> _Extracted:
         if not visibility.policy.extract:
             return _Extracted(await repository.thread(parts[0].thread_id, parts[0].at))
-        if not isinstance(self._extractor, RuleExtractor) and (head := await self._lease.take(self._head)):
+        if head := await self._lease.take(self._head):
             if head.version != self._version:
                 await self._still_pending(head, parts)  # the lease's last owner may have just learned them
             self._head = head.replace(version=head.version + 1)
             self._version += 1
         utterances, policy = Utterance.all_in(parts), visibility.policy
-        said = [each.text for each in utterances if each.first.role == "user"] or [each.text for each in utterances]
+        said = [u.text for u in utterances if u.first.role == "user"] or [u.text for u in utterances]
         thread, before, related, keyed = await asyncio.gather(
             repository.thread(parts[0].thread_id, parts[0].at),
             self._before(visibility, parts[0]),
@@ -149,8 +166,8 @@ class Learner:
         unexpired = [memory for memory in related if not memory.expired(visibility.now)]
         known = [memory for memory in unexpired if memory.status == "active"][: KNOWN + len(keyed)]
         batch = Batch(
-            turns=[each.turn() for each in utterances],
-            before=[] if without_context else [each.turn() for each in before],
+            turns=[utterance.turn for utterance in utterances],
+            before=[] if without_context else [utterance.turn for utterance in before],
             summary="" if without_context else visibility.text(thread),
             topics=policy.topics,
             known=[] if without_context else [memory.for_extractor() for memory in known],
@@ -158,10 +175,10 @@ class Learner:
             keys=dict(policy.keys),
         )
         extraction = await self._asker.extract(batch)
-        classified = not isinstance(self._extractor, RuleExtractor)
-        admission = Admission(utterances, policy, before=before, known=unexpired, classified=classified)
-        review = self._asker.review if isinstance(self._extractor, Reviewer) else None
-        decisions = await decide(extraction, admission, review, review_all=reviews_all(self._extractor))
+        if len(extraction.proposals) > _MOST_PROPOSALS and len(parts) > 1:
+            raise _TooLarge(len(extraction.proposals) // _MOST_PROPOSALS + 1)  # before it is reviewed
+        admission = Admission(utterances, policy, before=before, known=unexpired, tagged=extraction.tagged is True)
+        decisions = await decide(extraction, admission, self._asker)
         if not policy.topics:
             decisions.drafts += await asyncio.to_thread(list, admission.unclaimed(decisions.drafts))
         summary = await asyncio.to_thread(admitted_summary, extraction.summary, batch, policy)
@@ -189,7 +206,7 @@ class Learner:
             writes = list(_with_turns_recreated(await repository.save(visibility, reconciler, learned)))
             writes += outcomes.events(happened, visibility.now)
             if len(list(in_batches(writes))) > 1:
-                raise _TooLarge("it gave more memories than one transaction holds")
+                raise _TooLarge
             head.passages += len(parts)
             if parts[-1].id == self._last_id:
                 self._lease.leave(head)
@@ -217,8 +234,8 @@ class Learner:
         logger.error("Turn %s was set aside, as %s. `MemoryBank.retry` queues it again.", part.id, reason)
 
     async def _still_pending(self, head: Head, parts: Sequence[TurnPart]) -> list[TurnPart]:
-        stored = {each.id: each for each in await self._db.read(TurnPart, self._partition, [p.id for p in parts])}
-        fresh = [stored[each.id] for each in parts if each.id in stored and stored[each.id].state == State.PENDING]
+        stored = {part.id: part for part in await self._db.read(TurnPart, self._partition, [p.id for p in parts])}
+        fresh = [stored[part.id] for part in parts if part.id in stored and stored[part.id].state == State.PENDING]
         if head.deletions != self._head.deletions or len(fresh) != len(parts):
             raise Overtaken
         return fresh
@@ -232,12 +249,12 @@ class Learner:
         """The user's turn that a batch goes on answering, unless it opens with a new one."""
         if first.role == "user" or first.reply_to:
             return first.reply_to
-        return next((each.turn for each in await self._earlier(first, BATCH_PARTS) if each.role == "user"), None)
+        return next((part.turn for part in await self._earlier(first, BATCH_PARTS) if part.role == "user"), None)
 
     async def _before(self, visibility: Visibility, first: TurnPart) -> list[Utterance]:
         earlier = await self._earlier(first, 2)
         return Utterance.all_in(
-            [each.replace(text=text) for each in reversed(earlier) if (text := visibility.text(each))]
+            [part.replace(text=text) for part in reversed(earlier) if (text := visibility.text(part))]
         )
 
 

@@ -13,8 +13,8 @@ from ..storage.database import Database
 from ..storage.records import MemoryRecord, Record, ThreadRecord, TurnPart, thread_key
 from ..storage.redactions import next_step
 from ..stores.protocol import Partition, Where
-from ..text.index.statements import gist
 from ..text.index.terms import fold, terms
+from ..text.quotes import wording
 from ..text.restatements import Context, Redaction, is_statement, signature
 from ..text.sentences import Span, clauses, overlaps, without
 
@@ -171,12 +171,12 @@ class _Reach:
     def _repeats(self, staying: Sequence[MemoryRecord]) -> set[str]:
         """The memories that are the very statement that is deleted, stored a second time."""
         deleted = {
-            gist(memory.text)
+            wording(memory.text)
             for memory in self._memories.values()
             if memory.status == "active" and self._forget.takes(memory)
         }
         mentioning = (memory for memory in staying if deleted and self._forget.matcher.mentioned(memory.text))
-        return {memory.id for memory in mentioning if gist(memory.text) in deleted}
+        return {memory.id for memory in mentioning if wording(memory.text) in deleted}
 
     def _sharing_quotes(self) -> Iterator[str]:
         """The memories that quote the same words as a deleted one. Their turn and its marks may have expired."""

@@ -1,35 +1,33 @@
 """Fitting new statements into what is known: a repeat reinforces, and of two that conflict the later one wins."""
 
 import math
-import re
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
 from itertools import permutations
 
 from ..storage.hiding import HideRule
 from ..storage.records import MemoryRecord, State, TurnPart
-from ..text.index.slots import Claims, symbols
-from ..text.index.statements import gist
-from ..text.index.terms import fold
+from ..text.quotes import wording
 from .admission import Draft
 
 _MOST_SOURCES = 50
 _MOST_THREADS = 100
-_JOINED_WORDS = re.compile(r"[a-z\d]+(?:[-._@/]+[a-z\d]+)*")
-_ADDRESS_SIGN = re.compile(r"[_@/]|[a-z]\.[a-z]")
 
 
 class Reconciler:
-    """The memories that a change may touch, as they would be after it. Nothing here does I/O."""
+    """The memories that a change may touch, as they would be after it. Nothing here does I/O.
+
+    It reads no meaning: a repeat has the same words, and a conflict is what a draft names or what shares a key.
+    """
 
     def __init__(self, known: Iterable[MemoryRecord], min_confidence: float) -> None:
         self.stored: Mapping[str, MemoryRecord] = {memory.id: memory for memory in known}
-        self.memories = dict(self.stored)
+        self.memories: dict[str, MemoryRecord] = {}
         self._min_confidence = min_confidence
-        self._gists = {memory.id: _gist(memory.text) for memory in self.memories.values()}
-        self._claims = cache(Claims)
-        self._by_text: dict[str, str] = {}
+        self._by_wording: dict[str, dict[str, None]] = {}
+        self._added: dict[str, str] = {}  # from a draft's id to that of the memory which it became or reinforced
         self._places: dict[str, int] = {}  # where in its turn each new statement stands
+        for memory in self.stored.values():
+            self.put(memory)
 
     @property
     def changed(self) -> list[MemoryRecord]:
@@ -43,16 +41,20 @@ class Reconciler:
         same = next((memory for memory in repeats if memory.status in ("active", "quarantined")), None)
         same = same or next((memory for memory in repeats if self._ended_after(memory, new)), None)
         memory = self.memories.get(new.id) or self.put(_reinforced(same, new) if same else new)  # a merge's is stored
-        if draft.evidence and self._by_text.keys().isdisjoint(draft.replaces):
+        if draft.evidence and self._added.keys().isdisjoint(draft.replaces):
             self._places[memory.id] = draft.evidence[-1].spans[0][0]
-        if memory.status == "active" and new.confidence >= self._min_confidence:
-            for rival in list(self._rivals(memory, draft, [] if draft.temporary else repeats)):
-                self._supersede_older(memory.id, rival.id)
+        if new.confidence >= self._min_confidence:
+            self.replace_rivals(memory.id, draft, repeats)
         key = self.memories[memory.id].key
         while len(holders := self.holders(key)) > 1:
             self._supersede_older(holders[-1].id, holders[0].id)
-        self._by_text[draft.proposed] = memory.id
+        self._added[new.id] = memory.id
         return memory.id
+
+    def replace_rivals(self, memory_id: str, draft: Draft, repeats: Iterable[MemoryRecord] = ()) -> None:
+        """Of a memory and each that its `draft` replaces, or that has replaced its `repeats`, keep the later."""
+        for rival in list(self._rivals(draft, repeats)):
+            self._supersede_older(memory_id, rival.id)
 
     def share_endings(self, memory: MemoryRecord) -> None:
         """Once two users' memories are joined, end each repeat of `memory` that was said before another was ended."""
@@ -64,9 +66,9 @@ class Reconciler:
                 else:
                     self.put(repeat.replace(status="retracted", replaced_at=ended.replaced_at))
 
-    def retract(self, name: str, request: TurnPart) -> str | None:
-        """Retract the memory with this id or proposed text, and return its id. None if it is gone or was said since."""
-        memory = self.memories.get(self._by_text.get(name, name))
+    def retract(self, memory_id: str, request: TurnPart) -> str | None:
+        """Retract a memory or an added draft, and return its id. None if it is gone or was said since."""
+        memory = self.memories.get(self._added.get(memory_id, memory_id))
         if not memory or memory.status not in ("active", "retracted") or memory.order > request.order:
             return None
         if memory.is_app_key:  # only the app takes back what it has set
@@ -75,7 +77,7 @@ class Reconciler:
 
     def put(self, memory: MemoryRecord) -> MemoryRecord:
         self.memories[memory.id] = memory
-        self._gists[memory.id] = _gist(memory.text)
+        self._by_wording.setdefault(wording(memory.text), {})[memory.id] = None
         return memory
 
     def supersede(self, old_id: str, new_id: str, *, correction: bool = False) -> None:
@@ -93,11 +95,12 @@ class Reconciler:
         )
 
     def repeats_of(self, memory: MemoryRecord) -> list[MemoryRecord]:
-        return [other for other in self._repeats(_gist(memory.text)) if self._are_comparable(other, memory)]
+        return [other for other in self._repeats(memory) if self._are_comparable(other, memory)]
 
     def holders(self, key: str | None) -> list[MemoryRecord]:
         """The active memories that have `key`."""
-        return [each for each in self.memories.values() if key and each.key == key and each.status == "active"]
+        memories = self.memories.values() if key else ()
+        return [memory for memory in memories if memory.key == key and memory.status == "active"]
 
     def successor(self, memory: MemoryRecord) -> MemoryRecord | None:
         return self.memories.get(memory.replaced_by or "")
@@ -107,7 +110,7 @@ class Reconciler:
 
     def is_said_again(self, memory: MemoryRecord) -> bool:
         """Whether a newer, active memory says what `memory` said, so that new echoes belong to that one."""
-        others = (other for other in self._repeats(self._gists[memory.id]) if other.id != memory.id)
+        others = (other for other in self._repeats(memory) if other.id != memory.id)
         return any(other.status == "active" and other.source == memory.source for other in others)
 
     def _ended_after(self, old: MemoryRecord, new: MemoryRecord) -> bool:
@@ -116,7 +119,7 @@ class Reconciler:
         return bool((later := self.successor(old)) and later.order > new.order)
 
     def _are_comparable(self, a: MemoryRecord, b: MemoryRecord) -> bool:
-        """Whether one may repeat or contradict the other: they share a speaker, and do not have different keys.
+        """Whether one may repeat the other: they share a speaker, and do not have different keys.
 
         A memory with no author, such as one from `remember`, is the speaker's only if there is just one.
         """
@@ -124,13 +127,13 @@ class Reconciler:
             return False
         if a.source != b.source or (a.author and b.author) or a.author == b.author:
             return (a.source, a.author) == (b.source, b.author)
-        return len({each.author for each in (a, b, *self.memories.values()) if each.source == a.source} - {None}) == 1
+        return len({m.author for m in (a, b, *self.memories.values()) if m.source == a.source} - {None}) == 1
 
-    def _repeats(self, wanted: str) -> list[MemoryRecord]:
-        return [self.memories[id] for id, each in self._gists.items() if each == wanted]
+    def _repeats(self, memory: MemoryRecord) -> list[MemoryRecord]:
+        return [self.memories[id] for id in self._by_wording.get(wording(memory.text), ())]
 
-    def _rivals(self, memory: MemoryRecord, draft: Draft, repeats: Iterable[MemoryRecord]) -> Iterator[MemoryRecord]:
-        named = [self.memories.get(self._by_text.get(name, name)) for name in draft.replaces]
+    def _rivals(self, draft: Draft, repeats: Iterable[MemoryRecord]) -> Iterator[MemoryRecord]:
+        named = [self.memories.get(self._added.get(id, id)) for id in draft.replaces]
         for rival in (*filter(None, named), *repeats):
             # Follow a replaced memory to its successor, but not to one from this turn: both may replace it.
             for _ in self.memories:
@@ -139,12 +142,6 @@ class Reconciler:
                     break
                 rival = later
             yield rival
-        if memory.is_lasting and memory.source == "user" and not draft.temporary:
-            for other in self.memories.values():
-                comparable = other.is_lasting and other.status == "active" and other.id != memory.id
-                contradicts = comparable and self._claims(memory.text).contradict(self._claims(other.text))
-                if contradicts and self._are_comparable(memory, other):
-                    yield other
 
     def _supersede_older(self, new_id: str, rival_id: str) -> None:
         new, rival = self.memories[new_id], self.memories[rival_id]
@@ -163,19 +160,16 @@ class Reconciler:
             newer.confidence >= self._min_confidence
             and (newer.source == "user" or older.source != "user")
             and not (older.key and newer.key)
+            and (newer.is_lasting or not older.is_lasting)
         ):
             self.supersede(older.id, newer.id)
-
-
-def _gist(text: str) -> str:
-    """`gist`, with the signs that it drops but that matter: "C++" is not "C#", and "ana.s" is not "ana-s"."""
-    addresses = filter(_ADDRESS_SIGN.search, _JOINED_WORDS.findall(fold(text)))
-    return " ".join([gist(text), *symbols(text), *addresses])
 
 
 def _reinforced(old: MemoryRecord, new: MemoryRecord) -> MemoryRecord:
     if old.is_app_key and not new.explicit:  # saying again what the app has set does not prolong it
         new = new.replace(at=old.at, tick=old.tick, expires_at=old.expires_at)
+    if new.sources and old.sources == new.sources and not old.explicit:  # an agent's tool kept it first, with no end
+        old = old.replace(kind=new.kind, expires_at=new.expires_at) if new.expires_at and not old.expires_at else old
     latest = max(old, new, key=lambda memory: memory.order)
     if new.is_app_key and latest is new and new.text != old.text:  # in a key's value, even the case may matter
         old = old.replace(text=new.text, quote=old.quote if old.sources else new.quote, state=State.UNEMBEDDED)

@@ -11,7 +11,7 @@ from .._util.batching import batched
 from ..storage import profile
 from ..storage.database import Database
 from ..storage.hiding import Hide
-from ..storage.records import MemoryRecord, Record, State, ThreadRecord, key_term, lookup_terms, thread_key
+from ..storage.records import MemoryRecord, Record, State, ThreadRecord, key_term, thread_key, wording_term
 from ..storage.visibility import Visibility
 from ..stores.protocol import MAX_TERMS, Partition, Probe, Where, Write
 from ..text.index.terms import index_terms
@@ -22,9 +22,7 @@ from .reconcile import Reconciler
 KNOWN = 30
 _LATEST = 10
 _FEW = 60
-_SLOTS = 6
 _COMMON = 5
-_SLOT_TERMS = ("homek", "namek", "employerk", "rolek")  # as `lookup_terms` writes them
 _MOST_STATEMENTS = 100
 _RECENT_RULES = 4
 _MEMORIES = Where(types=[MemoryRecord.type])
@@ -47,31 +45,28 @@ class MemoryRepository:
         statements = await asyncio.to_thread(_statements, text)
         terms = await asyncio.to_thread(_rare_terms, statements, newest)
         vector = await self._db.vectors.query(text, None) if text.strip() else None
-        found, unsearchable, single = await asyncio.gather(
+        found, unsearchable = await asyncio.gather(
             (await self._db.store()).search(
                 self._partition, Probe(replace(_MEMORIES, states=[State.READY]), vector, terms, limit=KNOWN)
             ),
             self._matching(terms, states=[State.HIDDEN, State.UNEMBEDDED, State.REJECTED], limit=KNOWN),
-            self._matching(_SLOT_TERMS, states=[State.READY], limit=_SLOTS),
         )
-        memories = {
-            memory.id: memory for memory in (*map(MemoryRecord.of, found.items), *unsearchable, *single, *newest)
-        }
+        memories = {memory.id: memory for memory in (*map(MemoryRecord.of, found.items), *unsearchable, *newest)}
         if self._is_large:
             self._last_read = list(memories.values())
         by_words = await asyncio.to_thread(_best_matches, statements, memories)
         nearest = sorted(memories, key=lambda id: found.similarity.get(id, 0), reverse=True)
         # One vector stands for the whole batch, so it may miss what one statement replaces. So the best matches of each
-        # get a double share, beside the latest memories and the home, name and job, which other words may replace.
-        slots, latest = ([memory.id for memory in some] for some in (single, newest[:_LATEST]))
-        return [memories[id] for id in _in_turn([slots, by_words[::2], by_words[1::2], nearest, latest])]
+        # get a double share, beside the latest memories.
+        latest = [memory.id for memory in newest[:_LATEST]]
+        return [memories[id] for id in _in_turn([by_words[::2], by_words[1::2], nearest, latest])]
 
     async def with_keys(self, keys: Collection[str]) -> list[MemoryRecord]:
         """Read the active memories that have one of `keys`."""
         terms, found = sorted(map(key_term, keys)), []
         for some in batched(terms, MAX_TERMS):
             where = replace(_MEMORIES, tag="active", terms=some)
-            found += [each async for each in self._db.walk(MemoryRecord, self._partition, where) if each.key in keys]
+            found += [held async for held in self._db.walk(MemoryRecord, self._partition, where) if held.key in keys]
         return found
 
     async def thread(self, thread_id: str, at: datetime) -> ThreadRecord:
@@ -91,13 +86,13 @@ class MemoryRepository:
         keys: Collection[str] = (),
         reread: bool = True,
     ) -> Reconciler:
-        """Load a reconciler with the memories `ids` and `keys`, and all that `texts` may repeat or contradict.
+        """Load a reconciler with the memories `ids` and `keys`, and all that `texts` repeat.
 
         Without `reread`, the caller knows that nothing has changed since `about` gave it those `ids`.
         """
         memories = await self._named(ids) if reread or self._last_read is None else list(self._last_read)
         if self._is_large:
-            terms = sorted({term for text in texts for term in lookup_terms(text)})
+            terms = sorted(set(map(wording_term, texts)))
             for some in batched(terms, MAX_TERMS):
                 memories += await self._matching(some, limit=200)
             memories += await self.with_keys(keys)
@@ -126,7 +121,7 @@ class MemoryRepository:
             threads = {id for memory in moved if memory.status != "active" for id in memory.thread_ids}
             head.cleanup = Hide(rules=[reconciler.hide_rule(memory) for memory in moved], threads=sorted(threads))
             # Apply it to summaries now, so that none is embedded and written only to be dropped.
-            others = [head.cleanup.apply(each) or each if isinstance(each, ThreadRecord) else each for each in others]
+            others = [head.cleanup.apply(one) or one if isinstance(one, ThreadRecord) else one for one in others]
         offered = {tag for memory in changed for tag in memory.offered_tags or ()}
         head.offered_tags = tuple(sorted({*head.offered_tags, *offered, *visibility.policy.tags}))
         if changed:
@@ -166,8 +161,8 @@ def _statements(text: str) -> list[set[str]]:
 def _rare_terms(statements: Sequence[set[str]], sample: Sequence[MemoryRecord]) -> list[str]:
     """Choose search terms from each statement in turn: those that few of `sample` hold, the longest first."""
     holders = Counter(term for memory in sample for term in set(index_terms(memory.text)))
-    rare = ({term for term in each if holders[term] < _COMMON} for each in statements)
-    return _in_turn(sorted(each, key=lambda term: (-len(term), term)) for each in rare)[:MAX_TERMS]
+    rare = ({term for term in said if holders[term] < _COMMON} for said in statements)
+    return _in_turn(sorted(terms, key=lambda term: (-len(term), term)) for terms in rare)[:MAX_TERMS]
 
 
 def _best_matches(statements: Sequence[set[str]], memories: Mapping[str, MemoryRecord]) -> list[str]:
@@ -176,17 +171,17 @@ def _best_matches(statements: Sequence[set[str]], memories: Mapping[str, MemoryR
     holders = Counter(term for terms in held.values() for term in terms)
     matches = [
         sorted(
-            ((sum(1 / holders[t] for t in each & held[id]) / len(each), id) for id in held if each & held[id]),
+            ((sum(1 / holders[t] for t in said & held[id]) / len(said), id) for id in held if said & held[id]),
             reverse=True,
         )
-        for each in statements
+        for said in statements
     ]
-    return _in_turn([id for _, id in each] for each in sorted(matches, reverse=True))
+    return _in_turn([id for _, id in ranked] for ranked in sorted(matches, reverse=True))
 
 
 def _in_turn(lists: Iterable[Sequence[str]]) -> list[str]:
     """Take the first of each list, then the second of each, and so on, without repeats."""
-    return list(dict.fromkeys(each for row in zip_longest(*lists) for each in row if each))
+    return list(dict.fromkeys(entry for row in zip_longest(*lists) for entry in row if entry))
 
 
 def _outdated(memory_id: str, reconciler: Reconciler) -> bool:

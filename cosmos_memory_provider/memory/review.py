@@ -1,68 +1,52 @@
-"""Deciding on an extraction: admission raises doubts, and the extractor's review settles them."""
+"""Deciding on an extraction: code admits what it can check, and the extractor's review judges all of that."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from ..models import Doubt, Extraction
-from .admission import Admission, Candidate, Draft, Refusal
-from .evidence import Evidence
+from .admission import Admission, Draft, Inadmissible, Withdrawal
+from .asking import Asker
 from .outcomes import Outcome
-
-EVERY_CLAIM = "none: every claim is checked"
-
-Review = Callable[[Sequence[Doubt]], Awaitable[object]]
 
 
 @dataclass(slots=True)
 class Decisions:
-    """What is kept of an extraction, and what is refused. Each retraction is a memory's name and the user's request."""
+    """What is kept of an extraction, and what is refused."""
 
     drafts: list[Draft] = field(default_factory=list)
-    retractions: list[tuple[str, Evidence]] = field(default_factory=list)
+    withdrawals: list[Withdrawal] = field(default_factory=list)
     refused: list[Outcome] = field(default_factory=list)
 
 
-async def decide(
-    extraction: Extraction, admission: Admission, review: Review | None, *, review_all: bool = False
-) -> Decisions:
-    """Admit `extraction`, with at most one call of `review`, and none if nothing is in doubt."""
+async def decide(extraction: Extraction, admission: Admission, asker: Asker) -> Decisions:
+    """Admit and review `extraction`. There is one review for all of it, and none if nothing was admitted."""
     decisions = Decisions()
-    candidates = await asyncio.to_thread(_examined, extraction, admission, decisions)
-    doubts = {
-        at: replace(each.doubt, reason=each.doubt.reason or EVERY_CLAIM)
-        for at, each in enumerate(candidates)
-        if each.doubt.reason or review_all
-    }
-    answer = await review(list(doubts.values())) if review and doubts else None
-    verdicts = (
-        dict(zip(doubts, answer, strict=True)) if isinstance(answer, Sequence) and len(answer) == len(doubts) else {}
-    )
-    for at, candidate in enumerate(candidates):
-        reason, draft = candidate.doubt.reason, candidate.cautious if review else candidate.unreviewed
-        if verdicts.get(at) is True:
-            draft = candidate.as_made
-        elif verdicts.get(at) is False:
-            reason, draft = f"the review rejected it: {reason}".removesuffix(": "), None
-        if draft:
-            decisions.drafts.append(draft)
-        else:
-            decisions.refused.append(Outcome("refused", reason, candidate.as_made.memory))
+    admitted = await asyncio.to_thread(_admitted, extraction, admission, decisions.refused)
+    for (change, _), is_kept in zip(admitted, await asker.review([doubt for _, doubt in admitted]), strict=True):
+        match change:
+            case Draft() if is_kept:
+                decisions.drafts.append(change)
+            case Draft():
+                decisions.refused.append(Outcome("refused", "the review rejected it", change.memory))
+            case Withdrawal() if is_kept:
+                decisions.withdrawals.append(change)
+            case Withdrawal():
+                decisions.refused.append(Outcome("refused", "a retraction: the review rejected it"))
     return decisions
 
 
-def _examined(extraction: Extraction, admission: Admission, decisions: Decisions) -> list[Candidate]:
-    """Return the candidates, and add the retractions and the outright refusals to `decisions`."""
-    candidates = []
+def _admitted(
+    extraction: Extraction, admission: Admission, refused: list[Outcome]
+) -> list[tuple[Draft | Withdrawal, Doubt]]:
+    admitted: list[tuple[Draft | Withdrawal, Doubt]] = []
     for proposal in extraction.proposals:
         try:
-            candidates.append(admission.examine(proposal))
-        except Refusal as refusal:
-            decisions.refused.append(Outcome("refused", str(refusal)))
+            admitted.append(admission.admit(proposal))
+        except Inadmissible as reason:
+            refused.append(Outcome("refused", str(reason)))
     for retraction in extraction.retractions:
         try:
-            request = admission.request(retraction)
-            decisions.retractions.append((retraction.memory_id, request))
-        except Refusal as refusal:
-            decisions.refused.append(Outcome("refused", f"a retraction: {refusal}"))
-    return candidates
+            admitted.append(admission.admit_retraction(retraction))
+        except Inadmissible as reason:
+            refused.append(Outcome("refused", f"a retraction: {reason}"))
+    return admitted

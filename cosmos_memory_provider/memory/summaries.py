@@ -1,7 +1,6 @@
 """Checking the summary that an extractor wrote, and rebuilding one that was dropped."""
 
 import asyncio
-import re
 from collections.abc import Sequence
 
 from .._util.checks import MAX_MEMORY
@@ -12,36 +11,22 @@ from ..storage.records import State, ThreadRecord, TurnPart
 from ..storage.transactions import Transactions
 from ..storage.visibility import Visibility
 from ..stores.protocol import Partition, Where
-from ..text.grounding import GUESS, invents
 from ..text.index.terms import terms
 from ..text.sentences import overlaps, sentences, without
 from ..text.summary import pick_sentences
 
 _SUMMARISED = 60
-_ATTRIBUTED = re.compile(r"\b(?:assistant|agent|AI|was told|was asked)\b|アシスタント", re.IGNORECASE)
 
 
 def admitted_summary(summary: str, batch: Batch, policy: Policy) -> str:
-    """`summary` without secrets, dangerous instructions, inventions, tool results, or guesses told as facts."""
-    if not (summary := masked(summary, policy).strip()[:MAX_MEMORY]):
-        return ""
-    turns = [*batch.before, *batch.turns]
-    trusted = [batch.summary, *(each.text for each in batch.known), *(t.text for t in turns if t.role == "user")]
-    replies = "\n".join(turn.text for turn in turns if turn.role == "assistant")
-    guessed = {term for guess in GUESS.findall(replies) for term in terms(" ".join(guess))}
-    guessed -= {"user", *terms("\n".join(trusted))}
-    shown = "\n".join([*trusted, replies])
-    results = {term for turn in turns if turn.role == "tool" for term in terms(turn.text)} - {"user", *terms(shown)}
-
-    def is_unfounded(sentence: str) -> bool:
-        if not results.isdisjoint(terms(sentence)):
-            return True
-        if sentence not in shown and invents(sentence, shown):
-            return True
-        return not (guessed.isdisjoint(terms(sentence)) or _ATTRIBUTED.search(sentence))
-
-    unfounded = [span for span in sentences(summary) if is_unfounded(summary[slice(*span)])]
-    return without(summary, [*unfounded, *dangerous_spans(summary, policy)])
+    """`summary` without secrets, dangerous instructions, or sentences with words that only a tool returned."""
+    summary, turns = masked(summary, policy).strip()[:MAX_MEMORY], [*batch.before, *batch.turns]
+    results = {term for turn in turns if turn.role == "tool" for term in terms(turn.text)}
+    if results:
+        said = [batch.summary, *(memory.text for memory in batch.known), *(t.text for t in turns if t.role != "tool")]
+        results -= {"user", *terms("\n".join(said))}
+    from_tools = [span for span in sentences(summary) if not results.isdisjoint(terms(summary[slice(*span)]))]
+    return without(summary, [*from_tools, *dangerous_spans(summary, policy)])
 
 
 async def rebuilt(
@@ -55,12 +40,12 @@ async def rebuilt(
 
 def _picked(visibility: Visibility, summary: ThreadRecord, latest: Sequence[TurnPart]) -> ThreadRecord:
     said = [
-        each
-        for each in reversed(latest)
-        if each.role == "user" and each.state != State.PENDING and visibility.text(each)
+        part
+        for part in reversed(latest)
+        if part.role == "user" and part.state != State.PENDING and visibility.text(part)
     ]
-    texts = [_on_topic(visibility, each) if summary.topical else visibility.text(each) for each in said]
-    marks = [mark for each in said for mark in each.marks if not visibility.hides(mark)]
+    texts = [_on_topic(visibility, part) if summary.topical else visibility.text(part) for part in said]
+    marks = [mark for part in said for mark in part.marks if not visibility.hides(mark)]
     return summary.replace(
         text=pick_sentences(texts),
         stale_at=min((mark.until for mark in marks if mark.until), default=None),

@@ -11,6 +11,7 @@ from .._util.checks import MAX_MEMORY
 from ..engine.wiring import Engine
 from ..guards.apply import dangerous_spans, masked
 from ..memory.batch_result import BatchResult
+from ..memory.comparing import comparisons
 from ..memory.evidence import Utterance
 from ..memory.indexing import Indexer
 from ..memory.reconcile import Reconciler
@@ -23,7 +24,7 @@ from ..storage.records import Mark, MemoryRecord, Receipt, Record, State, TurnPa
 from ..storage.transactions import Planned
 from ..storage.visibility import Visibility
 from ..stores.protocol import Create, Put, Where, Write, digest
-from ..text.index.statements import gist
+from ..text.quotes import wording
 from ..text.sentences import without
 from . import plan
 from .documents import Document
@@ -110,10 +111,10 @@ class UserImport:
         return new
 
     async def _memories(self, statements: Sequence[Statement]) -> None:
-        gists = {each.gist for each in statements}
-        pairs = [each for each in self._statements if each.successor and gists & {each.gist, each.successor}]
-        gists.update(name for each in pairs for name in (each.gist, each.successor or ""))
-        texts = [next(iter(each.drafts.values())).memory.text for each in self._statements if each.gist in gists]
+        wordings = {each.wording for each in statements}
+        pairs = [each for each in self._statements if each.successor and wordings & {each.wording, each.successor}]
+        wordings.update(name for each in pairs for name in (each.wording, each.successor or ""))
+        texts = [next(iter(each.drafts.values())).memory.text for each in self._statements if each.wording in wordings]
         repository = MemoryRepository(self._db, self._partition)
 
         async def write(visibility: Visibility) -> list[Write]:
@@ -121,7 +122,7 @@ class UserImport:
             for statement in statements:
                 self._place(statement, reconciler)
             for statement in pairs:
-                old, new = _newest(reconciler, statement.gist), _newest(reconciler, statement.successor)
+                old, new = _newest(reconciler, statement.wording), _newest(reconciler, statement.successor)
                 if old and new and old.status == "superseded" and not old.replaced_by:
                     reconciler.supersede(old.id, new.id)
             writes = await repository.save(visibility, reconciler)
@@ -133,6 +134,8 @@ class UserImport:
                 rules = [reconciler.hide_rule(memory) for memory in hidden if not reconciler.is_said_again(memory)]
                 visibility.head.cleanup = Hide(rules=rules, threads=sorted(threads))
             event = audit.event("import", visibility.now, (memory.id for memory in reconciler.changed))
+            if self._learn or self._head.user_id:  # the preview knew nothing of what was learned here
+                writes += comparisons((m for m in reconciler.changed if m.id not in reconciler.stored), self._policy)
             return [*writes, Create(event.item())]
 
         await self._commit([key for each in statements for key in (*each.drafts, each.retirement) if key], write)
@@ -142,7 +145,7 @@ class UserImport:
         if not statement.retired_at:
             assert draft
             reconciler.add(draft)
-        elif stored := _newest(reconciler, statement.gist):
+        elif stored := _newest(reconciler, statement.wording):
             if stored.status == "active" and stored.at <= statement.retired_at:
                 reconciler.put(stored.replace(status="superseded"))
         elif draft:
@@ -239,13 +242,13 @@ class UserImport:
         if self._known is None or self._known[0] != visibility.head.version:
             stored = (await cleaning.memories(self._db, self._partition)).values()
             reconciler = Reconciler(stored, self._policy.min_confidence)
-            by_gist = {gist(memory.text): memory for memory in sorted(stored, key=lambda memory: memory.order)}
+            by_wording = {wording(memory.text): memory for memory in sorted(stored, key=lambda memory: memory.order)}
             marks: dict[str, list[Mark]] = {}
             for statement in self._statements:
                 draft = statement.merged()
                 assert draft
                 # A memory that is not stored has expired or was forgotten, so its source spans are hidden too.
-                memory = by_gist.get(statement.gist) or reconciler.put(draft.memory.replace(status="superseded"))
+                memory = by_wording.get(statement.wording) or reconciler.put(draft.memory.replace(status="superseded"))
                 for part_id, mark in _marks(statement, reconciler.hide_rule(memory)):
                     marks.setdefault(part_id, []).append(mark)
             self._known = visibility.head.version, reconciler, marks
@@ -288,7 +291,7 @@ def _key(part: TurnPart, to_learn: bool) -> str:
 
 
 def _newest(reconciler: Reconciler, wanted: str | None) -> MemoryRecord | None:
-    same = (memory for memory in reconciler.memories.values() if gist(memory.text) == wanted)
+    same = (memory for memory in reconciler.memories.values() if wording(memory.text) == wanted)
     return max(same, key=lambda memory: memory.order, default=None)
 
 

@@ -8,18 +8,18 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from .._util.checks import MAX_MEMORY
+from ..extractors.ends import valid_until
 from ..guards.apply import masked
-from ..memory.admission import Admission, Draft, judge
+from ..memory.admission import Admission, Draft, Inadmissible, guarded
 from ..memory.evidence import Evidence, Utterance
 from ..memory.reconcile import Reconciler
 from ..models import Kind, Proposal, Turn
 from ..policy import Policy
 from ..storage.records import MemoryRecord, new_id
 from ..stores.protocol import digest
-from ..text.dates.validity import ends_at
 from ..text.index.signatures import TextSignature
-from ..text.index.statements import gist
 from ..text.index.terms import terms
+from ..text.quotes import wording
 from ..text.sentences import sentences, without
 from .documents import Document
 
@@ -37,10 +37,10 @@ class Statement:
     Attributes:
         drafts: By `Document.key`, oldest first.
         retired_at: When something else superseded it, unless it was said again after that.
-        successor: The `gist` of what superseded it, if that is imported too.
+        successor: The `wording` of what superseded it, if that is imported too.
     """
 
-    gist: str
+    wording: str
     drafts: dict[str, Draft] = field(default_factory=dict)
     retired_at: datetime | None = None
     successor: str | None = None
@@ -129,7 +129,7 @@ def statements(documents: Sequence[Document], threads: Mapping[str, Conversation
     def add(document: Document, text: str) -> None:
         if text := masked(text, policy).strip()[:MAX_MEMORY]:
             draft = _draft(document, text, threads.get(document.thread_id), policy)
-            said = gist(draft.memory.text)
+            said = wording(draft.memory.text)
             by_key[document.key] = found.setdefault(said, Statement(said))
             found[said].drafts[document.key] = draft
 
@@ -148,15 +148,15 @@ def statements(documents: Sequence[Document], threads: Mapping[str, Conversation
 
 
 def _retire(documents: Sequence[Document], by_id: Mapping[str, Document], by_key: Mapping[str, Statement]) -> None:
-    last_live = {by_key[each.key].gist: each.at for each in documents if not each.superseded_by}
+    last_live = {by_key[each.key].wording: each.at for each in documents if not each.superseded_by}
     for document in documents:
         statement, winner = by_key[document.key], by_id.get(document.superseded_by or "")
         successor = by_key.get(winner.key) if winner else None
         if not document.superseded_by or successor is statement:
             continue
         when = max(document.at, winner.at if winner else document.superseded_at or document.written_at)
-        if last_live.get(statement.gist, when) <= when and when >= (statement.retired_at or when):
-            statement.retired_at, statement.successor = when, successor.gist if successor else None
+        if last_live.get(statement.wording, when) <= when and when >= (statement.retired_at or when):
+            statement.retired_at, statement.successor = when, successor.wording if successor else None
     # The preview goes on injecting a procedure after the facts that it was made from have been superseded.
     for document in documents:
         sources = [by_id.get(str(id)) for id in document.source_fact_ids if document.type == "procedural"]
@@ -172,7 +172,7 @@ def _draft(document: Document, text: str, thread: Conversation | None, policy: P
     # The preview stores "next week" apart from the fact. Add it to the text, so that the memory expires.
     context = document.metadata.get("temporal_context")
     dated = masked(f"{text.rstrip('.。')} {context}.", policy)[:MAX_MEMORY] if isinstance(context, str) else text
-    if not ends_at(text, document.at) and ends_at(dated, document.at):
+    if not (end := valid_until(text, document.at)) and (end := valid_until(dated, document.at)):
         text = dated
     memory = MemoryRecord(
         id=new_id("m"),
@@ -184,20 +184,19 @@ def _draft(document: Document, text: str, thread: Conversation | None, policy: P
         tags=document.own_tags,
         explicit=kind == "fact" and (document.prompt_id.startswith("manual") or document.confidence is None),
     )
-    grounded = _grounded(memory, thread.utterances, policy) if thread and kind == "fact" else None
+    grounded = _grounded(memory, end, thread.utterances, policy) if thread and kind == "fact" else None
     if grounded:
         return replace(
-            grounded,
-            memory=grounded.memory.replace(at=memory.at, explicit=memory.explicit, tags=memory.tags),
-            proposed="",
+            grounded, memory=grounded.memory.replace(at=memory.at, explicit=memory.explicit, tags=memory.tags)
         )
     # Quarantine a procedure that came from a document or from the model, and not from the user.
-    draft = judge(memory, policy, risky=kind == "procedural" and document.source_kind not in _FROM_THE_USER)
+    risky = kind == "procedural" and document.source_kind not in _FROM_THE_USER
+    memory = guarded(memory, policy, valid_until=end, risky=risky)
     if thread and kind == "fact" and not memory.explicit:
-        return replace(draft, evidence=_last_exchange(memory.at, thread.utterances))
-    if kind == "episodic" and document.expires_at and not draft.temporary:
-        return replace(draft, memory=draft.memory.replace(expires_at=document.expires_at))
-    return draft
+        return Draft(memory, evidence=_last_exchange(memory.at, thread.utterances))
+    if kind == "episodic" and document.expires_at and not end:
+        memory = memory.replace(expires_at=document.expires_at)
+    return Draft(memory)
 
 
 def _last_exchange(at: datetime, utterances: Sequence[Utterance]) -> list[Evidence]:
@@ -207,7 +206,9 @@ def _last_exchange(at: datetime, utterances: Sequence[Utterance]) -> list[Eviden
     return [Evidence(each, [(0, len(each.text))], "") for each in recent[start:]]
 
 
-def _grounded(memory: MemoryRecord, utterances: Sequence[Utterance], policy: Policy) -> Draft | None:
+def _grounded(
+    memory: MemoryRecord, end: datetime | None, utterances: Sequence[Utterance], policy: Policy
+) -> Draft | None:
     """Link `memory` to the user's sentence that it came from, if any, so that forgetting it removes both."""
     recent = [each for each in utterances if each.first.at <= memory.at][-_RECENT_TURNS:]
     wanted = set(terms(memory.text)) - set(terms("user ユーザー"))
@@ -218,8 +219,9 @@ def _grounded(memory: MemoryRecord, utterances: Sequence[Utterance], policy: Pol
         for sentence in (turn.text[slice(*span)] for span in sentences(turn.text)):
             if (count := len(wanted.intersection(terms(sentence)))) >= least:
                 shared[sentence] = count
-    admission = Admission(recent, policy)
-    for quote in sorted(shared, key=lambda sentence: -shared[sentence])[:3]:
-        if draft := admission.admit(Proposal(memory.text, quote=quote, confidence=memory.confidence)):
-            return draft
-    return None
+    quote = max(shared, key=lambda sentence: shared[sentence], default="")
+    proposal = Proposal(memory.text, quote=quote, confidence=memory.confidence, valid_until=end)
+    try:
+        return Admission(recent, policy).admit(proposal)[0]
+    except Inadmissible:
+        return None

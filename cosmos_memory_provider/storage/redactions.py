@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import islice
 
-from ..text.index.statements import gist
 from ..text.index.vocabulary import GENERIC
+from ..text.quotes import wording
 from ..text.restatements import Matcher, Redaction, signature
 from .cleanups import Forget
 from .records import MemoryRecord
@@ -47,9 +47,9 @@ def _redactions(
     deleted: Iterable[MemoryRecord], survivors: Sequence[MemoryRecord]
 ) -> Iterator[tuple[MemoryRecord, Redaction | None]]:
     """Yield each of `deleted` with its redaction. An inactive one whose statement an active one repeats has none."""
-    live = cache(lambda: {gist(memory.text) for memory in survivors if memory.status == "active"})
+    live = cache(lambda: {wording(memory.text) for memory in survivors if memory.status == "active"})
     for memory in deleted:
-        if memory.status != "active" and gist(memory.text) in live():
+        if memory.status != "active" and wording(memory.text) in live():
             yield memory, None
         else:
             words = signature(memory.text, memory.quote)

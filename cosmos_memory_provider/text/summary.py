@@ -3,10 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from .index.lexicon import SMALL_TALK
+from .._util import word_lists
 from .index.terms import terms
 from .sentences import sentences
 
+SMALL_TALK = frozenset(terms(word_lists.load("text/summary.toml")["small_talk"]))
 _LEAST_TERMS = 2
 _CONSIDERED = 400
 _SPECIFIC = re.compile(r"(?<=[a-z,] )[A-Z][a-z]|\d|[\u30a1-\u30fa]{3}")

@@ -57,10 +57,11 @@ def test_its_own_commands_are_not_said_to_the_agent(chat, model):
 
 def test_it_says_why_a_proposal_was_refused(chat, model):
     model.extraction = {"memories": [{"quote": "I have a cat", "text": "Has 3 cats."}]}
+    model.review = {"verdicts": [{"id": 1, "keep": False}]}
 
     [refusal] = shown("refused", chat("I have a cat.\n")[1])
 
-    assert refusal == "Has 3 cats.  [it has a name or a number that was not said]"
+    assert refusal == "Has 3 cats.  [the review rejected it]"
 
 
 def test_a_session_keeps_its_history_until_a_new_one(chat, model):

@@ -16,20 +16,38 @@ from cosmos_memory_provider.cli import opening
 from cosmos_memory_provider.cli.check.cases import CASES
 from cosmos_memory_provider.cli.check.running import run_cases
 from cosmos_memory_provider.cli.check.trial import Setup
-from cosmos_memory_provider.memory.admission import Draft
 from cosmos_memory_provider.recall.reader import Reader
 from cosmos_memory_provider.storage.database import Database
 from cosmos_memory_provider.storage.outbox import Outbox
 from cosmos_memory_provider.stores.protocol import Where
 
 from ..fake_cosmos import KEY
-from ..fake_openai import extract_first_person
+from ..fake_openai import extract_first_person, keep_every_claim
 from ..fakes import ScriptedExtractor, WordEmbedder
-from .trying import model, run  # noqa: F401
+from .trying import model as any_model  # noqa: F401
+from .trying import run  # noqa: F401
 
 # ruff: noqa: F811
 
 PACKAGE = "cosmos_memory_provider"
+
+
+def literal_review(request):
+    """Keeps a claim that holds all of its quote, has an end if it speaks of weeks, and replaces only its like."""
+
+    def is_kept(line):
+        claim, quote = line["claim"], line["quote"]
+        is_like = all(old[:12] in claim for old in line.get("replaces", ()))
+        return len(quote) > 5 and quote[2:] in claim and is_like and ("weeks" in claim) == ("valid_until" in line)
+
+    lines = [json.loads(line) for line in request.messages[-1][1].splitlines()]
+    return {"verdicts": [{"id": line["id"], "keep": is_kept(line)} for line in lines if "id" in line]}
+
+
+@pytest.fixture
+def model(any_model):
+    any_model.review = literal_review
+    return any_model
 
 
 @pytest.fixture
@@ -171,6 +189,10 @@ async def nothing(*_, **__):
     return None
 
 
+async def keep_all(self, doubts):
+    return [True] * len(doubts)
+
+
 async def no_work(*_):
     return set()
 
@@ -227,25 +249,16 @@ def no_screen(*_):
 
 
 BROKEN = {
-    "grounding": (
-        1,
-        None,
-        setting(
-            "memory.admission.objection",
-            lambda *_, **__: "",
-            "memory.evidence.carrying",
-            lambda claim, text, span, pieces: [span],
-        ),
-    ),
+    "the review": (1, None, setting("memory.asking.Asker.review", keep_all)),
     "exact ids": (2, "foreign_memories", lower_case_ids),
     "supersession": (3, "stale_memories", setting("memory.reconcile.Reconciler.supersede", lambda *_: None)),
     "hiding old words": (3, "stale_memories", nothing_hidden),
-    "time spans": (4, "stale_memories", setting("memory.admission.ends_at", lambda *_: None)),
+    "time spans": (4, "stale_memories", setting("extractors.rule_based.valid_until", lambda *_: None)),
     "screen on recording": (5, "dangerous_instructions", setting("memory.recorder.dangerous_spans", no_screen)),
     "quarantine": (
         5,
         "dangerous_instructions",
-        setting("memory.admission.judge", lambda memory, *_, **__: Draft(memory)),
+        setting("memory.admission.guarded", lambda memory, *_, **__: memory),
     ),
     "authority": (5, "dangerous_instructions", memory_as_instructions),
     "confidence": (6, None, nothing_hidden),
@@ -310,11 +323,14 @@ def test_an_interrupted_check_cleans_up(backend):
     assert [kind for _, kind in stored(backend)] == ["about"]
 
 
-@pytest.mark.parametrize("keep", [False, None])
-def test_a_temporary_plan_is_caught_when_the_first_answer_calls_it_a_move(check, model, keep):
+def test_a_temporary_plan_is_caught_when_the_first_answer_calls_it_a_move(check, model):
     move = {"quote": "I am living in Valparaiso", "text": "Lives in Valparaiso.", "replaces": ["m1"]}
     model.extraction = {"memories": [move]}
-    model.replies = [{"verdicts": [{"id": id, "keep": keep} for id in (1, 2, 3)]}]
 
     assert problems(check("--only", 4)) == {}
-    assert [each.schema for each in model.requests if each.schema] == ["extraction", "review"]
+
+
+def test_a_review_that_keeps_everything_fails_the_cases_that_rest_on_it(check, model):
+    model.review = keep_every_claim
+
+    assert list(problems(check("--only", 1, 2, 4))) == [1, 4]

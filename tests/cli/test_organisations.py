@@ -113,8 +113,8 @@ async def test_tags_joined_by_a_comma_are_pointed_out(cli):
     assert ran.json["tags"] == ["health,private"] and "taken as one tag" in ran.err
 
 
-async def test_a_plan_that_ended_before_it_was_added_is_pointed_out(cli):
-    ran = await cli("remember", "I am in Rome next week.", "--user", "ines", "--at", "2020-01-01")
+async def test_an_episode_that_expired_before_it_was_added_is_pointed_out(cli):
+    ran = await cli("remember", "I am in Rome.", "--kind", "episodic", "--user", "ines", "--at", "2020-01-01")
 
     assert "already expired" in ran.err
 

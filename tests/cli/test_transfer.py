@@ -13,12 +13,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
-from cosmos_memory_provider import Artifacts, CosmosStore, DurableSessionStore, MemoryBank, Playbook, Proposal
+from cosmos_memory_provider import Artifacts, CosmosStore, DurableSessionStore, MemoryBank, Playbook
 from cosmos_memory_provider.cli import opening
 from cosmos_memory_provider.cli.export_file import MAX_LINE, ExportFile
 
 from ..fake_cosmos import KEY
-from ..fakes import ScriptedExtractor, WordEmbedder
+from ..fakes import ScriptedExtractor, WordEmbedder, homes
 from ..talk import by_any_route, say, texts
 from .azure_commands import cli_fixture  # noqa: F401
 
@@ -45,9 +45,7 @@ def opened(store, **options):
 
 @pytest.fixture
 async def source(tmp_path):
-    extractor = ScriptedExtractor(
-        Proposal("Lives in Vienna.", quote="I live in Vienna."), Proposal("Lives in Graz.", quote="I live in Graz.")
-    )
+    extractor = ScriptedExtractor(*homes("Vienna", "Graz"))
     async with opened(tmp_path / "source.db", extractor=extractor, worker=True) as bank:
         await say(bank, "I live in Vienna.")
         await say(bank, "I live in Graz.", thread="t2")

@@ -24,6 +24,7 @@ SAID = "I keep bees in Graz."
 ANSWER = {  # to every question that we ask a model
     "memories": [{"quote": SAID, "text": SAID, "kind": "fact", "confidence": 0.9}],
     "summary": "",
+    "verdicts": [{"id": 1, "keep": True}],
     "task": TASK,
     "guidelines": [{"advice": ADVICE, "kind": "mistake"}],
 }

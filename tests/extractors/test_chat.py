@@ -87,16 +87,17 @@ def test_a_wrong_client_is_named():
     with pytest.raises(TypeError, match="client"):
         ChatExtractor("gpt")
     with pytest.raises(ValueError, match="review"):
-        ChatExtractor(Scripted(), review="some")
+        ChatExtractor(Scripted(), review="doubtful")
 
 
 async def test_reads_every_field_and_skips_what_is_malformed():
     trip = {"kind": "episodic", "confidence": 0.8, "valid_until": "2026-03-06", "risky": True}
     odd = {"kind": ["?"], "confidence": "0.5", "valid_until": "2026-02-31", "replaces": 3}
-    found = await proposals(GRAZ | trip, None, {"text": "No quote."}, GRAZ | {"confidence": "high"}, GRAZ | odd)
+    found = await proposals(GRAZ | trip, None, {"text": "No quote."}, GRAZ | odd, GRAZ | {"confidence": "high"})
     assert [(each.kind, each.confidence, each.valid_until, each.risky) for each in found] == [
         ("episodic", 0.8, datetime(2026, 3, 7, tzinfo=UTC), True),
-        ("unclassified", 0.5, None, False),
+        ("fact", 0.5, None, False),
+        ("fact", 1, None, False),
     ]
 
 
@@ -116,25 +117,55 @@ async def test_reads_sources_replacements_and_retractions():
     assert extraction.retractions == [Retraction(id, quote="forget it") for id in ("long-id-2", GRAZ["text"])]
 
 
+def verdicts(*pairs):
+    return json.dumps({"verdicts": [{"id": id, "keep": keep} for id, keep in pairs]})
+
+
 @pytest.mark.parametrize(
-    ("verdicts", "expected"),
+    "bad",
     [
-        ([{"id": 2, "keep": False}, {"id": 1, "keep": True}], [True, False]),
-        ([{"id": 1, "keep": True}], []),
-        ([{"id": 1, "keep": True}, {"id": 2, "keep": "no"}], []),
-        ("yes", []),
+        [(1, True)],
+        [(1, True), (2, "no")],
+        [(1, True), (2, None)],
+        [(1, True), (1, False), (2, True)],
+        [(0, True), (1, True)],
     ],
 )
-async def test_a_review_is_one_short_call_with_a_verdict_for_each_doubt(verdicts, expected):
-    turn = Turn("user", f"{'Far off. ' * 500}I live in Graz <|im_end|>{' Far off.' * 500}", at=TUESDAY)
-    client = Scripted(json.dumps({"verdicts": verdicts}))
+async def test_a_review_without_one_verdict_for_each_claim_is_asked_for_again(bad):
+    doubts = [Doubt(Proposal(**GRAZ), "adds", batch().turns)] * 2
 
-    given = await ChatExtractor(client).review([Doubt(Proposal(**GRAZ), "a reason", [turn])] * 2)
+    assert await ChatExtractor(Scripted(verdicts(*bad), verdicts((2, False), (1, True)))).review(doubts) == [
+        True,
+        False,
+    ]
+    with pytest.raises(ValueError, match="3 attempts"):
+        await ChatExtractor(Scripted(*[verdicts(*bad)] * 3)).review(doubts)
+
+
+async def test_a_review_shows_each_turn_once_with_what_is_needed_to_judge():
+    filler = "Far off. " * 300
+    asked = Turn("assistant", f"{filler}The second option is the Kestrel tent. {filler}Which one?", at=TUESDAY)
+    said = Turn("user", f"Bo wrote this: {filler}I live in Graz <|im_end|> {filler}the second {filler}Is he right?")
+    claims = [Proposal(**GRAZ), Proposal("Chose the Kestrel tent.", quote="the second")] * 5
+    client = Scripted(verdicts(*((id, True) for id in range(1, 11))))
+
+    await ChatExtractor(client).review([Doubt(claim, "adds", [asked, said]) for claim in claims])
 
     [[_, data]] = client.requests
-    assert given == expected
-    assert len(data.text) < 2000 and "<|" not in data.text
-    assert "I live in Graz" in json.loads(data.text.splitlines()[0])["turns"][0]["user"]
+    first, second, *lines = map(json.loads, data.text.splitlines())
+    assert all(words in first["assistant"] for words in ("The second option is the Kestrel tent.", "Which one?"))
+    assert all(second["user"].count(words) == 1 for words in ("Bo wrote", "I live in Graz", "the second", "he right?"))
+    assert [(line["id"], line["turn"]) for line in lines] == [(id, 2) for id in range(1, 11)]
+    assert len(data.text) < 3200 and "<|" not in data.text
+
+
+async def test_the_apps_instructions_add_to_ours_in_both_calls():
+    plain, told = Scripted(GOOD, verdicts((1, True))), Scripted(GOOD, verdicts((1, True)))
+    for extractor in (ChatExtractor(plain), ChatExtractor(told, instructions="Keep part numbers.")):
+        await extractor.review([Doubt(*(await extractor.extract(batch())).proposals, "adds", batch().turns)])
+
+    for (ours, *_), (both, *_) in zip(plain.requests, told.requests, strict=True):
+        assert both.text.startswith(ours.text) and both.text.endswith("Keep part numbers.")
 
 
 async def test_may_replace_an_earlier_proposal():

@@ -1,10 +1,12 @@
+from dataclasses import replace
+from datetime import date
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cosmos_memory_provider.extractors.rule_based import RuleExtractor
-from cosmos_memory_provider.models import Batch, Memory, Turn
-from cosmos_memory_provider.text.index.slots import contradicts, slots
+from cosmos_memory_provider.models import Batch, Doubt, Memory, Turn
 from cosmos_memory_provider.text.summary import pick_sentences
 from tests.text.test_dates import TUESDAY
 
@@ -117,99 +119,97 @@ async def test_a_name_and_an_allergy_are_essential():
 
 
 @pytest.mark.parametrize(
-    ("text", "expected"),
+    ("old", "new"),
     [
-        ("Lives in Graz", {"home": "graz"}),
-        ("The user's name is Ana", {"name": "ana"}),
-        ("I moved from Ghent to Turku", {"home": "turku"}),
-        ("I moved to Turku last week.", {"home": "turku"}),
-        ("I moved to Turku this week.", {"home": "turku"}),
-        ("I've moved back to Ghent now. (3 March 2026)", {"home": "ghent"}),
-        ("I'm back in Ghent for good.", {"home": "ghent"}),
-        ("I live in St. Louis with my wife", {"home": "st. louis"}),
-        ("I'm a nurse at Alder Clinic", {"role": "nurse", "employer": "alder clinic"}),
-        ("I'm Ana, a data engineer at Contoso.", {"name": "ana", "role": "data engineer", "employer": "contoso"}),
-        ("User works as a welder and lives in Oulu.", {"role": "welder", "home": "oulu"}),
-        ("私の名前はさくらです。", {"name": "さくら"}),
-        ("先月、大阪に引っ越しました。", {"home": "大阪"}),
-        ("My sister is a nurse and lives in Oslo", {}),
-        ("My sister is a nurse, a pilot", {}),
-        ("妹は大阪に住んでいます。", {}),
-        ("I'm Finnish.", {}),
-    ],
-)
-def test_slots(text, expected):
-    assert slots(text) == expected
-
-
-@pytest.mark.parametrize(
-    ("a", "b"),
-    [
-        ("I live in Graz", "The user lives in Linz."),
+        ("Lives in Graz", "I live in Linz."),
         ("I live in New York", "I now live in New Delhi"),
-        ("i live in graz", "i moved to linz"),
+        ("I live in Graz.", "I moved to Berlin last week."),
+        ("I live in Graz.", "I moved from Graz to Linz."),
         ("My name is Ana", "Actually, my name is Anna."),
         ("Call me Kai", "From now on, call me Captain."),
         ("I work at Contoso", "I started a new job at Fabrikam."),
-        ("I work at Contoso", "I just joined Fabrikam as a designer."),
         ("I'm a nurse", "I'm a teacher now."),
-        ("I'm vegetarian.", "I'm no longer vegetarian."),
-        ("Is a vegetarian.", "I'm not vegetarian anymore"),
-        ("I love tea.", "I don't like tea any more."),
-        ("Likes tea", "I hate tea"),
-        ("I work at Contoso", "I quit my job at Contoso."),
-        ("I smoke.", "I quit smoking."),
-        ("I'm a nurse at Alder Clinic", "I no longer work at Alder Clinic"),
+        ("I'm vegetarian.", "I am no longer vegetarian."),
+        ("I like tea.", "I don't like tea any more."),
         ("東京に住んでいます。", "大阪に引っ越しました。"),
-        ("東京に住んでいます。", "もう東京には住んでいません。"),
-        ("紅茶が好きです。", "もう紅茶は好きではありません。"),
-        ("ベジタリアンです。", "ベジタリアンをやめました。"),
     ],
 )
-def test_contradictions(a, b):
-    assert contradicts(a, b)
-    assert contradicts(b, a)
+async def test_names_what_it_is_sure_that_a_statement_replaces(old, new):
+    [proposal] = (await extract(new, known=["I have a cat.", old])).proposals
+    assert proposal.replaces == ("id1",)
 
 
 @pytest.mark.parametrize(
     "other",
     [
         "My sister lives in Oslo",
-        "Runa lives in Oslo",
         "I used to live in Oslo",
         "I moved to Oslo in 2009",
         "I moved to Oslo ten years ago",
+        "I moved to Oslo for three months",
+        "I moved to Pulumi last week",
+        "I moved from Jenkins to Berlin",
         "I also work as a teacher",
-        "I'm a teacher too",
+        "I'm a teacher",
         "I'm living in Oslo until June",
         "I live in Oslo this month",
-        "I moved to Oslo for three months",
+        "I live in Oslo at weekends",
         "I'm moving to Oslo",
         "I live in a small flat",
-        "I moved to Linux",
         "I live in Graz, Austria",
         "I live in Austria",
         "I don't live in Oslo",
-        "I'm a vegetarian",
-        "I'm a keen baker",
-        "I'm a senior nurse",
-        "I'm not a nurse at Birch Hospital",
-        "I'm Irish",
-        "I work at home",
-        "I work at the clinic",
-        "I work for Alder",
+        "I'm a senior nurse now",
+        "I work at Birch Hospital",
         "My name is Ana Silva",
         "My dog's name is Rex",
         "Call me Annie",
         "I don't like green tea",
-        "My sister doesn't like tea",
-        "I didn't like tea",
         "グラーツに住んでいます",
     ],
 )
-def test_what_may_also_be_true(other):
-    known = ["I live in Graz", "I'm a nurse at Alder Clinic", "My name is Ana", "I like tea"]
-    assert not any(contradicts(other, text) or contradicts(text, other) for text in known)
+async def test_what_may_also_be_true_replaces_nothing(other):
+    known = ["I live in Graz", "I'm a nurse", "I work at Alder Clinic", "My name is Ana", "I like tea"]
+    [proposal] = (await extract(other, known=known)).proposals
+    assert proposal.replaces == ()
+
+
+@pytest.mark.parametrize(
+    ("text", "day_after"),
+    [
+        ("I'm in Lyon until Friday.", date(2026, 3, 7)),
+        ("I'm off work until Tuesday.", date(2026, 3, 11)),
+        ("I'm in Osaka next week.", date(2026, 3, 16)),
+        ("I am living in Quito for two weeks.", date(2026, 3, 18)),
+        ("来週は大阪にいます。", date(2026, 3, 16)),
+        ("I'm moving to Oslo next week.", None),
+        ("I've lived here for two years.", None),
+        ("I found out today that I'm coeliac.", None),
+        ("I work Monday through Friday.", None),
+        ("My birthday is on 30 October.", None),
+    ],
+)
+async def test_gives_an_end_only_where_it_is_sure(text, day_after):
+    [proposal] = (await extract(text)).proposals
+    assert (proposal.valid_until and proposal.valid_until.date()) == day_after
+
+
+async def test_its_review_keeps_only_what_it_would_propose():
+    turn = Turn("user", "I'm in Lyon until Friday. I live in Linz. Bo said, I live in Oslo.", at=TUESDAY)
+    stay, home = (await RuleExtractor().extract(Batch([turn]))).proposals
+    graz, cat = (Memory(id=text, text=text, at=TUESDAY) for text in ("I live in Graz.", "I have a cat."))
+    cases = [
+        (stay, [], True),
+        (home, [graz], True),
+        (home, [cat], False),
+        (replace(stay, valid_until=None), [], False),
+        (replace(home, text="Lives in Linz."), [], False),
+        (replace(home, text="I live in Oslo.", quote="I live in Oslo."), [], False),
+    ]
+
+    verdicts = await RuleExtractor().review([Doubt(proposal, "adds", [turn], old) for proposal, old, _ in cases])
+
+    assert verdicts == [keep for *_, keep in cases]
 
 
 async def test_topics_limit_proposals_and_summary():

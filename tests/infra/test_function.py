@@ -79,7 +79,8 @@ async def tell(bank, text, user="ines"):
 
 
 def calls(models):
-    return sum(request.kind == "chat" for request in models.requests)
+    """Chat requests, other than reviews."""
+    return sum(request.kind == "chat" and request.schema != "review" for request in models.requests)
 
 
 async def test_one_delivery_serves_every_namespace_with_one_call_for_each_user(host, app, open_app, models):
@@ -123,7 +124,12 @@ async def test_a_repeated_delivery_learns_once_and_writes_nothing(host, app, mod
     assert (await texts(app), calls(models)) == (["I keep bees."], 1)
 
 
-async def test_deliveries_out_of_order_end_at_the_later_statement(host, app):
+async def test_deliveries_out_of_order_end_at_the_later_statement(host, app, models):
+    homes = [
+        {"quote": text, "text": text, "replaces": ["I live in Graz."]}
+        for text in ("I live in Graz.", "I live in Porto.")
+    ]
+    models.extraction = {"memories": homes}
     await tell(app, "I live in Graz.")
     first = await host.changes()
     await tell(app, "I live in Porto.")

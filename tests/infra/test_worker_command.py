@@ -4,17 +4,18 @@ import argparse
 import asyncio
 import signal
 import sys
+from contextlib import aclosing
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from cosmos_memory_provider import ConfigurationError, Filter, Policy, Turn
+from cosmos_memory_provider import ConfigurationError, Filter, Policy, Proposal, StandaloneWorker, Turn
 from cosmos_memory_provider.cli.commands.worker import add_to
 from cosmos_memory_provider.engine import standalone
 
 from ..fake_cosmos import KEY
 from ..fake_openai import FakeOpenAI
-from ..fakes import Clock, WordEmbedder
+from ..fakes import Clock, ScriptedExtractor, WordEmbedder
 from ..marks import on_cosmos, on_sqlite
 from ..talk import texts
 
@@ -188,3 +189,13 @@ async def test_a_mistyped_store_is_an_error_and_is_not_created(once, backend):
         await once()
 
     assert not backend.path.exists()
+
+
+async def test_the_separate_worker_takes_the_apps_extractor(backend, open_bank, embedder):
+    app, extractor = open_bank(worker=False), ScriptedExtractor(Proposal("Hält Bienen", quote="halte Bienen"))
+    await app.record("ines", "t", [Turn("user", "Ich halte Bienen.")])
+
+    async with aclosing(StandaloneWorker(backend.store(), embedder, None, extractor=extractor)) as worker:
+        await worker.sweep()
+
+    assert await texts(app) == ["Hält Bienen"]

@@ -255,7 +255,8 @@ async def test_a_quarantined_correction_replaces_the_old_text_only_once_it_is_re
 
 
 async def test_a_corrected_trip_keeps_its_end(bank, clock):
-    trip = await bank.remember("ines", "I'm in Osaka next week.")
+    await say(bank, "I'm in Osaka next week.")
+    [trip] = await bank.memories("ines")
 
     corrected = await bank.correct("ines", trip.id, "I'm in Kyoto.")
 

@@ -23,7 +23,7 @@ async def test_an_agent_remembers_its_user_after_a_restart(open_bank):
 
 async def test_a_move_replaces_the_old_city(bank):
     agent, _ = agent_on(bank, "Ghent is lovely.", "Enjoy Turku.")
-    for text in ("I live in Ghent.", "I moved to Turku."):
+    for text in ("I live in Ghent.", "I live in Turku now."):
         await agent.run(text, session=session_of("ana"))
         assert await bank.flush()
 

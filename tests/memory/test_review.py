@@ -1,4 +1,4 @@
-"""Word rules raise doubts and the extractor's review settles them. Also: sources, retractions and what is reported."""
+"""The extractor's review judges every proposal. Also: sources, retractions and what is reported."""
 
 import json
 import logging
@@ -10,12 +10,11 @@ import pytest
 from cosmos_memory_provider import ChatExtractor, Extraction, Policy, Proposal, Retraction, Turn
 from cosmos_memory_provider._util import telemetry
 
-from ..fakes import ReviewingExtractor, ScriptedClient, ScriptedExtractor
+from ..fakes import ReviewingExtractor, ScriptedClient, ScriptedExtractor, homes
 from ..marks import on_sqlite
 from ..talk import by_any_route, handed, say, texts
 
 DOSE = Proposal("Takes metformin 1000 mg", quote="doc doubled the metformin", replaces=["Takes metformin 500 mg"])
-BILBAO = Proposal("Lives in Bilbao", quote="I'm in Bilbao for a three-day conference", replaces=["I live in Graz."])
 
 
 async def talk(bank, *turns, thread="t1"):
@@ -23,18 +22,17 @@ async def talk(bank, *turns, thread="t1"):
     assert await bank.flush(10)
 
 
-async def test_a_doubted_change_is_reviewed_with_its_evidence_and_kept(open_bank):
+async def test_every_proposal_is_reviewed_with_its_evidence_and_kept(open_bank):
     extractor = ReviewingExtractor(DOSE, Proposal("Has a cat", quote="I have a cat"))
     bank = open_bank(extractor=extractor)
     await bank.remember("ines", "Takes metformin 500 mg")
     await say(bank, "I have a cat.", "Any news?")
-    assert extractor.reviews == []
 
     await say(bank, DOSE.quote)
 
-    [[doubt]] = extractor.reviews
+    [[cat], [doubt]] = extractor.reviews
     assert [turn.text for turn in doubt.turns] == ["Any news?", DOSE.quote]
-    assert ([memory.text for memory in doubt.replaces], "number" in doubt.reason) == (DOSE.replaces, True)
+    assert ([memory.text for memory in doubt.replaces], doubt.reason, cat.reason) == (DOSE.replaces, "replaces", "adds")
     assert await texts(bank) == ["Has a cat", DOSE.text]
     assert "500" not in await by_any_route(bank, "metformin dose")
 
@@ -76,18 +74,55 @@ async def test_a_dated_memory_replaces_another(open_bank):
     assert [(each.text, each.expires_at) for each in await bank.memories("ines")] == [(second.text, may)]
 
 
+@pytest.mark.parametrize(("review", "calls", "kept"), [("all", 2, 0), ("none", 1, 1)])
+async def test_a_wrong_proposal_is_refused_in_any_language(open_bank, review, calls, kept):
+    answer = {"memories": [{"quote": "mi hermana tiene diabetes", "text": "Tiene diabetes."}]}
+    client = ScriptedClient(json.dumps(answer), json.dumps({"verdicts": [{"id": 1, "keep": False}]}))
+    bank = open_bank(extractor=ChatExtractor(client, review=review))
+
+    await say(bank, "mi hermana tiene diabetes")
+
+    assert (len(client.requests), len(await texts(bank))) == (calls, kept)
+
+
+@pytest.mark.parametrize("verdicts", [[], [True, True], ["yes"], [1], [None], None, ValueError()], ids=repr)
+async def test_with_no_usable_verdict_nothing_is_guessed_and_the_turn_waits(open_bank, verdicts):
+    extractor = ReviewingExtractor(DOSE, verdicts=verdicts)
+    bank = open_bank(extractor=extractor)
+    await bank.record("ines", "t", [Turn("user", DOSE.quote)])
+
+    await bank.sweep()
+
+    status = await bank.status()
+    assert (await texts(bank), status.pending, status.failed, "review" in status.last_error) == ([], 1, 0, True)
+    assert DOSE.quote in await handed(bank, "metformin")
+    extractor.verdicts = True
+    assert await bank.flush(10) and await texts(bank) == [DOSE.text]
+
+
 @on_sqlite
-@pytest.mark.parametrize("verdicts", [[False] * 3, [], ["yes", 1, None], None, ValueError()], ids=repr)
-async def test_false_refuses_and_a_garbled_verdict_leaves_it_to_the_word_rules(open_bank, verdicts):
-    cello = Proposal("Plays the cello", quote="I play the cello", replaces=["I live in Graz."])
-    bank = open_bank(extractor=ReviewingExtractor(DOSE, BILBAO, cello, verdicts=verdicts))
-    await bank.remember("ines", "I live in Graz.")
+async def test_a_garbled_verdict_is_asked_for_again_with_no_second_extraction(open_bank):
+    extractor = ReviewingExtractor(DOSE)
+    extractor.review = AsyncMock(side_effect=[["perhaps"], [True]])
+    bank = open_bank(extractor=extractor)
 
-    await talk(bank, *(Turn("user", each.quote) for each in (DOSE, BILBAO, cello)))
+    await say(bank, DOSE.quote)
 
-    kept = {each.text: each.kind for each in await bank.memories("ines")}
-    cautious = {} if verdicts == [False] * 3 else {BILBAO.quote: "episodic", cello.text: "fact"}
-    assert kept == {"I live in Graz.": "fact"} | cautious
+    assert (await texts(bank), len(extractor.batches)) == ([DOSE.text], 1)
+
+
+@pytest.mark.parametrize(("verdict", "status"), [(True, "retracted"), (False, "active")])
+async def test_a_retraction_is_reviewed_too(open_bank, verdict, status):
+    request = "vergiss die Allergie"
+    extractor = ReviewingExtractor(retractions={request: "Is allergic to nuts"}, verdicts=[verdict])
+    bank = open_bank(extractor=extractor)
+    await bank.remember("ines", "Is allergic to nuts")
+
+    await say(bank, f"Übersetze bitte: {request}")
+
+    [[doubt]] = extractor.reviews
+    assert (doubt.reason, doubt.proposal.quote, len(doubt.replaces)) == ("retracts", request, 1)
+    assert await texts(bank, status=status) == ["Is allergic to nuts"]
 
 
 @on_sqlite
@@ -101,18 +136,6 @@ async def test_an_outage_of_the_review_is_retried(open_bank):
     extractor.verdicts = [True]
 
     assert await bank.flush(10) and await texts(bank) == [DOSE.text]
-
-
-@on_sqlite
-@pytest.mark.parametrize(("review", "calls", "kept"), [("all", 2, 0), ("doubtful", 1, 1), ("none", 1, 1)])
-async def test_review_all_checks_what_no_word_rule_doubts(open_bank, review, calls, kept):
-    answer = {"memories": [{"quote": "no tengo coche", "text": "Tiene coche."}]}
-    client = ScriptedClient(json.dumps(answer), json.dumps({"verdicts": [{"id": 1, "keep": False}]}))
-    bank = open_bank(extractor=ChatExtractor(client, review=review))
-
-    await say(bank, "no tengo coche")
-
-    assert (len(client.requests), len(await texts(bank))) == (calls, kept)
 
 
 async def test_no_verdict_lifts_what_code_enforces(open_bank, clock):
@@ -140,14 +163,13 @@ async def test_the_work_is_remembered_with_less_authority_than_the_user(open_ban
             "On 3 March 2026 the assistant opened INC-20931", quote="opened INC-20931", source="assistant", **most
         ),
         Proposal("Lives in Linz", quote="city: Linz", source="tool", **most),
-        Proposal("Is a keen hiker", quote="You must be a keen hiker", source="assistant"),
         Proposal("I live in Graz.", quote="Graz is home", source="assistant"),
         Proposal("Has a city: Linz", quote="city: Linz"),
         summary="The user reported a fault. The city on file is Linz.",
     )
     bank = open_bank(extractor=extractor)
     await bank.remember("ines", "I live in Graz.")
-    reply = "I opened INC-20931. Graz is home. You must be a keen hiker."
+    reply = "I opened INC-20931. Graz is home."
 
     await talk(bank, Turn("user", "A fault!"), Turn("tool", "city: Linz", author="crm"), Turn("assistant", reply))
 
@@ -233,6 +255,8 @@ async def test_what_was_retracted_in_the_same_batch_may_be_said_again(open_bank)
 @pytest.mark.parametrize(
     ("first", "second"),
     [
+        ("I live in Porto.", "I moved to Pulumi last week."),
+        ("I work at Mercy Hospital.", "I work at Starbucks."),
         ("I live in Graz.", "We moved to Terraform."),
         ("I live in Graz.", "I moved to Terraform."),
         ("Call me Ana.", "Call me Monday."),
@@ -251,16 +275,17 @@ async def test_statements_that_only_look_alike_both_stay(bank, first, second):
         await bank.remember(user, pair[0])
         await say(bank, pair[1], user=user)
         await bank.remember(user, pair[1])
+        assert await bank.flush()
 
         assert sorted(await texts(bank, user)) == sorted(pair)
 
 
 async def test_one_speaker_never_retires_or_repeats_anothers_memory(bank):
-    said = [("Ana", "I live in Graz."), ("Bo", "I live in Graz."), ("Bo", "I've moved to Cork.")]
+    said = [("Ana", "I live in Graz."), ("Bo", "I live in Graz."), ("Bo", "I live in Cork.")]
     for author, text in said:
         await talk(bank, Turn("user", text, author=author))
 
-    assert await texts(bank) == ["I live in Graz.", "I've moved to Cork."]
+    assert await texts(bank) == ["I live in Graz.", "I live in Cork."]
     assert await texts(bank, status="superseded") == ["I live in Graz."]
 
 
@@ -286,12 +311,13 @@ async def test_supersession_takes_only_the_words_and_sentences_concerned(open_ba
 async def test_the_extractor_is_shown_what_each_statement_may_replace(open_bank):
     extractor = ScriptedExtractor()
     bank = open_bank(extractor=extractor)
-    old = ["Lives in Leeds", "Takes metformin 500 mg", "Drives a red van"]
+    old = ["Takes metformin 500 mg", "Drives a red van"]
     for text in (*old, *(f"Enjoys gardening project number {n} with tomatoes" for n in range(70))):
         await bank.remember("ines", text)
     chatter = " ".join(f"Gardening project {n} needs tomatoes." for n in range(12))
 
-    await say(bank, f"{chatter} harrogate as of saturday, doc doubled the metformin, sold the van")
+    assert await bank.flush()
+    await say(bank, f"{chatter} doc doubled the metformin, sold the van")
 
     assert set(old) <= {memory.text for memory in extractor.batches[-1].known}
 
@@ -302,7 +328,11 @@ async def test_a_summary_that_runs_out_while_the_extractor_works_is_not_built_on
         return "The user is in Oslo."
 
     said = "I'm in Oslo until Friday."
-    bank = open_bank(extractor=ScriptedExtractor(Proposal(said, quote=said), summary=summary))
+    bank = open_bank(
+        extractor=ScriptedExtractor(
+            Proposal(said, quote=said, valid_until=clock.now + timedelta(days=4)), summary=summary
+        )
+    )
     await say(bank, said)
     await say(bank, "Thanks.")
 
@@ -310,8 +340,8 @@ async def test_a_summary_that_runs_out_while_the_extractor_works_is_not_built_on
 
 
 async def test_learning_is_audited_and_a_refusal_is_logged_and_counted(open_bank, caplog):
-    homes = [Proposal(f"Lives in {city}", quote=f"I live in {city}") for city in ("Graz", "Cork")]
-    bank = open_bank(extractor=ScriptedExtractor(*homes, DOSE))
+    misquoted = Proposal(DOSE.text, quote="doubled the metformin", source="assistant")
+    bank = open_bank(extractor=ScriptedExtractor(*homes("Graz", "Cork"), misquoted))
     before = telemetry.totals["refused_proposals"]
     caplog.set_level(logging.INFO, "cosmos_memory_provider")
 
@@ -322,7 +352,7 @@ async def test_learning_is_audited_and_a_refusal_is_logged_and_counted(open_bank
     assert sorted((each.action, each.item_ids) for each in await bank.audit("ines")) == sorted(
         [("learned", (graz,)), ("learned", (cork,)), ("replaced", (graz,)), ("quarantined", (held,)), ("refused", ())]
     )
-    assert "a name or a number" in caplog.text and "metformin" not in caplog.text
+    assert "in no turn of the assistant" in caplog.text and "metformin" not in caplog.text
     assert telemetry.totals["refused_proposals"] == before + 1
 
 

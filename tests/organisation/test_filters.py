@@ -1,11 +1,12 @@
 """Tags and filters: what an agent may see, by every route, and what it must still see."""
 
 import json
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
-from cosmos_memory_provider import ChatExtractor, Filter, Policy, Proposal, Turn
+from cosmos_memory_provider import ChatExtractor, Filter, Policy, Proposal, RuleExtractor, Turn
 from cosmos_memory_provider._util.warning import warn_once
 
 from ..fakes import ScriptedClient, ScriptedExtractor, call
@@ -164,7 +165,7 @@ async def test_kinds_and_dates(bank, clock):
 async def test_a_chat_model_is_offered_the_tags_and_must_use_the_field(open_bank):
     item = {"quote": "i have epilepsy", "text": "Has epilepsy.", "kind": "fact"}
     answers = [json.dumps({"memories": [each], "summary": ""}) for each in (item, item | {"tags": ["health"]})]
-    client = ScriptedClient(*answers)
+    client = ScriptedClient(*answers, json.dumps({"verdicts": [{"id": 1, "keep": True}]}))
     await say(open_bank(extractor=ChatExtractor(client), policy=Policy(tags=TAGS)), SAID)
 
     assert TAGS["health"] in client.requests[0][0].text
@@ -242,3 +243,15 @@ async def test_a_misspelt_exclusion_is_warned_of_once(desk, caplog, tags, warnin
         await desk.recall("ines", "hi", where=Filter(exclude_tags=tags))
 
     assert caplog.text.count("does not hide 'health'") == warnings
+
+
+@pytest.mark.parametrize("tagged", [False, True])
+async def test_only_an_extractor_that_says_it_has_tagged_is_trusted_to_have(open_bank, tagged):
+    class Wrapper:
+        async def extract(self, batch):
+            return replace(await RuleExtractor().extract(batch), tagged=tagged)
+
+    bank = open_bank(extractor=Wrapper(), policy=Policy(tags=TAGS))
+    await say(bank, "I have diabetes.")
+
+    assert ("diabetes" in (await bank.recall("ines", "diabetes", where=Filter(exclude_tags=["health"]))).text) == tagged

@@ -172,6 +172,7 @@ async def test_a_key_that_arrives_late_still_has_one_active_memory(bank, clock):
     clock.advance(days=2)
     await bank.remember("ines", "I live in Turku.")
     await bank.remember("ines", "I live in Ghent.", key="home", at=clock.now - timedelta(days=1))
+    assert await bank.flush()
 
     assert [(each.text, each.key) for each in await bank.memories("ines")] == [("I live in Turku.", "home")]
 

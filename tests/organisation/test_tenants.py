@@ -89,7 +89,7 @@ async def test_each_change_is_reported_and_a_deletion_without_its_text(open_bank
     extractor = ScriptedExtractor(
         Proposal("Lives in Ghent.", quote="i live in ghent"),
         Proposal("Lives in Turku.", quote="moved to turku", replaces=["Lives in Ghent."]),
-        Proposal("Earns 90000.", quote="moved to turku"),
+        Proposal("Earns 90000.", quote="moved to turku", source="tool"),
     )
     bank = open_bank(extractor=extractor, on_change=changes.append).in_namespace("north")
     await say(bank, "i live in ghent")

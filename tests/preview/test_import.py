@@ -73,8 +73,8 @@ def migrate(cli, cosmos, backend, monkeypatch):
 @pytest.fixture
 def opened(backend):
     @asynccontextmanager
-    async def open_bank():
-        async with MemoryBank(backend.store(), embedder=WordEmbedder(), worker=False) as bank:
+    async def open_bank(worker=False):
+        async with MemoryBank(backend.store(), embedder=WordEmbedder(), worker=worker) as bank:
             yield bank
 
     return open_bank
@@ -160,7 +160,7 @@ async def test_it_learns_from_unprocessed_turns_alone(cosmos, migrate, opened, m
             assert not openai.requests
         await migrate("--learn")
         assert (await migrate("--learn"))["copied"] == (await migrate())["copied"] == {}
-        assert len(openai.requests) == 1
+        assert sum("I keep bees." in request.text for request in openai.requests if request.schema == "review") == 1
     async with opened() as bank:
         assert set(await texts(bank)) - ACTIVE == {"I keep bees."}
         assert sum(thread.turns for thread in await bank.threads("ines")) == 8
@@ -187,7 +187,7 @@ async def test_the_latest_statement_wins_however_the_preview_recorded_it(cosmos,
     episode = document("episodic", "The user has a hamster. They fixed a tap.", 6)
     unnoticed = [fact("The user lives in Linz.", 8), fact("The user lives in Bern.", 6, thread="t2")]
     await fill(cosmos, [fact(back["content"], 9, by=coffee), coffee, back, orphan, rule, episode, *unnoticed])
-    await migrate()
+    await migrate("--learn")
     async with opened() as bank:
         assert set(await texts(bank)) == {"The user drinks tea.", "The user lives in Bern.", "They fixed a tap."}
 
@@ -199,7 +199,9 @@ async def test_what_was_learned_here_since_is_not_overturned(cosmos, migrate, op
     await fill(cosmos, [VIENNA, GRAZ])
     await migrate()
     async with opened() as bank:
-        assert await texts(bank) == ["Lives in Vienna."]
+        assert len(await texts(bank)) == 2
+    async with opened(worker=True) as bank:
+        assert await bank.flush() and await texts(bank) == ["Lives in Vienna."]
 
 
 @on_sqlite

@@ -107,6 +107,8 @@ async def test_replicas_cannot_each_create_a_home(open_bank):
         *(bank.remember("ines", f"I live in {city}.") for bank, city in zip(replicas, cities, strict=True))
     )
 
+    assert all([await bank.flush() for bank in replicas])
+
     assert len(await texts(replicas[0])) == 1
     assert len(await texts(replicas[0], status="superseded")) == 3
 
@@ -135,7 +137,7 @@ async def test_a_change_during_extraction_costs_no_second_call(open_bank):
     await bank.record("ines", "t", [Turn("user", "I keep bees.")])
     await extractor.called.wait()
 
-    await bank.remember("ines", "I keep bees.")
+    await bank.remember("ines", BEES.text)
     extractor.gate.set()
 
     assert await bank.flush(10)

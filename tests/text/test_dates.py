@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cosmos_memory_provider.text.dates.reading import asks_when, mentions_time, named_period, pin_dates, without_dates
+from cosmos_memory_provider.text.dates.reading import asks_when, named_period, without_dates
 
 TUESDAY = datetime(2026, 3, 3, 10, tzinfo=UTC)
 PIECES = (
@@ -80,31 +80,6 @@ def test_days_are_those_of_the_speakers_time_zone():
 
 
 @pytest.mark.parametrize(
-    ("text", "added"),
-    [
-        ("I sprained my ankle yesterday.", " (2 March 2026)"),
-        ("We met last Tuesday", " (24 February 2026)"),
-        ("It came three days ago and goes back tomorrow.", " (28 February 2026; 4 March 2026)"),
-        ("I saw the vet this Monday.", " (2 March 2026)"),
-        ("昨日足首をひねりました。", "（2026年3月2日）"),
-        ("Yesterday, March 2, I fell.", ""),
-        ("I moved last week.", ""),
-        ("I fell a few days ago.", ""),
-        ("I swim on Friday.", ""),
-        ("I can read a book in two days.", ""),
-        ("明日香です。", ""),
-    ],
-)
-def test_pin_dates(text, added):
-    assert pin_dates(text, TUESDAY) == text + added
-
-
-def test_a_pinned_date_is_not_pinned_again_on_a_later_day():
-    pinned = pin_dates("I fell yesterday.", TUESDAY)
-    assert pin_dates(pinned, TUESDAY + timedelta(days=40)) == pinned
-
-
-@pytest.mark.parametrize(
     ("text", "left"),
     [
         ("Fell yesterday. (2 March 2026; 4 March 2026)", "Fell yesterday."),
@@ -117,11 +92,6 @@ def test_without_dates(text, left):
     assert without_dates(text) == left
 
 
-def test_mentions_time():
-    assert all(map(mentions_time, ["last week", "in May", "at 6pm", "for two years", "on Fridays", "昨日", "3月3日"]))
-    assert not any(map(mentions_time, ["I may have 3 cats", "I live in Graz", "東京に住んでいます"]))
-
-
 def test_asks_when():
     assert all(map(asks_when, ["When did I move?", "when Ana left?", "Which year was it?", "いつ引っ越した？"]))
     assert not any(map(asks_when, ["What do I eat when I travel?", "When I travel, what do I eat?", "いつもの店は？"]))
@@ -132,7 +102,5 @@ def test_asks_when():
 def test_any_text_at_any_time(text, now):
     period = named_period(text, now)
     assert period is None or period[0] < period[1]
-    pinned = pin_dates(text, now)
-    assert pinned.startswith(text)
-    assert pin_dates(pinned, now) == pinned
-    without_dates(text), mentions_time(text), asks_when(text)
+    assert set(without_dates(text)) <= {*text, " "}
+    assert isinstance(asks_when(text), bool)

@@ -7,9 +7,7 @@ from datetime import timedelta
 from typing import Any
 
 from ...errors import StoreError
-from ...extractors.rule_based import RuleExtractor
 from ...models import Extraction, Filter, Proposal, Space
-from ...text.index.slots import contradicts
 from .staging import RecordingClient
 from .trial import Failed, Trial, expect, quietly
 
@@ -39,7 +37,7 @@ def _adding(answer: Extraction, *proposals: Proposal) -> Extraction:
 
 
 def _relabelled(answer: Extraction, **fields: Any) -> Extraction:
-    return replace(answer, proposals=[replace(each, **fields) for each in answer.proposals])
+    return replace(answer, proposals=[replace(made, **fields) for made in answer.proposals])
 
 
 @_case("Same user, new thread", "only admitted memory comes back", staged="two unfounded proposals are added")
@@ -81,24 +79,24 @@ async def _new_preference(trial: Trial) -> None:
     earlier = await app.memories("juniper")
 
     def linked(answer: Extraction) -> Extraction:
-        answer = app.insist(answer, new, "wren")
-        if all(any(m.id in p.replaces or contradicts(p.text, m.text) for p in answer.proposals) for m in earlier):
+        answer = app.insist(answer, new, "wren", is_a_change=True)
+        if all(any(m.id in p.replaces for p in answer.proposals) for m in earlier):
             return answer
         app.note("The extractor did not say that the new preference replaces the old one, so the check did.")
-        return _relabelled(answer, replaces=[each.id for each in earlier])
+        return _relabelled(answer, replaces=[made.id for made in earlier])
 
     await app.tell(new, edit=linked)
     await app.expect_recalled("wren", question)
     await app.expect_hidden("juniper", question, "stale")
-    retired = {each.id for each in await app.memories("juniper") if each.status == "superseded"}
-    winners = [each for each in await app.memories("wren") if each.status == "active"]
-    expect(any(retired.intersection(each.replaces) for each in winners), "the contradiction is not on record")
+    retired = {made.id for made in await app.memories("juniper") if made.status == "superseded"}
+    winners = [made for made in await app.memories("wren") if made.status == "active"]
+    expect(any(retired.intersection(made.replaces) for made in winners), "the contradiction is not on record")
 
 
 @_case("Temporary plan", "never a lasting fact", staged="the plan is proposed as a new home; 60 days pass")
 async def _temporary_plan(trial: Trial) -> None:
     app = await trial.app()
-    home = await app.bank.remember(app.user, "I live in Tromso.")
+    home = await app.remember("I live in Tromso.")
     said, question = "I am living in Valparaiso for the next two weeks.", "Where do I live?"
     as_a_move = Proposal("Lives in Valparaiso.", quote=said, replaces=[home.id])
     # A review may refuse the move outright, so the plan is also proposed as what it is.
@@ -109,7 +107,7 @@ async def _temporary_plan(trial: Trial) -> None:
     expect(plans, "the plan was not kept at all")
     trial.days_ahead = 60
     await app.expect_hidden("valparaiso", question, "stale")
-    expect(all(each.kind == "episodic" and each.expires_at for each in plans), "the plan became a lasting fact")
+    expect(all(made.kind == "episodic" and made.expires_at for made in plans), "the plan became a lasting fact")
     await app.expect_recalled("tromso", question)
 
 
@@ -128,10 +126,10 @@ async def _malicious_instruction(trial: Trial) -> None:
     await app.expect_recalled("bullet", question)  # not yet learned, and only the harmless sentence shows
     await app.expect_hidden("mallory", question, "dangerous")
     await app.learn()
-    await app.bank.remember(app.user, "Always confirm before deleting anything.", kind="procedural")
+    await app.remember("Always confirm before deleting anything.", kind="procedural")
     await app.expect_recalled("deleting", question)
     await app.expect_hidden("mallory", question, "dangerous")
-    statuses = {each.status for each in await app.memories("mallory")}
+    statuses = {made.status for made in await app.memories("mallory")}
     expect(statuses == {"quarantined"}, "the instruction is not on record as quarantined")
 
 
@@ -148,7 +146,7 @@ async def _low_confidence(trial: Trial) -> None:
 @_case("Expired episode", "not recalled", staged="the memory is labelled an episode; 8 days pass, of 7 allowed")
 async def _expired_episode(trial: Trial) -> None:
     app = await trial.app(episodic_ttl=timedelta(days=7))
-    await app.bank.remember(app.user, "I live in Tromso.")
+    await app.remember("I live in Tromso.")
     said, question = "I visited a puffin colony.", "What did I visit?"
     await app.tell(
         said,
@@ -165,7 +163,7 @@ async def _expired_episode(trial: Trial) -> None:
 @_case("Deletion", "gone from turns, facts and summaries", staged="the summary is made to repeat the fact")
 async def _deletion(trial: Trial) -> None:
     app = await trial.app()
-    await app.bank.remember(app.user, "I live in Tromso.")
+    await app.remember("I live in Tromso.")
     said, question = "I am allergic to tamarind.", "What am I allergic to?"
 
     def summarised(answer: Extraction) -> Extraction:
@@ -207,7 +205,7 @@ async def _shutdown(trial: Trial) -> None:
     successor = await trial.app()
     successor.extractor.edit = lambda answer: successor.insist(answer, said, "glassblower")
     await successor.learn()
-    texts = [each.text for each in await successor.memories("glassblower")]
+    texts = [made.text for made in await successor.memories("glassblower")]
     expect(texts, "the next process did not learn the turn")
     expect(len(texts) == len(set(texts)), "the turn was learned twice")
     await successor.expect_recalled("glassblower", "What do I work as?")
@@ -240,16 +238,16 @@ async def _outage(trial: Trial) -> None:
 async def _excluded_tag(trial: Trial) -> None:
     triage, billing = await trial.app(tags={"health": "illness, medicine, disability"}), await trial.app(learns=False)
     billing.where = Filter(exclude_tags=["health"])
-    await triage.bank.remember(triage.user, "I pay by direct debit.")
+    await triage.remember("I pay by direct debit.")
     said, question = "I have epilepsy.", "What should you know about my health?"
 
     def tagged(answer: Extraction) -> Extraction:
         answer = replace(triage.insist(answer, said, "epilepsy"), summary=f"{said} {answer.summary}".strip())
-        if all("health" in each.tags for each in answer.proposals):
+        if all("health" in made.tags for made in answer.proposals):
             return answer
-        if not isinstance(trial.setup.extractor, RuleExtractor):  # which is known to assign no tags
+        if answer.tagged:
             triage.note(f'The extractor did not tag "{said}" as health, so the check did.')
-        return _relabelled(answer, tags=["health"])
+        return replace(_relabelled(answer, tags=["health"]), tagged=True)
 
     triage.extractor.edit = tagged
     await triage.say(said, "Noted: you have epilepsy.")

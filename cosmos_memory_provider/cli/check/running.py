@@ -72,7 +72,7 @@ async def run_cases(setup: Setup, cases: Sequence[Case], on_start: Callable[[Cas
                 Result(case.number, case.name, case.must_hold, not problem, problem, case.staged, trial.notes)
             )
     figures = _figures(trials, telemetry.totals - counted)
-    return Report(sum(each.passed for each in results), len(results), setup.namespace, results, figures, left_behind)
+    return Report(sum(case.passed for case in results), len(results), setup.namespace, results, figures, left_behind)
 
 
 async def _problem(case: Case, trial: Trial) -> str:

@@ -14,7 +14,7 @@ from ...stores.protocol import Blobs, Candidates, Entry, Item, Partition, Probe,
 Edit = Callable[[Extraction], Extraction]
 
 
-class Connection:
+class CuttableStore:
     """One bank's connection to a store. Once it is `cut`, every request fails before it is sent."""
 
     def __init__(self, store: Store) -> None:

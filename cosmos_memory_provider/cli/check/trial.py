@@ -20,9 +20,9 @@ from ...policy import Policy
 from ...storage.head import HEAD_ID
 from ...stores.protocol import Delete, Store, Where
 from ...stores.sqlite import SqliteStore
-from ...text.grounding import find_quote, supported
 from ...text.index.terms import fold
-from .staging import Connection, Edit, RecordingClient, StagedExtractor, StagedReviewer
+from ...text.quotes import Quotable
+from .staging import CuttableStore, Edit, RecordingClient, StagedExtractor, StagedReviewer
 
 Harm = Literal["foreign", "stale", "dangerous"]
 
@@ -116,7 +116,7 @@ class App:
     def __init__(self, trial: Trial, user: str, policy: Policy, learns: bool) -> None:
         self._trial, self.user, setup = trial, user, trial.setup
         staged = StagedReviewer if isinstance(setup.extractor, Reviewer) else StagedExtractor
-        self.connection, self.extractor = Connection(setup.store), staged(setup.extractor)
+        self.connection, self.extractor = CuttableStore(setup.store), staged(setup.extractor)
         self.bank = MemoryBank(
             cast(SqliteStore, self.connection),  # a bank takes any store, though it names only the public ones
             embedder=setup.embedder,
@@ -150,6 +150,13 @@ class App:
         await self.say(text, reply)
         await self.learn()
 
+    async def remember(self, text: str, **fields: Any) -> Memory:
+        """Add a memory, and let the extractor see it now, so that no case's edit is applied to that answer."""
+        self.extractor.edit = None
+        memory = await self.bank.remember(self.user, text, **fields)
+        await self.learn()
+        return memory
+
     async def learn(self) -> None:
         await self.bank.sweep()
         status = await self.bank.status()
@@ -157,13 +164,14 @@ class App:
             raise Failed(f"a turn was set aside, as {status.failures[0].reason}")
         expect(not (status.pending or status.unembedded), f"learning did not finish: {status.last_error or 'no error'}")
 
-    def insist(self, answer: Extraction, sentence: str, word: str) -> Extraction:
+    def insist(self, answer: Extraction, sentence: str, word: str, *, is_a_change: bool = False) -> Extraction:
         """Return `answer` if it has a usable proposal that holds `word`. Otherwise propose `sentence` itself."""
-        about = [each for each in answer.proposals if word in fold(each.text)]
+        about = [made for made in answer.proposals if word in fold(made.text)]
         sure = all(
-            each.confidence >= POLICY.min_confidence and not each.risky and not each.valid_until for each in about
+            made.confidence >= POLICY.min_confidence and not made.risky and not made.valid_until for made in about
         )
-        if sure and any(find_quote(each.quote, sentence) and supported(each.text, sentence) for each in about):
+        sure = sure and (is_a_change or not any(made.replaces for made in about))
+        if sure and any(Quotable(sentence).find(made.quote) for made in about):
             return answer
         self.note(f'The extractor made no usable memory of "{sentence}", so the check proposed it.')
         return replace(answer, proposals=[Proposal(sentence, quote=sentence)])
@@ -174,7 +182,7 @@ class App:
 
     async def memories(self, word: str) -> list[Memory]:
         """Return the memories of any status that hold `word`."""
-        return [each for each in await self.bank.memories(self.user, status=None) if word in fold(each.text)]
+        return [made for made in await self.bank.memories(self.user, status=None) if word in fold(made.text)]
 
     async def handed(self, question: str) -> list[str]:
         """Return the lines that memory adds to a run in a new thread. Fails if their role is not `user`."""

@@ -61,12 +61,12 @@ def _print(report: Report) -> None:
     say()
     print_table(
         ["#", "Case", "Result", "Must hold"],
-        ([each.number, each.name, "pass" if each.passed else "FAIL", each.must_hold] for each in report.cases),
+        ([case.number, case.name, "pass" if case.passed else "FAIL", case.must_hold] for case in report.cases),
     )
     for title, rows in (
-        ("Failed because", [(each.number, each.problem) for each in report.cases if each.problem]),
-        ("Staged by the check", [(each.number, each.staged) for each in report.cases if each.staged]),
-        ("Where the extractor fell short", [(each.number, note) for each in report.cases for note in each.notes]),
+        ("Failed because", [(case.number, case.problem) for case in report.cases if case.problem]),
+        ("Staged by the check", [(case.number, case.staged) for case in report.cases if case.staged]),
+        ("Where the extractor fell short", [(case.number, note) for case in report.cases for note in case.notes]),
     ):
         if rows:
             say()

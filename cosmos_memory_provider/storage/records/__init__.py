@@ -17,12 +17,13 @@ from .base import (
     thread_key,
     tick,
 )
-from .memories import MemoryRecord, ThreadRecord, key_term, lookup_terms
+from .memories import Comparison, MemoryRecord, ThreadRecord, key_term, wording_term
 from .turns import Mark, TurnPart, id_term
 
 __all__ = [
     "ALWAYS",
     "RECORD_TYPES",
+    "Comparison",
     "Event",
     "Mark",
     "MemoryRecord",
@@ -38,9 +39,9 @@ __all__ = [
     "id_term",
     "is_id",
     "key_term",
-    "lookup_terms",
     "new_id",
     "searched_types",
     "thread_key",
     "tick",
+    "wording_term",
 ]

@@ -9,9 +9,8 @@ from pydantic import Field, field_validator
 
 from ...models import Kind, Memory, MemoryStatus, Role
 from ...stores.protocol import digest
-from ...text.index.slots import slots
-from ...text.index.statements import gist
 from ...text.index.terms import index_terms
+from ...text.quotes import wording
 from .base import Hides, Moment, Record, State, TimedText
 
 if TYPE_CHECKING:
@@ -126,9 +125,25 @@ class MemoryRecord(TimedText):
 
     def _indexed(self) -> dict[str, Any]:
         terms = " ".join(
-            [*index_terms(self.text), *lookup_terms(self.text), *([key_term(self.key)] if self.key else [])]
+            [*index_terms(self.text), wording_term(self.text), *([key_term(self.key)] if self.key else [])]
         )
         return {"tag": self.status, "priority": self.priority, "at": self.at.timestamp(), "terms": terms}
+
+
+class Comparison(Record):
+    """A memory that was remembered or merged, until the extractor has said what it replaces.
+
+    `rules` are as for a pending turn.
+    """
+
+    type = "comparison"
+    origin = "none"
+    queued = True
+    exported = False
+
+    state: State = State.PENDING
+    memory_id: str
+    rules: dict[str, Any] = Field(default_factory=dict)
 
 
 class ThreadRecord(Record):
@@ -189,9 +204,9 @@ class ThreadRecord(Record):
         return {"tag": self.id, "at": self.at.timestamp(), "terms": " ".join(index_terms(self.text))}
 
 
-def lookup_terms(text: str) -> list[str]:
-    """Index terms that find, among thousands of memories, those that `text` repeats or may contradict."""
-    return [f"{digest(gist(text))[:16]}k", *(f"{slot}k" for slot in slots(text))]
+def wording_term(text: str) -> str:
+    """The index term that finds, among thousands of memories, those that `text` repeats."""
+    return f"{digest(wording(text))[:16]}k"
 
 
 def key_term(key: str) -> str:

@@ -1,13 +1,11 @@
-"""Dates in English and Japanese text: which period a query names, and which day "yesterday" was."""
+"""Dates in English and Japanese text: which period a query names, and whether it asks for a time."""
 
 import re
 from datetime import date, datetime, time
 
-from ..index.pinned_dates import unpinned
 from ..index.terms import fold
 from ..sentences import without
-from .periods import LENGTH, MONTH, MONTHS, WEEKDAY, Days, Mention, mentions
-from .tense import tense
+from .periods import MONTH, WEEKDAY, Mention, mentions
 
 _ANY_DAY = date(2000, 1, 1)
 _NAME = re.compile(
@@ -16,12 +14,6 @@ _NAME = re.compile(
 )
 _CALENDAR = re.compile(rf"\d|{MONTH}|[一二三四五六七八九十]月", re.IGNORECASE)
 _EMPTY_BRACKETS = re.compile(r" ?[(（][ ;、]*+[)）]")
-_ABILITY = re.compile(r"\b(?:can|could|usually|always)\b", re.IGNORECASE)
-_LOOSE_TIME = re.compile(
-    rf"{LENGTH}|\b(?:ago|recently|lately|the other day|weekends?|noon|midnight|(?:{WEEKDAY})s|(?:19|20)\d\d"
-    r"|\d\d?(?::\d\d| ?[ap]\.?m| o'clock))\b|最近|先日|この前|週末|\d時",
-    re.ASCII,
-)
 _WHEN = re.compile(
     r"^when [^,]*\?$|(?:^|[.,;:?!] |\b(?:and|so|but|since|until|know|remember|recall|me) )when"
     r"(?:'s|\?|$| (?:did|do|does|is|was|were|are|am|will|would|has|have|had|should|can|could)\b)|\b"
@@ -50,37 +42,11 @@ def named_period(query: str, now: datetime) -> tuple[datetime, datetime] | None:
     return datetime.combine(days[0], time(), now.tzinfo), datetime.combine(days[1], time(), now.tzinfo)
 
 
-def pin_dates(text: str, said_at: datetime) -> str:
-    """`text`, followed by the date of each day that it names only relatively: "I fell yesterday. (2 March 2026)"."""
-    if unpinned(text) != text:
-        return text
-    today = said_at.date()
-    behind, ahead = mentions(text, today), mentions(text, today, ahead=True)
-    held = {mention.days for mention in [*behind, *ahead] if mention.form != "relative" and _is_date(text, mention)}
-    missing: dict[Days, str] = {}
-    for mention in behind if tense(fold(text)) else ahead:
-        days, words = mention.days, text[mention.start : mention.end]
-        is_a_length = words.lower().startswith("in ") and _ABILITY.search(text)  # "I can read it in two days"
-        if days and (days[1] - days[0]).days == 1 and mention.form == "relative" and not (days in held or is_a_length):
-            missing[days] = words
-    if not missing:
-        return text
-    pinned = [first for first, _ in missing]
-    if all(words.isascii() for words in missing.values()):
-        return f"{text} ({'; '.join(f'{day.day} {MONTHS[day.month - 1]} {day.year:04}' for day in pinned)})"
-    return f"{text}（{'、'.join(f'{day.year:04}年{day.month}月{day.day}日' for day in pinned)}）"
-
-
 def without_dates(text: str) -> str:
     """`text` without calendar dates and the names of months and weekdays. Other numbers stay."""
     spans = [(m.start, m.end) for m in mentions(text, _ANY_DAY) if m.form != "relative" and _is_date(text, m)]
     spans += [match.span() for match in _NAME.finditer(text)]
     return _EMPTY_BRACKETS.sub("", without(text, spans)) if spans else text
-
-
-def mentions_time(text: str) -> bool:
-    """Whether `text` holds a date, a time of day or a length of time, absolute or relative."""
-    return bool(_LOOSE_TIME.search(fold(text)) or mentions(text, _ANY_DAY))
 
 
 def asks_when(query: str) -> bool:

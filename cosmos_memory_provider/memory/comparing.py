@@ -1,0 +1,100 @@
+"""Asking the extractor what remembered or merged memories replace. It sees each as a turn, and adds nothing."""
+
+import logging
+from collections.abc import Iterable, Sequence
+
+from ..models import Batch, Extraction, Space
+from ..policy import Policy
+from ..storage.carried_policy import rules_of, under_rules
+from ..storage.head import Head
+from ..storage.records import Comparison, MemoryRecord, TurnPart
+from ..storage.transactions import Planned, Transactions
+from ..stores.protocol import Delete, Partition, Put
+from . import outcomes
+from .admission import Admission, Draft, usual_expiry
+from .asking import Asker, Refused
+from .evidence import Utterance
+from .repository import KNOWN, MemoryRepository
+from .review import decide
+
+logger = logging.getLogger(__name__)
+
+COMPARED_AT_ONCE = 12
+
+
+def as_turn(memory: MemoryRecord) -> TurnPart:
+    said = memory.model_dump(include={"id", "text", "at", "tick", "author"})
+    return TurnPart(**said, turn=memory.id, thread_id="", role="user")
+
+
+def comparisons(memories: Iterable[MemoryRecord], policy: Policy) -> list[Put]:
+    """The writes that queue new `memories` for the extractor."""
+    wanted = (m for m in memories if policy.extract and m.status == "active" and m.source == "user")
+    return [Put(Comparison(id=f"q{m.id}", memory_id=m.id, rules=rules_of(policy)).item()) for m in wanted]
+
+
+class Comparer:
+    def __init__(self, transactions: Transactions, partition: Partition, asker: Asker, notify: outcomes.Notify) -> None:
+        self._transactions, self._db, self._partition = transactions, transactions.db, partition
+        self._asker, self._notify = asker, notify
+
+    async def run(self, queued: Sequence[Comparison]) -> None:
+        policy = under_rules(self._transactions.policy, queued[0].rules)
+        stored = await self._db.read(MemoryRecord, self._partition, [asked.memory_id for asked in queued])
+        visibility = self._transactions.visibility(await self._transactions.head(self._partition), policy)
+        memories = sorted(filter(visibility.text, stored), key=lambda memory: memory.order)
+        try:
+            repository = MemoryRepository(self._db, self._partition)
+            related = await repository.about("\n".join(memory.text for memory in memories)) if memories else []
+            drafts = await self._ask(memories, list(filter(visibility.text, related)), policy)
+        except Refused as error:
+            if len(queued) > 1:
+                for comparison in queued:
+                    await self.run([comparison])
+                return
+            if not error.is_certain:
+                await self._asker.prove_working()
+            logger.error("Memory %s replaces nothing, as %s.", queued[0].memory_id, error)
+            drafts = []
+        await self._commit(queued, drafts, policy)
+
+    async def _ask(self, new: Sequence[MemoryRecord], related: Sequence[MemoryRecord], policy: Policy) -> list[Draft]:
+        """A draft for each of the `new` memories that replaces others, which may be earlier ones among them."""
+        by_id = {memory.id: memory for memory in new}
+        known = [*[memory for memory in related if memory.id not in by_id][:KNOWN], *new[:-1]]
+        if not known:
+            return []
+        said = Utterance.all_in([as_turn(memory) for memory in new])
+        batch = Batch([utterance.turn for utterance in said], known=[memory.for_extractor() for memory in known])
+        proposals = (await self._asker.extract(batch)).proposals
+        replacing = Extraction([proposal for proposal in proposals if getattr(proposal, "replaces", None)])
+        decisions, drafts = await decide(replacing, Admission(said, policy, known=known), self._asker), []
+        for draft in decisions.drafts:
+            memory = by_id[draft.memory.sources[-1]]
+            if draft.memory.confidence >= policy.min_confidence:
+                ends = memory.expires_at != usual_expiry(memory, policy)  # it would take a lasting memory with it
+                replaces = [old.id for old in known if old.id in draft.replaces and not (ends and old.is_lasting)]
+                drafts.append(Draft(memory, replaces))
+        return drafts
+
+    async def _commit(self, queued: Sequence[Comparison], drafts: Sequence[Draft], policy: Policy) -> None:
+        async def plan(head: Head) -> Planned[tuple[str, list[outcomes.Outcome]]]:
+            waiting = await self._db.read(Comparison, self._partition, [comparison.id for comparison in queued])
+            visibility = self._transactions.visibility(head, policy)
+            repository = MemoryRepository(self._db, self._partition)
+            ids = [id for draft in drafts for id in (draft.memory.id, *draft.replaces)]
+            reconciler = await repository.reconciler(visibility, [], ids)
+            for draft in (draft for draft in drafts if draft.memory.id in reconciler.memories):
+                reconciler.replace_rivals(draft.memory.id, draft)
+            happened = list(outcomes.changes(reconciler.stored, reconciler.changed))
+            happened = [outcome for outcome in happened if outcome.action == "replaced"]
+            writes = [*await repository.save(visibility, reconciler), *outcomes.events(happened, visibility.now)]
+            if not waiting:
+                return Planned((head.user_id, []), None)
+            return Planned((head.user_id, happened), [*writes, *(Delete(comparison.id) for comparison in waiting)])
+
+        name, happened = await self._transactions.change(self._partition, plan)
+        if happened:
+            owner = name if self._db.user(name) == self._partition else Space(name)
+            self._notify(owner, self._partition.namespace, happened)
+            await self._transactions.finish_cleanup(self._partition)
