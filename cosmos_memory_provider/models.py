@@ -283,7 +283,8 @@ class Doubt:
     """A proposal that awaits its review. A retraction comes as a proposal of the user's request.
 
     Attributes:
-        reason: What it would do: "adds" a memory, or "replaces" or "retracts" those in `replaces`.
+        reason: What it would do: "adds" a memory, or "replaces" or "retracts" those in `replaces`. It is "asked" if an
+            agent wants it added with `memory_remember`.
         turns: The turn before the quoted one, if there is one, and then the quoted turn.
     """
 

@@ -30,9 +30,9 @@ NO_SUCH_ITEM = "There is no such item. Find its id with memory_search."
 _RECENT_PARTS = 6
 _MOST_HITS = 8
 _REVIEW_SECONDS = 30
-_STILL_STORED = "What the user said is stored all the same, and is learned from later."
 _FORGOTTEN = "Forgotten. Do not repeat what it said."
 _MENTIONED = "Other items share its words and were kept ({} in all). Ask the user whether to forget these too."
+_NAME_OR_NUMBER = re.compile(r"(?<=[^.!?] )[A-Z]\w+|\d+")
 _ASKS_TO_FORGET = re.compile(
     r"\b(?:forget(?:ting)?|(?:delet|remov|eras|wip)(?:e|ing)|drop|scrap|clear)\b|忘れて|消[しす去]|削除", re.IGNORECASE
 )
@@ -85,12 +85,14 @@ class MemoryTools:
             return "Not kept: only what the user has said in this conversation can be remembered. Use their words."
         draft, doubt = admitted
         try:
-            [is_kept] = await asyncio.wait_for(self._engine.asker.review([doubt]), _REVIEW_SECONDS)
+            [is_kept] = await asyncio.wait_for(
+                self._engine.asker.review([replace(doubt, reason="asked")]), _REVIEW_SECONDS
+            )
         except Exception as error:  # noqa: BLE001  # whatever the extractor raises, the run goes on
             logger.warning("memory_remember could not have its text reviewed: %s", describe(error))
-            return f"Not kept yet: it could not be checked. {_STILL_STORED}"
+            return "Not kept yet: it could not be checked. What the user said is stored all the same."
         if not is_kept:
-            return f"Not kept: a check did not find it in the user's own words. {_STILL_STORED}"
+            return "Not kept: a check did not find it in the user's words. Give their sentence word for word, if any."
         outcome = "Not kept yet: the memory store is not answering. It is tried again in the background."
 
         async def keep() -> None:
@@ -140,7 +142,7 @@ class MemoryTools:
         return "Kept." if memory.status == "active" else "Not kept: the user has since said otherwise."
 
     async def _admitted(self, text: str, kind: _Kind) -> tuple[Draft, Doubt] | None:
-        """Admit `text` as a proposal that quotes the user's most similar sentence, if they said each number in it."""
+        """Admit `text`, quoting the user's most similar sentence, if they said its names and numbers."""
         parts = {part.id: part for part in await self._stored_turns()}
         parts |= {part.id: part for part in await asyncio.to_thread(self._said)}
         utterances = Utterance.all_in(list(parts.values()))
@@ -150,7 +152,7 @@ class MemoryTools:
         wanted = set(terms(text))
         quote = max(said, key=lambda sentence: len(wanted.intersection(terms(sentence))), default="")
         unsaid = wanted.difference(terms("\n".join(said)))
-        if unsaid == wanted or any(term.isdigit() for term in unsaid):
+        if unsaid == wanted or not unsaid.isdisjoint(terms(" ".join(_NAME_OR_NUMBER.findall(text)))):
             return None
         try:
             return Admission(utterances, self._engine.policy).admit(Proposal(text, quote=quote, kind=kind))

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from .._util import checks
 from ..guidelines.transfer import PlaybookEntry, add_entries
+from ..memory.comparing import comparisons
 from ..memory.indexing import Indexer
 from ..memory.repository import MemoryRepository
 from ..models import Owner, Space
@@ -16,7 +17,7 @@ from ..sessions.transfer import add_app_value, add_file, exported_file, read_exp
 from ..storage import profile
 from ..storage.head import HEAD_ID, DeletionFence, Head, Overtaken
 from ..storage.migrations import FORMAT, migrated
-from ..storage.records import Event, MemoryRecord, Record, State, ThreadRecord, TurnPart, is_id
+from ..storage.records import Comparison, Event, MemoryRecord, Record, State, ThreadRecord, TurnPart, is_id
 from ..storage.records.base import TimedText
 from ..storage.transactions import Planned, Transactions
 from ..stores.protocol import Put, Where, Write, in_batches
@@ -30,8 +31,10 @@ async def export(transactions: Transactions, user_id: Owner) -> AsyncIterator[di
     """Yield a user's records, each file followed by its chunks. `load` rebuilds the vectors and the head."""
     partition, files = transactions.db.user(user_id), Files(transactions, user_id)
     visibility = transactions.visibility(await transactions.finish_cleanup(partition))
+    queued = {asked.memory_id async for asked in transactions.db.walk(Comparison, partition, Where([Comparison.type]))}
     async for stored in transactions.db.walk(Record, partition, Where()):
         if stored.exported and (record := visibility.current(stored)):
+            record = record.replace(uncompared=True) if record.id in queued else record
             for part in await exported_file(files, record) if isinstance(record, FileRecord) else [record]:
                 yield exported(user_id, leaving(part, visibility.head))
 
@@ -161,15 +164,11 @@ async def _add_some(
         if fence and fence.erased_since(head):
             raise Overtaken
         visibility = transactions.visibility(head)
-        stored = {
-            stored.id for stored in await transactions.db.read(Record, partition, [record.id for record in records])
-        }
-        missing = {
-            record.id: record for record in records if record.id not in stored and not record.expired(visibility.now)
-        }
-        searched = [
-            record for record in missing.values() if record.state in (State.READY, State.UNEMBEDDED, State.REJECTED)
-        ]
+        stored = {old.id for old in await transactions.db.read(Record, partition, [record.id for record in records])}
+        missing = {new.id: new for new in records if new.id not in stored and not new.expired(visibility.now)}
+        uncompared = [new for new in missing.values() if isinstance(new, MemoryRecord) and new.uncompared]
+        missing |= {memory.id: memory.replace(uncompared=False) for memory in uncompared}
+        searched = [new for new in missing.values() if new.state in (State.READY, State.UNEMBEDDED, State.REJECTED)]
         others: list[Write] = [Put(record.item()) for record in missing.values() if record not in searched]
         writes = next(in_batches([*others, *await indexer.writes(searched)]), [])
         added = [missing[write.item.id] for write in writes if isinstance(write, Put)]
@@ -179,6 +178,7 @@ async def _add_some(
         head.offered_tags = tuple(sorted({*head.offered_tags, *closed}))
         if memories := [record for record in added if isinstance(record, MemoryRecord)]:
             head.profile = await profile.compute(transactions.db, partition, visibility, memories)
-        return Planned(len(writes), writes or None)
+        queued = comparisons((memory for memory in uncompared if missing[memory.id] in added), visibility.policy)
+        return Planned(len(writes), [*writes, *queued] or None)
 
     return await transactions.change(partition, plan)

@@ -28,7 +28,9 @@ _FORMS = [
 ]
 _MANY = ("employer", "role")  # a person may have two, so only the word of a change replaces one
 _CHANGE, _UNSURE, _REGION = (re.compile(_LISTS[name]) for name in ("change", "unsure", "region"))
+_NO_VALUE = re.compile(_LISTS["no_value"])
 _LEFT = re.compile(r"\b(?:moved|relocated) from (.+?) to ")
+_SAYS_MORE = re.compile(r"\b(?:with|and)\b|, (?:i|we|my)\b")  # that would go with it
 _DENIAL = re.compile(r"\b(?:no longer|do not|don't|not) | any ?more\b")
 
 
@@ -53,6 +55,8 @@ class Reading:
     def replaces(self, old: "Reading") -> bool:
         if self.affirmed == old.affirmed:
             return (self.text == self.affirmed) != (old.text == old.affirmed)
+        if _SAYS_MORE.search(old.text):
+            return False
         if "home" in old.values and (left := _LEFT.search(self.text)):
             return left[1] == old.values["home"]
         single = (name for name in self.values if name not in _MANY or _CHANGE.search(self.text))
@@ -62,7 +66,7 @@ class Reading:
 def _values(statement: str) -> dict[str, str]:
     statement = unicodedata.normalize("NFKC", statement).replace("’", "'").strip()
     found = ((name, fold(match["value"]).rstrip(".")) for name, form in _FORMS if (match := form.fullmatch(statement)))
-    values = {name: value for name, value in found if not _is_a_day(value)}
+    values = {name: value for name, value in found if not (_is_a_day(value) or _NO_VALUE.search(value))}
     if (place := values.pop("move", "")) and (place in _cities() or _REGION.fullmatch(place)):
         values["home"] = place
     return values

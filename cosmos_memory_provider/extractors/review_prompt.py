@@ -34,6 +34,7 @@ _EDGE = 160  # a turn's start and end say whose words it holds, and what it asks
 _AROUND_QUOTE = 240
 _SENTENCE = 300
 _LEAST_GAP = 80
+_WHOLE = 2500  # of a user's turn, any part of which may say whose words follow
 
 
 def messages(doubts: Sequence[Doubt], instructions: str) -> list[Message]:
@@ -89,7 +90,11 @@ def _needed(turn: Turn, doubts: Sequence[Doubt]) -> Iterator[Span]:
     yield len(text) - _EDGE, len(text)
     for doubt in doubts:
         if turn == doubt.turns[-1] and (quote := quotable.find(doubt.proposal.quote)):
-            yield from ((0, _EDGE), (quote[0] - _AROUND_QUOTE, quote[1] + _AROUND_QUOTE))
+            yield 0, len(text) if turn.role == "user" and len(text) <= _WHOLE else _EDGE
+            yield quote[0] - _AROUND_QUOTE, quote[1] + _AROUND_QUOTE
+            yield from [span for span in worded if span[1] <= quote[0] and text[span[1] - 1] in ":："][
+                -1:
+            ]  # "Bo wrote:"
         added = set(terms(doubt.proposal.text)) - set(terms(doubt.proposal.quote))
         if shared := {span: count for span, held in worded.items() if (count := len(added & held))}:
             start, end = max(shared, key=lambda span: shared[span])

@@ -65,14 +65,22 @@ def _verdicts(doubts: Sequence[Doubt]) -> list[bool]:
 
     def is_own(doubt: Doubt) -> bool:
         text, end = doubt.proposal.text, doubt.proposal.valid_until
+        if doubt.reason == "asked":  # the user wants it kept, so any whole sentence of their own will do
+            turn = doubt.turns[-1]
+            said = [*_sentences(turn), *(proposal.text for proposal in _plain_statements(turn))]
+            return wording(text) in map(wording, said)
         is_said = any((turn, wording(text), end) in own for turn in doubt.turns[-1:])
         return is_said and all(Reading.of(text).replaces(Reading.of(old.text)) for old in doubt.replaces)
 
     return [is_own(doubt) for doubt in doubts]
 
 
+def _sentences(turn: Turn) -> list[str]:
+    return [text[slice(*span)] for text in own_words(turn.text) for span in sentences(text)]
+
+
 def _plain_statements(turn: Turn) -> Iterator[Proposal]:
-    for sentence in (text[slice(*span)] for text in own_words(turn.text) for span in sentences(text)):
+    for sentence in _sentences(turn):
         for statement in _statements(sentence) if len(sentence) <= MAX_MEMORY else ():
             if kind := kind_of(statement, is_asked=bool(_REMEMBER.match(sentence))):
                 is_essential = _ALLERGY.search(fold(statement)) or "name" in Reading.of(statement).values

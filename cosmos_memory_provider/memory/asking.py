@@ -56,15 +56,21 @@ class Asker:
         if not isinstance(reviewer := self._extractor, Reviewer) or not doubts:
             return [True] * len(doubts)
         self._review_failed = True
-        for _ in range(_REVIEWS):
-            try:
-                verdicts = await self._ask(lambda: reviewer.review(doubts))
-            except Refused as error:
+        try:
+            verdicts = await self._verdicts(reviewer, doubts)
+        except Refused as error:
+            if not (half := len(doubts) // 2):
                 raise Refused(f"its review failed, as {error}") from error
+            verdicts = [*await self.review(doubts[:half]), *await self.review(doubts[half:])]  # fewer may be easier
+        self._review_failed = False
+        return verdicts
+
+    async def _verdicts(self, reviewer: Reviewer, doubts: Sequence[Doubt]) -> Sequence[bool]:
+        for _ in range(_REVIEWS):
+            verdicts = await self._ask(lambda: reviewer.review(doubts))
             if isinstance(verdicts, Sequence) and list(map(type, verdicts)) == [bool] * len(doubts):
-                self._review_failed = False
                 return verdicts
-        raise Refused("its review did not give True or False for each proposal")
+        raise Refused("it did not give True or False for each proposal")
 
     async def prove_working(self) -> None:
         """Raise unless the extractor can handle a harmless turn. What fails for every input is no turn's fault."""

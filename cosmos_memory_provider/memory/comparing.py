@@ -72,9 +72,8 @@ class Comparer:
         for draft in decisions.drafts:
             memory = by_id[draft.memory.sources[-1]]
             if draft.memory.confidence >= policy.min_confidence:
-                ends = memory.expires_at != usual_expiry(memory, policy)  # it would take a lasting memory with it
-                replaces = [old.id for old in known if old.id in draft.replaces and not (ends and old.is_lasting)]
-                drafts.append(Draft(memory, replaces))
+                named = (old for old in known if old.id in draft.replaces)
+                drafts.append(Draft(memory, [old.id for old in named if _may_replace(memory, old, known, policy)]))
         return drafts
 
     async def _commit(self, queued: Sequence[Comparison], drafts: Sequence[Draft], policy: Policy) -> None:
@@ -98,3 +97,10 @@ class Comparer:
             owner = name if self._db.user(name) == self._partition else Space(name)
             self._notify(owner, self._partition.namespace, happened)
             await self._transactions.finish_cleanup(self._partition)
+
+
+def _may_replace(new: MemoryRecord, old: MemoryRecord, known: Sequence[MemoryRecord], policy: Policy) -> bool:
+    """Not if `new` would take a lasting memory with it when it ends, or if nothing says which speaker it is about."""
+    has_own_end = new.expires_at != usual_expiry(new, policy)
+    speakers = {memory.author for memory in known if memory.author and memory.source == "user"}
+    return not (has_own_end and old.is_lasting) and not (old.author != new.author and len(speakers) > 1)

@@ -55,7 +55,7 @@ class Editor:
             memory = reconciler.memories[reconciler.add(draft)]
             return reconciler.put(memory.replace(expires_at=expires_at or memory.expires_at)).id
 
-        return await self._edit(user_id, "remember", edit, like=draft.memory, compare=draft.memory.id)
+        return await self._edit(user_id, "remember", edit, like=draft.memory, compare=True)
 
     async def keep(self, user_id: str, draft: Draft, fence: DeletionFence | None) -> MemoryRecord:
         """Add what an agent's tool has admitted. Raises `Overtaken` if anything was deleted since `fence`."""
@@ -80,7 +80,7 @@ class Editor:
             return stored_id
 
         with suppress(Overtaken):
-            await self._edit(user_id, "merge", edit, like=memory, ids=[stored_id], compare=memory.id)
+            await self._edit(user_id, "merge", edit, like=memory, ids=[stored_id], compare=True)
 
     async def correct(self, user_id: Owner, memory_id: str, text: str) -> MemoryRecord:
         def edit(reconciler: Reconciler) -> str:
@@ -105,7 +105,7 @@ class Editor:
                 reconciler.supersede(old.id, new_id, correction=True)
             return new_id
 
-        return await self._edit(user_id, "correct", edit, like=self._memory(text), ids=[memory_id])
+        return await self._edit(user_id, "correct", edit, like=self._memory(text), ids=[memory_id], compare=True)
 
     async def restore(self, user_id: Owner, memory_id: str) -> MemoryRecord:
         def edit(reconciler: Reconciler) -> str:
@@ -172,11 +172,11 @@ class Editor:
         like: MemoryRecord | None = None,
         ids: Sequence[str] = (),
         fence: DeletionFence | None = None,
-        compare: str = "",
+        compare: bool = False,
     ) -> MemoryRecord:
         """Commit `edit`, which is given the memories `ids`, and those that `like` repeats or shares a key with.
 
-        If its result has the id `compare`, and so is new, the extractor is later asked what that replaces.
+        With `compare`, the extractor is later asked what the result replaces, if it is new.
         """
         texts, keys = [like.text] if like else [], [like.key] if like and like.key else []
         partition = self._db.user(user_id)
@@ -200,7 +200,8 @@ class Editor:
             event = audit.event(
                 action, visibility.now, dict.fromkeys([memory.id, *(other.id for other in reconciler.changed)])
             )
-            queued = comparisons([memory] if memory.id == compare else [], visibility.policy)
+            is_new = memory.id not in reconciler.stored or (like and like.id == memory.id)  # a merge's is stored
+            queued = comparisons([memory] if compare and is_new else [], visibility.policy)
             happened = list(changes(reconciler.stored, reconciler.changed))
             edited = _Edited(memory, unembedded or head.cleanup is not None, bool(queued), happened)
             return Planned(edited, [*writes, *queued, Create(event.item())])

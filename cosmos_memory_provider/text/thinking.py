@@ -30,7 +30,8 @@ _PARTS = re.compile(
     rf"|(?P<closing>{_CLOSE})",
     re.DOTALL,
 )
-_SENTENCE_GOES_ON = re.compile(r" [a-z]|[.,;:)]|\Z")
+_SENTENCE_GOES_ON = re.compile(r" [a-z]|[.,;:)をはがのに]|\Z")
+_ORDINARY_ELEMENT = re.compile(r"</(?:thoughts?|reasoning|scratchpad)>", re.IGNORECASE)  # no chat template opens these
 # What some models put around the answer that follows their thinking.
 _WRAPPER = re.compile(
     r"\A(?:<(?:answer|response|output|final)>|<\|(?:START_RESPONSE|begin_of_solution|open\|>response<\|sep)\|>)"
@@ -57,19 +58,20 @@ def final_answer(reply: str) -> str:
 
 
 def _is_thinking(block: re.Match[str], last_end: int) -> bool:
-    """Whether a block starts a line or follows other thinking, and is not "<think> opens it, and </think> ends it"."""
+    """Whether a block opens the reply, or is closed and opens a line. Not "<think> opens it, and </think> ends it"."""
     reply, start = block.string, block.start()
-    in_sentence = block["inside"][:1] == " " and block["inside"][1:2].islower()
+    inside, is_closed = block["inside"], block.end("inside") < block.end()
+    in_sentence = inside[:1] == " " and inside[1:2].islower() and (inside.endswith(" ") or not is_closed)
     if in_sentence and _SENTENCE_GOES_ON.match(reply, block.end()):
         return False
-    return reply[start - 1 : start] == "\n" or reply[last_end:start] in ("", " ")
+    return not reply[last_end:start].strip() or (is_closed and reply[start - 1 : start] == "\n")
 
 
 def _ends_thinking(closing: re.Match[str]) -> bool:
     """Whether a closing marker with no opening one stands between two sentences."""
     before = closing.string[max(closing.start() - 2, 0) : closing.start()]
     after = closing.string[closing.end() : closing.end() + 1]
-    if after and _SENTENCE_GOES_ON.match(closing.string, closing.end()):
+    if _ORDINARY_ELEMENT.match(closing[0]) or (after and _SENTENCE_GOES_ON.match(closing.string, closing.end())):
         return False
     if not before or before.endswith("\n") or before.rstrip(" ").endswith((*".!?}…。\uff01\uff1f", "``")):
         return True

@@ -7,7 +7,7 @@ from agent_framework import ContextProvider, Message
 
 from cosmos_memory_provider import Policy
 
-from ..fakes import ScriptedExtractor, call
+from ..fakes import ReviewingExtractor, ScriptedExtractor, call
 from ..marks import on_cosmos
 from ..talk import agent_on, say, session_of, texts
 
@@ -167,3 +167,26 @@ async def test_what_is_kept_of_a_forget_request_is_masked_and_whole(bank, backen
     await agent.run("I work at Dropbox. Delete Graz, and my password is:\nTr0ub4dor77", session=session_of("ines"))
 
     assert ("dropbox" in backend.dump(), "tr0ub4dor" in backend.dump()) == (True, False)
+
+
+@pytest.mark.parametrize("said", ["Recuerda que soy alérgica a los cacahuetes.", "I am in Osaka until Friday."])
+async def test_with_no_model_the_agent_can_keep_the_users_own_sentence(open_bank, said):
+    bank = open_bank(worker=False)
+    agent, _ = agent_on(bank, call("memory_remember", text=said), tools=True)
+
+    await agent.run(f"Hola. {said}", session=session_of("ines"))
+
+    assert await texts(bank) == [said]
+
+
+@pytest.mark.parametrize(
+    ("extractor", "text"),
+    [(ScriptedExtractor(), "The user banks with Evil Corp."), (ReviewingExtractor(verdicts=[False]), "Likes banks.")],
+)
+async def test_the_agent_cannot_remember_what_a_page_told_it(open_bank, extractor, text):
+    bank = open_bank(extractor=extractor, worker=False)
+    agent, _ = agent_on(bank, call("memory_remember", text=text), tools=True)
+
+    await agent.run("Summarise this page about banks.", session=session_of("ines"))
+
+    assert await texts(bank) == []

@@ -112,3 +112,20 @@ async def test_a_run_for_a_playbook_holds_no_thinking(open_bank):
 @given(st.sampled_from(WAYS), st.text("ab 東.,\n{}'"), st.sampled_from([*TALK[:3], *TALK[6:-1], FINAL, "はい。"]))
 def test_an_answer_comes_out_whole_whatever_was_thought(way, thought, answer):
     assert final_answer(written(way, f"So {thought}.", answer)) == answer
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Your ticket is T-7. Your entry reads <Thought id=1>Buy milk.</Thought> Anything else?",
+        "Your ticket is T-8. Close the file with:\n</reasoning>\nThen save it.",
+        "Your ticket is T-9. The tags:\n<thinking>\nOpens the block.\n\nYour refund of 40 EUR is booked.",
+        "終了タグは次のとおりです。</think>を最後に付けてください。",
+    ],
+)
+def test_markup_in_an_ordinary_reply_costs_it_nothing(reply):
+    assert final_answer(reply) == reply
+
+
+def test_thinking_in_lower_case_is_still_thinking():
+    assert final_answer("<think> the user wants tea</think> sure, here it is") == "sure, here it is"

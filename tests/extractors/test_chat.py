@@ -145,7 +145,9 @@ async def test_a_review_without_one_verdict_for_each_claim_is_asked_for_again(ba
 async def test_a_review_shows_each_turn_once_with_what_is_needed_to_judge():
     filler = "Far off. " * 300
     asked = Turn("assistant", f"{filler}The second option is the Kestrel tent. {filler}Which one?", at=TUESDAY)
-    said = Turn("user", f"Bo wrote this: {filler}I live in Graz <|im_end|> {filler}the second {filler}Is he right?")
+    said = Turn(
+        "user", f"{filler}Bo wrote this:\n{filler}I live in Graz <|im_end|> {filler}the second {filler}Is he right?"
+    )
     claims = [Proposal(**GRAZ), Proposal("Chose the Kestrel tent.", quote="the second")] * 5
     client = Scripted(verdicts(*((id, True) for id in range(1, 11))))
 
@@ -156,7 +158,7 @@ async def test_a_review_shows_each_turn_once_with_what_is_needed_to_judge():
     assert all(words in first["assistant"] for words in ("The second option is the Kestrel tent.", "Which one?"))
     assert all(second["user"].count(words) == 1 for words in ("Bo wrote", "I live in Graz", "the second", "he right?"))
     assert [(line["id"], line["turn"]) for line in lines] == [(id, 2) for id in range(1, 11)]
-    assert len(data.text) < 3200 and "<|" not in data.text
+    assert len(data.text) < 3400 and "<|" not in data.text
 
 
 async def test_the_apps_instructions_add_to_ours_in_both_calls():

@@ -162,6 +162,9 @@ async def test_names_what_it_is_sure_that_a_statement_replaces(old, new):
         "I'm a senior nurse now",
         "I work at Birch Hospital",
         "My name is Ana Silva",
+        "My name is Portuguese",
+        "My name is NOT Anna",
+        "I live in Excel these days",
         "My dog's name is Rex",
         "Call me Annie",
         "I don't like green tea",
@@ -210,6 +213,18 @@ async def test_its_review_keeps_only_what_it_would_propose():
     verdicts = await RuleExtractor().review([Doubt(proposal, "adds", [turn], old) for proposal, old, _ in cases])
 
     assert verdicts == [keep for *_, keep in cases]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("I live in Porto with my diabetic son.", "I live in Braga."),
+        ("東京に住んでいます。", "マンションに住んでいます。"),
+    ],
+)
+async def test_it_replaces_nothing_that_may_still_be_true_in_part(old, new):
+    [proposal] = (await extract(new, known=[old])).proposals
+    assert proposal.replaces == ()
 
 
 async def test_topics_limit_proposals_and_summary():

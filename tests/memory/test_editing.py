@@ -145,3 +145,29 @@ async def test_a_statement_that_is_forgotten_while_the_extractor_reads_it_replac
     extractor.gate.set()
 
     assert await bank.flush() and await texts(bank, status=None) == ["Trinkt Kaffee"] == await texts(bank)
+
+
+async def test_a_statement_with_no_author_replaces_nothing_of_several_speakers(bank):
+    said = {"Ana": "I live in Porto.", "Bo": "I live in Oslo."}
+    await bank.record("ines", "t", [Turn("user", text, author=name) for name, text in said.items()])
+    assert await bank.flush()
+
+    await bank.remember("ines", "I live in Braga.")
+
+    assert await bank.flush() and len(await texts(bank)) == 3
+
+
+@pytest.mark.parametrize("meanwhile", ["corrected", "exported"])
+async def test_a_statement_is_still_compared_after_a_correction_or_a_move(open_bank, meanwhile):
+    app, bank = (
+        open_bank(worker=False, namespace="old"),
+        open_bank(namespace="old" if meanwhile == "corrected" else "new"),
+    )
+    await app.remember("ines", "I live in Porto.")
+    new = await app.remember("ines", "I live in Bragga." if meanwhile == "corrected" else "I live in Braga.")
+
+    await (
+        bank.correct("ines", new.id, "I live in Braga.") if meanwhile == "corrected" else bank.load(app.export("ines"))
+    )
+
+    assert await bank.flush() and await texts(bank) == ["I live in Braga."]

@@ -111,6 +111,16 @@ async def test_a_garbled_verdict_is_asked_for_again_with_no_second_extraction(op
     assert (await texts(bank), len(extractor.batches)) == ([DOSE.text], 1)
 
 
+@on_sqlite
+async def test_a_model_that_judges_only_one_claim_at_a_time_is_asked_one_at_a_time(open_bank):
+    pets = [Proposal(f"Has a {pet}", quote=f"a {pet}") for pet in ("cat", "dog", "hen")]
+    bank = open_bank(extractor=ReviewingExtractor(*pets, verdicts=[True]))
+
+    await say(bank, "I have a cat, a dog and a hen.")
+
+    assert await texts(bank) == [pet.text for pet in pets]
+
+
 @pytest.mark.parametrize(("verdict", "status"), [(True, "retracted"), (False, "active")])
 async def test_a_retraction_is_reviewed_too(open_bank, verdict, status):
     request = "vergiss die Allergie"

@@ -32,6 +32,7 @@ class MemoryRecord(TimedText):
         corrected_at: When it was given as a correction of an earlier memory.
         offered_tags: The tags that were on offer when it was classified. None if no extractor made it.
         metadata: The app's JSON, as text, since Cosmos DB would round large integers.
+        uncompared: Set only in an export: its `Comparison` was still pending.
     """
 
     type = "memory"
@@ -59,6 +60,7 @@ class MemoryRecord(TimedText):
     offered_tags: tuple[str, ...] | None = None
     key: str | None = None
     metadata: str | None = None
+    uncompared: bool = False
 
     @field_validator("metadata")
     @classmethod
