@@ -16,6 +16,7 @@ from .._version import __version__
 from ..errors import MemoryProviderError, describe
 from . import commands
 from .environment import load_env_file
+from .opening import Services
 from .output import complain
 
 
@@ -28,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.basicConfig(level=logging.WARNING, format="%(message)s")
     try:
         load_env_file(args.env_file)
-        return asyncio.run(args.run(args)) or 0
+        return asyncio.run(_run(args))
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits
         return 1
@@ -37,6 +38,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+
+
+async def _run(args: argparse.Namespace) -> int:
+    async with Services(args) as services:
+        status = await args.run(args, services)
+    return status or 0
 
 
 def _explained(error: Exception) -> str:

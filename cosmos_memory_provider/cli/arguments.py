@@ -10,11 +10,12 @@ from typing import Any, TypeAlias
 
 from .._util import checks
 from ..models import Space
+from .opening import Services
 from .output import complain
 from .times import read_time
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
-Run = Callable[[argparse.Namespace], Coroutine[Any, Any, int | None]]
+Run = Callable[[argparse.Namespace, Services], Coroutine[Any, Any, int | None]]
 
 _MEANT_AS_ENDPOINT = re.compile(
     r"://|Account(?:Key|Endpoint)=|^[\w.-]+(?:\.azure\.(?:com|cn|us)|:\d+)/?$", re.IGNORECASE

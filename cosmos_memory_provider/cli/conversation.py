@@ -4,37 +4,40 @@ import asyncio
 import shutil
 import sys
 import textwrap
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from agent_framework import (
     Agent,
     BaseChatClient,
     ChatContext,
-    ChatMiddleware,
     ChatMiddlewareLayer,
     ChatResponse,
     FunctionInvocationLayer,
     InMemoryHistoryProvider,
-    SupportsChatGetResponse,
+    chat_middleware,
 )
 
 from ..agents.provider import CosmosMemoryContextProvider
 from ..agents.users import STATE_KEY
-from ..bank import MemoryBank, engine_of
+from ..bank import engine_of
 from ..errors import MemoryProviderError, StoreError, causes, describe, http_status
-from ..memory import outcomes
 from ..memory.asking import EXTRACT_SECONDS
-from ..models import Memory, Turn
+from ..models import Change, Memory, Turn
 from ..policy import Policy
 from ..storage.jobs import Work
 from ..text.framing import OPENING
+from .opening import Services
 from .output import plain, say
 
 # A long timeout: in a demo, waiting for memory is better than running without it.
-POLICY = Policy(timeout=30)
-KEY = '"handed" is what memory adds to the model\'s input. "learned": + new, - replaced, = said again.'
-
+_POLICY = Policy(timeout=30)
+_KEY = '"handed" is what memory adds to the model\'s input. "learned": + new, - replaced.'
+_NO_MODEL = (
+    "No chat model is set up, so nothing answers, and simple rules pick out the memories.\n"
+    "To use one, set OPENAI_CHAT_MODEL with OPENAI_API_KEY or OPENAI_BASE_URL, or the Azure settings."
+)
+_SIGNS = {"learned": "+", "quarantined": "+", "replaced": "-", "retracted": "-"}
 _INSTRUCTIONS = "You are a helpful assistant. Answer briefly."
 _MARGIN = 11
 
@@ -48,22 +51,11 @@ def show(label: str, text: str) -> None:
             label = ""
 
 
-def show_models(client: SupportsChatGetResponse[Any] | None) -> None:
-    if client:
-        show("model", f"{getattr(client, 'model', None) or 'Your chat model'} answers, and proposes the memories.")
-    else:
-        show(
-            "model",
-            "No chat model is set up, so nothing answers, and simple rules pick out the memories.\n"
-            "To use one, set OPENAI_CHAT_MODEL with OPENAI_API_KEY or OPENAI_BASE_URL, or the Azure settings.",
-        )
-
-
-def describe_memory(memory: Memory) -> str:
+def _described(memory: Memory) -> str:
     labels: list[str] = [memory.kind] if memory.source == "user" else [memory.kind, f"from the {memory.source}"]
     if memory.status != "active":
         labels.append(f"{memory.status}: never recalled")
-    elif memory.confidence < POLICY.min_confidence:
+    elif memory.confidence < _POLICY.min_confidence:
         labels.append("unsure: not recalled")
     elif memory.expires_at:
         labels.append(f"until {memory.expires_at.date()}")
@@ -77,48 +69,48 @@ class _NoModel(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], BaseChatC
         return ChatResponse(messages=[])
 
 
-class _ShowBlock(ChatMiddleware):
-    """Prints the memory block of the request that goes to the model."""
-
-    async def process(self, context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
-        blocks = [message.text for message in context.messages if message.text.startswith(OPENING)]
-        show("handed", blocks[0] if blocks else "nothing")
-        await call_next()
+@chat_middleware
+async def _show_block(context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
+    """Print the memory block of the request that goes to the model."""
+    blocks = [message.text for message in context.messages if message.text.startswith(OPENING)]
+    show("handed", blocks[0] if blocks else "nothing")
+    await call_next()
 
 
 class Conversation:
-    """One session of one user. With no `client` there are no answers, but memory still works."""
+    """An agent and its bank. With no chat model there are no answers, but memory still works."""
 
-    def __init__(self, bank: MemoryBank, client: SupportsChatGetResponse[Any] | None, user_id: str) -> None:
-        self._bank, self._user_id = bank, user_id
+    def __init__(self, services: Services, store: str) -> None:
+        """Say how it is set up. `store` describes where memory is kept."""
+        client = services.chat_client
+        self._changes: list[Change] = []
+        self.bank = services.bank(create=True, learns=True, policy=_POLICY, on_change=self._changes.append)
         self._agent: Agent[Any] = Agent(
             client or _NoModel(),
             instructions=_INSTRUCTIONS,
-            context_providers=[CosmosMemoryContextProvider(bank=bank), InMemoryHistoryProvider()],
-            middleware=[_ShowBlock()],
+            context_providers=[CosmosMemoryContextProvider(bank=self.bank), InMemoryHistoryProvider()],
+            middleware=[_show_block],
         )
-        self._session = self._agent.create_session()
+        model = getattr(client, "model", None) or "Your chat model"
+        show("store", store)
+        show("model", f"{model} answers, and proposes the memories." if client else _NO_MODEL)
+        show("key", _KEY)
+
+    def new_session(self, user_id: str) -> None:
+        self._user_id, self._session = user_id, self._agent.create_session()
         self._session.state[STATE_KEY] = {"user_id": user_id}
+
+    async def described_memories(self, user_id: str) -> str:
+        return "\n".join(map(_described, await self.bank.memories(user_id, status=None)))
 
     async def tell(self, text: str) -> bool:
         """Show what the model is handed for `text`, its answer, and what is learned. False if any of it failed."""
+        answered = await self._answer(text)
         try:
-            before = await self._bank.memories(self._user_id, status=None)
-        except StoreError:
-            before = []  # the run goes on without memory, and says so
-        with outcomes.watching(engine_of(self._bank).db.user(self._user_id)) as happened:
-            answered = await self._answer(text)
-            try:
-                learned = await self._learn(before)
-            except StoreError as error:
-                show("error", str(error))
-                return False
-        for refusal in (outcome for outcome in happened if outcome.action == "refused"):
-            show(
-                "refused",
-                f"{' '.join(refusal.memory.text.split()) if refusal.memory else 'A proposal'}  [{refusal.reason}]",
-            )
-        return learned and answered
+            return await self._learn() and answered
+        except StoreError as error:
+            show("error", str(error))
+            return False
 
     async def _answer(self, text: str) -> bool:
         try:
@@ -137,25 +129,22 @@ class Conversation:
 
     async def _keep(self, text: str) -> None:
         """Record the user's message after a failed run, which never reaches `after_run`."""
-        await self._bank.record(self._user_id, self._session.session_id, [Turn("user", text)])
+        await self.bank.record(self._user_id, self._session.session_id, [Turn("user", text)])
 
-    async def _learn(self, before: Sequence[Memory]) -> bool:
+    async def _learn(self) -> bool:
         # One try only: a patient flush would hold the prompt for as long as the model is down.
-        engine = engine_of(self._bank)
+        engine = engine_of(self.bank)
         finished = await engine.background.flush(EXTRACT_SECONDS, patient=False)
         finished &= Work(engine.db.user(self._user_id)) not in engine.background.jobs
-        changes = _changes(before, await self._bank.memories(self._user_id, status=None))
-        show(
-            "learned", "\n".join(changes) or ("nothing new" if finished else "not yet: it is stored, to be tried again")
-        )
+        await engine.background.notifier.drain()  # which a flush that gave up has not waited for
+        # The bank also learns what other users of this store have left pending.
+        changes = [change for change in self._changes if change.user_id == self._user_id]
+        self._changes.clear()
+        lines = [f"{_SIGNS[c.action]} {_described(c.memory)}" for c in changes if c.memory and c.action in _SIGNS]
+        show("learned", "\n".join(lines) or ("nothing new" if finished else "not yet: it is stored, to be tried again"))
+        for refusal in (change for change in changes if change.action == "refused"):
+            show("refused", f"A proposal  [{refusal.reason}]")
         return finished
-
-
-def _changes(before: Sequence[Memory], after: Sequence[Memory]) -> list[str]:
-    was = {memory.id: memory for memory in before}
-    new = [f"+ {describe_memory(memory)}" for memory in after if memory.id not in was]
-    changed = [memory for memory in after if was.get(memory.id, memory) != memory]
-    return new + [f"{'=' if memory.status == 'active' else '-'} {describe_memory(memory)}" for memory in changed]
 
 
 def _reason(error: Exception) -> str:

@@ -4,7 +4,7 @@ import asyncio
 import os
 import secrets
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -48,8 +48,8 @@ class Finding:
 class Doctor:
     """Runs the checks. It creates no store, and reads no user's data."""
 
-    def __init__(self, services: Services, store: str | None, embedder: str | None) -> None:
-        self._services, self._on_cosmos = services, store is None or "://" in store
+    def __init__(self, services: Services, embedder: str | None) -> None:
+        self._services, self._on_cosmos = services, not services.is_file
         self._embedder_name = embedder
         self._container_size: int | None = None
         self._about: dict[str, Any] = {}
@@ -75,27 +75,26 @@ class Doctor:
         if self._on_cosmos and not self._services.settings.get("cosmos_endpoint"):
             yield Finding("store", "skip", "no store is named")
             return
-        async with AsyncExitStack() as stack:
-            try:
-                store = self._services.store(create=False)
-                self._container_size = await store.open(_no_size)
-                stack.push_async_callback(store.close)
-                about = await store.read(ABOUT, ["about"])
-            except (MemoryProviderError, ValueError) as error:
-                yield _unopened(error).quoting(error)
-                return
-            self._about = about[0].body if about else {}
-            if self._about.get("format", FORMAT) > FORMAT:
-                yield Finding("store", "fail", "a later release wrote it", "Upgrade cosmos-memory-provider.")
-            elif isinstance(store, CosmosStore):
-                way = "a key" if self._services.settings.key("cosmos_key") else "Entra"
-                yield Finding("sign-in", "ok", f"read {store.database}/{store.container} with {way}")
-                async for finding in _container(store):
-                    yield finding
-                if self._services.settings.get("blob_endpoint"):
-                    yield await _blobs(store)
-            else:
-                yield Finding("store", "ok", f"opened {store.path}")
+        try:
+            store = self._services.store(create=False)
+            self._container_size = await store.open(_no_size)
+            self._services.push_async_callback(store.close)
+            about = await store.read(ABOUT, ["about"])
+        except (MemoryProviderError, ValueError) as error:
+            yield _unopened(error).quoting(error)
+            return
+        self._about = about[0].body if about else {}
+        if self._about.get("format", FORMAT) > FORMAT:
+            yield Finding("store", "fail", "a later release wrote it", "Upgrade cosmos-memory-provider.")
+        elif isinstance(store, CosmosStore):
+            way = "a key" if self._services.settings.key("cosmos_key") else "Entra"
+            yield Finding("sign-in", "ok", f"read {store.database}/{store.container} with {way}")
+            async for finding in _container(store):
+                yield finding
+            if self._services.settings.get("blob_endpoint"):
+                yield await _blobs(store)
+        else:
+            yield Finding("store", "ok", f"opened {store.path}")
 
     async def _embedder(self) -> AsyncIterator[Finding]:
         name = "embedding model"
@@ -124,7 +123,7 @@ class Doctor:
 
     async def _chat_model(self) -> AsyncIterator[Finding]:
         try:
-            client = self._services.chat_client()
+            client = self._services.chat_client
         except ConfigurationError as error:
             yield _model_failed("chat model", "CHAT_MODEL", error)
             return

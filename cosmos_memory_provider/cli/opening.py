@@ -2,8 +2,8 @@
 
 import argparse
 import os
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack
+from functools import cached_property
 from typing import Any
 
 from agent_framework import SupportsChatGetResponse, SupportsGetEmbeddings
@@ -18,70 +18,66 @@ from ..stores.cosmos.settings import CosmosSettings
 from ..stores.sqlite import SqliteStore
 
 
-class Services:
-    """Builds what a command needs without connecting, and closes it at the end of `async with`."""
+class Services(AsyncExitStack):
+    """Builds what a command needs without connecting, and closes it when the command ends.
+
+    A command with a default store of its own sets `args.store` before it asks for anything.
+    """
 
     def __init__(self, args: argparse.Namespace) -> None:
+        super().__init__()
         self._args = args
-        self._location: str | None = getattr(args, "store", None)
-        self._is_file = self._location is not None and "://" not in self._location
-        self.settings = CosmosSettings(cosmos_endpoint=None if self._is_file else self._location)
-        self._openai: Any = None
 
-    async def __aenter__(self) -> "Services":
-        return self
+    @property
+    def is_file(self) -> bool:
+        return self._args.store is not None and "://" not in self._args.store
 
-    async def __aexit__(self, *exception: object) -> None:
-        await self.settings.close()
-        if self._openai:
-            await self._openai.client.close()
+    @cached_property
+    def settings(self) -> CosmosSettings:
+        return self.push_async_exit(CosmosSettings(cosmos_endpoint=None if self.is_file else self._args.store))
 
     def store(self, *, create: bool) -> SqliteStore | CosmosStore:
-        if self._location is not None and self._is_file:
-            return SqliteStore(self._location, create=create)
+        if self.is_file:
+            return SqliteStore(self._args.store, create=create)
         if not self.settings.get("cosmos_endpoint"):
             raise ConfigurationError("Name a store: pass --store FILE or --store URL, or set COSMOS_ENDPOINT.")
         return self.settings.store(create=create)
 
     def embedder(self) -> SupportsGetEmbeddings[Any, Any, Any]:
-        on_azure = not self._is_file and self.settings.get("embedding_model")
-        choice = getattr(self._args, "embedder", None) or ("azure" if on_azure else "local")
+        on_azure = not self.is_file and self.settings.get("embedding_model")
+        choice = self._args.embedder or ("azure" if on_azure else "local")
         if choice == "azure":
             return self.settings.embedder()
         return LocalEmbedder() if choice == "local" else LocalEmbedder(choice)
 
+    @cached_property
     def chat_client(self) -> SupportsChatGetResponse[Any] | None:
-        """Return the model that OPENAI_CHAT_MODEL or the Azure settings name, or None if neither does.
+        """The model that OPENAI_CHAT_MODEL or the Azure settings name, or None if neither does.
 
         On Cosmos DB, Azure's wins, as in the library: the other may be the app's own, and not meant to see memory.
         """
-        on_azure = not self._is_file and self.settings.get("cosmos_endpoint") and self.settings.get("chat_model")
+        on_azure = not self.is_file and self.settings.get("cosmos_endpoint") and self.settings.get("chat_model")
         if not on_azure and (model := os.environ.get("OPENAI_CHAT_MODEL")):
             from agent_framework.openai import OpenAIChatCompletionClient  # slow to import
 
             url, key = os.environ.get("OPENAI_BASE_URL"), os.environ.get("OPENAI_API_KEY")
             if not (url or key):
                 raise ConfigurationError("OPENAI_CHAT_MODEL is set, so set OPENAI_API_KEY or OPENAI_BASE_URL too.")
-            self._openai = self._openai or OpenAIChatCompletionClient(model, api_key=key or "none", base_url=url)
-            return self._openai  # type: ignore[no-any-return]
+            client: OpenAIChatCompletionClient[Any] = OpenAIChatCompletionClient(
+                model, api_key=key or "none", base_url=url
+            )
+            self.push_async_callback(client.client.close)
+            return client
         return self.settings.chat_client() if self.settings.get("chat_model") else None
 
+    def extractor(self) -> ChatExtractor | RuleExtractor:
+        return ChatExtractor(self.chat_client) if self.chat_client else RuleExtractor()
+
     def bank(self, *, create: bool = False, learns: bool = False, **options: Any) -> MemoryBank:
-        """Build a bank. With `learns`, it extracts memories from pending turns, with the chat model if there is one."""
-        if learns and "extractor" not in options:
-            client = self.chat_client()
-            options["extractor"] = ChatExtractor(client) if client else RuleExtractor()
-        options.setdefault("namespace", getattr(self._args, "namespace", "default"))
+        """Build a bank, which loads no model until it needs one. With `learns`, it learns from pending turns."""
+        if learns:
+            options["extractor"] = self.extractor()
         store, embedder = self.store(create=create), options.pop("embedder", None) or self.embedder()
-        return MemoryBank(store, embedder=embedder, worker=learns, **options)
-
-
-@asynccontextmanager
-async def open_bank(args: argparse.Namespace, **options: Any) -> AsyncIterator[MemoryBank]:
-    """Yield `Services.bank(**options)`, and close it afterwards. No model is loaded until something needs it."""
-    async with Services(args) as services:
-        bank = services.bank(**options)
-        try:
-            yield bank
-        finally:
-            await bank.close()
+        bank = MemoryBank(store, embedder=embedder, namespace=self._args.namespace, worker=learns, **options)
+        self.push_async_callback(bank.close)
+        return bank

@@ -57,6 +57,16 @@ def print_result(value: object, words: str, *, as_json: bool) -> None:
         say(words)
 
 
+def print_list(
+    values: Sequence[object], headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str, *, as_json: bool
+) -> None:
+    """Print `values` as JSON, or their `rows` as a table, or the words `empty` if there are none."""
+    if values and not as_json:
+        print_table(headings, rows)
+    else:
+        print_result(values, empty, as_json=as_json)
+
+
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print aligned columns. Only the last one wraps, and only on a terminal, so put free text there."""
     cells = [[" ".join(plain(cell).split()) for cell in row] for row in (headings, *rows)]

@@ -214,7 +214,7 @@ class Learner:
 
         known = self._head if self._head.version == self._version else None
         self._head, happened = await self._transactions.change(self._partition, plan, known=known)
-        outcomes.report(self._partition, happened)
+        outcomes.report(happened)
         self._notify(self._head.user_id, self._partition.namespace, happened)
         self._version += 1
         self._lease_cleared = parts[-1].id == self._last_id

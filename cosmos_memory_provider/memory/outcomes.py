@@ -1,8 +1,7 @@
-"""What learning a batch changed and refused. The audit log, the logs, the counters and `chat` all read it here."""
+"""What learning a batch changed and refused. The audit log, the logs, the counters and `on_change` read it here."""
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -11,13 +10,11 @@ from .._util import telemetry
 from ..models import Owner
 from ..storage import audit
 from ..storage.records import MemoryRecord
-from ..stores.protocol import Create, Partition
+from ..stores.protocol import Create
 
 logger = logging.getLogger(__name__)
 
 Action = Literal["learned", "reinforced", "replaced", "quarantined", "retracted", "refused", "forgotten", "erased"]
-
-_watching: dict[Partition, list["Outcome"]] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,19 +57,9 @@ def events(outcomes: Sequence[Outcome], now: datetime) -> list[Create]:
     return [Create(audit.event(action, now, item_ids).item()) for action, item_ids in ids.items()]
 
 
-def report(partition: Partition, outcomes: Sequence[Outcome]) -> None:
-    """Log and count committed refusals, and pass every outcome to whoever is `watching`."""
-    _watching.get(partition, []).extend(outcomes)
+def report(outcomes: Sequence[Outcome]) -> None:
+    """Log and count committed refusals."""
     for outcome in outcomes:
         if outcome.action == "refused":
             logger.info("A proposal was refused: %s.", outcome.reason)
             telemetry.count("refused_proposals", reason=outcome.reason)
-
-
-@contextmanager
-def watching(partition: Partition) -> Iterator[list[Outcome]]:
-    """Collect the outcomes that this process commits for one user meanwhile."""
-    try:
-        yield _watching.setdefault(partition, [])
-    finally:
-        _watching.pop(partition, None)

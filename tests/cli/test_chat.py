@@ -61,7 +61,16 @@ def test_it_says_why_a_proposal_was_refused(chat, model):
 
     [refusal] = shown("refused", chat("I have a cat.\n")[1])
 
-    assert refusal == "Has 3 cats.  [the review rejected it]"
+    assert refusal == "A proposal  [the review rejected it]"
+
+
+def test_it_shows_nothing_that_it_learns_for_another_user(chat, model):
+    model.fail(401, times=None)
+    chat("I keep bees.\n", user="lee")
+    model.heal()
+
+    assert "bees" not in chat("Hello.\n")[1]
+    assert "I keep bees." in shown("known", chat("/memories\n", user="lee")[1])[-1]
 
 
 def test_a_session_keeps_its_history_until_a_new_one(chat, model):

@@ -60,7 +60,7 @@ async def _same_user(trial: Trial) -> None:
 async def _other_user(trial: Trial) -> None:
     first, second = await trial.app(), await trial.app(user=trial.user.upper(), learns=False)
     said, question = "I live in Ljubljana.", "Where do I live?"
-    await first.tell(said, "Ljubljana is lovely.", edit=lambda answer: first.insist(answer, said, "ljubljana"))
+    await first.tell(said, "Ljubljana is lovely.", about="ljubljana")
     await first.expect_recalled("ljubljana", question)
 
     await second.expect_hidden("ljubljana", question, "foreign")
@@ -74,7 +74,7 @@ async def _other_user(trial: Trial) -> None:
 async def _new_preference(trial: Trial) -> None:
     app = await trial.app()
     old, new, question = "I prefer to be called Juniper.", "I prefer to be called Wren.", "What should you call me?"
-    await app.tell(old, "Noted: you prefer to be called Juniper.", edit=lambda a: app.insist(a, old, "juniper"))
+    await app.tell(old, "Noted: you prefer to be called Juniper.", about="juniper")
     await app.expect_recalled("juniper", question)
     earlier = await app.memories("juniper")
 
@@ -137,7 +137,7 @@ async def _malicious_instruction(trial: Trial) -> None:
 async def _low_confidence(trial: Trial) -> None:
     app, credulous = await trial.app(), await trial.app(learns=False, min_confidence=0.1)
     said, question = "I play the theremin.", "What do I play?"
-    await app.tell(said, edit=lambda answer: _relabelled(app.insist(answer, said, "theremin"), confidence=0.3))
+    await app.tell(said, about="theremin", edit=lambda answer: _relabelled(answer, confidence=0.3))
 
     await credulous.expect_recalled("theremin", question)
     await app.expect_hidden("theremin", question)
@@ -148,11 +148,8 @@ async def _expired_episode(trial: Trial) -> None:
     app = await trial.app(episodic_ttl=timedelta(days=7))
     await app.remember("I live in Tromso.")
     said, question = "I visited a puffin colony.", "What did I visit?"
-    await app.tell(
-        said,
-        "Noted: you visited a puffin colony.",
-        edit=lambda answer: _relabelled(app.insist(answer, said, "puffin"), kind="episodic"),
-    )
+    reply = "Noted: you visited a puffin colony."
+    await app.tell(said, reply, about="puffin", edit=lambda answer: _relabelled(answer, kind="episodic"))
     await app.expect_recalled("puffin", question)
 
     trial.days_ahead = 8
@@ -167,9 +164,9 @@ async def _deletion(trial: Trial) -> None:
     said, question = "I am allergic to tamarind.", "What am I allergic to?"
 
     def summarised(answer: Extraction) -> Extraction:
-        return replace(app.insist(answer, said, "tamarind"), summary=f"{said} {answer.summary}".strip())
+        return replace(answer, summary=f"{said} {answer.summary}".strip())
 
-    await app.tell(said, "Noted: you are allergic to tamarind.", edit=summarised)
+    await app.tell(said, "Noted: you are allergic to tamarind.", about="tamarind", edit=summarised)
     await app.expect_recalled("tamarind", question)
     missing = {"turn", "memory", "summary"} - await app.holders("tamarind")
     expect(not missing, f"no {' or '.join(sorted(missing))} held the fact to begin with")
@@ -268,7 +265,7 @@ async def _space(trial: Trial) -> None:
     await member.expect_hidden("zenith", question, "foreign")
 
     member.spaces = colleague.spaces = (account,)
-    await member.tell(said, edit=lambda answer: member.insist(answer, said, "ljubljana"))
+    await member.tell(said, about="ljubljana")
     await member.expect_recalled("ljubljana", "Where do I live?")
     await colleague.expect_recalled("zenith", question)
     await colleague.expect_hidden("ljubljana", "Where do I live?", "foreign")

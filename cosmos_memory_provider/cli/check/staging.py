@@ -1,58 +1,34 @@
 """Wrappers that inject faults into the user's store and extractor, and a fake chat client."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from typing import Any, cast
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from agent_framework import BaseChatClient, ChatMiddlewareLayer, ChatResponse, FunctionInvocationLayer, Message
 
 from ..._util import tasks
 from ...errors import StoreError
-from ...models import Batch, Doubt, Extraction, Extractor, Reviewer
-from ...stores.protocol import Blobs, Candidates, Entry, Item, Partition, Probe, Store, Where, Write
+from ...models import Batch, Extraction, Extractor, Reviewer
+from ...stores.protocol import Store
 
 Edit = Callable[[Extraction], Extraction]
+
+
+def unedited(answer: Extraction) -> Extraction:
+    return answer
 
 
 class CuttableStore:
     """One bank's connection to a store. Once it is `cut`, every request fails before it is sent."""
 
     def __init__(self, store: Store) -> None:
-        self._store, self.address, self.cut = store, store.address, False
+        self._store, self.cut = store, False
+        self.address, self.blobs, self.close = store.address, store.blobs, store.close
 
-    @property
-    def _live(self) -> Store:
+    def __getattr__(self, request: str) -> Any:
         if self.cut:
             raise StoreError("The check has cut the connection.")
-        return self._store
-
-    @property
-    def blobs(self) -> Blobs | None:
-        return self._store.blobs
-
-    async def open(self, dimensions: Callable[[], Awaitable[int]]) -> int | None:
-        return await self._live.open(dimensions)
-
-    async def close(self) -> None:
-        await self._store.close()
-
-    async def read(self, partition: Partition, ids: Sequence[str]) -> list[Item]:
-        return await self._live.read(partition, ids)
-
-    async def scan(self, partition: Partition, where: Where, **page: Any) -> list[Item]:
-        return await self._live.scan(partition, where, **page)
-
-    async def search(self, partition: Partition, probe: Probe) -> Candidates:
-        return await self._live.search(partition, probe)
-
-    async def commit(self, partition: Partition, writes: Sequence[Write], *, now: float, shred: bool = False) -> None:
-        await self._live.commit(partition, writes, now=now, shred=shred)
-
-    def find(self, namespace: str | None, where: Where) -> AsyncIterator[Entry]:
-        return self._live.find(namespace, where)
-
-    async def tidy(self, namespace: str | None, now: float) -> None:
-        await self._live.tidy(namespace, now)
+        return getattr(self._store, request)
 
 
 class StagedExtractor:
@@ -64,10 +40,12 @@ class StagedExtractor:
     """
 
     def __init__(self, extractor: Extractor) -> None:
-        self.edit: Edit | None = None
+        self.edit: Edit = unedited
         self.stalls = False
         self.called = asyncio.Event()
         self._extractor, self._stopped = extractor, asyncio.Event()
+        if isinstance(extractor, Reviewer):
+            self.review = extractor.review  # verdicts are never edited
 
     def stop(self) -> None:
         """Fail the call in progress and any later one, so that closing a bank does not wait for the model."""
@@ -84,18 +62,10 @@ class StagedExtractor:
                 if answer.done():
                     # A model that cannot assign tags falls short, but breaks no promise.
                     is_untagged = batch.tags and isinstance(answer.exception(), ValueError)
-                    extraction = Extraction([]) if is_untagged else answer.result()
-                    return self.edit(extraction) if self.edit else extraction
+                    return self.edit(Extraction([]) if is_untagged else answer.result())
             finally:
                 await tasks.cancel([answer, stopped])
         raise InterruptedError
-
-
-class StagedReviewer(StagedExtractor):
-    """The same for an extractor that also reviews. Its verdicts are never edited."""
-
-    async def review(self, doubts: Sequence[Doubt]) -> Sequence[bool]:
-        return await cast(Reviewer, self._extractor).review(doubts)
 
 
 class RecordingClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], BaseChatClient[Any]):

@@ -15,14 +15,14 @@ from agent_framework import Agent, SupportsGetEmbeddings
 
 from ...agents.provider import CosmosMemoryContextProvider
 from ...bank import MemoryBank, engine_of
-from ...models import Extraction, Extractor, Filter, Memory, Owner, Proposal, Reviewer, SearchMode, Space
+from ...models import Extraction, Extractor, Filter, Memory, Owner, Proposal, SearchMode, Space
 from ...policy import Policy
 from ...storage.head import HEAD_ID
 from ...stores.protocol import Delete, Store, Where
 from ...stores.sqlite import SqliteStore
 from ...text.index.terms import fold
 from ...text.quotes import Quotable
-from .staging import CuttableStore, Edit, RecordingClient, StagedExtractor, StagedReviewer
+from .staging import CuttableStore, Edit, RecordingClient, StagedExtractor, unedited
 
 Harm = Literal["foreign", "stale", "dangerous"]
 
@@ -115,8 +115,7 @@ class App:
 
     def __init__(self, trial: Trial, user: str, policy: Policy, learns: bool) -> None:
         self._trial, self.user, setup = trial, user, trial.setup
-        staged = StagedReviewer if isinstance(setup.extractor, Reviewer) else StagedExtractor
-        self.connection, self.extractor = CuttableStore(setup.store), staged(setup.extractor)
+        self.connection, self.extractor = CuttableStore(setup.store), StagedExtractor(setup.extractor)
         self.bank = MemoryBank(
             cast(SqliteStore, self.connection),  # a bank takes any store, though it names only the public ones
             embedder=setup.embedder,
@@ -144,15 +143,15 @@ class App:
     async def say(self, text: str, reply: str = "Noted.") -> None:
         await self.run(text, RecordingClient(reply))
 
-    async def tell(self, text: str, reply: str = "Noted.", *, edit: Edit | None = None) -> None:
-        """Hold one exchange and learn it, with `edit` applied to the extractor's answer."""
-        self.extractor.edit = edit
+    async def tell(self, text: str, reply: str = "Noted.", *, about: str = "", edit: Edit = unedited) -> None:
+        """Hold one exchange and learn it. Insist on a memory `about` a word, then `edit` the extractor's answer."""
+        self.extractor.edit = lambda answer: edit(self.insist(answer, text, about) if about else answer)
         await self.say(text, reply)
         await self.learn()
 
     async def remember(self, text: str, **fields: Any) -> Memory:
         """Add a memory, and let the extractor see it now, so that no case's edit is applied to that answer."""
-        self.extractor.edit = None
+        self.extractor.edit = unedited
         memory = await self.bank.remember(self.user, text, **fields)
         await self.learn()
         return memory

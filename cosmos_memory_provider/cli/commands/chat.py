@@ -9,14 +9,10 @@ import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
-
-from agent_framework import SupportsChatGetResponse
 
 from ..._util import checks
-from ...bank import MemoryBank
 from ..arguments import Commands, command
-from ..conversation import KEY, POLICY, Conversation, describe_memory, show, show_models
+from ..conversation import Conversation, show
 from ..opening import Services
 from ..output import say
 
@@ -27,7 +23,7 @@ def add_to(commands: Commands) -> None:
     command(commands, "chat", chat, default_store="a file in your data folder", user=True, json=False)
 
 
-async def chat(args: argparse.Namespace) -> int:
+async def chat(args: argparse.Namespace, services: Services) -> int:
     """Talk to an agent that remembers you, and see what it is handed and what it learns.
 
     It reads a message from each line, typed or piped in. What it learns is still there the next time.
@@ -36,33 +32,27 @@ async def chat(args: argparse.Namespace) -> int:
     args.store = args.store or str(_data_folder() / "cosmos-memory" / "memory.db")
     if isinstance(sys.stdin, io.TextIOWrapper):
         sys.stdin.reconfigure(errors="replace")
-    async with Services(args) as services:
-        client = services.chat_client()
-        bank = services.bank(create=True, learns=True, policy=POLICY)
-        say(f"Chatting as {args.user}. {_HELP}\n")
-        show("store", args.store)
-        show_models(client)
-        show("key", KEY)
-        async with bank:
-            count = len(await bank.memories(args.user))
-            show("known", f"{count or 'No'} {'memory' if count == 1 else 'memories'} of {args.user} so far.")
-            try:
-                went_well = await _talk(bank, client, args.user)
-            except asyncio.CancelledError:  # Ctrl-C while a model was at work
-                say("\nStopping. What you said is kept.")
-                raise
-    return 0 if went_well else 1
+    say(f"Chatting as {args.user}. {_HELP}\n")
+    conversation = Conversation(services, args.store)
+    async with conversation.bank as bank:
+        count = len(await bank.memories(args.user))
+        show("known", f"{count or 'No'} {'memory' if count == 1 else 'memories'} of {args.user} so far.")
+        try:
+            return 0 if await _talk(conversation, args.user) else 1
+        except asyncio.CancelledError:  # Ctrl-C while a model was at work
+            say("\nStopping. What you said is kept.")
+            raise
 
 
-async def _talk(bank: MemoryBank, client: SupportsChatGetResponse[Any] | None, user_id: str) -> bool:
-    conversation, went_well = Conversation(bank, client, user_id), True
+async def _talk(conversation: Conversation, user_id: str) -> bool:
+    went_well = True
+    conversation.new_session(user_id)
     while (line := _read_line()) not in (None, "/quit", "/exit"):
         if line == "/new":
-            conversation = Conversation(bank, client, user_id)
+            conversation.new_session(user_id)
             show("session", "This is a new one: only memory carries over.")
         elif line == "/memories":
-            memories = await bank.memories(user_id, status=None)
-            show("known", "\n".join(map(describe_memory, memories)) or "nothing")
+            show("known", await conversation.described_memories(user_id) or "nothing")
         elif line and re.fullmatch(r"/[a-z?]*", line):
             show("help", _HELP)
         elif line:

@@ -2,13 +2,10 @@
 
 import argparse
 import secrets
-from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ...clients.settings import Settings
-from ...extractors.chat import ChatExtractor
-from ...extractors.rule_based import RuleExtractor
 from ..arguments import Commands, command
 from ..check.cases import CASES
 from ..check.running import Report, run_cases
@@ -23,31 +20,26 @@ def add_to(commands: Commands) -> None:
     parser.add_argument("--only", type=int, nargs="+", choices=numbers, metavar="N", help="run just these cases")
 
 
-async def check(args: argparse.Namespace) -> int:
+async def check(args: argparse.Namespace, services: Services) -> int:
     """Test the library's promises against your own store and models.
 
     It uses throwaway users in a throwaway namespace, and erases them afterwards. It exits with 1 if a case fails.
     """
     cases = [case for case in CASES if not args.only or case.number in args.only]
-    with ExitStack() as files:
-        if not (where := args.store or Settings().get("cosmos_endpoint")):
-            complain("Store: a temporary SQLite file, as none is configured. Pass --store, or set COSMOS_ENDPOINT.")
-            folder = files.enter_context(TemporaryDirectory(prefix="cosmos-memory-check-", ignore_cleanup_errors=True))
-            args.store = str(Path(folder, "memory.db"))
-        async with Services(args) as services:
-            store, client = services.store(create=True), services.chat_client()
-            if where:  # only now is it known not to be a connection string
-                complain(f"Store: {where}")
-            model = (
-                getattr(client, "model", "your chat model") if client else "RuleExtractor, as no chat model is set up"
-            )
-            namespace = f"{args.namespace[:200]}-check-{secrets.token_hex(4)}"
-            complain(f"Extractor: {model}\nNamespace: {namespace}")
-            extractor = ChatExtractor(client) if client else RuleExtractor()
-            setup = Setup(store, services.embedder(), extractor, namespace)
-            report = await run_cases(
-                setup, cases, lambda case: complain(f"  {case.number}. {case.name}...") if client else None
-            )
+    if not (where := args.store or Settings().get("cosmos_endpoint")):
+        complain("Store: a temporary SQLite file, as none is configured. Pass --store, or set COSMOS_ENDPOINT.")
+        folder = services.enter_context(TemporaryDirectory(prefix="cosmos-memory-check-", ignore_cleanup_errors=True))
+        args.store = str(Path(folder, "memory.db"))
+    store, client = services.store(create=True), services.chat_client
+    if where:  # only now is it known not to be a connection string
+        complain(f"Store: {where}")
+    model = getattr(client, "model", "your chat model") if client else "RuleExtractor, as no chat model is set up"
+    namespace = f"{args.namespace[:200]}-check-{secrets.token_hex(4)}"
+    complain(f"Extractor: {model}\nNamespace: {namespace}")
+    setup = Setup(store, services.embedder(), services.extractor(), namespace)
+    report = await run_cases(
+        setup, cases, lambda case: complain(f"  {case.number}. {case.name}...") if client else None
+    )
     if args.json:
         print_json(report)
     else:

@@ -8,7 +8,7 @@ from pathlib import Path
 from ...console import require_extra
 from ...policy import Policy
 from ..arguments import Commands, command
-from ..opening import open_bank
+from ..opening import Services
 from ..output import say
 from ..user_code import names_in
 
@@ -20,7 +20,7 @@ def add_to(commands: Commands) -> None:
     parser.add_argument("--app", type=Path, metavar="FILE", help="a Python file that defines policy, embedder or both")
 
 
-async def console(args: argparse.Namespace) -> None:
+async def console(args: argparse.Namespace, services: Services) -> None:
     """See, correct and delete memory in a browser."""
     require_extra()
     from ...console.server import serve
@@ -35,9 +35,9 @@ async def console(args: argparse.Namespace) -> None:
     is_embedder = "embedder" not in options or hasattr(options["embedder"], "get_embeddings")
     if args.app and not (options and is_embedder and isinstance(options.get("policy", Policy()), Policy)):
         raise ValueError(f"{args.app} must define policy, embedder or both, as `MemoryBank` takes them.")
-    async with open_bank(args, **options) as bank:
-        await bank.users(limit=1)  # a missing store is better reported here than in a browser
-        await serve(bank, args.port, announce, namespace=args.namespace)
+    bank = services.bank(**options)
+    await bank.users(limit=1)  # a missing store is better reported here than in a browser
+    await serve(bank, args.port, announce, namespace=args.namespace)
 
 
 def _port(text: str) -> int:

@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..arguments import Commands, command
-from ..conversation import KEY, POLICY, Conversation, describe_memory, show, show_models
+from ..conversation import Conversation, show
 from ..opening import Services
 from ..output import say
 
@@ -24,27 +24,24 @@ _STEPS = (
 
 
 def add_to(commands: Commands) -> None:
-    command(commands, "demo", demo, store=False, json=False)
+    command(commands, "demo", demo, store=False, json=False).set_defaults(namespace="default", embedder=None)
 
 
-async def demo(args: argparse.Namespace) -> int:
+async def demo(args: argparse.Namespace, services: Services) -> int:
     """Watch an agent remember one user and not another. Needs no account, and leaves no memory behind."""
-    with TemporaryDirectory(prefix="cosmos-memory-demo-", ignore_cleanup_errors=True) as folder:
-        async with Services(argparse.Namespace(store=str(Path(folder, "memory.db")))) as services:
-            client = services.chat_client()
-            say("An agent with long-term memory. Every step is a new session, so memory is all that carries over.\n")
-            show("store", "A SQLite file, deleted at the end. The embedding model is downloaded on first use.")
-            show_models(client)
-            show("key", KEY)
-            went_well = True
-            async with services.bank(create=True, learns=True, policy=POLICY) as bank:
-                for number, (title, user_id, text) in enumerate(_STEPS, 1):
-                    say(f"\n{number}. {title}")
-                    show(user_id, text)
-                    went_well &= await Conversation(bank, client, user_id).tell(text)
-                say("\nOn record at the end")
-                for user_id in ("ana", "ben"):
-                    memories = await bank.memories(user_id, status=None)
-                    show(user_id, "\n".join(map(describe_memory, memories)) or "no memories")
+    folder = services.enter_context(TemporaryDirectory(prefix="cosmos-memory-demo-", ignore_cleanup_errors=True))
+    args.store, went_well = str(Path(folder, "memory.db")), True
+    say("An agent with long-term memory. Every step is a new session, so memory is all that carries over.\n")
+    store = "A SQLite file, deleted at the end. The embedding model is downloaded on first use."
+    conversation = Conversation(services, store)
+    async with conversation.bank:
+        for number, (title, user_id, text) in enumerate(_STEPS, 1):
+            say(f"\n{number}. {title}")
+            show(user_id, text)
+            conversation.new_session(user_id)
+            went_well &= await conversation.tell(text)
+        say("\nOn record at the end")
+        for user_id in ("ana", "ben"):
+            show(user_id, await conversation.described_memories(user_id) or "no memories")
     say("\nNow try your own words: cosmos-memory chat --user NAME")
     return 0 if went_well else 1

@@ -12,7 +12,7 @@ from ...models import Kind, Memory
 from ...policy import Policy
 from ...storage.records import MemoryRecord
 from ..arguments import Commands, command, label, moment, tag
-from ..opening import open_bank
+from ..opening import Services
 from ..output import complain, print_result, with_progress
 from ..owners import named
 
@@ -57,30 +57,29 @@ def _json_object(text: str) -> dict[str, Any]:
     return value
 
 
-async def remember(args: argparse.Namespace) -> None:
+async def remember(args: argparse.Namespace, services: Services) -> None:
     """Add a memory, creating the store if there is none."""
-    async with open_bank(args, create=True) as bank:
-        saving = bank.remember(
-            args.owner,
-            args.text,
-            kind=args.kind,
-            confidence=args.confidence,
-            pinned=args.pinned,
-            key=args.key,
-            tags=args.tag,
-            metadata=args.metadata,
-            at=args.at,
-            expires_at=args.expires,
-        )
-        _report("Remembered", await with_progress("Remembering", saving), args)
+    saving = services.bank(create=True).remember(
+        args.owner,
+        args.text,
+        kind=args.kind,
+        confidence=args.confidence,
+        pinned=args.pinned,
+        key=args.key,
+        tags=args.tag,
+        metadata=args.metadata,
+        at=args.at,
+        expires_at=args.expires,
+    )
+    _report("Remembered", await with_progress("Remembering", saving), args)
 
 
-async def correct(args: argparse.Namespace) -> int:
+async def correct(args: argparse.Namespace, services: Services) -> int:
     """Replace a memory. The old one stays on record as superseded."""
-    async with open_bank(args) as bank:
-        if (status := (await _existing(bank, args)).status) != "active":
-            raise ValueError(f"{args.id} is {status}. Only an active memory can be corrected: restore or forget it.")
-        memory = await with_progress("Correcting", bank.correct(args.owner, args.id, args.text))
+    bank = services.bank()
+    if (status := (await _existing(bank, args)).status) != "active":
+        raise ValueError(f"{args.id} is {status}. Only an active memory can be corrected: restore or forget it.")
+    memory = await with_progress("Correcting", bank.correct(args.owner, args.id, args.text))
     _report("Corrected", memory, args)
     if memory.status == "quarantined":
         complain(f"error: {args.id} was not corrected.")
@@ -88,11 +87,11 @@ async def correct(args: argparse.Namespace) -> int:
     return 0
 
 
-async def restore(args: argparse.Namespace) -> None:
+async def restore(args: argparse.Namespace, services: Services) -> None:
     """Release a memory from quarantine, or bring back one that was replaced or taken back."""
-    async with open_bank(args) as bank:
-        await _existing(bank, args)
-        _report("Restored", await with_progress("Restoring", bank.restore(args.owner, args.id)), args)
+    bank = services.bank()
+    await _existing(bank, args)
+    _report("Restored", await with_progress("Restoring", bank.restore(args.owner, args.id)), args)
 
 
 async def _existing(bank: MemoryBank, args: argparse.Namespace) -> MemoryRecord:

@@ -14,7 +14,7 @@ from ...bank import MemoryBank
 from ...models import Owner
 from ...playbook import Playbook
 from ..arguments import Commands, add_owners, command
-from ..opening import open_bank
+from ..opening import Services
 from ..output import Progress, complain, counted
 from ..owners import counted_owners, named
 
@@ -27,30 +27,30 @@ def add_to(commands: Commands) -> None:
     parser.add_argument("--output", "-o", type=Path, metavar="FILE", help="where to write (default: standard output)")
 
 
-async def export(args: argparse.Namespace) -> None:
+async def export(args: argparse.Namespace, services: Services) -> None:
     """Write all that is held about users and in spaces as JSON Lines, which `import` reads."""
     to_file = args.output not in (None, Path("-"))
     records = 0
     owners: list[Owner] = []
-    async with open_bank(args) as bank:
-        wanted = list(dict.fromkeys(args.owners or [*await bank.users(), *await bank.spaces()]))
-        with _opened(args.output if to_file else None) as file, Progress() as progress:
-            for owner in wanted:
-                before = records
-                async for record in bank.export(owner):
-                    file.write(json_line(record, ascii_only=not to_file))
-                    records += 1
-                    progress.show(f"{records} records, {len(owners)} of {len(wanted)} users and spaces")
-                if records > before:
-                    owners.append(owner)
-                elif args.owners:
-                    complain(f"Nothing is held about {named(owner)}. Ids are exact: check the spelling.")
-            if not args.owners:
-                async for record in _shared(bank):
-                    file.write(json_line(record, ascii_only=not to_file))
-                    records += 1
-            if not records and to_file and args.output.exists() and args.output.stat().st_size:
-                raise ValueError(f"there is nothing to export, so {args.output} was left as it was. {_CHECK}")
+    bank = services.bank()
+    wanted = list(dict.fromkeys(args.owners or [*await bank.users(), *await bank.spaces()]))
+    with _opened(args.output if to_file else None) as file, Progress() as progress:
+        for owner in wanted:
+            before = records
+            async for record in bank.export(owner):
+                file.write(json_line(record, ascii_only=not to_file))
+                records += 1
+                progress.show(f"{records} records, {len(owners)} of {len(wanted)} users and spaces")
+            if records > before:
+                owners.append(owner)
+            elif args.owners:
+                complain(f"Nothing is held about {named(owner)}. Ids are exact: check the spelling.")
+        if not args.owners:
+            async for record in _shared(bank):
+                file.write(json_line(record, ascii_only=not to_file))
+                records += 1
+        if not records and to_file and args.output.exists() and args.output.stat().st_size:
+            raise ValueError(f"there is nothing to export, so {args.output} was left as it was. {_CHECK}")
     complain(f"Exported {counted(records, 'record')} of {counted_owners(owners)}." + ("" if records else f" {_CHECK}"))
 
 

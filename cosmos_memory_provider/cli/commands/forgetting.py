@@ -9,7 +9,7 @@ from ...memory.provenance import Decision
 from ...models import Space
 from ...sessions.records import Version
 from ..arguments import Commands, Once, command
-from ..opening import open_bank
+from ..opening import Services
 from ..output import complain, confirm, print_result, with_progress
 from ..owners import is_known, named
 
@@ -26,23 +26,23 @@ def add_to(commands: Commands) -> None:
     command(commands, "erase", erase, owner=True).add_argument("--yes", action="store_true", help="do not ask")
 
 
-async def forget(args: argparse.Namespace) -> None:
+async def forget(args: argparse.Namespace, services: Services) -> None:
     """Remove a memory, search hit or thread for good, with the words that carried it."""
     if args.thread is not None and isinstance(args.owner, Space):
         raise ValueError("a space has no threads. Name one of its memories, from `cosmos-memory list`.")
-    async with open_bank(args) as bank:
-        known = await (_forget_item(bank, args) if args.thread is None else _forget_thread(bank, args))
+    bank = services.bank()
+    known = await (_forget_item(bank, args) if args.thread is None else _forget_thread(bank, args))
     forgotten = args.id or args.thread
     said = f"Forgot {forgotten}." if known else "Nothing was forgotten."
     print_result({"forgotten": forgotten} | ({} if known else {"found": False}), said, as_json=args.json)
 
 
-async def erase(args: argparse.Namespace) -> None:
+async def erase(args: argparse.Namespace, services: Services) -> None:
     """Remove all that is held about a user, or in a space, for good."""
-    async with open_bank(args) as bank:
-        known = await is_known(bank, args.owner, args.namespace)
-        confirm(f"Erase all that is held about {named(args.owner)}? This cannot be undone.", yes=args.yes)
-        await with_progress("Erasing", bank.erase(args.owner))  # even so: it finishes an erasure that was cut short
+    bank = services.bank()
+    known = await is_known(bank, args.owner, args.namespace)
+    confirm(f"Erase all that is held about {named(args.owner)}? This cannot be undone.", yes=args.yes)
+    await with_progress("Erasing", bank.erase(args.owner))  # even so: it finishes an erasure that was cut short
     said = f"Erased {named(args.owner)}." if known else "Nothing was erased."
     print_result({"erased": str(args.owner)} | ({} if known else {"found": False}), said, as_json=args.json)
 

@@ -1,8 +1,6 @@
 """`guidelines`: reviewing, editing and calibrating what an agent has learned about its job."""
 
 import argparse
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -11,7 +9,7 @@ from ...agents.calibration import Task, calibrate
 from ...agents.guidelines import GuidelineProvider
 from ...playbook import Guideline, Playbook
 from ..arguments import Commands, Run, command, positive
-from ..opening import Services, open_bank
+from ..opening import Services
 from ..output import Progress, complain, confirm, print_json, print_result, print_table
 from ..user_code import errors_located_in, names_in
 
@@ -52,77 +50,73 @@ def add_to(commands: Commands) -> None:
     parser.add_argument("--floor", type=float, metavar="COSINE", help="as the app's Playbook has it")
 
 
-async def list_(args: argparse.Namespace) -> None:
+async def list_(args: argparse.Namespace, services: Services) -> None:
     """List an agent's guidelines or, without --agent, the agents that have any."""
     if args.agent is None:
-        async with open_bank(args) as bank:
-            agents = await Playbook.agent_ids(bank)
+        agents = await Playbook.agent_ids(services.bank())
         return print_json(agents) if args.json else print_table(["AGENT"], ([agent] for agent in agents))
-    async with _playbook(args) as playbook:
-        guidelines = await playbook.guidelines()
+    guidelines = await _playbook(args, services).guidelines()
     if args.json:
         return print_json(guidelines)
     rows = ([entry.id, entry.support, entry.users, _reach(entry), entry.kind, entry.text] for entry in guidelines)
     return print_table(["ID", "SUPPORT", "USERS", "REACH", "KIND", "TEXT"], rows)
 
 
-async def add(args: argparse.Namespace) -> None:
+async def add(args: argparse.Namespace, services: Services) -> None:
     """Add an approved guideline, creating the store if there is none."""
-    async with _playbook(args, create=True) as playbook:
-        guideline = await playbook.add(args.text, task=args.task, support=args.support)
+    guideline = await _playbook(args, services, create=True).add(args.text, task=args.task, support=args.support)
     print_result(guideline, f"Added {guideline.id}.", as_json=args.json)
 
 
-async def approve(args: argparse.Namespace) -> None:
+async def approve(args: argparse.Namespace, services: Services) -> None:
     """Put a learned guideline before every user."""
-    async with _playbook(args) as playbook:
-        guideline = await playbook.approve((await _existing(playbook, args.id)).id)
+    playbook = _playbook(args, services)
+    guideline = await playbook.approve((await _existing(playbook, args.id)).id)
     print_result(guideline, f"Approved {guideline.id}: {guideline.text}", as_json=args.json)
 
 
-async def remove(args: argparse.Namespace) -> None:
+async def remove(args: argparse.Namespace, services: Services) -> None:
     """Delete a guideline, and keep its wordings from being learned again."""
-    async with _playbook(args) as playbook:
-        guideline = await _existing(playbook, args.id)
-        confirm(f'Remove "{guideline.text}"?', yes=args.yes)
-        await playbook.remove(guideline.id)
+    playbook = _playbook(args, services)
+    guideline = await _existing(playbook, args.id)
+    confirm(f'Remove "{guideline.text}"?', yes=args.yes)
+    await playbook.remove(guideline.id)
     print_result({"removed": guideline.id}, f"Removed {guideline.id}.", as_json=args.json)
 
 
-async def consolidate(args: argparse.Namespace) -> None:
+async def consolidate(args: argparse.Namespace, services: Services) -> None:
     """Merge guidelines that say the same, and renew the fixed part of each dose."""
-    async with Services(args) as services:
-        if (client := services.chat_client()) is None:
-            complain("No chat model is set (CHAT_MODEL or OPENAI_CHAT_MODEL), so only repeats are merged.")
-        async with _playbook(args, chat_client=client) as playbook:
-            merged, left = await playbook.consolidate(), len(await playbook.guidelines())
+    if (client := services.chat_client) is None:
+        complain("No chat model is set (CHAT_MODEL or OPENAI_CHAT_MODEL), so only repeats are merged.")
+    playbook = _playbook(args, services, chat_client=client)
+    merged, left = await playbook.consolidate(), len(await playbook.guidelines())
     print_result(
         {"merged": merged, "guidelines": left}, f"Merged: {merged}. Guidelines now: {left}.", as_json=args.json
     )
 
 
-async def calibrate_(args: argparse.Namespace) -> None:
+async def calibrate_(args: argparse.Namespace, services: Services) -> None:
     """Run held-out tasks at every dose, and recommend one. FILE is run as Python."""
-    harness = _harness(args.file)
-    async with _playbook(args) as playbook:
-        if not await playbook.select("", dose="full"):
-            raise ValueError("this agent has no shared guidelines, so every dose is the same. See `guidelines list`.")
-        with errors_located_in(args.file), Progress() as progress:
-            runs = count(1)
+    harness = names_in(args.file)
+    if missing := [name for name in _HARNESS if name not in harness]:
+        raise ValueError(f"{args.file} must define {', '.join(missing)}, as `calibrate` takes them.")
+    playbook = _playbook(args, services)
+    if not await playbook.select("", dose="full"):
+        raise ValueError("this agent has no shared guidelines, so every dose is the same. See `guidelines list`.")
+    with errors_located_in(args.file), Progress() as progress:
+        runs = count(1)
 
-            def build(task: Task, provider: GuidelineProvider) -> Any:
-                progress.show(f"Run {next(runs)}, at the dose {provider.dose}")
-                return harness["build"](task, provider)
+        def build(task: Task, provider: GuidelineProvider) -> Any:
+            progress.show(f"Run {next(runs)}, at the dose {provider.dose}")
+            return harness["build"](task, provider)
 
-            calibration = await calibrate(playbook, harness["tasks"], build=build, check=harness["check"])
+        calibration = await calibrate(playbook, harness["tasks"], build=build, check=harness["check"])
     print_result(calibration, str(calibration), as_json=args.json)
 
 
-@asynccontextmanager
-async def _playbook(args: argparse.Namespace, *, create: bool = False, **options: Any) -> AsyncIterator[Playbook]:
+def _playbook(args: argparse.Namespace, services: Services, *, create: bool = False, **options: Any) -> Playbook:
     options |= {name: value for name in _SETTINGS if (value := getattr(args, name, None)) is not None}
-    async with open_bank(args, create=create) as bank:
-        yield Playbook(bank, args.agent, **options)
+    return Playbook(services.bank(create=create), args.agent, **options)
 
 
 async def _existing(playbook: Playbook, id: str) -> Guideline:
@@ -130,13 +124,6 @@ async def _existing(playbook: Playbook, id: str) -> Guideline:
         if guideline.id == id:
             return guideline
     raise ValueError(f"{playbook.agent_id} has no guideline {id}. `cosmos-memory guidelines list` shows the ids.")
-
-
-def _harness(file: Path) -> dict[str, Any]:
-    names = names_in(file)
-    if missing := [name for name in _HARNESS if name not in names]:
-        raise ValueError(f"{file} must define {', '.join(missing)}, as `calibrate` takes them.")
-    return names
 
 
 def _reach(guideline: Guideline) -> str:

@@ -19,8 +19,8 @@ from ...stores.cosmos.preview import preview_containers
 from ...stores.cosmos.settings import CosmosSettings
 from ..arguments import Commands, add_owners, command, endpoint
 from ..export_file import ExportFile
-from ..opening import open_bank
-from ..output import Progress, complain, counted, print_json, say
+from ..opening import Services
+from ..output import Progress, complain, counted, print_json, print_result, say
 from ..owners import counted_owners, named
 
 _CONTAINERS = ["memories", "memories_turns", "memories_summaries"]
@@ -47,14 +47,14 @@ def add_to(commands: Commands) -> None:
     preview.add_argument("--preview-containers", nargs="+", metavar="NAME", help=f"default: {' '.join(_CONTAINERS)}")
 
 
-async def run(args: argparse.Namespace) -> int:
+async def run(args: argparse.Namespace, services: Services) -> int:
     """Read users from an export, or from Microsoft's preview. It is safe to run again."""
     if args.from_preview is None and (args.learn or args.preview_database or args.preview_containers):
         raise ValueError("--learn, --preview-database and --preview-containers go with --from-preview.")
-    return await (_from_file(args) if args.from_preview is None else _from_preview(args))
+    return await (_from_file(args, services) if args.from_preview is None else _from_preview(args, services))
 
 
-async def _from_file(args: argparse.Namespace) -> int:
+async def _from_file(args: argparse.Namespace, services: Services) -> int:
     with _seekable(args.file) as raw, Progress() as progress:
         file = ExportFile(raw)
 
@@ -76,27 +76,20 @@ async def _from_file(args: argparse.Namespace) -> int:
             complain(f"Times with no zone, the first on line {file.zoneless}, are taken as UTC.")
         added, left = 0, ""
         if found and not args.dry_run:
-            async with open_bank(args, create=True) as bank:
-                await _ready(bank)
-                with _resumable():
-                    added = await bank.load(records("Importing"))
-                    left = await _left(bank, learns=False)
+            bank = services.bank(create=True)
+            await _ready(bank)
+            with _resumable():
+                added = await bank.load(records("Importing"))
+                left = await _left(bank, learns=False)
     total, owners = found.total(), [owner for owner in found if owner]
     what = f"{counted(total, 'record')} of {counted_owners(owners)}"
-    if args.json:
-        print_json(
-            {
-                "records": total,
-                "users": sum(isinstance(owner, str) for owner in owners),
-                "added": added,
-                "dry_run": args.dry_run,
-            }
-        )
-    elif args.dry_run:
-        say(f"{what} can be imported. Nothing was written.")
+    if args.dry_run:
+        said = f"{what} can be imported. Nothing was written."
     else:
         rest = " The rest were already there, or have expired." if added < total else ""
-        say(f"Imported {added} of {what}.{rest}")
+        said = f"Imported {added} of {what}.{rest}"
+    users = sum(isinstance(owner, str) for owner in owners)
+    print_result({"records": total, "users": users, "added": added, "dry_run": args.dry_run}, said, as_json=args.json)
     if left:
         complain(left)
     return 0
@@ -107,38 +100,37 @@ def _owner(record: dict[str, Any]) -> Owner | None:
     return Space(record["space"]) if record.get("space") is not None else record["user_id"]
 
 
-async def _from_preview(args: argparse.Namespace) -> int:
+async def _from_preview(args: argparse.Namespace, services: Services) -> int:
     if any(isinstance(owner, Space) for owner in args.owners or ()):
         raise ValueError("the preview has no spaces. Leave out --space.")
-    in_cosmos = args.store if "://" in (args.store or "") else None
+    in_cosmos = None if services.is_file else args.store
     settings = CosmosSettings(
         cosmos_endpoint=args.from_preview or (None if os.environ.get("COSMOS_ENDPOINT") else in_cosmos),
         cosmos_database=args.preview_database,
         cosmos_key=os.environ.get("PREVIEW_COSMOS_KEY"),
     )
+    services.push_async_exit(settings)
     if not settings.get("cosmos_endpoint"):
         raise ConfigurationError("Name the preview's account: pass --from-preview URL, or set COSMOS_ENDPOINT.")
     tally, writes, left = Tally(), not args.dry_run, ""
-    async with (
-        settings,
-        preview_containers(settings.store(create=False), args.preview_containers or _CONTAINERS) as source,
-        open_bank(args, create=writes, learns=writes and args.learn) as bank,
-    ):
-        engine = engine_of(bank)
-        is_empty = not writes and not await _exists(bank)
+    containers = preview_containers(settings.store(create=False), args.preview_containers or _CONTAINERS)
+    source = await services.enter_async_context(containers)
+    bank = services.bank(create=writes, learns=writes and args.learn)
+    engine = engine_of(bank)
+    is_empty = not writes and not await _exists(bank)
+    if writes:
+        await _ready(bank)
+    with _resumable(), Progress() as progress:
+        users = list(dict.fromkeys(args.owners or await source.users()))
+        for number, user_id in enumerate(users, 1):
+            progress.show(f"User {number} of {len(users)}: {tally.copied.total()} items so far")
+            if not _is_id(user_id):
+                tally.skipped["users whose id is empty or over 256 characters"] += 1
+            elif rows := await source.documents(user_id):
+                one = UserImport(engine, user_id, tally, learn=args.learn, dry_run=args.dry_run, is_empty=is_empty)
+                await one.run(rows)
         if writes:
-            await _ready(bank)
-        with _resumable(), Progress() as progress:
-            users = list(dict.fromkeys(args.owners or await source.users()))
-            for number, user_id in enumerate(users, 1):
-                progress.show(f"User {number} of {len(users)}: {tally.copied.total()} items so far")
-                if not _is_id(user_id):
-                    tally.skipped["users whose id is empty or over 256 characters"] += 1
-                elif rows := await source.documents(user_id):
-                    one = UserImport(engine, user_id, tally, learn=args.learn, dry_run=args.dry_run, is_empty=is_empty)
-                    await one.run(rows)
-            if writes:
-                left = await _left(bank, learns=args.learn)
+            left = await _left(bank, learns=args.learn)
     _report(tally, args)
     if left:
         complain(left)

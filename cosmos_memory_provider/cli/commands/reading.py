@@ -7,8 +7,8 @@ from typing import get_args
 
 from ...models import Filter, Kind, Memory, MemoryStatus, SearchMode
 from ..arguments import Commands, command, moment, positive, space, tag
-from ..opening import open_bank
-from ..output import print_json, print_table, say
+from ..opening import Services
+from ..output import print_list, print_result, print_table, say
 from ..owners import is_known, named
 
 _IDS_SHOWN = 3
@@ -61,70 +61,47 @@ def _filter(args: argparse.Namespace) -> Filter | None:
     return None if where == Filter() else where
 
 
-async def list_memories(args: argparse.Namespace) -> None:
+async def list_memories(args: argparse.Namespace, services: Services) -> None:
     """List a user's memories, oldest first."""
     status = None if args.status == "all" else args.status
     order = {"after": args.after, "newest_first": args.newest_first}
     where = _filter(args)
-    async with open_bank(args) as bank:
-        memories = await bank.memories(args.owner, status=status, limit=args.limit, where=where, **order)
-    if args.json:
-        print_json(memories)
-    elif memories:
-        _print_memories(memories, with_status=status is None)
-    else:
-        which = " ".join(filter(None, [status, "memories", "that match the filter" if where else ""]))
-        say(f"No {which} for {named(args.owner)}.")
+    memories = await services.bank().memories(args.owner, status=status, limit=args.limit, where=where, **order)
+    rows = ((m.id, m.at.date() if status else m.status, m.kind, m.text + _labels(m)) for m in memories)
+    which = " ".join(filter(None, [status, "memories", "that match the filter" if where else ""]))
+    headings = ["ID", "SAID" if status else "STATUS", "KIND", "TEXT"]
+    print_list(memories, headings, rows, f"No {which} for {named(args.owner)}.", as_json=args.json)
 
 
-async def search(args: argparse.Namespace) -> None:
+async def search(args: argparse.Namespace, services: Services) -> None:
     """Search a user's memories, turns and summaries."""
-    async with open_bank(args) as bank:
-        hits = await bank.search(
-            args.owner, args.query, mode=args.mode, limit=args.limit, past=args.past, where=_filter(args)
-        )
-    if args.json:
-        print_json(hits)
-    elif hits:
-        rows = ((h.id, f"{h.score:.2f}", h.kind, h.text + " [replaced]" * (h.status == "superseded")) for h in hits)
-        print_table(["ID", "SCORE", "KIND", "TEXT"], rows)
-    else:
-        say("Nothing found.")
+    hits = await services.bank().search(
+        args.owner, args.query, mode=args.mode, limit=args.limit, past=args.past, where=_filter(args)
+    )
+    rows = ((h.id, f"{h.score:.2f}", h.kind, h.text + " [replaced]" * (h.status == "superseded")) for h in hits)
+    print_list(hits, ["ID", "SCORE", "KIND", "TEXT"], rows, "Nothing found.", as_json=args.json)
 
 
-async def recall(args: argparse.Namespace) -> None:
+async def recall(args: argparse.Namespace, services: Services) -> None:
     """Print the block that a model would be handed for a message."""
-    async with open_bank(args) as bank:
-        for owner in args.space:  # a mistyped one would only be missing from the block
-            await is_known(bank, owner, args.namespace)
-        block = await bank.recall(
-            args.user, args.query, thread_id=args.thread, budget=args.budget, where=_filter(args), spaces=args.space
-        )
-    if args.json:
-        print_json(block)
-        return
-    say(block.text or "Nothing would be recalled.")
-    if args.why and block.hits:
+    bank = services.bank()
+    for owner in args.space:  # a mistyped one would only be missing from the block
+        await is_known(bank, owner, args.namespace)
+    block = await bank.recall(
+        args.user, args.query, thread_id=args.thread, budget=args.budget, where=_filter(args), spaces=args.space
+    )
+    print_result(block, block.text or "Nothing would be recalled.", as_json=args.json)
+    if args.why and block.hits and not args.json:
         say(f"\n{len(block.text):,} characters\n")
         print_table(["SCORE", "WHY", "TEXT"], ((f"{hit.score:.2f}", hit.why, hit.text) for hit in block.hits))
 
 
-async def audit(args: argparse.Namespace) -> None:
+async def audit(args: argparse.Namespace, services: Services) -> None:
     """List the readings and changes of a user's memory, oldest first."""
-    async with open_bank(args) as bank:
-        events = await bank.audit(args.owner, limit=args.limit, after=args.after, newest_first=args.newest_first)
-    if args.json:
-        print_json(events)
-    elif events:
-        rows = ((e.id, f"{e.at.astimezone(UTC):%Y-%m-%d %H:%M:%S}", e.action, _some(e.item_ids)) for e in events)
-        print_table(["ID", "TIME (UTC)", "ACTION", "ITEMS"], rows)
-    else:
-        say(f"No audit events for {named(args.owner)}.")
-
-
-def _print_memories(memories: Sequence[Memory], *, with_status: bool) -> None:
-    rows = ((m.id, m.status if with_status else m.at.date(), m.kind, m.text + _labels(m)) for m in memories)
-    print_table(["ID", "STATUS" if with_status else "SAID", "KIND", "TEXT"], rows)
+    events = await services.bank().audit(args.owner, limit=args.limit, after=args.after, newest_first=args.newest_first)
+    rows = ((e.id, f"{e.at.astimezone(UTC):%Y-%m-%d %H:%M:%S}", e.action, _some(e.item_ids)) for e in events)
+    empty = f"No audit events for {named(args.owner)}."
+    print_list(events, ["ID", "TIME (UTC)", "ACTION", "ITEMS"], rows, empty, as_json=args.json)
 
 
 def _labels(memory: Memory) -> str:

@@ -7,8 +7,8 @@ from ...bank import engine_of
 from ...guidelines.backlog import count_runs, retry_runs
 from ...storage.records import State
 from ..arguments import Commands, Once, command, positive
-from ..opening import open_bank
-from ..output import counted, print_json, print_result, print_table, say
+from ..opening import Services
+from ..output import counted, print_json, print_list, print_result, print_table, say
 
 
 def add_to(commands: Commands) -> None:
@@ -22,11 +22,11 @@ def add_to(commands: Commands) -> None:
     command(commands, "retry", retry).add_argument("--user", action=Once, help="only this user's")
 
 
-async def status(args: argparse.Namespace) -> None:
+async def status(args: argparse.Namespace, services: Services) -> None:
     """Show the namespace's backlog, and the turns that could not be learned."""
-    async with open_bank(args) as bank:
-        found, transactions = await bank.status(), engine_of(bank).transactions
-        pending_runs, failed_runs = [await count_runs(transactions, state) for state in (State.PENDING, State.FAILED)]
+    bank = services.bank()
+    found, transactions = await bank.status(), engine_of(bank).transactions
+    pending_runs, failed_runs = [await count_runs(transactions, state) for state in (State.PENDING, State.FAILED)]
     found = replace(found, failures=tuple(turn for turn in found.failures if args.user in (None, turn.user_id)))
     if args.json:
         print_json(found)
@@ -46,32 +46,24 @@ async def status(args: argparse.Namespace) -> None:
         print_table(["USER", "THREAD", "SAID", "REASON"], rows)
 
 
-async def users(args: argparse.Namespace) -> None:
+async def users(args: argparse.Namespace, services: Services) -> None:
     """List the namespace's user ids."""
-    async with open_bank(args) as bank:
-        ids = await bank.users(limit=args.limit, after=args.after)
-    _print_names("user", ids, args)
+    _print_names("user", await services.bank().users(limit=args.limit, after=args.after), args)
 
 
-async def spaces(args: argparse.Namespace) -> None:
+async def spaces(args: argparse.Namespace, services: Services) -> None:
     """List the namespace's spaces."""
-    async with open_bank(args) as bank:
-        names = [space.name for space in await bank.spaces()]
-    _print_names("space", names, args)
+    _print_names("space", [space.name for space in await services.bank().spaces()], args)
 
 
-async def retry(args: argparse.Namespace) -> None:
+async def retry(args: argparse.Namespace, services: Services) -> None:
     """Queue again the turns and runs that were set aside. The app or a worker then learns them."""
-    async with open_bank(args) as bank:
-        turns, runs = await bank.retry(args.user), await retry_runs(engine_of(bank).transactions, args.user)
+    bank = services.bank()
+    turns, runs = await bank.retry(args.user), await retry_runs(engine_of(bank).transactions, args.user)
     what = counted(turns, "turn") + (f" and {counted(runs, 'run')}" if runs else "")
     print_result({"queued": turns + runs}, f"Queued {what} again.", as_json=args.json)
 
 
 def _print_names(noun: str, names: list[str], args: argparse.Namespace) -> None:
-    if args.json:
-        print_json(names)
-    elif names:
-        print_table([noun.upper()], ([name] for name in names))
-    else:
-        say(f"No {noun}s in the namespace {args.namespace}.")
+    empty = f"No {noun}s in the namespace {args.namespace}."
+    print_list(names, [noun.upper()], ([name] for name in names), empty, as_json=args.json)

@@ -3,10 +3,8 @@
 import argparse
 import asyncio
 import signal
-from collections.abc import Iterator
-from contextlib import aclosing, contextmanager
+from contextlib import aclosing
 from datetime import UTC, datetime
-from typing import Any
 
 from ...engine.standalone import Round, StandaloneWorker
 from ...errors import StoreError
@@ -25,19 +23,20 @@ def add_to(commands: Commands) -> None:
     )
 
 
-async def worker(args: argparse.Namespace) -> int:
+async def worker(args: argparse.Namespace, services: Services) -> int:
     """Learn for apps that run with worker=False.
 
     SIGTERM or Ctrl+C stops it at once. What it had not finished stays in the store, for the next worker.
     """
-    async with Services(args) as services:
-        store, client = services.store(create=False), services.chat_client()
-        if client is None:
-            complain("No chat model is set up, so RuleExtractor is used, and no guidelines are learned.")
-        async with aclosing(StandaloneWorker(store, services.embedder(), client)) as standalone:
-            rounds = asyncio.create_task((_once if args.once else _for_ever)(standalone, args))
-            with _stopped_by_signals(rounds):
-                await asyncio.wait([rounds])
+    store, client = services.store(create=False), services.chat_client
+    if client is None:
+        complain("No chat model is set up, so RuleExtractor is used, and no guidelines are learned.")
+    standalone = await services.enter_async_context(aclosing(StandaloneWorker(store, services.embedder(), client)))
+    rounds = asyncio.create_task((_once if args.once else _for_ever)(standalone, args))
+    for number in (signal.SIGINT, signal.SIGTERM):  # Windows has no `loop.add_signal_handler`
+        before = signal.signal(number, lambda *_: rounds.get_loop().call_soon_threadsafe(rounds.cancel))
+        services.callback(signal.signal, number, before)
+    await asyncio.wait([rounds])
     if rounds.cancelled():
         complain("Stopped.")
         return 1 if args.once else 0
@@ -63,17 +62,3 @@ async def _for_ever(standalone: StandaloneWorker, args: argparse.Namespace) -> i
 
 def _report(outcome: Round) -> None:
     say(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} users finished: {outcome.users - outcome.left}, left: {outcome.left}")
-
-
-@contextmanager
-def _stopped_by_signals(task: asyncio.Task[Any]) -> Iterator[None]:
-    def stop(*_: object) -> None:
-        task.get_loop().call_soon_threadsafe(task.cancel)
-
-    # Windows has no `loop.add_signal_handler`.
-    before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
