@@ -2,9 +2,10 @@
 
 import asyncio
 import contextvars
+import inspect
 import os
 import threading
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
@@ -71,6 +72,11 @@ def _finished(task: asyncio.Task[Any]) -> None:
     _running.discard(task)
     if not task.cancelled():
         task.exception()
+
+
+async def resolved(value: T | Awaitable[T]) -> T:
+    """The result of an app's function, which may be sync or async."""
+    return await value if inspect.isawaitable(value) else value
 
 
 async def cancel(tasks: Iterable[asyncio.Task[Any] | None]) -> None:

@@ -7,13 +7,13 @@ from typing import Any, get_args
 from agent_framework import AgentResponse, AgentSession, SupportsAgentRun
 
 from .._util import checks
+from .._util.tasks import resolved
 from ..errors import MemoryProviderError, describe
 from ..guidelines.dosing import Dose, Selection
 from ..guidelines.scoring import Calibration, Trial, judge
 from ..playbook import Playbook
 from .guidelines import GuidelineProvider, held_out
 from .runs import Run
-from .settings import resolved
 
 logger = logging.getLogger(__name__)
 

@@ -1,6 +1,5 @@
 """Arguments that are a value or a function of the session, and those that all providers of a run follow."""
 
-import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import tzinfo
@@ -10,15 +9,12 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from agent_framework import AgentSession, SessionContext, SupportsAgentRun
 
 from .._util import checks
+from .._util.tasks import resolved
 from ..errors import ConfigurationError
 
 T = TypeVar("T")
 
 PerSession: TypeAlias = T | Callable[[AgentSession], T | Awaitable[T]]
-
-
-async def resolved(value: T | Awaitable[T]) -> T:
-    return await value if inspect.isawaitable(value) else value
 
 
 async def value_for(session: AgentSession, setting: PerSession[Any]) -> Any:

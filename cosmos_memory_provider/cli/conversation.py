@@ -7,16 +7,7 @@ import textwrap
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from agent_framework import (
-    Agent,
-    BaseChatClient,
-    ChatContext,
-    ChatMiddlewareLayer,
-    ChatResponse,
-    FunctionInvocationLayer,
-    InMemoryHistoryProvider,
-    chat_middleware,
-)
+from agent_framework import Agent, ChatContext, InMemoryHistoryProvider, chat_middleware
 
 from ..agents.provider import CosmosMemoryContextProvider
 from ..agents.users import STATE_KEY
@@ -27,6 +18,7 @@ from ..models import Change, Memory, Turn
 from ..policy import Policy
 from ..storage.jobs import Work
 from ..text.framing import OPENING
+from .check.staging import RecordingClient
 from .opening import Services
 from .output import plain, say
 
@@ -62,13 +54,6 @@ def _described(memory: Memory) -> str:
     return f"{' '.join(memory.text.split())}  [{', '.join(labels)}]"
 
 
-class _NoModel(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], BaseChatClient[Any]):
-    """A chat client that returns no messages, so that an agent can run with no model."""
-
-    async def _inner_get_response(self, **_: Any) -> ChatResponse[Any]:
-        return ChatResponse(messages=[])
-
-
 @chat_middleware
 async def _show_block(context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
     """Print the memory block of the request that goes to the model."""
@@ -86,7 +71,7 @@ class Conversation:
         self._changes: list[Change] = []
         self.bank = services.bank(create=True, learns=True, policy=_POLICY, on_change=self._changes.append)
         self._agent: Agent[Any] = Agent(
-            client or _NoModel(),
+            client or RecordingClient(""),
             instructions=_INSTRUCTIONS,
             context_providers=[CosmosMemoryContextProvider(bank=self.bank), InMemoryHistoryProvider()],
             middleware=[_show_block],

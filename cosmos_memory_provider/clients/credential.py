@@ -7,6 +7,8 @@ from typing import Any, Self
 
 from azure.core.credentials import AccessToken
 
+from .._util.tasks import resolved
+
 
 class Credential:
     """Tokens from the credential that was `given`, which is left open, or from a `DefaultAzureCredential`.
@@ -32,8 +34,7 @@ class Credential:
             ask, options = credential.get_token_info, {"options": options}
         if not inspect.iscoroutinefunction(ask):  # it may run `az` for seconds, and stall every run on this loop
             ask = partial(asyncio.to_thread, ask)
-        answer = await ask(*scopes, **options)
-        token = await answer if inspect.isawaitable(answer) else answer
+        token = await resolved(await ask(*scopes, **options))
         return AccessToken(token.token, token.expires_on)
 
     async def close(self) -> None:

@@ -1,9 +1,7 @@
 """Asking any of the framework's embedding clients for vectors."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from agent_framework import GeneratedEmbeddings, SupportsGetEmbeddings
 
@@ -16,18 +14,14 @@ _MOST_TEXTS = {"gemini": 100, "bedrock": 10}
 _OPTIONS = {"gemini": {"task_type": "SEMANTIC_SIMILARITY"}}
 _TOO_LARGE = ("batch", "too many", "too large", "at most", "max", "limit")
 
-_batch_sizes: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
-
 
 async def get_embeddings(
     embedder: SupportsGetEmbeddings[Any, Any, Any], texts: Sequence[str], options: Mapping[str, Any] | None = None
 ) -> GeneratedEmbeddings[Any, Any]:
-    """Embed `texts` in order. A batch that is refused as too large is halved, and the size that works is kept."""
+    """Embed `texts` in order. A batch that is refused as too large is halved."""
     package = package_of(embedder)
     options = {**_OPTIONS.get(package, {}), **(options or {})}
     size = _MOST_TEXTS.get(package, 2048)
-    with suppress(TypeError):  # it cannot be a weak key
-        size = _batch_sizes.get(embedder, size)
     embeddings, tokens, done = [], 0, 0
     while batch := texts[done : done + size]:
         try:
@@ -42,6 +36,4 @@ async def get_embeddings(
         embeddings += list(answer)
         tokens += (getattr(answer, "usage", None) or {}).get("input_token_count") or 0
         done += len(batch)
-    with suppress(TypeError):
-        _batch_sizes[embedder] = min(size, _batch_sizes.get(embedder, size))
     return GeneratedEmbeddings(embeddings, usage={"input_token_count": tokens})

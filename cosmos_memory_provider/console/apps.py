@@ -1,6 +1,5 @@
 """The two ASGI apps: one for signed-in users, and one for the operator, who can open any user or space."""
 
-import inspect
 from collections.abc import Awaitable, Callable
 from importlib.resources import files
 
@@ -9,7 +8,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import BaseRoute, Mount, Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from .._util import checks
+from .._util import checks, tasks
 from ..bank import MemoryBank
 from . import data_pages, forgetting, memories, operating, recalling
 from .protection import SecurityHeaders, TokenGate
@@ -28,8 +27,7 @@ def for_users(
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
-            found = user_id(Request(scope))
-            found = await found if inspect.isawaitable(found) else found
+            found = await tasks.resolved(user_id(Request(scope)))
             if found is None or found == "":
                 await PlainTextResponse("Sign in to see your memory.", 401)(scope, receive, send)
                 return

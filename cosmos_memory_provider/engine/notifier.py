@@ -1,7 +1,6 @@
 """Calling the app's `on_change`, so that its errors and its slowness reach neither a run nor the learner."""
 
 import asyncio
-import inspect
 import logging
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -59,9 +58,7 @@ class Notifier:
         assert self._on_change
         while self._waiting:
             try:
-                result = await asyncio.to_thread(self._on_change, self._waiting[0])
-                if inspect.isawaitable(result):
-                    await result
+                await tasks.resolved(await asyncio.to_thread(self._on_change, self._waiting[0]))
             except Exception as error:  # noqa: BLE001  # the change is committed, whatever the app's function does
                 logger.error("on_change raised %s.", describe(error))
             self._waiting.popleft()

@@ -91,7 +91,7 @@ class Document(BaseModel):
     def text(self) -> str:
         """Its content. A procedure's conditions and steps are part of what it says."""
         steps = [step.get("instruction") for step in self.steps if isinstance(step, dict)]
-        when = "; ".join(each for each in self.activation_conditions if isinstance(each, str))
+        when = "; ".join(condition for condition in self.activation_conditions if isinstance(condition, str))
         parts = [self.content, f"When: {when}" if when else "", *steps]
         said = list(dict.fromkeys(part.strip() for part in parts if isinstance(part, str) and part.strip()))
         return " ".join(part if len(said) == 1 or part[-1] in ".!?。" else f"{part}." for part in said)

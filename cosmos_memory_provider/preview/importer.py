@@ -74,7 +74,7 @@ class UserImport:
             receipts = self._db.walk(Receipt, self._partition, Where([Receipt.type]))
             self._done = {key async for receipt in receipts for key in receipt.keys}
         found = plan.sort_out(rows, self._tally.skipped)
-        documents = [each for each in found if each.at.timestamp() > self._head.erased_at]
+        documents = [document for document in found if document.at.timestamp() > self._head.erased_at]
         self._tally.skipped["from before the user was erased here"] += len(found) - len(documents)
         threads = plan.conversations(documents)
         for thread_id, thread in threads.items():
@@ -111,10 +111,10 @@ class UserImport:
         return new
 
     async def _memories(self, statements: Sequence[Statement]) -> None:
-        wordings = {each.wording for each in statements}
-        pairs = [each for each in self._statements if each.successor and wordings & {each.wording, each.successor}]
-        wordings.update(name for each in pairs for name in (each.wording, each.successor or ""))
-        texts = [next(iter(each.drafts.values())).memory.text for each in self._statements if each.wording in wordings]
+        wordings = {statement.wording for statement in statements}
+        pairs = [old for old in self._statements if old.successor and wordings & {old.wording, old.successor}]
+        wordings.update(name for old in pairs for name in (old.wording, old.successor or ""))
+        texts = [statement.first.text for statement in self._statements if statement.wording in wordings]
         repository = MemoryRepository(self._db, self._partition)
 
         async def write(visibility: Visibility) -> list[Write]:
@@ -138,7 +138,8 @@ class UserImport:
                 writes += comparisons((m for m in reconciler.changed if m.id not in reconciler.stored), self._policy)
             return [*writes, Create(event.item())]
 
-        await self._commit([key for each in statements for key in (*each.drafts, each.retirement) if key], write)
+        keys = [key for statement in statements for key in (*statement.drafts, statement.retirement) if key]
+        await self._commit(keys, write)
 
     def _place(self, statement: Statement, reconciler: Reconciler) -> None:
         draft = statement.merged(without=self._done)
@@ -171,24 +172,24 @@ class UserImport:
         indexer = Indexer(self._db)
 
         async def write(visibility: Visibility) -> list[Write]:
-            stored = {each.id: each for each in await self._db.read(TurnPart, self._partition, [p.id for p in parts])}
+            stored = {part.id: part for part in await self._db.read(TurnPart, self._partition, [p.id for p in parts])}
             thread = await MemoryRepository(self._db, self._partition).thread(parts[0].thread_id, parts[0].at)
             reconciler, marks = await self._memories_and_marks(visibility)
             new = [
-                each.replace(marks=(*each.marks, *marks.get(each.id, ())))
-                for each in parts
-                if each.id not in stored and _key(each, False) not in self._done
+                part.replace(marks=(*part.marks, *marks.get(part.id, ())))
+                for part in parts
+                if part.id not in stored and _key(part, False) not in self._done
             ]
-            queued = [each for each in new if self._to_learn(each, conversation)]
-            settled = [each for each in new if each not in queued]
+            queued = [part for part in new if self._to_learn(part, conversation)]
+            settled = [part for part in new if part not in queued]
             # An earlier import kept these as excerpts. The learner will count them again.
             again = [
-                stored[each.id].replace(state=State.PENDING, position=None, expires_at=None)
-                for each in parts
-                if self._to_learn(each, conversation) and each.id in stored and stored[each.id].text
-                if stored[each.id].position is not None
+                stored[part.id].replace(state=State.PENDING, position=None, expires_at=None)
+                for part in parts
+                if self._to_learn(part, conversation) and part.id in stored and stored[part.id].text
+                if stored[part.id].position is not None
             ]
-            thread = thread.replace(turns=max(thread.turns - sum(each.part == 0 for each in again), 0))
+            thread = thread.replace(turns=max(thread.turns - sum(part.part == 0 for part in again), 0))
             visibility.head.passages += len(settled) - len(again)
             records: list[Record] = [thread] if again else []
             if settled:
@@ -197,11 +198,11 @@ class UserImport:
             pending = BatchResult(visibility, reconciler, queued, Decisions()).parts(thread) if queued else []
             # Pending turns can be recalled before they are learned, so mark their hidden spans now.
             queued = [
-                each.replace(marks=marked.marks or each.marks) for each, marked in zip(queued, pending, strict=True)
+                part.replace(marks=marked.marks or part.marks) for part, marked in zip(queued, pending, strict=True)
             ]
-            return [*await indexer.writes(records), *(Put(each.item()) for each in (*queued, *again))]
+            return [*await indexer.writes(records), *(Put(part.item()) for part in (*queued, *again))]
 
-        await self._commit([_key(each, self._to_learn(each, conversation)) for each in parts], write)
+        await self._commit([_key(part, self._to_learn(part, conversation)) for part in parts], write)
 
     async def _summary(self, document: Document) -> None:
         """Import a summary. If it may repeat a hidden memory, have it rebuilt from the turns instead."""

@@ -46,6 +46,10 @@ class Statement:
     successor: str | None = None
 
     @property
+    def first(self) -> MemoryRecord:
+        return next(iter(self.drafts.values())).memory
+
+    @property
     def retirement(self) -> str | None:
         """The receipt key of its supersession, which the preview may record between two imports."""
         return digest(*self.drafts, "retired")[:16] if self.retired_at else None
@@ -83,16 +87,16 @@ def sort_out(rows: Iterable[Mapping[str, Any]], skipped: Counter[str]) -> list[D
         except (ValueError, OverflowError):
             skipped["malformed"] += 1
             continue
+        if document.type == "episode_cursor":  # the preview's own bookkeeping
+            continue
         if reason := _reason_to_skip(document):
             skipped[reason] += 1
-        elif document.type != "episode_cursor":
+        else:
             documents.append(document)
-    return sorted(documents, key=lambda each: (each.at, each.role != "user", each.written_at))
+    return sorted(documents, key=lambda document: (document.at, document.role != "user", document.written_at))
 
 
 def _reason_to_skip(document: Document) -> str | None:
-    if document.type == "episode_cursor":
-        return None
     reasons = {
         "user summaries (our profile is computed)": document.type == "user_summary",
         "of an unknown type": document.type not in (*_KINDS, "turn", "thread_summary"),
@@ -136,7 +140,7 @@ def statements(documents: Sequence[Document], threads: Mapping[str, Conversation
     for document in documents:
         if document.type in ("fact", "procedural"):
             add(document, document.text)
-    _retire([each for each in documents if each.key in by_key], by_id, by_key)
+    _retire([document for document in documents if document.key in by_key], by_id, by_key)
     for statement in found.values():
         if statement.retired_at:
             stale += (TextSignature.of(draft.memory.text) for draft in statement.drafts.values())
@@ -144,11 +148,11 @@ def statements(documents: Sequence[Document], threads: Mapping[str, Conversation
         if document.type == "episodic":  # a model's retelling, which may repeat what has since stopped being true
             text = document.text
             add(document, without(text, [span for signature in stale for span in signature.spans(text, "echo")]))
-    return sorted(found.values(), key=lambda each: next(iter(each.drafts.values())).memory.order)
+    return sorted(found.values(), key=lambda statement: statement.first.order)
 
 
 def _retire(documents: Sequence[Document], by_id: Mapping[str, Document], by_key: Mapping[str, Statement]) -> None:
-    last_live = {by_key[each.key].wording: each.at for each in documents if not each.superseded_by}
+    last_live = {by_key[document.key].wording: document.at for document in documents if not document.superseded_by}
     for document in documents:
         statement, winner = by_key[document.key], by_id.get(document.superseded_by or "")
         successor = by_key.get(winner.key) if winner else None
@@ -160,14 +164,14 @@ def _retire(documents: Sequence[Document], by_id: Mapping[str, Document], by_key
     # The preview goes on injecting a procedure after the facts that it was made from have been superseded.
     for document in documents:
         sources = [by_id.get(str(id)) for id in document.source_fact_ids if document.type == "procedural"]
-        ends = [by_key[each.key].retired_at if each and each.key in by_key else None for each in sources]
+        ends = [by_key[source.key].retired_at if source and source.key in by_key else None for source in sources]
         if ends and all(ends) and len(by_key[document.key].drafts) == 1:
             by_key[document.key].retired_at = max(filter(None, ends))
 
 
 def _draft(document: Document, text: str, thread: Conversation | None, policy: Policy) -> Draft:
     kind = _KINDS[document.type]
-    stated = next((each for each in (document.confidence, document.utility_score) if each is not None), 1.0)
+    stated = next((score for score in (document.confidence, document.utility_score) if score is not None), 1.0)
     confidence = 0.0 if math.isnan(stated) else min(max(stated, 0.0), 1.0)
     # The preview stores "next week" apart from the fact. Add it to the text, so that the memory expires.
     context = document.metadata.get("temporal_context")
@@ -201,19 +205,19 @@ def _draft(document: Document, text: str, thread: Conversation | None, policy: P
 
 def _last_exchange(at: datetime, utterances: Sequence[Utterance]) -> list[Evidence]:
     """Return the last exchange before `at`, as the evidence for a fact that matches no sentence."""
-    recent = [each for each in utterances if timedelta(0) <= at - each.first.at < _ONE_SITTING]
-    start = max((index for index, each in enumerate(recent) if each.first.role == "user"), default=len(recent))
-    return [Evidence(each, [(0, len(each.text))], "") for each in recent[start:]]
+    recent = [turn for turn in utterances if timedelta(0) <= at - turn.first.at < _ONE_SITTING]
+    start = max((index for index, turn in enumerate(recent) if turn.first.role == "user"), default=len(recent))
+    return [Evidence(turn, [(0, len(turn.text))], "") for turn in recent[start:]]
 
 
 def _grounded(
     memory: MemoryRecord, end: datetime | None, utterances: Sequence[Utterance], policy: Policy
 ) -> Draft | None:
     """Link `memory` to the user's sentence that it came from, if any, so that forgetting it removes both."""
-    recent = [each for each in utterances if each.first.at <= memory.at][-_RECENT_TURNS:]
+    recent = [turn for turn in utterances if turn.first.at <= memory.at][-_RECENT_TURNS:]
     wanted = set(terms(memory.text)) - set(terms("user ユーザー"))
     shared: dict[str, int] = {}
-    for turn in (each for each in reversed(recent) if each.first.role == "user"):
+    for turn in (turn for turn in reversed(recent) if turn.first.role == "user"):
         # A fact is dated by the newest turn that it came from. In a much older one, a word in common is chance.
         least = 1 if memory.at - turn.first.at < _ONE_SITTING else max(len(wanted) / 2, 1)
         for sentence in (turn.text[slice(*span)] for span in sentences(turn.text)):

@@ -106,14 +106,13 @@ async def test_many_texts_keep_their_order(name, clients, server):
     assert len(server.requests) == (2 if name == "gemini" else 12)
 
 
-async def test_a_batch_that_is_too_large_is_split_from_then_on(clients, server):
+async def test_a_batch_that_is_too_large_is_split(clients, server):
     _, embedder = await clients("mistral")
     too_large = 400, "3210", "Too many tokens overall, split into more batches."
     server.refuse = lambda request: too_large if len(request.inputs) > 3 else None
-    for _ in range(2):
-        answer = await get_embeddings(embedder, list("abcdef"))
-        assert len(answer) == 6 and answer.usage["input_token_count"]
-    assert [len(request.inputs) for request in server.requests] == [6, 3, 3, 3, 3]
+    answer = await get_embeddings(embedder, list("abcdefghi"))
+    assert len(answer) == 9 and answer.usage["input_token_count"]
+    assert [len(request.inputs) for request in server.requests] == [9, 5, 3, 3, 3]
 
     server.refuse = refusing("", "Unknown model.")
     with pytest.raises(Exception, match="Unknown model"):
