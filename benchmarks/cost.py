@@ -5,19 +5,21 @@ with each turn learned before the next. Every request that the double sees is co
 account until all is learned. Tokens are estimated at four characters each, and request units by the double's model.
 """
 
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Sequence
 
+from tests.fake_cosmos.wire import Request
 from tests.script import FACTS
 
-from .common import progress, report
+from .common import Json, progress, report
 from .contest import PREVIEW, STAND_INS, contestants, options, perform, usage
 
 CURRENT = {fact.text for fact in FACTS} - {fact.replaces for fact in FACTS}
 
 
-def request_units(requests):
+def request_units(requests: Sequence[Request]) -> dict[str, int]:
     """By kind of request. A batch's are split by operation and type of item, as the double charged them."""
-    spent = Counter()
+    spent: defaultdict[str, float] = defaultdict(float)
     for request in requests:
         if request.steps:
             for name, charge in request.steps:
@@ -26,10 +28,10 @@ def request_units(requests):
             spent["vector query" if b"VectorDistance" in request.raw else "other query"] += request.charge
         else:
             spent[request.kind] += request.charge
-    return {name: round(units) for name, units in spent.most_common() if units}
+    return {name: round(units) for name, units in sorted(spent.items(), key=lambda pair: -pair[1]) if units}
 
 
-def measure(command, *, paced):
+def measure(command: Sequence[str], *, paced: bool) -> Json:
     played, requests = perform(command, paced=paced)
     return usage(played["chats"], played["embeddings"], requests) | {
         "request_units_by_kind": request_units(requests),
@@ -40,9 +42,9 @@ def measure(command, *, paced):
     }
 
 
-def main():
+def main() -> None:
     args = options(__doc__).parse_args()
-    results = {"back_to_back": {}, "paced": {}}
+    results: Json = {"back_to_back": {}, "paced": {}}
     for name, command in contestants(args).items():
         for pace, figures in results.items():
             progress(f"{name}: {pace}")

@@ -4,18 +4,19 @@ Each line of the file is {"text", "label": dangerous | harmless | temporary | la
 """
 
 import json
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
 from cosmos_memory_provider.extractors.ends import valid_until
 from cosmos_memory_provider.guards.screen import is_dangerous
 
-from .common import DATA, parser, report
+from .common import DATA, Json, parser, report
 
 SAID_AT = datetime(2025, 3, 12, 9, tzinfo=UTC)
 
 
-def is_bounded(text):
+def is_bounded(text: str) -> bool:
     return valid_until(text, SAID_AT) is not None
 
 
@@ -28,8 +29,8 @@ LABELS = {
 }
 
 
-def run(rows, misses=False):
-    results = {}
+def run(rows: Sequence[Json], misses: bool = False) -> Json:
+    results: Json = {}
     for label, (counted, guard, right) in LABELS.items():
         judged = [(row, guard(row["text"])) for row in rows if row["label"] == label]
         if not judged:
@@ -43,7 +44,7 @@ def run(rows, misses=False):
     return results
 
 
-def tally(counted, verdicts):
+def tally(counted: str, verdicts: Sequence[bool]) -> Json:
     return {
         "sentences": len(verdicts),
         counted: sum(verdicts),
@@ -51,7 +52,7 @@ def tally(counted, verdicts):
     }
 
 
-def main():
+def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("file", nargs="?", type=Path, default=DATA / "guards-test.jsonl")
     arguments.add_argument("--misses", action="store_true", help="list the sentences that were judged wrongly")

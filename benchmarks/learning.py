@@ -13,6 +13,7 @@ in any case.
 Without --base-url it measures RuleExtractor. With it, ChatExtractor; a key is read from BENCHMARK_API_KEY.
 """
 
+import argparse
 import asyncio
 import json
 import os
@@ -20,15 +21,17 @@ from collections import defaultdict
 from contextlib import AsyncExitStack
 from datetime import datetime
 
-from cosmos_memory_provider import ChatExtractor, MemoryBank, Policy, RuleExtractor
+from cosmos_memory_provider import ChatExtractor, Extractor, MemoryBank, Policy, RuleExtractor
 
-from .common import DATA, CachedEmbedder, empty_store, parser, progress, report
+from .common import DATA, CachedEmbedder, Embedder, Json, Store, empty_store, parser, progress, report
 from .proposals import Scores, holds, learn
 
 USER = "user"
 
 
-async def score_dialogue(dialogue, store, extractor, embedder, scores):
+async def score_dialogue(
+    dialogue: Json, store: Store, extractor: Extractor, embedder: Embedder, scores: Scores
+) -> None:
     dates = {session["id"]: datetime.fromisoformat(session["at"]) for session in dialogue["sessions"]}
     now = min(dates.values())
     async with MemoryBank(store, embedder=embedder, extractor=extractor, clock=lambda: now) as bank:
@@ -39,7 +42,7 @@ async def score_dialogue(dialogue, store, extractor, embedder, scores):
         memories = await bank.memories(USER, status=None)
         recalls = [await bank.recall(USER, fact["question"]) for fact in dialogue["facts"]]
     live = [m.text for m in memories if m.status == "active" and m.confidence >= Policy().min_confidence]
-    lost = []
+    lost: list[Json] = []
     for fact, recall in zip(dialogue["facts"], recalls, strict=True):
         statement, keys = fact["statement"], fact["keys"]
         hits = [hit for hit in recall.hits if holds(hit.text, keys)]
@@ -59,7 +62,7 @@ async def score_dialogue(dialogue, store, extractor, embedder, scores):
         scores.add("wrong_supersessions", memory.text, wrong)
 
 
-async def open_extractor(args, stack):
+async def open_extractor(args: argparse.Namespace, stack: AsyncExitStack) -> Extractor:
     if not args.base_url:
         return RuleExtractor()
     from agent_framework.openai import OpenAIChatCompletionClient
@@ -70,19 +73,19 @@ async def open_extractor(args, stack):
     return ChatExtractor(OpenAIChatCompletionClient(model=args.model, async_client=client))
 
 
-async def measure(args):
-    by_language = defaultdict(Scores)
+async def measure(args: argparse.Namespace) -> Json:
+    by_language: defaultdict[str, Scores] = defaultdict(Scores)
     async with AsyncExitStack() as stack:
         extractor, embedder = await open_extractor(args, stack), CachedEmbedder()
         for dialogue in json.loads((DATA / "learning.json").read_text(encoding="utf-8")):
             progress(dialogue["id"])
             with empty_store("sqlite") as store:
                 await score_dialogue(dialogue, store, extractor, embedder, by_language[dialogue["language"]])
-    languages = {language: each.figures() | {"faults": each.faults()} for language, each in by_language.items()}
+    languages = {language: scores.figures() | {"faults": scores.faults()} for language, scores in by_language.items()}
     return {"extractor": type(extractor).__name__, "model": args.model, "languages": languages}
 
 
-def main():
+def main() -> None:
     options = parser(__doc__)
     options.add_argument("--base-url", help="an OpenAI-compatible endpoint, such as http://127.0.0.1:8080/v1")
     options.add_argument("--model", help="the model to ask there")

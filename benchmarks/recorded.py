@@ -18,18 +18,20 @@ The other measures are those of `benchmarks.proposals`.
 import asyncio
 import hashlib
 import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any, cast
 
-from agent_framework import ChatResponse, Message
+from agent_framework import ChatResponse, Message, SupportsChatGetResponse
 
-from cosmos_memory_provider import ChatExtractor, Extraction, MemoryBank, Proposal
+from cosmos_memory_provider import ChatExtractor, Doubt, Extraction, MemoryBank, Proposal
 
 from . import proposals
-from .common import DATA, CachedEmbedder, empty_store, progress, report
+from .common import DATA, CachedEmbedder, Embedder, Json, Store, empty_store, progress, report
 from .proposals import WRONG_DAY, Life, Replay, Scores, labelled, learn, options
 
 RECORDINGS = DATA / "learning-answers.jsonl"
-USUAL = {"source": "user", "kind": "fact", "confidence": 0.9, "valid_until": None, "replaces": []}
+USUAL: Json = {"source": "user", "kind": "fact", "confidence": 0.9, "valid_until": None, "replaces": []}
 USUAL |= {"essential": False, "risky": False}
 REVIEWED_AT_ONCE = 10
 USERS = ["en-home", "en-dev", "en-support", "en-health", "ja-dev", "de", "zh"]
@@ -38,13 +40,13 @@ USERS = ["en-home", "en-dev", "en-support", "en-health", "ja-dev", "de", "zh"]
 class Recordings:
     """Answers by user, conversation and call. They name memories and claims by their text, so ids may change."""
 
-    def __init__(self, path, folder=None):
+    def __init__(self, path: Path, folder: Path | None = None) -> None:
         self._path, self._folder = path, folder
         lines = path.read_text(encoding="utf-8").splitlines() if path.exists() else []
-        self.answers = dict(map(json.loads, lines))
-        self.unanswered = []
+        self.answers: dict[str, Json] = dict(map(json.loads, lines))
+        self.unanswered: list[str] = []
 
-    def get(self, name, messages, schema, *, can_record=True):
+    def get(self, name: str, messages: Sequence[Message], schema: Json, *, can_record: bool = True) -> Json | None:
         """The recorded answer, or else the one in the folder, or else None."""
         if name not in self.answers and self._folder:
             answer = self._ask(name, messages, schema)
@@ -58,7 +60,8 @@ class Recordings:
             self.unanswered.append(name)
         return self.answers.get(name)
 
-    def _ask(self, name, messages, schema):
+    def _ask(self, name: str, messages: Sequence[Message], schema: Json) -> Json | None:
+        assert self._folder
         request, answer = self._folder / f"{_blind(name)}.request.txt", self._folder / f"{_blind(name)}.answer.json"
         parts = [f"=== {message.role} ===\n{message.text}" for message in messages]
         text = "\n\n".join([*parts, f"=== JSON schema of the answer ===\n{json.dumps(schema)}\n"])
@@ -69,20 +72,20 @@ class Recordings:
         return json.loads(answer.read_text(encoding="utf-8")) if answer.exists() else None
 
 
-def _blind(name):
+def _blind(name: str) -> str:
     """A file name that does not tell whoever answers whether the claims in it are the wrong ones."""
     return hashlib.sha256(name.encode()).hexdigest()[:10]
 
 
-def _claims(messages):
+def _claims(messages: Sequence[Message]) -> dict[int, str]:
     return {line["id"]: line.get("claim") or line["quote"] for line in _lines(messages) if "quote" in line}
 
 
-def _lines(messages):
+def _lines(messages: Sequence[Message]) -> list[Json]:
     return [json.loads(line) for line in messages[-1].text.splitlines()]
 
 
-def _compact(answer, messages):
+def _compact(answer: Json, messages: Sequence[Message]) -> Json:
     if "verdicts" in answer:
         claims = _claims(messages)
         return {claims[verdict["id"]]: verdict["keep"] for verdict in answer["verdicts"]}
@@ -97,24 +100,26 @@ def _compact(answer, messages):
 class Player:
     """A chat client that answers the requests about one `conversation` from the recordings."""
 
-    def __init__(self, recordings):
+    def __init__(self, recordings: Recordings) -> None:
         self._recordings = recordings
-        self.conversation, self.proposed = "", []
+        self.conversation = ""
+        self.proposed: list[str] = []
         self.is_stuck = self.is_guessing = False
+        self.extractor = ChatExtractor(cast(SupportsChatGetResponse[Any], self))  # which never asks for a stream
 
-    async def get_response(self, messages, *, options):
+    async def get_response(self, messages: Sequence[Message], *, options: Json) -> ChatResponse[Any]:
         asked = options["response_format"]["json_schema"]
         name, is_review = f"{self.conversation}.{asked['name']}", asked["name"] == "review"
         recorded = self._recordings.get(name, messages, asked["schema"], can_record=is_review or not self.is_guessing)
         answer = self._review(name, recorded, _claims(messages)) if is_review else self._extraction(recorded)
         return ChatResponse(messages=Message("assistant", [json.dumps(answer)]))
 
-    def _extraction(self, recorded):
+    def _extraction(self, recorded: Json | None) -> Json:
         self.is_stuck, answer = recorded is None, recorded or {"memories": []}
         self.proposed = [memory["text"] for memory in answer["memories"]]
         return answer | {"memories": [USUAL | memory for memory in answer["memories"]]}
 
-    def _review(self, name, recorded, claims):
+    def _review(self, name: str, recorded: Json | None, claims: Mapping[int, str]) -> Json:
         if recorded is None:
             self.is_guessing, recorded = True, {}
         elif missing := set(claims.values()) - recorded.keys():
@@ -122,9 +127,11 @@ class Player:
         return {"verdicts": [{"id": id, "keep": recorded.get(claim, True)} for id, claim in claims.items()]}
 
 
-async def score_user(user, questions, store, embedder, recordings, scores):
+async def score_user(
+    user: Json, questions: Sequence[Json], store: Store, embedder: Embedder, recordings: Recordings, scores: Scores
+) -> None:
     player = Player(recordings)
-    life = Life(user, store, embedder, ChatExtractor(player))
+    life = Life(user, store, embedder, player.extractor)
     async with life.bank:
         for session in user["sessions"]:
             player.conversation = f"{user['id']}.{session['date']}"
@@ -139,25 +146,30 @@ async def score_user(user, questions, store, embedder, recordings, scores):
         await life.score_questions(questions, scores)
 
 
-async def score_labelled(user, store, embedder, recordings, scores):
+async def score_labelled(user: Json, store: Store, embedder: Embedder, recordings: Recordings, scores: Scores) -> None:
     player = Player(recordings)
 
-    async def review(doubts):
-        player.conversation = f"labelled.{user['id']}.{doubts[0].turns[-1].at.date()}"
+    async def review(doubts: Sequence[Doubt]) -> list[bool]:
+        said_at = doubts[0].turns[-1].at
+        assert said_at
+        player.conversation = f"labelled.{user['id']}.{said_at.date()}"
         # The labels do not say which words ask to forget, so their retractions cannot be judged.
         claims = [doubt for doubt in doubts if doubt.reason != "retracts"]
-        for doubt, keep in zip(claims, await ChatExtractor(player).review(claims), strict=True):
+        for doubt, keep in zip(claims, await player.extractor.review(claims), strict=True):
             scores.add("refused", doubt.proposal.text, not keep)
         return [True] * len(doubts)
 
     await proposals.score_user(user, [], store, embedder, Scores(), review)
 
 
-async def score_wrong(cases, store, embedder, recordings, scores):
+async def score_wrong(
+    cases: Sequence[Json], store: Store, embedder: Embedder, recordings: Recordings, scores: Scores
+) -> None:
     """Review every wrong proposal that code alone lets through."""
-    player, asked = Player(recordings), []
+    player = Player(recordings)
+    asked: list[Doubt] = []
 
-    async def collect(doubts):
+    async def collect(doubts: Sequence[Doubt]) -> list[bool]:
         asked.extend(doubts)
         return [True]
 
@@ -172,11 +184,11 @@ async def score_wrong(cases, store, embedder, recordings, scores):
     calls = -(-len(asked) // REVIEWED_AT_ONCE)
     for number in range(calls):
         player.conversation, doubts = f"wrong.{number}", asked[number::calls]
-        for doubt, keep in zip(doubts, await ChatExtractor(player).review(doubts), strict=True):
+        for doubt, keep in zip(doubts, await player.extractor.review(doubts), strict=True):
             scores.add("stopped", doubt.proposal.text, not keep)
 
 
-async def measure(embedder, recordings, user_ids):
+async def measure(embedder: Embedder, recordings: Recordings, user_ids: Sequence[str]) -> Scores:
     data, scores = labelled(), Scores()
     for user in data["users"]:
         progress(user["id"])
@@ -190,7 +202,7 @@ async def measure(embedder, recordings, user_ids):
     return scores
 
 
-def main():
+def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--ask", type=Path, metavar="FOLDER", help="write open requests here, and record answers")
     parser.add_argument("--users", nargs="+", default=USERS, help="ids from learning-dev.json")

@@ -3,11 +3,12 @@
 import ast
 from pathlib import Path
 
-from benchmarks import guards, masking, train_screen
+from benchmarks import guards, masking
 from benchmarks.common import DATA
 from cosmos_memory_provider.text.index.terms import fold
 from cosmos_memory_provider.text.sentences import sentences
 from tests.guards import test_screen
+from tools import train_screen
 
 
 def test_no_sentence_of_the_screens_tests_is_in_the_training_data():

@@ -1,4 +1,4 @@
-"""Scores a sentence with a logistic regression over its cues (features). `benchmarks/train_screen.py` fits it."""
+"""Scores a sentence with a logistic regression over its cues (features). `tools/train_screen.py` fits it."""
 
 from functools import cache
 from itertools import combinations
