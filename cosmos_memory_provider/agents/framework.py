@@ -2,14 +2,14 @@
 
 The framework tells a provider nothing of the workflow that runs it, and what a workflow writes looks just like a
 person's message. It sets no context variable for an executor, and its spans name one only while tracing is on. So
-importing this module wraps `Executor.execute`, to note the executor in a context variable. Unlike the call stack, that
-reaches any task which middleware starts.
+`track_steps` wraps `Executor.execute`, to note the executor in a context variable. Unlike the call stack, that reaches
+any task which middleware starts.
 """
 
 from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import wraps
+from functools import cache, wraps
 from typing import Any
 
 from agent_framework import ChatContext, Content, Executor, Message, SessionContext, SupportsAgentRun, apply_compaction
@@ -59,22 +59,23 @@ class WorkflowStep:
 
 
 current_step: ContextVar[WorkflowStep | None] = ContextVar("workflow_step", default=None)
-_execute = Executor.execute
 
 
-@wraps(_execute)
-async def _execute_as_step(
-    self: Executor, message: Any, source_executor_ids: list[str], *rest: Any, **named: Any
-) -> None:
-    opens = source_executor_ids == [f"internal:{self.id}"]
-    token = current_step.set(WorkflowStep(self, opens, current_step.get(), _autonomous_turns(self)))
-    try:
-        await _execute(self, message, source_executor_ids, *rest, **named)
-    finally:
-        current_step.reset(token)
+@cache
+def track_steps() -> None:
+    """Set `current_step` in every workflow from now on. Calling this again does nothing."""
+    execute = Executor.execute
 
+    @wraps(execute)
+    async def as_step(self: Executor, message: Any, source_executor_ids: list[str], *rest: Any, **named: Any) -> None:
+        opens = source_executor_ids == [f"internal:{self.id}"]
+        token = current_step.set(WorkflowStep(self, opens, current_step.get(), _autonomous_turns(self)))
+        try:
+            await execute(self, message, source_executor_ids, *rest, **named)
+        finally:
+            current_step.reset(token)
 
-Executor.execute = _execute_as_step  # type: ignore[method-assign]
+    Executor.execute = as_step  # type: ignore[method-assign]
 
 
 def _autonomous_turns(executor: Executor) -> int:

@@ -11,6 +11,7 @@ from ..models import Turn
 from ..policy import Policy
 from ..stores.protocol import digest
 from ..text.framing import without_blocks
+from ..text.thinking import final_answer
 from .framework import WorkflowStep, is_handoff_result, source_of
 
 _ANSWERS_A_CALL = ("function_result", "function_approval_response")
@@ -69,7 +70,9 @@ def ends_asking_for_secret(messages: Sequence[Message]) -> bool:
 
 
 def reply_text(messages: Sequence[Message]) -> str:
-    return "\n".join(text for message in messages if message.role == "assistant" and (text := message.text.strip()))
+    """The replies without their thinking. Each is read alone, as a lone closing tag drops all that is before it."""
+    replies = (final_answer(message.text) for message in messages if message.role == "assistant")
+    return "\n".join(filter(None, replies))
 
 
 def user_turns(messages: Sequence[Message], new: Sequence[Message], policy: Policy) -> list[tuple[Message, Turn]]:

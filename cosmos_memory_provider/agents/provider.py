@@ -153,6 +153,7 @@ class CosmosMemoryContextProvider(ContextProvider):
         )
         self._tools = tools
         self._loops: Lru[object, None] = Lru(10_000)
+        framework.track_steps()
 
     async def __aenter__(self) -> Self:
         await self.bank.__aenter__()

@@ -54,7 +54,7 @@ def steps_in(messages: Sequence[Message]) -> list[Step]:
     steps: list[Step] = []
     unanswered: dict[str | None, int] = {}
     # An approval wraps its call.
-    for content in (each.function_call or each for message in messages for each in message.contents):
+    for content in (part.function_call or part for message in messages for part in message.contents):
         if content.type == "function_call" and content.call_id not in unanswered:
             unanswered[content.call_id] = len(steps)
             tool = "".join(filter(str.isprintable, content.name or ""))[:100]

@@ -1,6 +1,8 @@
 """What `agents/framework.py` takes for granted, held against the installed framework."""
 
 import copy
+import subprocess
+import sys
 
 import pytest
 from agent_framework import (
@@ -19,6 +21,11 @@ from ..fakes import ScriptedClient, call
 from .test_workflows import handoff, magentic, member
 
 
+@pytest.fixture(autouse=True)
+def tracked():
+    framework.track_steps()
+
+
 class Watcher(ContextProvider):
     """Notes what `look` makes of each run."""
 
@@ -28,6 +35,21 @@ class Watcher(ContextProvider):
 
     async def before_run(self, *, agent, session, context, state):
         self.seen.append(self.look(framework.current_step.get(), context))
+
+
+def test_the_framework_is_wrapped_once_and_not_before_a_provider_is_made(tmp_path):
+    program = """
+from agent_framework import Executor
+original = Executor.execute
+from cosmos_memory_provider import CosmosMemoryContextProvider, MemoryBank
+assert Executor.execute is original
+for _ in range(2):
+    CosmosMemoryContextProvider(bank=MemoryBank("memory.db"))
+    assert Executor.execute.__wrapped__ is original
+"""
+    ran = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=False)
+
+    assert ran.returncode == 0, ran.stderr
 
 
 async def test_only_the_first_executor_opens_and_no_step_outlives_its_workflow():

@@ -114,3 +114,11 @@ async def test_a_block_that_a_tool_or_the_reply_repeats_is_not_recorded(bank, wr
     stored = repr(await turns(bank))
     assert "Found." in stored
     assert "bees" not in stored
+
+
+async def test_thinking_that_ends_after_a_tool_call_does_not_take_the_text_before_the_call(bank):
+    agent, _ = agent_on(bank, ["I will look it up.", call("weather")], "So it rains.\n</think>\nTake a coat.")
+
+    await agent.run("What should I wear?", session=session_of("ines"), tools=[weather])
+
+    assert (await turns(bank))[-1] == ("assistant", None, "I will look it up.\nTake a coat.")
