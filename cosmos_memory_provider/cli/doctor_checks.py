@@ -19,10 +19,10 @@ from ..extractors.chat import ChatExtractor
 from ..models import Batch, Turn
 from ..storage.connection import ABOUT
 from ..storage.migrations import FORMAT
-from ..stores.cosmos import CosmosStore, charges
-from ..stores.cosmos.container import SORTED, indexed_sorts, vector_size
+from ..stores.cosmos import CosmosStore
+from ..stores.cosmos.container import SORTED, indexed_sorts
 from ..stores.cosmos.inspection import connected, shortfalls
-from ..stores.cosmos.probes import Behaviour, Probes
+from ..stores.cosmos.probes import CHARGED_ITEMS, Behaviour, Probes
 from ..stores.protocol import Conflict, Partition, Store
 from ..text.framing import CLOSING, OPENING
 from .opening import Services
@@ -193,10 +193,10 @@ async def _container(store: CosmosStore) -> AsyncIterator[Finding]:
             try:
                 for behaviour in probes.behaviours():
                     yield await _tried(behaviour)
+                yield await _charges(probes, store)
             finally:
                 with suppress(StoreError, Conflict):  # they expire by themselves
                     await probes.remove()
-            yield await _charges(store, vector_size(connection.properties))
     except StoreError as error:
         yield (_forbidden("write items") if http_status(error) == 403 else _unopened(error)).quoting(error)
 
@@ -213,12 +213,12 @@ async def _tried(behaviour: Behaviour) -> Finding:
     return Finding(name, "fail" if vital else "warn", f"expected that {claim}. {fault}", fix).quoting(error)
 
 
-async def _charges(store: Store, dimensions: int) -> Finding:
+async def _charges(probes: Probes, store: Store) -> Finding:
     try:
-        write, recall = await charges.measure(store, dimensions)
+        write, recall = await probes.charges(store)
     except (StoreError, Conflict) as error:
         return Finding("charges", "skip", f"they could not be measured. {error}").quoting(error)
-    detail = f"{write:.1f} request units to store a turn with its vector, {recall:.1f} to recall among {charges.ITEMS}"
+    detail = f"{write:.1f} request units to store a turn with its vector, {recall:.1f} to recall among {CHARGED_ITEMS}"
     return Finding("charges", "ok", detail)
 
 

@@ -88,7 +88,7 @@ async def test_it_prints_the_services_whole_message(sound, cli):
 async def test_it_prints_what_the_service_charged(sound, cli):
     out = (await cli("doctor")).out
     write, recall = map(float, re.search(r"([\d.]+) request units to store .*, ([\d.]+) to recall", out).groups())
-    *_, stored, first, second, third, _ = (request for request in sound.cosmos.requests if request.kind != "meta")
+    *_, stored, first, second, third, _, _ = (request for request in sound.cosmos.requests if request.kind != "meta")
     assert write == pytest.approx(stored.charge / len(stored.body), abs=0.06)
     assert recall == pytest.approx(first.charge + second.charge + third.charge, abs=0.06)
 

@@ -54,18 +54,11 @@ class BlobContainer:
 
     async def read(self, partition: Partition, name: str) -> bytes | None:
         async with self._blob(partition, name) as blob:
-            try:
-                return await (await blob.download_blob()).readall()
-            except ResourceNotFoundError as error:
-                _raise_unless_blob_missing(error)
-                return None
+            return await (await blob.download_blob()).readall()
 
     async def delete(self, partition: Partition, name: str) -> None:
         async with self._blob(partition, name) as blob:
-            try:
-                await blob.delete_blob(delete_snapshots="include")
-            except ResourceNotFoundError as error:
-                _raise_unless_blob_missing(error)
+            await blob.delete_blob(delete_snapshots="include")
 
     async def close(self) -> None:
         service, self._service = self._service, None
@@ -74,6 +67,7 @@ class BlobContainer:
 
     @asynccontextmanager
     async def _blob(self, partition: Partition, name: str) -> AsyncIterator["BlobClient"]:
+        """A missing blob ends the block quietly. A missing container raises, as this is then the wrong account."""
         blob = self._connect().get_blob_client(CONTAINER, f"{partition.key}/{name}")
         try:
             async with asyncio.timeout(REQUEST_SECONDS):
@@ -81,6 +75,8 @@ class BlobContainer:
         except TimeoutError:
             raise StoreError(f"Blob Storage did not answer within {REQUEST_SECONDS:g} seconds.") from None
         except AzureError as error:
+            if getattr(error, "error_code", None) == "BlobNotFound":
+                return
             advice = {
                 403: " Give this identity the Storage Blob Data Contributor role, or renew the SAS token.",
                 404: f" Check that blob_endpoint names the account with the container {CONTAINER!r}.",
@@ -119,9 +115,3 @@ class BlobContainer:
             random_jitter_range=1,
         )
         return self._service
-
-
-def _raise_unless_blob_missing(error: ResourceNotFoundError) -> None:
-    """Raise `error` unless only the blob is missing. A missing container means that this is the wrong account."""
-    if getattr(error, "error_code", None) != "BlobNotFound":
-        raise error

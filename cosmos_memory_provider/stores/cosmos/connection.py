@@ -5,6 +5,7 @@ import logging
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from azure.core.credentials import TokenCredential
@@ -36,7 +37,6 @@ Credential = str | TokenCredential | AsyncTokenCredential
 REQUEST_SECONDS = 15.0
 SIGN_IN_SECONDS = 60.0
 _ATTEMPTS = 5
-_SORT = "indexed sort"
 _REPLICA_BEHIND = 1002
 _PARTITION_FULL = 1014
 _ADVICE = {
@@ -104,19 +104,11 @@ class CosmosConnection:
     async def query(self, query: SqlQuery, partition: Partition) -> list[dict[str, Any]]:
         """Run a query within one partition. A sort goes without its composite index if that is missing or unbuilt."""
         unindexed = re.sub(r"(?<=ORDER BY )c\.pk \w+, ", "", query.text)
-        if unindexed == query.text or self.refusals.is_paused(_SORT):
-            return await self._rows(unindexed, query, partition, has_fallback=query.uses_full_text)
-        try:
-            rows = await self._rows(query.text, query, partition, has_fallback=True)
-        except StoreError as error:
-            if not is_refusal(error):
-                raise
-            # If this fails too, the sort was not the cause.
-            rows = await self._rows(unindexed, query, partition, has_fallback=query.uses_full_text)
-            self.refusals.refused(_SORT, error)
-        else:
-            self.refusals.accepted(_SORT)
-        return rows
+        plain = partial(self._rows, unindexed, query, partition, has_fallback=query.uses_full_text)
+        if unindexed == query.text:
+            return await plain()
+        indexed = partial(self._rows, query.text, query, partition, has_fallback=True)
+        return await self.refusals.attempt("indexed sort", indexed, plain)
 
     async def _rows(
         self, text: str, query: SqlQuery, partition: Partition, *, has_fallback: bool

@@ -1,6 +1,6 @@
-"""Tests, on a live container, each behaviour of the service that the store relies on.
+"""Tests, on a live container, each behaviour of the service that the store relies on, and what it charges.
 
-The probes use the store's own queries with none of its fallbacks, on a few items in a partition of their own.
+The tests use the store's own queries with none of its fallbacks, on a few items in a partition of their own.
 """
 
 import secrets
@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._util import telemetry
 from ...text.index.terms import index_terms
 from ..protocol import (
     MAX_TERMS,
+    MAX_WRITES,
     Amend,
     Conflict,
     Create,
@@ -23,6 +25,7 @@ from ..protocol import (
     Probe,
     Put,
     Require,
+    Store,
     Vector,
     Where,
     Write,
@@ -32,6 +35,7 @@ from .connection import CosmosConnection
 from .container import vector_size
 
 TYPE = "probe"
+CHARGED_ITEMS = 20
 LIFETIME = 600.0  # seconds until the test items expire, in case the process dies before it removes them
 _FULL_TEXT = "Enable the capability EnableNoSQLFullTextSearch, and deploy the container from infra/main.bicep."
 _SLOWER = f"Recall still works, but misses some keyword matches. {_FULL_TEXT}"
@@ -72,6 +76,18 @@ class Probes:
 
     async def remove(self) -> None:
         await self._commit(*(Delete(row["id"]) for row in await self._rows(self._scan())))
+
+    async def charges(self, store: Store) -> tuple[float, float]:
+        """Return the request units of storing one turn with its vector, and of a recall among `CHARGED_ITEMS`."""
+        text, where = " ".join(f"word{number}" for number in range(50)), Where([TYPE], ["ready"])
+        turns = [self._item(str(number), number, text, number / 10) for number in range(CHARGED_ITEMS)]
+        writes = [Create(replace(turn, body={"text": text}, state="ready")) for turn in turns]
+        start = telemetry.totals["request_units"]
+        await self._commit(*writes)
+        stored = telemetry.totals["request_units"]
+        await store.scan(self._partition, Where([TYPE], ["pending"]), limit=CHARGED_ITEMS)
+        await store.search(self._partition, Probe(where, turns[0].vector, index_terms(text)[:3], limit=CHARGED_ITEMS))
+        return (stored - start) / CHARGED_ITEMS, telemetry.totals["request_units"] - stored
 
     def behaviours(self) -> list[Behaviour]:
         vectors = "Enable the capability EnableNoSQLVectorSearch. It can take 15 minutes to work."
@@ -169,7 +185,7 @@ class Probes:
         return bool([row async for row in self._connection.across_partitions(query)])
 
     def _scan(self, terms: Sequence[str] = ()) -> queries.SqlQuery:
-        return queries.scan(self._partition, replace(self._where, terms=terms), 10, "seq", False, None)
+        return queries.scan(self._partition, replace(self._where, terms=terms), MAX_WRITES, "seq", False, None)
 
     async def _rows(self, query: queries.SqlQuery) -> list[dict[str, Any]]:
         return await self._connection.query(query, self._partition)

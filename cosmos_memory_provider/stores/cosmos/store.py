@@ -5,6 +5,7 @@ import base64
 import binascii
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from operator import attrgetter
 from typing import Any, Literal
 
@@ -17,7 +18,6 @@ from .blobs import BlobContainer
 from .connection import CosmosConnection, Credential
 from .container import vector_size
 from .documents import to_item
-from .refusals import is_refusal
 
 CANDIDATES = 40  # rows that a query takes beyond those asked for; each costs request units
 
@@ -181,23 +181,15 @@ class CosmosStore:
         self, partition: Partition, **choices: Callable[[], queries.SqlQuery]
     ) -> list[dict[str, Any]] | None:
         """Run the first of `choices` that the service accepts, if any. It may lack full-text search."""
-        refusals = self._open.refusals
-        for name, build in choices.items():
-            query = build()
-            if not query.uses_full_text:
-                return await self._open.query(query, partition)
-            if refusals.is_paused(name):
-                continue
-            try:
-                rows = await self._open.query(query, partition)
-            except StoreError as error:
-                if not is_refusal(error):
-                    raise
-                refusals.refused(name, error)
-            else:
-                refusals.accepted(name)
-                return rows
-        return None
+        if not choices:
+            return None
+        name = next(iter(choices))
+        query = choices.pop(name)()
+        send, send_next = (
+            partial(self._open.query, query, partition),
+            partial(self._first_accepted, partition, **choices),
+        )
+        return await (self._open.refusals.attempt(name, send, send_next) if query.uses_full_text else send())
 
 
 def _check_credential(credential: object) -> None:
