@@ -5,7 +5,7 @@ import logging
 import warnings
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from agent_framework import AgentSession, SessionStore
 
@@ -18,16 +18,7 @@ from .users import NAMED_THREAD, STATE_KEY, Users
 
 logger = logging.getLogger(__name__)
 
-# An attribute of the session object, so a copy keeps it. It is not in the state, which a client may write.
-_SEEN = "_cosmos_memory_seen"
 _PLAIN = "~"
-
-
-class _Seen(NamedTuple):
-    """What a session object held when it was last read or written, and through which bank for which user."""
-
-    origin: tuple[int, str]
-    snapshot: Snapshot
 
 
 class DurableSessionStore(SessionStore):
@@ -44,7 +35,9 @@ class DurableSessionStore(SessionStore):
         super().__init__()
         self._engine = engine_of(bank)
         self._states = States(self._engine.transactions, user_id)
-        self._origin = id(self._engine.background), self._engine.db.user(user_id).key
+        # Names the attribute with what a session held when this bank last read or wrote it for this user. A copy of
+        # the session keeps it. It is not in the state, which a client may write.
+        self._seen = f"_cosmos_memory_seen_{id(self._engine.background)}_{self._engine.db.user(user_id).key}"
         self._unwritten = (TEMP, APP) if app_read_only else (TEMP,)
 
     async def get(self, session_id: str) -> AgentSession | None:
@@ -68,13 +61,12 @@ class DurableSessionStore(SessionStore):
         ids = to_json({"session_id": session.session_id, "service_session_id": session.service_session_id})
         thread_id = Users(None, STATE_KEY).thread(session, getattr(session, NAMED_THREAD, None))
         record = Session(id=id, ids=ids, thread_id=thread_id)
-        seen: _Seen | None = getattr(session, _SEEN, None)
-        before = seen.snapshot if seen and seen.origin == self._origin else None
+        before: Snapshot | None = getattr(session, self._seen, None)
         if before:
             # What we may not write counts as unchanged.
             values |= {key: text for key, text in before.values.items() if key.startswith(self._unwritten)}
         if after := await self._states.write(record, values, before):
-            setattr(session, _SEEN, _Seen(self._origin, after))
+            setattr(session, self._seen, after)
         else:
             logger.warning("A session was not stored: its user was erased, or its thread forgotten. Open it again.")
 
@@ -91,7 +83,7 @@ class DurableSessionStore(SessionStore):
         ids = json.loads(snapshot.session.ids) if snapshot.session else {"session_id": session_id}
         session = AgentSession.from_dict({**ids, "state": {k: json.loads(v) for k, v in snapshot.values.items()}})
         session.state = {key: _retyped(value, _unescaped) for key, value in session.state.items()}
-        setattr(session, _SEEN, _Seen(self._origin, snapshot))
+        setattr(session, self._seen, snapshot)
         if snapshot.session and snapshot.session.thread_id != Users(None, STATE_KEY).thread(session):
             setattr(session, NAMED_THREAD, snapshot.session.thread_id)
         return session

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from agent_framework import Message
 
@@ -30,8 +31,8 @@ class Transcript:
     error: str = ""
     secret_asked: bool = False
 
-    def stored(self, policy: Policy) -> "Transcript":
-        """Return it masked and shortened for storage. A long run keeps its first and last steps."""
+    def stored(self, policy: Policy) -> dict[str, Any]:
+        """Return the fields of its `Trajectory`, masked and shortened. A long run keeps its first and last steps."""
         half = MOST_STEPS // 2
         steps = self.steps if len(self.steps) <= MOST_STEPS else [*self.steps[:half], *self.steps[-half:]]
         inner = [text for step in steps for text in (step.arguments, step.result, step.error)]
@@ -40,13 +41,9 @@ class Transcript:
         texts = [shortened(t, _LONGEST_MASKED) for t in (self.task, *inner, self.answer, self.feedback, self.error)]
         task, *inner, answer, feedback, error = masked_dialogue(texts, policy, secret_asked=self.secret_asked)
         parts = (shortened(text, LONGEST_IN_STEP) for text in inner)
-        return Transcript(
-            shortened(task, LONGEST_TEXT),
-            [Step(tool=step.tool, arguments=next(parts), result=next(parts), error=next(parts)) for step in steps],
-            shortened(answer, LONGEST_TEXT),
-            shortened(feedback, LONGEST_TEXT),
-            shortened(error, LONGEST_TEXT),
-        )
+        kept = [Step(tool=step.tool, arguments=next(parts), result=next(parts), error=next(parts)) for step in steps]
+        outer = {"task": task, "answer": answer, "feedback": feedback, "error": error}
+        return {"steps": kept} | {name: shortened(text, LONGEST_TEXT) for name, text in outer.items()}
 
 
 def steps_in(messages: Sequence[Message]) -> list[Step]:

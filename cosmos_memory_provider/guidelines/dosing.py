@@ -1,10 +1,10 @@
 """Chooses the guidelines for a run, and formats them as a message."""
 
-import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from .._util.warning import warn_once
 from ..guards.apply import masked
 from ..storage.transactions import Transactions
 from ..storage.vectors import MAX_CHARACTERS
@@ -14,8 +14,6 @@ from .playbook_records import GuidelineRecord
 from .records import user_key
 from .repository import GuidelineRepository
 from .similarity import similarity
-
-logger = logging.getLogger(__name__)
 
 Dose = Literal["none", "curated", "full"]
 
@@ -41,7 +39,6 @@ class GuidelineSelector:
     budget: int
     floor: float
     min_users: int
-    _left_out: int = 0
 
     def is_shared(self, guideline: GuidelineRecord) -> bool:
         return guideline.approved or len(guideline.users) >= self.min_users
@@ -70,7 +67,11 @@ class GuidelineSelector:
             )
         rest = _distinct(rest, besides=fixed)[: MOST_CHOSEN if dose == "curated" else None]
         chosen = _within(rest, self.budget - len(block(fixed)))
-        self._warn(len({guideline.id for guideline in (*wanted, *rest)}) - len(fixed) - len(chosen))
+        if left_out := len({guideline.id for guideline in (*wanted, *rest)}) - len(fixed) - len(chosen):
+            warn_once(
+                f"{left_out} guidelines are left out, as the dose is past its budget of {self.budget} characters."
+                " Raise the playbook's budget, or consolidate and remove some."
+            )
         return Selection(fixed, chosen)
 
     async def _most_similar(
@@ -87,16 +88,6 @@ class GuidelineSelector:
         return sorted(
             (guideline for guideline in candidates if scores[guideline.id] >= self.floor), key=lambda a: -scores[a.id]
         )
-
-    def _warn(self, left_out: int) -> None:
-        if left_out > self._left_out:  # not on every run
-            self._left_out = left_out
-            logger.warning(
-                "%d guidelines are left out, as the dose is past its budget of %d characters. Raise the playbook's"
-                " budget, or consolidate and remove some.",
-                left_out,
-                self.budget,
-            )
 
 
 def block(guidelines: Sequence[GuidelineRecord]) -> str:

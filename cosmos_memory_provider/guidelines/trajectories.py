@@ -37,19 +37,15 @@ class TrajectoryRepository:
     ) -> None:
         """Store it once. With a `fence`, nothing is stored if the user has deleted anything since it was taken."""
         partition = self._db.user(user_id)
-        transcript = await asyncio.to_thread(transcript.stored, self._transactions.policy)
+        said = await asyncio.to_thread(transcript.stored, self._transactions.policy)
         trajectory = Trajectory(
             id=self._id(run_id),
             agent_id=self._agent_id,
             thread_id=thread_id,
             at=self._db.now(),
-            task=transcript.task,
-            steps=tuple(transcript.steps),
-            answer=transcript.answer,
             success=success,
-            feedback=transcript.feedback,
-            error=transcript.error,
             revision=1,
+            **said,
             **self._pending(),
         )
 

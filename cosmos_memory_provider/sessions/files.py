@@ -2,7 +2,7 @@
 
 import base64
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from typing import TypeVar
@@ -115,20 +115,15 @@ class Files:
         # removes the bytes or keeps them from arriving, even if this process dies.
         if blobs:
             await blobs.reserve(self._partition, upload.key)
-        async for abandoned in self._abandoned():
-            await self.discard(abandoned)
+        async for earlier in (await self._transactions.visible(self._partition)).walk(Upload):
+            if self._db.now() - earlier.at > _ABANDONED:
+                await self.discard(earlier)
         await put(upload)
         if not blobs:
             for chunk in chunks(upload, data):
                 await put(chunk)
         elif not await blobs.fill(self._partition, upload.key, data):
             raise Overtaken
-
-    async def _abandoned(self) -> AsyncIterator[Upload]:
-        visibility = await self._transactions.visible(self._partition)
-        async for upload in visibility.walk(Upload):
-            if visibility.now - upload.at > _ABANDONED:
-                yield upload
 
     def check(self, head: Head, fence: DeletionFence, file: FileRecord) -> None:
         """Raise `Overtaken` if the user was erased, or the file's thread forgotten, since `fence` was set."""

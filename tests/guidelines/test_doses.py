@@ -4,6 +4,7 @@ import pytest
 from agent_framework import Agent, InMemoryHistoryProvider
 
 from cosmos_memory_provider import CosmosMemoryContextProvider, GuidelineProvider, Playbook, Policy
+from cosmos_memory_provider._util.warning import warn_once
 
 from ..fakes import ScriptedClient, StoringClient, WordEmbedder
 from ..marks import on_cosmos
@@ -62,6 +63,7 @@ async def test_curated_is_a_capped_core_and_ten_more(bank):
 
 
 async def test_full_stops_at_its_budget_and_warns_once(bank, caplog):
+    warn_once.cache_clear()
     playbook = Playbook(bank, "host", budget=500)
     for n in range(10):
         await playbook.add(f"Guideline {n} {'x' * 60}", task=TASK, support=10 - n)
