@@ -49,7 +49,7 @@ def test_its_own_commands_are_not_said_to_the_agent(chat, model):
 
     assert status == 0
     assert shown("help", output) and shown("known", output)[-1] == "I live in Oslo.  [fact]"
-    assert [each.messages[-1][1] for each in model.requests if not each.schema] == [
+    assert [request.messages[-1][1] for request in model.requests if not request.schema] == [
         "I live in Oslo.",
         "/etc/hosts is what?",
     ]
@@ -78,7 +78,7 @@ def test_a_session_keeps_its_history_until_a_new_one(chat, model):
 
     chat("Hello.\nAnd again.\n/new\nOnce more.\n")
 
-    _, same, new = (each.messages for each in model.requests if not each.schema)
+    _, same, new = (request.messages for request in model.requests if not request.schema)
     assert ("assistant", "First reply.") in same
     assert ("assistant", "First reply.") not in new
 
@@ -149,9 +149,9 @@ def process(tmp_path):
         return started[-1]
 
     yield start
-    for each in started:
-        with each:
-            each.kill()
+    for child in started:
+        with child:
+            child.kill()
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")

@@ -83,7 +83,7 @@ def stored(backend):
         store = backend.store()
         await store.open(None)
         try:
-            return sorted([(each.partition.namespace, each.type) async for each in store.find(None, Where())])
+            return sorted([(entry.partition.namespace, entry.type) async for entry in store.find(None, Where())])
         finally:
             await store.close()
 

@@ -25,4 +25,4 @@ async def page():
         tab.on("console", lambda message: complaints.append(message.text))
         yield tab
         await browser.close()
-    assert not [each for each in complaints if "Content Security Policy" in each]
+    assert not [complaint for complaint in complaints if "Content Security Policy" in complaint]

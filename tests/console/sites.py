@@ -63,4 +63,4 @@ async def operator_of(bank):
 
 def links(response, marked=""):
     """The addresses of a page's links and forms, or of those that come right after the attribute `marked`."""
-    return [html.unescape(each) for each in re.findall(rf'{marked} (?:href|action|src)="([^"#]+)"', response.text)]
+    return [html.unescape(link) for link in re.findall(rf'{marked} (?:href|action|src)="([^"#]+)"', response.text)]

@@ -59,7 +59,7 @@ async def test_an_operator_views_corrects_forgets_and_erases(page, bank, backend
         async with page.expect_download() as download:
             await click(page, "Download", "link")
         records = map(json.loads, Path(await (await download.value).path()).read_bytes().splitlines())  # noqa: ASYNC240
-        assert [each["text"] for each in records if each["type"] == "memory"] == ["Allergic to peanuts"]
+        assert [record["text"] for record in records if record["type"] == "memory"] == ["Allergic to peanuts"]
 
         await click(page, "Erase everything")
         await page.get_by_role("checkbox").check()
@@ -262,7 +262,7 @@ async def test_fields_and_labels_line_up_on_a_phone(page, bank):
     await page.set_viewport_size({"width": 390, "height": 800})
 
     async def left_edges(selector):
-        return [(await each.bounding_box())["x"] for each in await page.locator(selector).all()]
+        return [(await element.bounding_box())["x"] for element in await page.locator(selector).all()]
 
     async with served(console_of(bank)) as url:
         await page.goto(f"{url}/?token={TOKEN}")

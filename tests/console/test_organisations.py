@@ -15,7 +15,7 @@ ACME = Space("acme")
 
 
 def action(response, name):
-    return next(each for each in links(response) if f"/{name}?" in each)
+    return next(link for link in links(response) if f"/{name}?" in link)
 
 
 async def test_a_space_is_kept_apart_from_the_user_of_the_same_name(bank):
@@ -53,14 +53,14 @@ async def test_a_space_has_only_its_own_pages_and_every_link_works(bank):
     await bank.remember(space, "Plan: Max", key="plan")
     await bank.remember(space, DANGEROUS)
     operator = await operator_of(bank)
-    [start] = [each for each in links(await operator.get("/spaces?find=r%26d")) if each.startswith("/spaces/")]
+    [start] = [link for link in links(await operator.get("/spaces?find=r%26d")) if link.startswith("/spaces/")]
 
     seen, waiting = set(), [start]
     while waiting:
         seen.add(link := waiting.pop())
         response = await operator.get(link)
         assert response.status_code in (200, 405), link
-        waiting += {each for each in links(response) if each.startswith(start)} - seen
+        waiting += {link for link in links(response) if link.startswith(start)} - seen
     assert seen > {start + page for page in ("memories", "search", "quarantine", "audit", "data")}
     for path in ("recall", "threads", "artifacts"):
         assert (await operator.get(start + path)).status_code == 404
@@ -92,10 +92,12 @@ async def test_a_person_sees_tags_and_keys_but_no_space_or_metadata(bank):
     page = (await (await operator_of(bank)).get(f"/users/ines/memory?id={own.id}")).text
     assert "churn" in page and "&lt;high&gt;" in page
     page = (await visitor.get(f"/ines/memory?id={own.id}")).text
-    assert all(each in page for each in ("Key: <bdi>plan", "Tag: <bdi>billing", "Added directly"))
+    assert all(words in page for words in ("Key: <bdi>plan", "Tag: <bdi>billing", "Added directly"))
 
     paths = (*USER_PAGES, "export", "memory", "forgetting", "spaces", "spaces/ines/")
-    pages = [await visitor.get(f"/ines/{path}?id={each.id}&left={each.id}") for path in paths for each in (own, shared)]
+    pages = [
+        await visitor.get(f"/ines/{path}?id={memory.id}&left={memory.id}") for path in paths for memory in (own, shared)
+    ]
     pages += [await visitor.submit(f"/ines/{path}", query="plan", spaces="ines") for path in ("recall", "search")]
     assert not [page.url for page in pages if "churn" in page.text or "Max" in page.text]
     assert (await visitor.submit("/ines/add", space="ines", text="Plan: Free")).status_code == 404
@@ -107,9 +109,9 @@ async def test_a_list_stays_narrowed_by_its_tag(bank):
     operator = await operator_of(bank)
 
     page = await operator.get(links(await operator.get("/users/ines/memories"), 'class="tag outline"')[0])
-    for each in (page, await operator.submit(action(page, "pin"), pinned="yes")):
-        assert "Seats: 9" in each.text and "Likes tea" not in each.text
-    assert "Seats: 4" in (await operator.get(next(each for each in links(page) if "superseded&tag=" in each))).text
+    for response in (page, await operator.submit(action(page, "pin"), pinned="yes")):
+        assert "Seats: 9" in response.text and "Likes tea" not in response.text
+    assert "Seats: 4" in (await operator.get(next(link for link in links(page) if "superseded&tag=" in link))).text
     assert "No memories here have that tag" in (await operator.get("/users/ines/memories?tag=Billing")).text
 
 

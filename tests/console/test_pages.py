@@ -45,7 +45,7 @@ async def test_a_memory_shows_its_quote_confidence_and_expiry(open_bank):
     operator = await operator_of(bank)
 
     page = (await operator.get("/users/ines/memories?show=episodic")).text
-    assert all(each in page for each in ("<q>I went hiking in Tyrol", "85% confidence", "1 Jun 2026"))
+    assert all(words in page for words in ("<q>I went hiking in Tyrol", "85% confidence", "1 Jun 2026"))
     assert "Tyrol" not in (await operator.get("/users/ines/memories?show=fact")).text
     assert "Tyrol" not in (await operator.get("/users/ines/")).text
     assert "A chat about walking." in (await operator.get("/users/ines/threads")).text
@@ -123,7 +123,9 @@ async def test_paging_shows_each_memory_once(operator, bank):
         pages = await every_page(operator, f"/users/omar/memories?show={show}")
         shown = [re.findall(r">Number (\d+)</a>", page.text) for page in pages]
         assert list(map(len, shown)) == sizes
-        assert [int(each) for page in shown for each in page] == [n for n in reversed(kinds) if show in ("", kinds[n])]
+        assert [int(number) for page in shown for number in page] == [
+            n for n in reversed(kinds) if show in ("", kinds[n])
+        ]
 
 
 @on_sqlite

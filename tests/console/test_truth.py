@@ -32,7 +32,7 @@ async def test_a_mistyped_user_is_not_found_and_only_the_operator_sees_near_matc
         assert page.status_code == 404 and "No such user" in page.text, path
     assert "/users/Maria@example.com/" in links(page) and "<bdi>shop</bdi>" in page.text
     assert "omar" not in page.text and "example.org" not in page.text
-    assert [each for each in links(await operator.get("/?find=+MARIA")) if "/users/" in each] == [
+    assert [link for link in links(await operator.get("/?find=+MARIA")) if "/users/" in link] == [
         "/users/Maria@example.com/"
     ]
     person = await Visitor(product_of(bank), user="maria@example.com").submit("/me/erase", sure="yes")
@@ -54,13 +54,13 @@ async def test_the_forget_page_lists_what_goes_and_changes_nothing(open_bank):
     assert "Sails" not in page.text and "route.md" not in page.text
 
     page = await visitor.get("/me/forgetting?thread=t1")
-    assert all(each in section(page, "Memories") for each in ("Biscuit", "Sails")) and "2 messages" in page.text
+    assert all(words in section(page, "Memories") for words in ("Biscuit", "Sails")) and "2 messages" in page.text
     assert "route.md" in section(page, "Artifacts") and "own.md" not in page.text and "Likes tea" not in page.text
     assert len(await texts(bank)) == 3
 
-    await visitor.submit(next(each for each in links(page) if "/forget-thread" in each))
+    await visitor.submit(next(link for link in links(page) if "/forget-thread" in link))
     assert await texts(bank) == ["Likes tea"]
-    assert [each.name for each in await Artifacts(bank, "ines").catalog()] == ["own.md"]
+    assert [artifact.name for artifact in await Artifacts(bank, "ines").catalog()] == ["own.md"]
 
 
 async def test_a_preview_lists_the_turns_and_memories_that_stay(bank):
@@ -130,7 +130,7 @@ async def test_what_was_taken_back_or_lost_its_successor_can_be_restored(open_ba
         page = await visitor.get(f"/me/memories?show={show}")
         assert words in page.text and "What replaced it stays" not in page.text
         for _ in range(2):
-            assert "Restored" in (await visitor.submit(next(each for each in links(page) if "/restore" in each))).text
+            assert "Restored" in (await visitor.submit(next(link for link in links(page) if "/restore" in link))).text
     assert sorted(await texts(bank)) == ["Is allergic to nuts", "Lives in Graz"]
 
 
@@ -155,7 +155,7 @@ async def test_a_thread_is_known_by_its_summary_or_first_words(open_bank):
 
     listed = (await visitor.get("/me/threads")).text
     assert "On bees." in listed and "I keep bees." not in listed and f"<q>{'猫' * 199}…</q>" in listed
-    [hit] = [each for each in await bank.search("ines", "bees") if each.kind == "summary"]
+    [hit] = [found for found in await bank.search("ines", "bees") if found.kind == "summary"]
     page = (await visitor.get("/me/thread?id=t1")).text
     assert "On bees." in page and f'id="{hit.id}"' in page
 
@@ -183,7 +183,7 @@ async def test_forgetting_never_returns_to_the_page_of_a_memory_that_went_too(ba
     visitor = Visitor(product_of(bank), user="ines")
 
     preview = await visitor.get("/me/forgetting", params={"id": new.id, "back": f"memory?id={old.id}"})
-    page = await visitor.submit(next(each for each in links(preview) if "/forget?" in each))
+    page = await visitor.submit(next(link for link in links(preview) if "/forget?" in link))
     assert page.url.path == "/me/memories" and "Forgotten." in page.text
 
 
@@ -224,7 +224,7 @@ async def test_every_version_of_an_artifact_is_offered(bank):
     for _ in range(13):
         await Artifacts(bank, "ines").save("plan.md", b"", mime_type="text/plain")
     page = await Visitor(product_of(bank), user="ines").get("/me/artifacts")
-    assert len({each for each in links(page) if "/download" in each}) == 13
+    assert len({link for link in links(page) if "/download" in link}) == 13
 
 
 @on_sqlite
@@ -271,12 +271,12 @@ async def test_support_returns_with_the_playbooks_export_as_the_page_says(bank):
     await teach(bank, playbook, "ines", "noor")
     page = await (await operator_of(bank)).get("/users/ines/data")
     assert "does not give them back their support" in page.text and "also import the playbooks" in page.text
-    theirs, shared = [each async for each in bank.export("ines")], [each async for each in playbook.export()]
+    theirs, shared = [record async for record in bank.export("ines")], [record async for record in playbook.export()]
 
     await bank.erase("ines")
     for records, support in [(shared, 1), (theirs, 1), (shared, 2), (shared, 2)]:
         await bank.load(records)
         assert await supports(playbook) == {ADVICE: support}
-    assert [each.shared for each in await playbook.guidelines()] == [True]
+    assert [guideline.shared for guideline in await playbook.guidelines()] == [True]
     await bank.erase("ines")
     assert await supports(playbook) == {ADVICE: 1}

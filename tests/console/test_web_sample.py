@@ -99,7 +99,7 @@ async def outcome(visitor, thread, message, **fields):
 async def sent(model, visitor, thread, message, **fields):
     """The request that the model gets for `message`."""
     assert await outcome(visitor, thread, message, **fields) == "saved"
-    return [each for each in model.requests if each.kind == "chat" and not each.schema][-1]
+    return [request for request in model.requests if request.kind == "chat" and not request.schema][-1]
 
 
 async def test_it_remembers_each_user_across_a_restart(model):
@@ -121,7 +121,7 @@ async def test_it_remembers_each_user_across_a_restart(model):
 
         await ines.submit("/memory/erase", sure="yes")
         assert "bees" not in (await sent(model, ines, "a", "Any gift ideas?")).text
-    assert all(each.body["store"] is False for each in model.requests)
+    assert all(request.body["store"] is False for request in model.requests)
 
 
 async def test_the_sign_in_cannot_be_skipped(model):
@@ -169,7 +169,7 @@ async def test_every_conversation_is_listed_and_whole_after_a_restart(model):
 
     async with running() as (app, bank):
         ines = await signed_in(app, "ines", by="/sign-in")
-        *newest, older = [each for each in links(await ines.get("/conversations")) if "?" in each]
+        *newest, older = [link for link in links(await ines.get("/conversations")) if "?" in link]
         assert newest == [f"/?thread=t{number}" for number in reversed(range(20))]
         oldest = await ines.get(older)
         assert links(oldest)[-1] == "/?thread=long" and "&lt;b&gt;Opening" in oldest.text

@@ -56,9 +56,9 @@ async def fill(cosmos, documents, database="ai_memory"):
     key = {"paths": ["/user_id", "/thread_id"], "kind": "MultiHash", "version": 2}
     async with CosmosClient(cosmos.url, KEY) as client:
         db = await client.create_database_if_not_exists(database)
-        existing = {each["id"] async for each in db.list_containers()}
+        existing = {container["id"] async for container in db.list_containers()}
         for name in _TTLS.keys() - existing:
             body = {"id": name, "partitionKey": key, "defaultTtl": _TTLS[name]}
             await client.client_connection.CreateContainer(f"dbs/{database}", body)
-        for each in documents:
-            await db.get_container_client(_CONTAINERS.get(each.get("type"), "memories")).upsert_item(each)
+        for row in documents:
+            await db.get_container_client(_CONTAINERS.get(row.get("type"), "memories")).upsert_item(row)

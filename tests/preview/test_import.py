@@ -224,7 +224,7 @@ async def test_a_fact_in_other_words_takes_its_whole_exchange_with_it(cosmos, mi
     async with opened() as bank:
         seen = await by_any_route(bank, "espresso Oslo tabbies")
         assert "espresso" not in seen and "oslo" in seen and "tabbies" in seen
-        await bank.forget("ines", next(each.id for each in await bank.memories("ines") if "cats" in each.text))
+        await bank.forget("ines", next(memory.id for memory in await bank.memories("ines") if "cats" in memory.text))
     assert "tabbies" not in backend.dump()
 
 
