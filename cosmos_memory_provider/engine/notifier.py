@@ -65,7 +65,7 @@ class Notifier:
 
 
 def _shown(outcome: Outcome) -> Memory | None:
-    if (memory := outcome.memory) is None or outcome.action == "refused":
+    if (memory := outcome.memory) is None:
         return None
     if outcome.action == "forgotten":
         return Memory(id=memory.id, text="", at=memory.at, kind=memory.kind, key=memory.key)

@@ -19,7 +19,7 @@ Action = Literal["learned", "reinforced", "replaced", "quarantined", "retracted"
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """One change or refusal. `reason` quotes nothing. A refused `memory` is not stored, and is None if unreadable."""
+    """One change or refusal. `reason` quotes nothing. A refusal has no `memory`."""
 
     action: Action
     reason: str
@@ -52,7 +52,7 @@ def events(outcomes: Sequence[Outcome], now: datetime) -> list[Create]:
     """The writes of one audit event for each action, with the ids of the stored memories that it concerns."""
     ids: dict[str, list[str]] = {outcome.action: [] for outcome in outcomes}
     for outcome in outcomes:
-        if outcome.memory and outcome.action != "refused":
+        if outcome.memory:
             ids[outcome.action].append(outcome.memory.id)
     return [Create(audit.event(action, now, item_ids).item()) for action, item_ids in ids.items()]
 

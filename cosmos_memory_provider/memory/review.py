@@ -23,15 +23,13 @@ async def decide(extraction: Extraction, admission: Admission, asker: Asker) -> 
     decisions = Decisions()
     admitted = await asyncio.to_thread(_admitted, extraction, admission, decisions.refused)
     for (change, _), is_kept in zip(admitted, await asker.review([doubt for _, doubt in admitted]), strict=True):
-        match change:
-            case Draft() if is_kept:
-                decisions.drafts.append(change)
-            case Draft():
-                decisions.refused.append(Outcome("refused", "the review rejected it", change.memory))
-            case Withdrawal() if is_kept:
-                decisions.withdrawals.append(change)
-            case Withdrawal():
-                decisions.refused.append(Outcome("refused", "a retraction: the review rejected it"))
+        if not is_kept:
+            what = "" if isinstance(change, Draft) else "a retraction: "
+            decisions.refused.append(Outcome("refused", f"{what}the review rejected it"))
+        elif isinstance(change, Draft):
+            decisions.drafts.append(change)
+        else:
+            decisions.withdrawals.append(change)
     return decisions
 
 
