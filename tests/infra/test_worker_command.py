@@ -11,6 +11,7 @@ import pytest
 
 from cosmos_memory_provider import ConfigurationError, Filter, Policy, Proposal, StandaloneWorker, Turn
 from cosmos_memory_provider.cli.commands.worker import add_to
+from cosmos_memory_provider.cli.opening import Services
 from cosmos_memory_provider.engine import standalone
 
 from ..fake_cosmos import KEY
@@ -57,7 +58,9 @@ def once(arguments, capsys, caplog):
 
     async def once(*options):
         args = parser.parse_args([*arguments, "--once", *options])
-        return await args.run(args), "".join(capsys.readouterr()) + caplog.text
+        async with Services(args) as services:
+            status = await args.run(args, services)
+        return status, "".join(capsys.readouterr()) + caplog.text
 
     return once
 
