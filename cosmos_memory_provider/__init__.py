@@ -33,6 +33,7 @@ from .models import (
     Reviewer,
     Space,
     Status,
+    Subject,
     Thread,
     Turn,
 )
@@ -79,6 +80,7 @@ __all__ = [
     "StandaloneWorker",
     "Status",
     "StoreError",
+    "Subject",
     "Thread",
     "Turn",
     "__version__",

@@ -30,6 +30,7 @@ from .models import (
     SearchMode,
     Space,
     Status,
+    Subject,
     Thread,
     Turn,
 )
@@ -37,7 +38,7 @@ from .policy import Policy
 from .recall.block import Present
 from .recall.candidates import Scope
 from .storage.audit import AuditedOwner
-from .storage.records import Event, MemoryRecord
+from .storage.records import Event
 from .stores.cosmos import CosmosStore
 from .stores.cosmos.settings import CosmosSettings
 from .stores.protocol import Store
@@ -178,10 +179,16 @@ class MemoryBank:
         checks.one_of("status", status, (*get_args(MemoryStatus), None))
         checks.page(limit, after)
         transactions = self._use(owner=user_id).transactions
-        memories = await listing.listed(
-            transactions, MemoryRecord, user_id, status, limit, after, newest_first, checked_filter(where)
-        )
-        return [memory.public() for memory in memories]
+        return await listing.memories(transactions, user_id, status, limit, after, newest_first, checked_filter(where))
+
+    async def subjects(self, user_id: str | Space, *, where: Filter | None = None) -> list[Subject]:
+        """What a user's memories are filed under, the latest first. It reads them all."""
+        return await listing.subjects(self._use(owner=user_id).transactions, user_id, checked_filter(where))
+
+    async def rename_subject(self, user_id: str | Space, name: str, into: str) -> None:
+        """Give a subject another name. If that is an existing subject's, the two are merged."""
+        editor = self._use(owner=user_id).editor
+        await editor.rename_subject(user_id, checks.string("name", name), checks.string("into", into))
 
     async def profile(self, user_id: str | Space) -> dict[str, Memory]:
         """The active memories that have a key, by key."""
@@ -200,6 +207,8 @@ class MemoryBank:
         metadata: dict[str, Any] | None = None,
         at: datetime | None = None,
         expires_at: datetime | None = None,
+        subjects: Sequence[str] = (),
+        valid_until: datetime | None = None,
     ) -> Memory:
         """Add a memory, searchable at once. It is masked and screened, so check the result's `status`.
 
@@ -209,16 +218,18 @@ class MemoryBank:
             key: It replaces the active memory with this key, and nothing that is learned replaces it.
             metadata: Up to 4 KB of JSON, which no model is shown.
             at: When it was said, if not now. Of two that conflict, the later wins.
-            expires_at: When it ends, whatever the policy says.
+            expires_at: When it is removed, whatever the policy says.
+            subjects: Up to eight names to file it under.
+            valid_until: When it stops being true. It is then kept as history.
         """
         checks.one_of("kind", kind, get_args(Kind))
         checks.number("confidence", confidence, most=1)
         engine = self._use(owner=user_id)
-        for name, value in (("at", at), ("expires_at", expires_at)):
+        for name, value in (("at", at), ("expires_at", expires_at), ("valid_until", valid_until)):
             if value is not None:
                 checks.moment(name, value)
         if expires_at and expires_at <= engine.db.now():
-            raise ValueError("expires_at must be in the future: to end a memory now, forget it")
+            raise ValueError("expires_at must be in the future: to remove a memory now, forget it")
         memory = await engine.editor.remember(
             user_id,
             checks.memory_text("text", text),
@@ -230,25 +241,31 @@ class MemoryBank:
             metadata=None if metadata is None else checks.metadata(metadata),
             at=at,
             expires_at=expires_at,
+            subjects=checks.subjects(subjects),
+            valid_until=valid_until,
         )
-        return memory.public()
+        return memory.public(engine.db.now())
 
     async def correct(self, user_id: str | Space, memory_id: str, text: str) -> Memory:
         """Supersede a memory with `text`, which keeps its kind and end. If `text` is quarantined, the old one stays."""
         editor = self._use(owner=user_id, memory_id=memory_id).editor
-        return (await editor.correct(user_id, memory_id, checks.memory_text("text", text))).public()
+        return (await editor.correct(user_id, memory_id, checks.memory_text("text", text))).public(
+            self._engine.db.now()
+        )
 
     async def restore(self, user_id: str | Space, memory_id: str) -> Memory:
         """Make a quarantined, superseded or retracted memory active again.
 
         What replaced it stays active too, unless the two have the same key.
         """
-        return (await self._use(owner=user_id, memory_id=memory_id).editor.restore(user_id, memory_id)).public()
+        return (await self._use(owner=user_id, memory_id=memory_id).editor.restore(user_id, memory_id)).public(
+            self._engine.db.now()
+        )
 
     async def pin(self, user_id: str | Space, memory_id: str, *, pinned: bool = True) -> Memory:
         """Put a memory first in the profile, or with `pinned=False` undo that."""
         editor = self._use(owner=user_id, memory_id=memory_id).editor
-        return (await editor.pin(user_id, memory_id, bool(pinned))).public()
+        return (await editor.pin(user_id, memory_id, bool(pinned))).public(self._engine.db.now())
 
     async def forget(self, user_id: str | Space, item_id: str) -> bool:
         """Remove a memory or hit, its earlier versions, and the words that carried it. False if there was none."""

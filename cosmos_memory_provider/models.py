@@ -9,7 +9,7 @@ from ._util import checks
 
 Role = Literal["user", "assistant", "tool"]
 Kind = Literal["fact", "procedural", "episodic", "unclassified"]
-MemoryStatus = Literal["active", "superseded", "quarantined", "retracted"]
+MemoryStatus = Literal["active", "ended", "superseded", "quarantined", "retracted"]
 SearchMode = Literal["hybrid", "vector", "keyword"]
 
 
@@ -39,6 +39,7 @@ class Filter:
         kinds: It is a memory of one of these kinds, or a "turn" or "summary" if those are named.
         since: It was last said at or after this time,
         until: and before this one.
+        subjects: It is a memory that is filed under any of these, in any case.
     """
 
     tags: Sequence[str] = ()
@@ -46,8 +47,10 @@ class Filter:
     kinds: Sequence[Kind | Literal["turn", "summary"]] = ()
     since: datetime | None = None
     until: datetime | None = None
+    subjects: Sequence[str] = ()
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "subjects", checks.subjects(self.subjects))
         object.__setattr__(self, "tags", checks.tags("tags", self.tags))
         object.__setattr__(self, "exclude_tags", checks.tags("exclude_tags", self.exclude_tags))
         object.__setattr__(self, "kinds", checks.listed("kinds", self.kinds, '"fact"', checks.MOST_LABELS))
@@ -84,7 +87,10 @@ class Turn:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Memory:
-    """Something known about a user. `at` is when it was last said, and `quote` the words it rests on."""
+    """Something known about a user. `at` is when it was last said, and `quote` the words it rests on.
+
+    Once `valid_until` has passed its status is "ended", and it is history. At `expires_at` it is removed.
+    """
 
     id: str
     text: str
@@ -102,6 +108,18 @@ class Memory:
     tags: tuple[str, ...] = ()
     key: str | None = None
     metadata: dict[str, Any] | None = field(default=None, hash=False)
+    subjects: tuple[str, ...] = ()
+    core: bool | None = None
+    valid_until: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Subject:
+    """What memories are filed under: how many are active or ended, and when the latest of those was said."""
+
+    name: str
+    count: int
+    at: datetime
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -208,9 +226,11 @@ class Batch:
         before: The exchange that led to them.
         summary: The thread's summary so far.
         topics: If any, the only subjects to keep.
-        known: Every active memory up to a few dozen, then the nearest.
+        known: Every active or ended memory up to a few dozen. Past that, the nearest, and those of the subjects that
+            the turns name.
         tags: The tags that a proposal may have, each with its description.
         keys: The same for keys.
+        subjects: The user's subjects, up to 100, each with its other words.
     """
 
     turns: Sequence[Turn]
@@ -220,6 +240,7 @@ class Batch:
     known: Sequence[Memory] = ()
     tags: Mapping[str, str] = field(default_factory=dict, hash=False)
     keys: Mapping[str, str] = field(default_factory=dict, hash=False)
+    subjects: Mapping[str, Sequence[str]] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -235,6 +256,8 @@ class Proposal:
         essential: It must never drop out of the profile: an allergy, a name, a language.
         tags: Every one of `Batch.tags` that applies to it. Others are ignored.
         key: The one of `Batch.keys` whose value it gives, if any.
+        subjects: Up to three names from `Batch.subjects`, or new ones.
+        core: True if it says who the user is, and so belongs in every block. False recalls it only when relevant.
     """
 
     text: str
@@ -249,11 +272,13 @@ class Proposal:
     essential: bool = False
     tags: Sequence[str] = ()
     key: str | None = None
+    subjects: Sequence[str] = ()
+    core: bool | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Retraction:
-    """The user took a memory back, with nothing in its place. `quote` is their request.
+    """The user took a memory back, or called it a mistake. `quote` is their request.
 
     `memory_id` is from `Batch.known`, or is the text of a proposal in the same extraction.
     """
@@ -270,12 +295,14 @@ class Extraction:
     Attributes:
         summary: An empty one keeps the summary that the thread has.
         tagged: Every proposal was checked against `Batch.tags`. If not, a filter that excludes one leaves them all out.
+        subjects: The other words of each subject that it opens, by name. They serve only to match a query.
     """
 
     proposals: Sequence[Proposal]
     summary: str = ""
     retractions: Sequence[Retraction] = ()
     tagged: bool = False
+    subjects: Mapping[str, Sequence[str]] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True, slots=True)

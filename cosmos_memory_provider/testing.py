@@ -44,6 +44,7 @@ class ScriptedExtractor:
         proposals: Their `replaces` may name a known memory by its text.
         summary: The thread's summary, or a function of the `Batch` that returns it.
         retractions: The words of a request to forget, each with the text of the memory that it takes back.
+        subjects: The other words of the proposals' subjects, by name.
 
     Attributes:
         batches: Every `Batch` that it was given.
@@ -54,10 +55,12 @@ class ScriptedExtractor:
         *proposals: Proposal,
         summary: str | Callable[[Batch], str] = "",
         retractions: Mapping[str, str] | None = None,
+        subjects: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         for proposal in proposals:
             checks.instance("each of proposals", proposal, Proposal, 'a Proposal("Likes tea.", quote="I like tea")')
         self.proposals, self.summary, self.retractions = list(proposals), summary, dict(retractions or {})
+        self.subjects = dict(subjects or {})
         self.batches: list[Batch] = []
 
     async def extract(self, batch: Batch) -> Extraction:
@@ -76,4 +79,4 @@ class ScriptedExtractor:
             Retraction(ids.get(text, text), quote=quote) for quote, text in self.retractions.items() if quote in said
         ]
         summary = self.summary(batch) if callable(self.summary) else self.summary
-        return Extraction(proposals, summary, retractions, tagged=True)
+        return Extraction(proposals, summary, retractions, tagged=True, subjects=self.subjects)

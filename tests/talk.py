@@ -46,3 +46,13 @@ async def by_any_route(bank, query, user="ines"):
         hit for mode in ("hybrid", "vector", "keyword") for hit in await bank.search(user, query, mode=mode, limit=100)
     ]
     return "\n".join([await handed(bank, query, user), *(hit.text for hit in hits)]).lower()
+
+
+async def as_current(bank, query, user="ines"):
+    """What `by_any_route` gives without marking it as ended or replaced."""
+    hits = [
+        hit for mode in ("hybrid", "vector", "keyword") for hit in await bank.search(user, query, mode=mode, limit=100)
+    ]
+    lines = (await handed(bank, query, user)).splitlines()
+    unmarked = [line for line in lines if "[that date has passed]" not in line and "[no longer true" not in line]
+    return "\n".join([*unmarked, *(hit.text for hit in hits if hit.status == "active")]).lower()

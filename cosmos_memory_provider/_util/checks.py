@@ -10,6 +10,7 @@ from typing import Any
 MAX_ID = 256
 MAX_MEMORY = 2000
 MAX_LABEL = 64
+MOST_SUBJECTS = 8
 MOST_LABELS = 32
 MAX_METADATA = 4096
 
@@ -56,6 +57,10 @@ def listed(name: str, values: object, example: str, most: int) -> tuple[Any, ...
     if len(found := tuple(islice(values, most + 1))) > most:
         raise ValueError(f"{name} must have at most {most} entries")
     return found
+
+
+def subjects(values: Iterable[str]) -> tuple[str, ...]:
+    return tuple(string("each of subjects", name) for name in listed("subjects", values, '"Travel"', MOST_SUBJECTS))
 
 
 def tags(name: str, values: object) -> tuple[str, ...]:

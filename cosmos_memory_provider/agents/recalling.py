@@ -12,7 +12,7 @@ from ..recall.block import Present, hit_key
 from ..recall.candidates import Scope
 from ..recall.focus import Focus
 from ..recall.intent import asked_about, follows_up
-from ..recall.subject import Subject
+from ..recall.last_block import LastBlock
 from . import messages
 from .runs import Run, Runs
 
@@ -36,9 +36,9 @@ async def recall_for(
     present = Present(run.thread_id, whole_thread, conversation, frozenset(run.sent), run.timezone)
     query = messages.query(context.input_messages)
     earlier = every[: -len(messages.new_input(context.input_messages)) or None]
-    subject, last_exchange = Subject(), [message.text for message in earlier[-2:]]
+    last, last_exchange = LastBlock(), [message.text for message in earlier[-2:]]
     if follows_up(query, last_exchange):
-        subject = Subject.of(state.get("subject"), asked_about(query, last_exchange))
+        last = LastBlock.of(state.get("subject"), asked_about(query, last_exchange))
         if "subject" not in state:  # a host that sends the whole transcript may keep no state
             said = (text for message in reversed(earlier[-_LOOKS_BACK:]) if (text := messages.user_text(message)))
             query = f"{next((text for text in said if not follows_up(text)), '')}\n{query}"
@@ -50,12 +50,12 @@ async def recall_for(
         focus=focus,
         fence=run.fence,
         embed_seconds=run.engine.embed_seconds,
-        subject=subject,
+        last=last,
         scope=scope,
     )
     recall = await runs.read(run, read) or Recall()
     state.pop("subject", None)
-    if subject.lines:
-        state["subject"] = subject.lines
+    if last.lines:
+        state["subject"] = last.lines
     run.sent = [*run.sent, *map(hit_key, recall.hits)][-_MOST_SENT:]
     return recall

@@ -62,7 +62,7 @@ async def correct(request: PageRequest) -> Response:
         successors = await request.records.read(MemoryRecord, [(await _named(request)).replaced_by or ""])
         if not successors or fold(successors[0].text) != fold(masked(text, request.policy)):
             raise
-        new = successors[0].public()
+        new = successors[0].public(successors[0].at)
     if new.status == "quarantined":
         return request.done("held", request.link("memory", id=request.query("id")))
     if new.id == request.query("id"):

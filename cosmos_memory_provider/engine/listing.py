@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Callable
 from typing import TypeVar
 
-from ..models import Failure, Filter, Owner, Status, Thread
+from ..models import Failure, Filter, Memory, MemoryStatus, Owner, Status, Subject, Thread
 from ..storage.cleaning import pages
 from ..storage.cleanups import Forget
 from ..storage.head import Head
-from ..storage.records import Record, State, ThreadRecord, TurnPart
+from ..storage.records import MemoryRecord, Record, State, ThreadRecord, TurnPart
 from ..storage.transactions import Transactions
 from ..stores.protocol import Partition, Where
 from ..text.index.terms import fold
@@ -33,15 +33,45 @@ async def listed(
     after: str | None,
     newest_first: bool,
     where: Filter | None = None,
+    wanted: Callable[[R], bool] = lambda _: True,
 ) -> list[R]:
     """A page of one user's records in order of creation, as they stand once any clean-up is done."""
     visible = await transactions.visible(transactions.db.user(user_id), where=where)
     found: list[R] = []
     async for record in visible.walk(kind, tag, page=min(limit or 1000, 1000), descending=newest_first, after=after):
-        found.append(record)
+        found += [record] if wanted(record) else []
         if len(found) == limit:
             break
     return found
+
+
+async def memories(
+    transactions: Transactions,
+    user_id: Owner,
+    status: MemoryStatus | None,
+    limit: int | None,
+    after: str | None,
+    newest_first: bool,
+    where: Filter | None,
+) -> list[Memory]:
+    now, tag = transactions.db.now(), "active" if status == "ended" else status
+
+    def wanted(memory: MemoryRecord) -> bool:
+        return status in (None, memory.status_at(now))
+
+    found = await listed(transactions, MemoryRecord, user_id, tag, limit, after, newest_first, where, wanted)
+    return [memory.public(now) for memory in found]
+
+
+async def subjects(transactions: Transactions, user_id: Owner, where: Filter | None) -> list[Subject]:
+    """The subjects of the memories that may be recalled, the latest first."""
+    visible = await transactions.visible(transactions.db.user(user_id), where=where)
+    found: dict[str, Subject] = {}
+    async for memory in visible.walk(MemoryRecord, "active", page=1000):
+        for id, name in zip(memory.subject_ids, memory.subjects, strict=True) if visible.text(memory) else ():
+            old = found.get(id, Subject(name=name, count=0, at=memory.at))
+            found[id] = Subject(name=old.name, count=old.count + 1, at=max(old.at, memory.at))
+    return sorted(found.values(), key=lambda subject: (subject.at, subject.name), reverse=True)
 
 
 async def users(

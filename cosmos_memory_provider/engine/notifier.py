@@ -69,4 +69,4 @@ def _shown(outcome: Outcome) -> Memory | None:
         return None
     if outcome.action == "forgotten":
         return Memory(id=memory.id, text="", at=memory.at, kind=memory.kind, key=memory.key)
-    return memory.public()
+    return memory.public(memory.at)

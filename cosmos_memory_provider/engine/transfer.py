@@ -1,6 +1,7 @@
 """A user's records as plain JSON, out of one store and into another."""
 
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
 from pydantic import ValidationError
@@ -17,10 +18,21 @@ from ..sessions.transfer import add_app_value, add_file, exported_file, read_exp
 from ..storage import profile
 from ..storage.head import HEAD_ID, DeletionFence, Head, Overtaken
 from ..storage.migrations import FORMAT, migrated
-from ..storage.records import Comparison, Event, MemoryRecord, Record, State, ThreadRecord, TurnPart, is_id
+from ..storage.records import (
+    Comparison,
+    Event,
+    MemoryRecord,
+    Record,
+    State,
+    SubjectRecord,
+    ThreadRecord,
+    TurnPart,
+    is_id,
+)
 from ..storage.records.base import TimedText
+from ..storage.subjects import subjects_for
 from ..storage.transactions import Planned, Transactions
-from ..stores.protocol import Put, Where, Write, in_batches
+from ..stores.protocol import MAX_WRITES, Put, Where, Write, in_batches
 from .record_types import RECORD_TYPES
 from .wiring import Engine
 
@@ -72,8 +84,8 @@ def parse(data: object) -> tuple[Owner, Record]:
     if not is_id(record.id) or record.id == HEAD_ID:
         raise ValueError("id is not one that `export` writes")
     if data.get("space") is not None:
-        if not isinstance(record, MemoryRecord | Event) or data.get("user_id") is not None:
-            raise ValueError("a space holds only memories and audit events, and its records have no user_id")
+        if not isinstance(record, MemoryRecord | SubjectRecord | Event) or data.get("user_id") is not None:
+            raise ValueError("a space holds only memories, subjects and audit events, and its records have no user_id")
         return Space(data["space"]), record
     if not isinstance(record, AppValue | PlaybookEntry):
         return checks.identifier("user_id", data.get("user_id")), record
@@ -147,9 +159,11 @@ async def add(
     transactions: Transactions, user_id: Owner, records: Sequence[Record], fence: DeletionFence | None = None
 ) -> int:
     """Store those of `records` that are missing, and return how many. Raises `Overtaken` if erased since `fence`."""
-    total = 0
-    while records and (count := await _add_some(transactions, user_id, records, fence)):
-        total += count
+    total, subjects = 0, [record for record in records if isinstance(record, SubjectRecord)]
+    # Subjects go first, or their memories would open them anew, without their other words.
+    for some in (subjects, [record for record in records if record not in subjects]):
+        while some and (count := await _add_some(transactions, user_id, some, fence)):
+            total += count
     return total
 
 
@@ -171,6 +185,10 @@ async def _add_some(
         searched = [new for new in missing.values() if new.state in (State.READY, State.UNEMBEDDED, State.REJECTED)]
         others: list[Write] = [Put(record.item()) for record in missing.values() if record not in searched]
         writes = next(in_batches([*others, *await indexer.writes(searched)]), [])
+        puts = (write for write in writes if isinstance(write, Put))
+        # A memory may bring a comparison and its subjects.
+        costs = accumulate(2 + len(getattr(missing[put.item.id], "subjects", ())) for put in puts)
+        writes = writes[: sum(cost <= MAX_WRITES for cost in costs)]
         added = [missing[write.item.id] for write in writes if isinstance(write, Put)]
         head.user_id = str(user_id)
         head.passages += sum(isinstance(record, TurnPart) and record.position is not None for record in added)
@@ -179,6 +197,7 @@ async def _add_some(
         if memories := [record for record in added if isinstance(record, MemoryRecord)]:
             head.profile = await profile.compute(transactions.db, partition, visibility, memories)
         queued = comparisons((memory for memory in uncompared if missing[memory.id] in added), visibility.policy)
-        return Planned(len(writes), [*writes, *queued] or None)
+        _, subjects = await subjects_for(transactions.db, partition, memories, {})
+        return Planned(len(writes), [*writes, *queued, *await indexer.writes(subjects)] or None)
 
     return await transactions.change(partition, plan)

@@ -46,6 +46,8 @@ class ProposedMemory(_Answer):
     confidence: _OrDefault[float] = 1.0
     valid_until: _OrDefault[str | None] = None
     replaces: _OrDefault[_Names] = []
+    subjects: _OrDefault[_Names] = []
+    core: _OrDefault[bool] = False
     essential: _OrDefault[bool] = False
     risky: _OrDefault[bool] = False
     tags: _OrDefault[_Names] = []
@@ -57,8 +59,14 @@ class ProposedRetraction(_Answer):
     id: str
 
 
+class NewSubject(_Answer):
+    name: str
+    words: _OrDefault[_Names] = []
+
+
 class ExtractionAnswer(_Answer):
     memories: list[OnErrorOmit[ProposedMemory]]
+    new_subjects: _OrDefault[list[OnErrorOmit[NewSubject]]] = []
     retractions: _OrDefault[list[OnErrorOmit[ProposedRetraction]]] = []
     summary: _OrDefault[str] = ""
 

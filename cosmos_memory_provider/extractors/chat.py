@@ -14,7 +14,7 @@ from ..text.index.terms import fold
 from . import prompt, review_prompt
 from .answers import ExtractionAnswer, ProposedMemory, ReviewAnswer, schema_of
 
-_KNOWN_CHARACTERS = 6000
+_KNOWN_CHARACTERS = 8000
 _SUMMARY_CHARACTERS = 2000
 _LABELLED_SCHEMA = schema_of(ExtractionAnswer)
 _SCHEMA = schema_of(ExtractionAnswer, without=("tags", "key"))
@@ -46,7 +46,7 @@ class ChatExtractor:
         known = _aliased(batch.known)
         return await ask_for_json(
             self._client,
-            prompt.messages(batch, {alias: memory.text for alias, memory in known.items()}, self._instructions),
+            prompt.messages(batch, known, self._instructions),
             name="extraction",
             schema=_LABELLED_SCHEMA if batch.tags or batch.keys else _SCHEMA,
             read=lambda answer: _extraction(answer, batch, known),
@@ -88,8 +88,9 @@ def _extraction(data: dict[str, Any], batch: Batch, known: Mapping[str, Memory])
         proposals.append(_proposal(memory, batch, ids))
         ids.setdefault(fold(memory.text), memory.text)
     retractions = [Retraction(id, quote=asked.quote) for asked in answer.retractions if (id := ids.get(fold(asked.id)))]
+    opened = {subject.name: subject.words for subject in answer.new_subjects}
     summary = answer.summary if len(answer.summary) <= _SUMMARY_CHARACTERS else ""
-    return Extraction(proposals, summary, retractions, tagged=True)
+    return Extraction(proposals, summary, retractions, tagged=True, subjects=opened)
 
 
 def _proposal(memory: ProposedMemory, batch: Batch, ids: Mapping[str, str]) -> Proposal:
@@ -99,6 +100,8 @@ def _proposal(memory: ProposedMemory, batch: Batch, ids: Mapping[str, str]) -> P
         confidence=memory.confidence / 100 if memory.confidence > 10 else memory.confidence,  # some give a percentage
         valid_until=_valid_until(memory.valid_until, batch),
         replaces=tuple(dict.fromkeys(ids[name] for name in map(fold, memory.replaces) if name in ids)),
+        subjects=tuple(memory.subjects),
+        core=memory.core if "core" in memory.model_fields_set else None,
         tags=tuple(memory.tags),
         key=memory.key or None,
     )

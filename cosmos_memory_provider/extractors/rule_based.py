@@ -16,8 +16,7 @@ from .changes import Reading
 from .ends import valid_until
 from .statements import HEDGED, kind_of, own_words, sets_the_scene, trimmed
 
-_HEDGED_CONFIDENCE = 0.5
-_SURE_CONFIDENCE = 0.9
+_CONFIDENCE = 0.9
 _MOST_PROPOSALS = 500
 _GENERAL = frozenset(terms("user information info details facts things personal preferences 情報"))
 _LISTS = word_lists.patterns("extractors/rule_based.toml")
@@ -84,13 +83,15 @@ def _plain_statements(turn: Turn) -> Iterator[Proposal]:
         for statement in _statements(sentence) if len(sentence) <= MAX_MEMORY else ():
             if kind := kind_of(statement, is_asked=bool(_REMEMBER.match(sentence))):
                 is_essential = _ALLERGY.search(fold(statement)) or "name" in Reading.of(statement).values
+                end = valid_until(statement, turn.at) if turn.at and not is_essential else None
                 yield Proposal(
                     statement,
                     quote=statement,
-                    kind=kind,
-                    confidence=_HEDGED_CONFIDENCE if HEDGED.search(fold(statement)) else _SURE_CONFIDENCE,
-                    valid_until=valid_until(statement, turn.at) if turn.at and not is_essential else None,
+                    kind="episodic" if end and kind == "fact" else kind,
+                    confidence=_CONFIDENCE,
+                    valid_until=end,
                     essential=kind == "fact" and bool(is_essential),
+                    core=False if HEDGED.search(fold(statement)) else None,
                 )
 
 

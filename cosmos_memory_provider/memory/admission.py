@@ -21,6 +21,7 @@ from ..text.index.terms import terms
 from ..text.quotes import wording
 from ..text.sentences import overlaps
 from .evidence import Evidence, Utterance
+from .filing import MOST_SUBJECTS, safe_names
 
 
 class Inadmissible(Exception):
@@ -45,20 +46,19 @@ class Withdrawal:
 
 
 def usual_expiry(memory: MemoryRecord, policy: Policy) -> datetime | None:
-    """When `memory` ends if only the policy limits it."""
-    return expiry(memory.at, policy.fact_ttl if memory.is_lasting else policy.episodic_ttl)
+    """When the policy removes `memory`. An episode's time counts from its end, but never outlasts a fact's."""
+    as_a_fact = expiry(memory.at, policy.fact_ttl)
+    if not memory.is_episode:
+        return as_a_fact
+    if memory.valid_until is None:
+        return expiry(memory.at, policy.episodic_ttl)
+    return min(filter(None, [expiry(max(memory.at, memory.valid_until), policy.episodic_ttl), as_a_fact]), default=None)
 
 
-def guarded(
-    memory: MemoryRecord, policy: Policy, *, valid_until: datetime | None = None, risky: bool = False
-) -> MemoryRecord:
-    """Screen a would-be memory, and give it its expiry. No end of its own keeps it longer than a fact."""
-    if risky or dangerous_spans(memory.text, policy):
-        memory = memory.replace(status="quarantined")
-    if valid_until is None:
-        return memory.replace(expires_at=usual_expiry(memory, policy))
-    end = min(valid_until, expiry(memory.at, policy.fact_ttl) or valid_until)
-    return memory.replace(kind="episodic", expires_at=end.astimezone(UTC))
+def guarded(memory: MemoryRecord, policy: Policy, *, risky: bool = False) -> MemoryRecord:
+    """Screen a would-be memory, and give it its expiry."""
+    is_held = risky or dangerous_spans(memory.text, policy)
+    return memory.replace(status="quarantined" if is_held else memory.status, expires_at=usual_expiry(memory, policy))
 
 
 class Admission:
@@ -94,9 +94,9 @@ class Admission:
         risky = proposal.risky or any(said.is_held for said in evidence)
         risky = risky or bool(dangerous_spans(evidence[-1].words, self._policy))
         memory = _memory(proposal, evidence).replace(offered_tags=self._offered_tags)
-        memory = guarded(memory, self._policy, valid_until=proposal.valid_until, risky=risky)
+        memory = guarded(memory, self._policy, risky=risky)
         named = filter(None, (self._named(old, memory.author) for old in proposal.replaces))
-        replaced = [old.for_extractor() for old in named if _may_replace(memory, old)]
+        replaced = [old.for_extractor(memory.at) for old in named if _may_replace(memory, old)]
         self._proposed.setdefault(name, []).append(memory)
         # What is dangerous, temporary or unsure keeps its whole clause, so that none of it outlives the memory.
         if memory.status == "active" and not proposal.valid_until and memory.confidence >= self._policy.min_confidence:
@@ -118,7 +118,9 @@ class Admission:
             raise Inadmissible("its quote is marked as someone else's text")
         if _is_anothers(old, author):
             raise Inadmissible("its memory was said by someone else")
-        doubt = Doubt(Proposal(request.quote, quote=request.quote), "retracts", request.turns, [old.for_extractor()])
+        doubt = Doubt(
+            Proposal(request.quote, quote=request.quote), "retracts", request.turns, [old.for_extractor(old.at)]
+        )
         return Withdrawal(old.id, request), doubt
 
     def unclaimed(self, drafts: Sequence[Draft]) -> Iterator[Draft]:
@@ -165,6 +167,8 @@ class Admission:
             essential=bool(proposal.essential) and proposal.source == "user",
             tags=tuple(tag for tag in self._policy.tags if tag.casefold() in named),
             key=key,
+            subjects=safe_names(proposal.subjects, self._policy, MOST_SUBJECTS),
+            core=proposal.core if isinstance(proposal.core, bool) else None,
         )
 
     def _quoting(self, claim: str, quote: str, source: str) -> list[Evidence]:
@@ -216,6 +220,9 @@ def _memory(proposal: Proposal, evidence: Sequence[Evidence]) -> MemoryRecord:
         essential=proposal.essential,
         tags=tuple(dict.fromkeys((*proposal.tags, *(tag for said in evidence for tag in said.utterance.first.tags)))),
         key=proposal.key,
+        subjects=tuple(proposal.subjects),
+        core=proposal.core,
+        valid_until=proposal.valid_until and proposal.valid_until.astimezone(UTC),
         source=last.role,
         author=last.author,
         at=last.at,
@@ -238,7 +245,7 @@ def _well_formed(proposal: object) -> bool:
         and isinstance(proposal.confidence, int | float)
         and not (isinstance(proposal.confidence, float) and math.isnan(proposal.confidence))
         and isinstance(proposal.valid_until, datetime | None)
-        and (proposal.valid_until is None or 1 < proposal.valid_until.year < 9999)
+        and (proposal.valid_until is None or 1 < proposal.valid_until.year < 9990)
         and isinstance(proposal.replaces, str | list | tuple | set | frozenset | None)
         and isinstance(proposal.tags, str | list | tuple | set | frozenset | None)
     )

@@ -65,7 +65,9 @@ class Comparer:
         if not known:
             return []
         said = Utterance.all_in([as_turn(memory) for memory in new])
-        batch = Batch([utterance.turn for utterance in said], known=[memory.for_extractor() for memory in known])
+        batch = Batch(
+            [utterance.turn for utterance in said], known=[memory.for_extractor(self._db.now()) for memory in known]
+        )
         proposals = (await self._asker.extract(batch)).proposals
         replacing = Extraction([proposal for proposal in proposals if getattr(proposal, "replaces", None)])
         decisions, drafts = await decide(replacing, Admission(said, policy, known=known), self._asker), []

@@ -17,6 +17,7 @@ from ..storage.transactions import Planned, Transactions
 from ..stores.protocol import Create, Partition, Put, Where
 from .admission import Draft, guarded, usual_expiry
 from .comparing import as_turn, comparisons
+from .filing import checked_name, rename
 from .outcomes import Notify, Outcome, changes
 from .reconcile import Reconciler
 from .repository import MemoryRepository
@@ -45,10 +46,17 @@ class Editor:
         self._on_work, self._on_queued, self._notify = on_work, on_queued, notify
 
     async def remember(
-        self, user_id: Owner, text: str, *, expires_at: datetime | None = None, **fields: Any
+        self,
+        user_id: Owner,
+        text: str,
+        *,
+        expires_at: datetime | None = None,
+        subjects: Sequence[str] = (),
+        **fields: Any,
     ) -> MemoryRecord:
         """Add a memory with these `fields` of its record. An `expires_at` overrules the policy."""
-        draft = Draft(self._memory(text, **fields))
+        names = [checked_name("each of subjects", name, self._transactions.policy) for name in subjects]
+        draft = Draft(self._memory(text, **fields).filed(names))
         expires_at = expires_at and expires_at.astimezone(UTC)
 
         def edit(reconciler: Reconciler) -> str:
@@ -90,7 +98,7 @@ class Editor:
             if old.status == "quarantined":
                 # It would become a superseded memory, which people who may not release one may restore.
                 raise ValueError("memory_id names a quarantined memory: forget it, and remember the new text")
-            inherited = old.model_dump(include={"kind", "pinned", "tags", "key", "metadata"})
+            inherited = old.model_dump(include={"kind", "pinned", "tags", "key", "metadata", "subjects", "valid_until"})
             inherited["author"] = old.author if old.source == "user" else None
             inherited["offered_tags"] = None if old.is_from_app else old.offered_tags or ()
             given = self._memory(text, at=max(self._db.now(), old.at), **inherited)
@@ -137,6 +145,11 @@ class Editor:
             lambda reconciler: reconciler.put(_existing(reconciler, memory_id).replace(pinned=pinned)).id,
             ids=[memory_id],
         )
+
+    async def rename_subject(self, user_id: Owner, name: str, into: str) -> None:
+        partition = self._db.user(user_id)
+        await rename(self._transactions, partition, name, checked_name("into", into, self._transactions.policy))
+        self._on_work(partition)  # to embed the name, if the embedder was down
 
     async def retry(self, user_id: str | None) -> int:
         """Queue the turns that were set aside, of one user or of all, and return how many there were."""
@@ -196,6 +209,7 @@ class Editor:
             # The turns that said it end with it, although they may be learned already. Only tools pass a fence.
             ends_turns = (fence and memory.expires_at) or _is_cut_short(reconciler.stored.get(memory.id), memory)
             writes = await repository.save(visibility, reconciler, marking=[memory] if ends_turns else [])
+            memory = reconciler.memories[memory.id]
             unembedded = any(isinstance(write, Put) and write.item.state == State.UNEMBEDDED for write in writes)
             event = audit.event(
                 action, visibility.now, dict.fromkeys([memory.id, *(other.id for other in reconciler.changed)])
@@ -218,8 +232,11 @@ class Editor:
 
 
 def _is_cut_short(old: MemoryRecord | None, new: MemoryRecord) -> bool:
-    """Whether a memory that came from turns now ends sooner than it did."""
-    return bool(old and old.sources and new.expires_at and (not old.expires_at or new.expires_at < old.expires_at))
+    """Whether a memory now ends or expires sooner than it did."""
+    if old is None:
+        return False
+    expires_sooner = new.expires_at and (not old.expires_at or new.expires_at < old.expires_at)
+    return bool(expires_sooner or new.valid_until != old.valid_until)
 
 
 def _existing(reconciler: Reconciler, memory_id: str) -> MemoryRecord:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 
@@ -24,10 +24,11 @@ from .asking import EXTRACT_SECONDS, Asker, Failed, Refused, TooSlow
 from .batch_result import BatchResult
 from .comparing import COMPARED_AT_ONCE, Comparer
 from .evidence import Utterance
+from .filing import other_words
 from .outcomes import Outcome
 from .reconcile import Reconciler
 from .reindex import reindex
-from .repository import KNOWN, MemoryRepository
+from .repository import MemoryRepository
 from .review import Decisions, decide
 from .summaries import admitted_summary
 
@@ -36,7 +37,7 @@ logger = logging.getLogger(__name__)
 BATCH_PARTS = 24
 BATCH_BYTES = 16_000
 SET_ASIDE_FOR = timedelta(days=30)
-_MOST_PROPOSALS = 64
+_MOST_PROPOSALS = 48
 _PAGE = 4 * BATCH_PARTS
 _PENDING = Where([TurnPart.type, Comparison.type], [State.PENDING])
 
@@ -58,6 +59,7 @@ class _Extracted:
     related: Sequence[MemoryRecord] = ()
     summary: str = ""
     builds_on: str = ""
+    words: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 class Learner:
@@ -159,20 +161,21 @@ class Learner:
         thread, before, related, keyed = await asyncio.gather(
             repository.thread(parts[0].thread_id, parts[0].at),
             self._before(visibility, parts[0]),
-            repository.about("\n".join(said)),
+            repository.about("\n".join(said), self._head.profile),
             repository.with_keys(policy.keys),
         )
         related = list({memory.id: memory for memory in (*keyed, *related)}.values())
         unexpired = [memory for memory in related if not memory.expired(visibility.now)]
-        known = [memory for memory in unexpired if memory.status == "active"][: KNOWN + len(keyed)]
+        known = [memory for memory in unexpired if memory.status == "active"][: repository.most_known + len(keyed)]
         batch = Batch(
             turns=[utterance.turn for utterance in utterances],
             before=[] if without_context else [utterance.turn for utterance in before],
             summary="" if without_context else visibility.text(thread),
             topics=policy.topics,
-            known=[] if without_context else [memory.for_extractor() for memory in known],
+            known=[] if without_context else [memory.for_extractor(visibility.now) for memory in known],
             tags=dict(policy.tags),
             keys=dict(policy.keys),
+            subjects={} if without_context else {subject.name: subject.words for subject in repository.subjects},
         )
         extraction = await self._asker.extract(batch)
         if len(extraction.proposals) > _MOST_PROPOSALS and len(parts) > 1:
@@ -182,7 +185,7 @@ class Learner:
         if not policy.topics:
             decisions.drafts += await asyncio.to_thread(list, admission.unclaimed(decisions.drafts))
         summary = await asyncio.to_thread(admitted_summary, extraction.summary, batch, policy)
-        return _Extracted(thread, decisions, related, summary, batch.summary)
+        return _Extracted(thread, decisions, related, summary, batch.summary, other_words(extraction.subjects, policy))
 
     async def _commit(
         self, seen: Visibility, repository: MemoryRepository, parts: Sequence[TurnPart], extracted: _Extracted
@@ -203,7 +206,8 @@ class Learner:
             ids = [memory.id for memory in extracted.related]
             reconciler = await repository.reconciler(visibility, texts, ids, keys=seen.policy.keys, reread=reread)
             learned, happened = await asyncio.to_thread(_learned, visibility, reconciler, fresh, thread, extracted)
-            writes = list(_with_turns_recreated(await repository.save(visibility, reconciler, learned)))
+            saved = await repository.save(visibility, reconciler, learned, words=extracted.words)
+            writes = list(_with_turns_recreated(saved))
             writes += outcomes.events(happened, visibility.now)
             if len(list(in_batches(writes))) > 1:
                 raise _TooLarge

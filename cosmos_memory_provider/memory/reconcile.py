@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
 from itertools import permutations
 
+from .._util import checks
 from ..storage.hiding import HideRule
 from ..storage.records import MemoryRecord, State, TurnPart
 from ..text.quotes import wording
@@ -11,6 +13,7 @@ from .admission import Draft
 
 _MOST_SOURCES = 50
 _MOST_THREADS = 100
+_MOST_DAYS = 10
 
 
 class Reconciler:
@@ -69,10 +72,12 @@ class Reconciler:
     def retract(self, memory_id: str, request: TurnPart) -> str | None:
         """Retract a memory or an added draft, and return its id. None if it is gone or was said since."""
         memory = self.memories.get(self._added.get(memory_id, memory_id))
-        if not memory or memory.status not in ("active", "retracted") or memory.order > request.order:
+        if not memory or memory.status == "quarantined" or memory.order > request.order:
             return None
         if memory.is_app_key:  # only the app takes back what it has set
             return None
+        if memory.status == "superseded":  # a mistake that the same words put right
+            return self.put(memory.replace(was_wrong=True)).id
         return self.put(memory.replace(status="retracted", replaced_at=request.at)).id
 
     def put(self, memory: MemoryRecord) -> MemoryRecord:
@@ -87,11 +92,14 @@ class Reconciler:
             status="superseded", replaced_by=new_id, replaced_at=new.at, was_wrong=correction
         )
         new = new.replace(corrected_at=new.at) if correction else new
+        if set(new.subject_ids).isdisjoint(old.subject_ids):  # so that some subject's record has them both
+            new = new.filed([*new.subjects, *old.subjects[: 1 if new.subjects else None]])
         self.memories[new_id] = new.replace(
+            core=old.core if new.core is None else new.core,
             replaces=tuple(dict.fromkeys((*new.replaces, old_id))),
             pinned=new.pinned or old.pinned,
             essential=new.essential or old.essential,
-            key=new.key or (None if new.expires_at and not correction and new.kind == "episodic" else old.key),
+            key=new.key or (old.key if new.is_lasting or correction else None),
         )
 
     def repeats_of(self, memory: MemoryRecord) -> list[MemoryRecord]:
@@ -119,11 +127,16 @@ class Reconciler:
         return bool((later := self.successor(old)) and later.order > new.order)
 
     def _are_comparable(self, a: MemoryRecord, b: MemoryRecord) -> bool:
-        """Whether one may repeat the other: they share a speaker, and do not have different keys.
+        """Whether one may repeat the other: they share a speaker, and are not two keys, plans or events.
 
         A memory with no author, such as one from `remember`, is the speaker's only if there is just one.
         """
         if a.key and b.key and a.key != b.key:
+            return False
+        if a.valid_until and b.valid_until:
+            if a.valid_until != b.valid_until:
+                return False
+        elif _is_over(a, b.at) or _is_over(b, a.at) or (a.is_episode and b.is_episode and a.at.date() != b.at.date()):
             return False
         if a.source != b.source or (a.author and b.author) or a.author == b.author:
             return (a.source, a.author) == (b.source, b.author)
@@ -165,21 +178,28 @@ class Reconciler:
             self.supersede(older.id, newer.id)
 
 
+def _is_over(memory: MemoryRecord, at: datetime) -> bool:
+    return memory.status_at(at) == "ended"
+
+
 def _reinforced(old: MemoryRecord, new: MemoryRecord) -> MemoryRecord:
     if old.is_app_key and not new.explicit:  # saying again what the app has set does not prolong it
         new = new.replace(at=old.at, tick=old.tick, expires_at=old.expires_at)
-    if new.sources and old.sources == new.sources and not old.explicit:  # an agent's tool kept it first, with no end
-        old = old.replace(kind=new.kind, expires_at=new.expires_at) if new.expires_at and not old.expires_at else old
+    if new.explicit or (new.sources and old.sources == new.sources):  # or an agent's tool kept it first, with no end
+        old = old.replace(valid_until=new.valid_until or old.valid_until)
     latest = max(old, new, key=lambda memory: memory.order)
     if new.is_app_key and latest is new and new.text != old.text:  # in a key's value, even the case may matter
         old = old.replace(text=new.text, quote=old.quote if old.sources else new.quote, state=State.UNEMBEDDED)
     fresh = [source for source in new.sources if source not in old.sources]
     held = new.status == "quarantined" and old.status == "active" and not old.released
     offered = tuple(dict.fromkeys((*(old.offered_tags or ()), *(new.offered_tags or ()))))
-    return old.replace(
+    days = {at.date(): at for at in (*old.said_before, *new.said_before, old.at, new.at)}
+    return old.filed([*old.subjects, *new.subjects][: checks.MOST_SUBJECTS]).replace(
+        core=new.core or (old.core if old.explicit or old.core is not None else new.core),
+        said_before=tuple(sorted(at for day, at in days.items() if day != latest.at.date()))[-_MOST_DAYS:],
         at=latest.at,
         tick=latest.tick,
-        kind=new.kind if new.is_lasting and not old.is_lasting else old.kind,
+        kind=new.kind if old.is_episode and new.is_lasting and not old.valid_until else old.kind,
         status="quarantined" if held else old.status,
         confidence=max(old.confidence, new.confidence),
         expires_at=old.expires_at and new.expires_at and max(old.expires_at, new.expires_at),

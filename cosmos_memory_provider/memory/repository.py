@@ -11,15 +11,28 @@ from .._util.batching import batched
 from ..storage import profile
 from ..storage.database import Database
 from ..storage.hiding import Hide
-from ..storage.records import MemoryRecord, Record, State, ThreadRecord, key_term, thread_key, wording_term
+from ..storage.records import (
+    MemoryRecord,
+    Record,
+    State,
+    SubjectRecord,
+    ThreadRecord,
+    key_term,
+    subject_id,
+    thread_key,
+    wording_term,
+)
+from ..storage.subjects import subjects_for
 from ..storage.visibility import Visibility
 from ..stores.protocol import MAX_TERMS, Partition, Probe, Where, Write
 from ..text.index.terms import index_terms
 from ..text.sentences import clauses, phrases
+from .filing import shown_subjects, touched_memories
 from .indexing import Indexer
 from .reconcile import Reconciler
 
 KNOWN = 30
+KNOWN_BY_SUBJECT = 40
 _LATEST = 10
 _FEW = 60
 _COMMON = 5
@@ -34,32 +47,51 @@ class MemoryRepository:
     def __init__(self, db: Database, partition: Partition) -> None:
         self._db, self._partition = db, partition
         self._indexer = Indexer(db)
+        self.subjects: Sequence[SubjectRecord] = ()
+        self.most_known = KNOWN
         self._is_large = False
         self._last_read: Sequence[MemoryRecord] | None = None
 
-    async def about(self, text: str) -> list[MemoryRecord]:
-        """Read every memory if there are few, or else those that `text` may replace or repeat, of any status."""
+    async def about(self, text: str, profile: Sequence[MemoryRecord] = ()) -> list[MemoryRecord]:
+        """Read every memory if there are few, or else those that `text` may replace or repeat, of any status.
+
+        They come best first, and `subjects` is set to those that an extractor is shown with them.
+        """
         newest = self._last_read = await self._newest()
         if not self._is_large and sum(memory.status == "active" for memory in newest) <= KNOWN:
+            if any(memory.subjects for memory in newest):
+                self.subjects = await shown_subjects(self._db, self._partition, [], None)
             return newest
         statements = await asyncio.to_thread(_statements, text)
         terms = await asyncio.to_thread(_rare_terms, statements, newest)
         vector = await self._db.vectors.query(text, None) if text.strip() else None
-        found, unsearchable = await asyncio.gather(
+        found, unsearchable, self.subjects = await asyncio.gather(
             (await self._db.store()).search(
                 self._partition, Probe(replace(_MEMORIES, states=[State.READY]), vector, terms, limit=KNOWN)
             ),
             self._matching(terms, states=[State.HIDDEN, State.UNEMBEDDED, State.REJECTED], limit=KNOWN),
+            shown_subjects(self._db, self._partition, terms, vector),
         )
-        memories = {memory.id: memory for memory in (*map(MemoryRecord.of, found.items), *unsearchable, *newest)}
+        touched = await touched_memories(self._db, self._partition, self.subjects, text)
+        memories = {
+            memory.id: memory for memory in (*map(MemoryRecord.of, found.items), *unsearchable, *touched, *newest)
+        }
+        # A new home or diet may replace the old one with no word in common.
+        core = [memory.id for memory in profile if memory.core or memory.essential][:_LATEST]
+        missing = [id for id in core if id not in memories]
+        memories |= {memory.id: memory for memory in await self._db.read(MemoryRecord, self._partition, missing)}
         if self._is_large:
             self._last_read = list(memories.values())
         by_words = await asyncio.to_thread(_best_matches, statements, memories)
         nearest = sorted(memories, key=lambda id: found.similarity.get(id, 0), reverse=True)
+        filed = sorted((memory.id for memory in touched), key=lambda id: id not in by_words[:KNOWN])
         # One vector stands for the whole batch, so it may miss what one statement replaces. So the best matches of each
         # get a double share, beside the latest memories.
         latest = [memory.id for memory in newest[:_LATEST]]
-        return [memories[id] for id in _in_turn([by_words[::2], by_words[1::2], nearest, latest])]
+        ranked = _in_turn([by_words[::2], by_words[1::2], nearest, latest])
+        self.most_known = KNOWN + min(len(touched), KNOWN_BY_SUBJECT) + len(core)
+        first = _in_turn([ranked[:KNOWN], filed[:KNOWN_BY_SUBJECT], core])
+        return [memories[id] for id in dict.fromkeys((*first, *ranked)) if id in memories]
 
     async def with_keys(self, keys: Collection[str]) -> list[MemoryRecord]:
         """Read the active memories that have one of `keys`."""
@@ -109,11 +141,17 @@ class MemoryRepository:
         others: Sequence[Record] = (),
         *,
         marking: Sequence[MemoryRecord] = (),
+        words: Mapping[str, Sequence[str]] | None = None,
     ) -> list[Write]:
         """Return the writes for the changed memories and for `others`, and update `visibility.head` to match.
 
-        Stored turns are marked anew for the memories whose status changed, and for `marking`.
+        Stored turns are marked anew for the memories whose status changed, and for `marking`, which end sooner than
+        they did. `words` are the other words of new subjects, by id.
         """
+        shortened = {id for memory in marking for id in memory.subject_ids}
+        subjects, new = await subjects_for(self._db, self._partition, reconciler.changed, words or {}, shortened)
+        for memory in reconciler.changed:  # spelled as they were first
+            reconciler.put(memory.filed(subjects[subject_id(name)].name for name in memory.subjects))
         head, changed = visibility.head, reconciler.changed
         moved = [memory for memory in changed if memory.status != reconciler.stored.get(memory.id, memory).status]
         moved += (memory for memory in marking if memory not in moved)
@@ -135,7 +173,7 @@ class MemoryRepository:
                 reconciler.hide_rule(memory) for memory in changed if memory.status in ("superseded", "retracted")
             )
             head.hide_rules = [rule for rule in rules if not _outdated(rule.memory, reconciler)][-_RECENT_RULES:]
-        return await self._indexer.writes([*changed, *others], stored=reconciler.stored)
+        return await self._indexer.writes([*changed, *new, *others], stored={*reconciler.stored, *subjects})
 
     async def _named(self, ids: Iterable[str]) -> list[MemoryRecord]:
         """Read every memory if there are few, or else those with these `ids`."""

@@ -182,23 +182,24 @@ def _draft(document: Document, text: str, thread: Conversation | None, policy: P
         id=new_id("m"),
         text=text,
         at=document.at,
-        kind=kind,
+        kind="episodic" if end and kind == "fact" else kind,
+        valid_until=end,
         confidence=confidence,
         thread_ids=() if document.thread_id == "__procedural__" else (document.thread_id,),
         tags=document.own_tags,
         explicit=kind == "fact" and (document.prompt_id.startswith("manual") or document.confidence is None),
     )
-    grounded = _grounded(memory, end, thread.utterances, policy) if thread and kind == "fact" else None
+    grounded = _grounded(memory, thread.utterances, policy) if thread and kind == "fact" else None
     if grounded:
         return replace(
             grounded, memory=grounded.memory.replace(at=memory.at, explicit=memory.explicit, tags=memory.tags)
         )
     # Quarantine a procedure that came from a document or from the model, and not from the user.
     risky = kind == "procedural" and document.source_kind not in _FROM_THE_USER
-    memory = guarded(memory, policy, valid_until=end, risky=risky)
+    memory = guarded(memory, policy, risky=risky)
     if thread and kind == "fact" and not memory.explicit:
         return Draft(memory, evidence=_last_exchange(memory.at, thread.utterances))
-    if kind == "episodic" and document.expires_at and not end:
+    if kind == "episodic" and document.expires_at:
         memory = memory.replace(expires_at=document.expires_at)
     return Draft(memory)
 
@@ -210,9 +211,7 @@ def _last_exchange(at: datetime, utterances: Sequence[Utterance]) -> list[Eviden
     return [Evidence(turn, [(0, len(turn.text))], "") for turn in recent[start:]]
 
 
-def _grounded(
-    memory: MemoryRecord, end: datetime | None, utterances: Sequence[Utterance], policy: Policy
-) -> Draft | None:
+def _grounded(memory: MemoryRecord, utterances: Sequence[Utterance], policy: Policy) -> Draft | None:
     """Link `memory` to the user's sentence that it came from, if any, so that forgetting it removes both."""
     recent = [turn for turn in utterances if turn.first.at <= memory.at][-_RECENT_TURNS:]
     wanted = set(terms(memory.text)) - set(terms("user ユーザー"))
@@ -224,7 +223,9 @@ def _grounded(
             if (count := len(wanted.intersection(terms(sentence)))) >= least:
                 shared[sentence] = count
     quote = max(shared, key=lambda sentence: shared[sentence], default="")
-    proposal = Proposal(memory.text, quote=quote, confidence=memory.confidence, valid_until=end)
+    proposal = Proposal(
+        memory.text, quote=quote, kind=memory.kind, confidence=memory.confidence, valid_until=memory.valid_until
+    )
     try:
         return Admission(recent, policy).admit(proposal)[0]
     except Inadmissible:

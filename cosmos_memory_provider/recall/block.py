@@ -10,12 +10,17 @@ from ..storage.profile import PROFILE_SHARE
 from ..storage.records import MemoryRecord, Record, ThreadRecord, TurnPart
 from ..storage.sentence_vectors import is_question
 from ..stores.protocol import digest
-from ..text.framing import CLOSING, OPENING, line, lines, speaker
+from ..text.framing import CLOSING, OPENING, label, line, lines, speaker
 from ..text.index.terms import fold, terms
 from ..text.sentences import clauses, overlaps, sentences, without
 from .candidates import Candidate
+from .subjects import Timeline
 
 _PROFILE_HEADING = "Profile:"
+_REST_HEADING = "Other memories and excerpts:"
+_HEADING_ROOM = 66  # beside a subject's name
+_LEFT_FOR_THE_REST = 0.2  # of the budget, which subjects do not take if other lines need it
+ENDED, REPLACED = " [that date has passed]", " [no longer true: replaced"
 _SHORTEST_LINE = 20
 _NOTHING_NEW = 2  # terms that a sentence may have beyond its memory, and still be only a repeat of it
 
@@ -43,13 +48,21 @@ def hit_key(hit: Hit) -> str:
 
 
 def pack(
-    profile: Sequence[Candidate], ranked: Sequence[Candidate], budget: int, present: Present, most: int | None = None
+    profile: Sequence[Candidate],
+    timelines: Sequence[Timeline],
+    ranked: Sequence[Candidate],
+    budget: int,
+    present: Present,
+    most: int | None = None,
 ) -> Recall:
     """Build a block of at most `budget` characters. `most` limits the lines that follow the profile."""
     turns = [candidate.record for candidate in ranked if isinstance(candidate.record, TurnPart)]
     block = _Block(budget, present, {turn.turn: turn.utc_offset for turn in turns})
     for candidate in profile:
         block.add_to_profile(candidate)
+    block.add_timelines(
+        timelines, leaving=min(sum(len(line.text) for line in ranked), int(_LEFT_FOR_THE_REST * budget))
+    )
     verbatim = [
         *(candidate.text for candidate in (*profile, *ranked) if not isinstance(candidate.record, ThreadRecord)),
         *present.texts,
@@ -67,11 +80,16 @@ class _Block:
         self._profile_room = int(PROFILE_SHARE * budget)
         self._present, self._offsets = present, offsets
         self._profile: dict[str, str] = {}
+        self._timelines: list[str] = []
         self._days: dict[date, list[tuple[str, str, str]]] = {}
-        self._shown: list[Candidate] = []
+        self._shown: dict[str, Candidate] = {}
         self._memories: dict[str, Candidate] = {}
         self._excerpts: list[Candidate] = []
-        self._said: set[tuple[str, str | None]] = {(_plain(text), None) for text in present.texts}  # words, person
+        self._said: dict[
+            str, set[tuple[str | None, date | None]]
+        ] = {}  # by words: who said them, and for an event when
+        for text in present.texts:
+            self._said.setdefault(_plain(text), set()).add((None, None))
 
     @property
     def lines(self) -> int:
@@ -86,7 +104,47 @@ class _Block:
                 self.room -= cost
                 self._profile[candidate.record.id] = text
 
+    def add_timelines(self, timelines: Sequence[Timeline], leaving: int) -> None:
+        """Show each subject's record, or as much as fits. The shortest goes first, so that it is likely to be whole."""
+        waiting = sorted(
+            (timeline for timeline in timelines if timeline.lines), key=lambda timeline: len(timeline.lines)
+        )
+        for place, timeline in enumerate(waiting):
+            room = (self.room - leaving - len(_REST_HEADING) - 1) // (len(waiting) - place)
+            rows = self._rows(timeline, room - len(timeline.name) - _HEADING_ROOM)
+            above = sum(
+                line.record.id in self._memories and line.record.id not in self._profile for line in timeline.lines
+            )
+            new = [text for line, text in rows if self._admit(line)]
+            if new:
+                self.room -= 0 if self._timelines else len(_REST_HEADING) + 1
+                section = [_heading(timeline, above + len(rows), above + len(rows) - len(new)), *new]
+                self._timelines += section
+                moved = [self._profile.pop(line.record.id) for line, _ in rows if line.record.id in self._profile]
+                self.room -= sum(len(text) + 1 for text in section) - sum(len(text) + 1 for text in moved)
+
+    def _rows(self, timeline: Timeline, room: int) -> list[tuple[Candidate, str]]:
+        """As many of the lines that are not shown yet as fit, oldest first. A replaced one brings its successors."""
+        rows: dict[str, tuple[Candidate, str]] = {}
+        for candidate in timeline.lines:
+            versions = {
+                version.record.id: (version, f"{self._day(version)}: {self._line(version).removeprefix('- ')}")
+                for version in _versions(candidate)
+                if version.record.id not in rows
+                and (version.record.id in self._profile or version.record.id not in self._memories)
+            }
+            if (cost := sum(len(text) + 1 for _, text in versions.values())) <= room:
+                room -= cost
+                rows |= versions
+        return sorted(
+            rows.values(), key=lambda row: (row[0].record.at, getattr(row[0].record, "tick", ""), row[0].record.id)
+        )
+
     def add(self, candidate: Candidate) -> None:
+        if candidate.successor:
+            self.add(candidate.successor)
+            if candidate.successor.record.id not in self._memories:
+                return
         record, text = candidate.record, self._line(candidate)
         day = self._day(candidate)
         cost = len(text) + 1 + (0 if day in self._days else len(f"{day}:\n"))
@@ -100,12 +158,13 @@ class _Block:
 
     def recall(self) -> Recall:
         lines = [_PROFILE_HEADING, *self._profile.values()] if self._profile else []
+        lines += [*self._timelines, *([_REST_HEADING] if self._timelines and self.lines else [])]
         for day, items in sorted(self._days.items()):
             # A day's threads stay together, in the order in which they began.
             began = {thread: seq for thread, seq, _ in sorted(items, reverse=True)} | {"": ""}
             ordered = sorted(items, key=lambda item: (began[item[0]], item[1]))
             lines += [f"{day}:", *(text for *_, text in ordered)] if items else []
-        hits = tuple(candidate.hit() for candidate in self._shown)
+        hits = tuple(candidate.hit() for candidate in self._shown.values())
         return Recall("\n".join([OPENING, *lines, CLOSING]), hits) if lines else Recall()
 
     def _day(self, candidate: Candidate, at: datetime | None = None) -> date:
@@ -119,37 +178,41 @@ class _Block:
         return at.date()
 
     def _line(self, candidate: Candidate) -> str:
-        record, space, note = candidate.record, candidate.space, ""
+        record, space, note = candidate.record, candidate.space, ENDED if candidate.has_ended else ""
         if isinstance(record, MemoryRecord):
             if record.status == "superseded":
                 when = f" on {self._day(candidate, record.replaced_at)}" if record.replaced_at else ""
-                note = f" [no longer true: replaced{when}]"
+                note = f"{REPLACED}{when}]"
             elif record.corrected_at:
                 corrected = "corrected" if space else "the user corrected this"
-                note = f" [{corrected} on {self._day(candidate, record.corrected_at)}]"
+                note += f" [{corrected} on {self._day(candidate, record.corrected_at)}]"
+            if record.said_before and not (record.core or record.essential or record.kind == "procedural"):
+                note += f" [also said on {', '.join(str(self._day(candidate, at)) for at in record.said_before)}]"
             name = f"the space {line(space.name)}" if space else speaker(record.source, record.author)
             source = "" if name == "user" else f"[from {name}] "
             return f"- {source}{line(candidate.text)}{note}"
         if candidate.outdated_at:
-            note = f" [older than a change on {self._day(candidate, candidate.outdated_at)}]"
+            note += f" [older than a change on {self._day(candidate, candidate.outdated_at)}]"
         name = speaker(record.role, record.author) if isinstance(record, TurnPart) else "summary"
         return f"{name}: {lines(candidate.text)}{note}"
 
     def _admit(self, candidate: Candidate) -> bool:
         """Record that the model knows `candidate`. Returns False if an earlier block has already shown it."""
-        self._said.add((_plain(candidate.text), _person(candidate.record)))
+        self._said.setdefault(_plain(candidate.text), set()).add(
+            (_person(candidate.record), self._event_day(candidate))
+        )
         if isinstance(candidate.record, MemoryRecord):
             self._memories[candidate.record.id] = candidate
         elif isinstance(candidate.record, TurnPart):
             self._excerpts.append(candidate)
         if self._present.sent and hit_key(candidate.hit()) in self._present.sent:
             return False
-        self._shown.append(candidate)
+        self._shown[candidate.record.id] = candidate
         return True
 
     def _repeats(self, candidate: Candidate) -> bool:
         record = candidate.record
-        if self._was_said(candidate.text, record) or record.id in self._memories:
+        if self._was_said(candidate.text, candidate) or record.id in self._memories:
             return True
         if isinstance(record, MemoryRecord):
             return any(_holds(excerpt, candidate) for excerpt in self._excerpts)
@@ -157,16 +220,23 @@ class _Block:
             return record.thread_id == self._present.thread_id and record.turns <= len(self._present.texts)
         if record.thread_id == self._present.thread_id and any(record.text in text for text in self._present.texts):
             return True
-        return self._adds_nothing(record, candidate.text)
+        return self._adds_nothing(record, candidate)
 
-    def _was_said(self, text: str, record: Record) -> bool:
-        """Whether the model has these words already. Ana's "I'm vegan" does not stand for Bo's."""
-        words, person = _plain(text), _person(record)
-        if person:
-            return (words, person) in self._said or (words, None) in self._said
-        return any(words == said for said, _ in self._said)
+    def _was_said(self, text: str, candidate: Candidate) -> bool:
+        """Whether the model has these words. Ana's "I fell" does not stand for Bo's, nor for a later fall."""
+        person, day = _person(candidate.record), self._event_day(candidate)
+        earlier = self._said.get(_plain(text), ())
+        return any((who in (person, None) or not person) and (when in (day, None) or not day) for who, when in earlier)
 
-    def _adds_nothing(self, part: TurnPart, visible: str) -> bool:
+    def _event_day(self, candidate: Candidate) -> date | None:
+        """Its day, if the same words on another day may tell of another event."""
+        record = candidate.record
+        if isinstance(record, MemoryRecord):
+            return None if record.is_lasting else self._day(candidate)
+        is_told = isinstance(record, TurnPart) and record.role == "user" and not is_question(candidate.text)
+        return self._day(candidate) if is_told else None
+
+    def _adds_nothing(self, part: TurnPart, candidate: Candidate) -> bool:
         """Whether, questions aside, `part` says only what memories in the block say."""
         sources = [mark for mark in part.marks if not mark.echo and mark.memory in self._memories]
         repeated = False
@@ -176,21 +246,37 @@ class _Block:
                 self._memories[mark.memory].text for mark in sources if mark.memory and overlaps(mark.span, span)
             ]
             is_covered = memories and len(set(terms(clause)) - set(terms(" ".join(memories)))) <= _NOTHING_NEW
-            if is_covered or self._was_said(clause, part):
+            if is_covered or self._was_said(clause, candidate):
                 repeated = True
-            elif clause in visible and terms(clause) and not is_question(clause):
+            elif clause in candidate.text and terms(clause) and not is_question(clause):
                 return False
         return repeated
 
     def _drop_memories_within(self, excerpt: Candidate) -> None:
         """Remove the line of each memory that `excerpt` states word for word."""
         for id, memory in self._memories.items():
-            if _holds(excerpt, memory):
+            if _holds(excerpt, memory) and not getattr(memory.record, "said_before", None):
                 items = self._days.get(self._day(memory), [])
                 lines = [text for _, own, text in items if own == id]
                 lines += [self._profile.pop(id)] if id in self._profile else []
                 items[:] = [item for item in items if item[1] != id]
                 self.room += sum(len(text) + 1 for text in lines)
+
+
+def _heading(timeline: Timeline, shown: int, earlier: int) -> str:
+    """Say whether the record is whole. `earlier` of its lines stand under another subject, or in an earlier block."""
+    total = len(timeline.lines)
+    if shown == total and timeline.is_whole:
+        extent = "the only memory" if total == 1 else f"all {total} memories"
+    else:
+        extent = f"only {shown} of {'' if timeline.is_whole else 'over '}{total} memories"
+    return f"{label(timeline.name)} ({extent}{f', {earlier} of them above' if earlier else ''}, oldest first):"
+
+
+def _versions(candidate: Candidate | None) -> Iterator[Candidate]:
+    while candidate:
+        yield candidate
+        candidate = candidate.successor
 
 
 def _memories_first(ranked: Sequence[Candidate]) -> Iterator[Candidate]:

@@ -12,10 +12,12 @@ from .._util import tasks, telemetry
 from ..models import Filter, Hit, Owner, SearchMode, Space
 from ..storage.database import PAGE
 from ..storage.head import Head
+from ..storage.profile import is_current
 from ..storage.records import (
     MemoryRecord,
     Record,
     State,
+    SubjectRecord,
     ThreadRecord,
     TurnPart,
     has_old_terms,
@@ -46,6 +48,8 @@ class Candidate:
         statements: The score of each thing that the user states in it, without its surroundings.
         sentence_numbers: Which sentences `text` was cut down to, if it was.
         outdated_at: When something that it mentions was replaced.
+        has_ended: It is a memory whose `valid_until` has passed, or holds the words of one.
+        successor: For a replaced memory, the nearest later version that may be shown.
     """
 
     record: TurnPart | MemoryRecord | ThreadRecord
@@ -62,6 +66,17 @@ class Candidate:
     sentence_numbers: tuple[int, ...] = ()
     outdated_at: datetime | None = None
     space: Space | None = None
+    has_ended: bool = False
+    successor: "Candidate | None" = None
+
+    @classmethod
+    def of(cls, record: TurnPart | MemoryRecord | ThreadRecord, text: str, now: datetime, **fields: Any) -> "Candidate":
+        if isinstance(record, MemoryRecord):
+            has_ended = record.status_at(now) == "ended"
+        else:
+            marks = record.marks if isinstance(record, TurnPart) else ()
+            has_ended = any(mark.ends and mark.ends <= now and record.text[slice(*mark.span)] in text for mark in marks)
+        return cls(record, text, has_ended=has_ended, **fields)
 
     @property
     def thread_id(self) -> str | None:
@@ -78,9 +93,20 @@ class Candidate:
             at=record.at,
             thread_id=next(reversed(record.thread_ids), None) if isinstance(record, MemoryRecord) else record.thread_id,
             why=", ".join([*([f"space {self.space}"] if self.space else []), *_replaced(record), *self.why]),
-            status=record.status if isinstance(record, MemoryRecord) else "active",
+            status="ended" if self.has_ended else record.status if isinstance(record, MemoryRecord) else "active",
             replaced_at=record.replaced_at if isinstance(record, MemoryRecord) else None,
         )
+
+
+@dataclass(frozen=True, slots=True)
+class FoundSubject:
+    """A subject that a search found, and where its memories are to be read."""
+
+    record: SubjectRecord
+    similarity: float | None
+    partition: Partition
+    visibility: Visibility
+    space: Space | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +130,7 @@ class Pool:
     has_vectors: bool
     is_group: bool = False
     profile: Sequence[Candidate] = ()
+    subjects: Sequence[FoundSubject] = ()
 
     def is_between_people(self, candidate: Candidate) -> bool:
         """Whether it is a turn of one of several named speakers. There, questions and neighbours carry meaning too."""
@@ -147,6 +174,7 @@ async def fetch(
             own,
             candidates=[*own.candidates, *shared],
             profile=[*own.profile, *(replace(candidate, space=space) for candidate in pool.profile)],
+            subjects=[*own.subjects, *(replace(subject, space=space) for subject in pool.subjects)],
             frequencies=own.frequencies and dict(Counter(own.frequencies) + Counter(pool.frequencies)),
         )
     return own
@@ -193,7 +221,15 @@ async def _fetch_one(
         terms = () if mode == "vector" and vector is not None else probe.terms
         if vector is None and not terms:
             return Candidates(), None
-        return await search(probe.where, vector=vector, terms=terms), vector
+        # A filter's conditions are about memories, so the subjects then need a search of their own.
+        subjects = replace(probe, where=Where([SubjectRecord.type]), vector=vector, terms=terms, period=None, common=())
+        found, *others = await asyncio.gather(
+            search(probe.where, vector=vector, terms=terms), *([store.search(partition, subjects)] if filtered else [])
+        )
+        for other in others:
+            found.items += other.items
+            found.similarity |= other.similarity
+        return found, vector
 
     async def newest() -> list[Item]:
         where = Where([Head.type, *probe.where.types], [State.HEAD, *_WITHOUT_VECTOR])
@@ -235,26 +271,27 @@ async def _fetch_one(
     items = {item.id: item for item in (*others, *recent, *found.items) if item.tag != probe.skip_tag}
 
     def pool() -> Pool:
-        candidates = []
+        candidates, subjects = [], []
         for item in items.values():
             record = None if item.type == Head.type else transactions.db.record(item)
-            if (
+            if isinstance(record, SubjectRecord):
+                subjects.append(FoundSubject(record, found.similarity.get(item.id), partition, visibility))
+            elif (
                 isinstance(record, TurnPart | MemoryRecord | ThreadRecord)
                 and record.search_text
                 and (text := visibility.text(record))
             ):
                 is_indexed = text == record.text.strip() and not has_old_terms(item)
                 terms = item.terms.split() if is_indexed else index_terms(text)
-                candidates.append(Candidate(record, text, terms, found.similarity.get(item.id)))
-        authors = {candidate.record.author for candidate in candidates if isinstance(candidate.record, TurnPart)} - {
-            None
-        }
+                similarity = found.similarity.get(item.id)
+                candidates.append(Candidate.of(record, text, visibility.now, terms=terms, similarity=similarity))
+        authors = {line.record.author for line in candidates if isinstance(line.record, TurnPart)} - {None}
         profile = [
-            Candidate(memory, text, why=["pinned" if memory.pinned else "profile"])
+            Candidate(memory, memory.text, why=["pinned" if memory.pinned else "profile"])
             for memory in (highest if filtered else head.profile)
-            if (text := visibility.text(memory))
+            if is_current(memory, visibility)
         ]
-        pool = Pool(visibility, candidates, found.frequencies, vector is not None, len(authors) > 1, profile)
+        pool = Pool(visibility, candidates, found.frequencies, vector is not None, len(authors) > 1, profile, subjects)
         if vector is not None and mode == "hybrid":
             _compare_statements(pool, vector)
         return pool

@@ -8,6 +8,7 @@ from ..storage.records import MemoryRecord
 from ..text.framing import OPENING
 from .block import Present, pack
 from .candidates import Candidate
+from .subjects import Timeline
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,7 +16,8 @@ class Focus:
     """The default narrows nothing.
 
     Attributes:
-        most: How many items to show, best match first, beside standing instructions and pinned memories.
+        most: How many items to show, best match first, beside standing instructions and pinned memories. No subject's
+            record is shown then.
         kinds: Show memories of these kinds alone. Excerpts and summaries mix all kinds, so they are left out.
         heading: Stands above the items, inside the frame and the budget.
     """
@@ -24,12 +26,20 @@ class Focus:
     kinds: Collection[str] | None = None
     heading: str = ""
 
-    def pack(self, profile: Sequence[Candidate], ranked: Sequence[Candidate], budget: int, present: Present) -> Recall:
+    def pack(
+        self,
+        profile: Sequence[Candidate],
+        timelines: Sequence[Timeline],
+        ranked: Sequence[Candidate],
+        budget: int,
+        present: Present,
+    ) -> Recall:
+        timelines = [replace(timeline, lines=list(filter(self._wants, timeline.lines))) for timeline in timelines]
         profile, ranked = list(filter(self._wants, profile)), list(filter(self._wants, ranked))
         if self.most is not None:
             profile, ranked = list(filter(_is_standing, profile)), [*ranked, *profile]
         heading = f"\n{self.heading}" if self.heading else ""
-        recall = pack(profile, ranked, budget - len(heading), present, most=self.most)
+        recall = pack(profile, timelines, ranked, budget - len(heading), present, most=self.most)
         return replace(recall, text=recall.text.replace(OPENING, OPENING + heading, 1))
 
     def _wants(self, candidate: Candidate) -> bool:

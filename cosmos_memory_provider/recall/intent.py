@@ -9,6 +9,7 @@ from ..text.index.terms import STOP_WORDS, encode, fold, terms
 
 _LISTS = word_lists.load("recall/intent.toml")
 _FILLER = frozenset(terms(_LISTS["filler"]))
+FILLER = frozenset(map(encode, _FILLER))  # as index terms
 _PATTERNS = {name: re.compile(pattern) for name, pattern in _LISTS["patterns"].items()}
 _FIRST_PERSON = re.compile(r"\b(?:i|my|our)\b")
 _NAME = re.compile(r"(?<=\w )[A-Z]\w+")

@@ -1,7 +1,7 @@
 """Replaced memories: showing them when the past is asked about, and marking older lines that mention them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -22,7 +22,10 @@ _VALUE = re.compile(r"(?<=\s)[A-Z]\w+|\d[\w.,]*")
 
 
 async def replaced_memories(db: Database, partition: Partition, pool: Pool, query: Query) -> list[Candidate]:
-    """Find replaced memories, by keyword and through their successors, whose similarity each one borrows."""
+    """Find replaced memories, by keyword and through their successors, whose similarity each one borrows.
+
+    Successors that `pool` lacks come too.
+    """
     memories = {memory.id: memory for memory in pool.visibility.head.profile}
     memories |= {
         candidate.record.id: candidate.record
@@ -42,21 +45,39 @@ async def replaced_memories(db: Database, partition: Partition, pool: Pool, quer
         ids = [id for id in dict.fromkeys(linked) if id not in asked][:_MOST_READ]
         asked.update(ids)
         memories |= {memory.id: memory for memory in await db.read(MemoryRecord, partition, ids)}
-    found = []
-    for memory in sorted(memories.values(), key=lambda memory: memory.order, reverse=True):
-        successor = memories.get(memory.replaced_by or "")
-        if successor:
-            similarity[memory.id] = similarity.get(successor.id)
-        if text := _once_true(memory, successor, pool.visibility):
-            record = memory.replace(replaced_at=memory.replaced_at or (successor and successor.at))
-            found.append(Candidate(record, text, index_terms(text), similarity.get(memory.id)))
-    return found
+    lines = with_history(memories.values(), pool.visibility, orphans=True)
+    for line in sorted(lines, key=lambda line: line.record.at, reverse=True):
+        line.similarity = line.successor.similarity if line.successor else similarity.get(line.record.id)
+    return [line for line in lines if line.record.id not in similarity]
 
 
-def _once_true(memory: MemoryRecord, successor: MemoryRecord | None, visibility: Visibility) -> str:
+def with_history(memories: Iterable[MemoryRecord], visibility: Visibility, *, orphans: bool = False) -> list[Candidate]:
+    """Those of `memories` that may be seen, with each that was once true and whose successor is among them.
+
+    With `orphans`, also those whose successor is not. A mistake, or what was retracted or has expired, is never one.
+    """
+    by_id = {memory.id: memory for memory in memories}
+    lines: dict[str, Candidate] = {}
+    for memory in sorted(by_id.values(), key=lambda memory: memory.order, reverse=True):
+        later = by_id.get(memory.replaced_by or "")
+        if memory.status != "superseded":
+            text = visibility.text(memory)
+        else:
+            text = "" if _was_wrong(memory, later) else visibility.text(memory.replace(status="active"))
+            memory = memory.replace(replaced_at=memory.replaced_at or (later and later.at))
+        for _ in by_id:  # past any version that may not be shown
+            if later is None or later.id in lines:
+                break
+            later = by_id.get(later.replaced_by or "")
+        successor = lines.get(later.id) if later else None
+        if text and (memory.status == "active" or successor or orphans):
+            lines[memory.id] = Candidate.of(memory, text, visibility.now, terms=index_terms(text), successor=successor)
+    return list(lines.values())
+
+
+def _was_wrong(memory: MemoryRecord, successor: MemoryRecord | None) -> bool:
     was_wrong = (not successor or successor.explicit) if memory.was_wrong is None else memory.was_wrong
-    was_wrong = was_wrong or (successor is not None and admits_a_mistake(successor.quote))
-    return visibility.text(memory.replace(status="active")) if memory.status == "superseded" and not was_wrong else ""
+    return was_wrong or (successor is not None and admits_a_mistake(successor.quote))
 
 
 class OldValues:

@@ -1,6 +1,7 @@
 """Recall and search, each leaving an audit event."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby, zip_longest
 from operator import attrgetter
@@ -15,11 +16,12 @@ from . import intent
 from .block import Present
 from .candidates import UNFILTERED, Candidate, Pool, Scope, fetch
 from .focus import EVERYTHING, Focus
+from .last_block import LastBlock
 from .past import OldValues, replaced_memories
 from .query import Query
 from .ranking import rank
-from .relevance import interleaved, latest_thread, with_unlearned, worth_showing
-from .subject import Subject
+from .relevance import A_FEW_LINES, beside_subjects, interleaved, latest_thread, with_unlearned, worth_showing
+from .subjects import Timeline, by_worth, choose, read_timelines
 
 _BUDGET_PER_LINE = 100  # characters, from which to work out how many candidates a block needs
 _FEWEST_LINES, _MOST_LINES = 10, 200
@@ -44,16 +46,16 @@ class Reader:
         focus: Focus = EVERYTHING,
         fence: DeletionFence | None = None,
         embed_seconds: float | None = None,
-        subject: Subject | None = None,
+        last: LastBlock | None = None,
         scope: Scope = UNFILTERED,
     ) -> Recall:
-        """Build a block. It keeps the lines of `subject`, which then becomes this block's."""
-        fence, subject = fence or DeletionFence(), subject or Subject()
+        """Build a block. It keeps the lines and subjects of the `last` one, and then becomes that."""
+        fence, last = fence or DeletionFence(), last or LastBlock()
         with telemetry.span("search_memory") as span:
             query = Query.of(text, self._transactions, present.timezone)
             partition = self._transactions.db.user(user_id)
             budget = budget or self._transactions.policy.budget
-            wanted = 0 if subject.lines else budget // _BUDGET_PER_LINE
+            wanted = 0 if last.lines else budget // _BUDGET_PER_LINE
             limit = min(max(wanted, _FEWEST_LINES), _MOST_LINES)
             pool = await fetch(
                 self._transactions,
@@ -63,16 +65,20 @@ class Reader:
                 limit=limit,
                 skip_thread=present.thread_id if present.whole_thread else None,
                 embed_seconds=embed_seconds,
-                ids=[id for id, *_ in subject.lines],
+                ids=[id for id, *_ in last.lines],
                 latest=intent.asks_for_latest(query.text),
             )
             fence.saw(pool.visibility.head)
+            db, kept = self._transactions.db, last.within(pool)
+            subjects = choose(pool, query, [id for id, *_ in last.lines] if kept else []) if focus.most is None else []
+            timelines = await read_timelines(db, pool, subjects)
             if intent.asks_about_the_past(query.text):
-                pool.candidates.extend(await replaced_memories(self._transactions.db, partition, pool, query))
-            profile, lines = await asyncio.to_thread(_chosen, pool, query, present, subject, limit, budget)
+                pool.candidates.extend(await replaced_memories(db, partition, pool, query))
+            profile, lines = await asyncio.to_thread(_chosen, pool, query, present, kept, timelines, limit, budget)
             lines = await self._old_values.mark(partition, lines, [*profile, *pool.candidates])
-            recall = await asyncio.to_thread(focus.pack, profile, lines, budget, present)
-            subject.becomes(lines)
+            recall = await asyncio.to_thread(focus.pack, profile, timelines, lines, budget, present)
+            filed = [line for timeline in timelines for line in timeline.lines[:A_FEW_LINES]]
+            last.becomes([timeline.id for timeline in timelines], [*filed, *lines])
             span.set_attribute("gen_ai.memory.record.count", len(recall.hits))
         self._audit.add(audit.AuditedOwner(partition, str(user_id)), "recall", (hit.id for hit in recall.hits), fence)
         return recall
@@ -105,10 +111,18 @@ class Reader:
 
 
 def _chosen(
-    pool: Pool, query: Query, present: Present, subject: Subject, limit: int, budget: int
+    pool: Pool,
+    query: Query,
+    present: Present,
+    kept: list[Candidate],
+    timelines: Sequence[Timeline],
+    limit: int,
+    budget: int,
 ) -> tuple[list[Candidate], list[Candidate]]:
-    """The profile, and the lines that may follow it, best first."""
+    """The profile, and the lines that may follow it, best first. It also puts each timeline's lines in order."""
     ranked = rank(pool, query, limit=limit)
+    for timeline in timelines:
+        timeline.lines = by_worth(timeline, timelines, query)
     scores = {line.record.id: line.score for line in ranked}
     every = [replace(line, score=scores.get(line.record.id, 0.0)) for line in pool.profile]
     first = [line for line in every if not line.space and _comes_first(line.record)]
@@ -120,9 +134,11 @@ def _chosen(
     if intent.asks_for_latest(query.text):
         kept, says_more = latest_thread(pool, query, present.thread_id), not intent.asks_only_for_latest(query.text)
     else:
-        kept, says_more = subject.within(pool), bool(intent.subject_terms(query.text))
+        says_more = bool(intent.subject_terms(query.text))
     own = worth_showing(ranked, pool, query, budget) if says_more or not kept else []
-    return profile, with_unlearned(list(interleaved(kept, own, _KEPT_SHARE)), pool, budget)
+    filed = {line.record.id for timeline in timelines for line in timeline.lines}
+    lines = [line for line in interleaved(kept, own, _KEPT_SHARE) if line.record.id not in filed]
+    return profile, with_unlearned(beside_subjects(lines, query) if filed else lines, pool, budget)
 
 
 def _comes_first(record: Record) -> bool:

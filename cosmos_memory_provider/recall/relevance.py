@@ -1,7 +1,8 @@
 """Which lines are worth showing, and how many: few, when nothing in memory is about the query."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import filterfalse, takewhile
 
 from ..storage.records import MemoryRecord, State, ThreadRecord, TurnPart
@@ -18,7 +19,9 @@ _KEYWORDS_BESIDE_MEANING = 0.3
 _PER_SHARED_WORD = 0.1
 # If even the farthest item is this near, the embedder's cosines are all high, and chance alone gives a larger lead.
 _CROWDED, _CROWDING = 0.4, 0.4
+_ENOUGH_ITEMS = 30
 RELATED = 0.5  # the `meaning` that a question or a reply needs, if it has none of the query's words
+STRONG_MEANING, STRONG_MATCH = 0.6, 0.4
 UNRELATED = 0.1  # a cosine that is low under any embedder
 # The share of a block that the user's own statements get first, and that share if the assistant is asked about.
 STATEMENTS, STATEMENTS_BESIDE_REPLIES = 0.65, 0.2
@@ -43,6 +46,22 @@ def worth_showing(ranked: Sequence[Candidate], pool: Pool, query: Query, budget:
     replaced = [line for line in ranked if isinstance(line.record, MemoryRecord) and line.record.status != "active"]
     lines = interleaved(replaced[:A_FEW_LINES], lines, 0.9)
     return list(_within(lines, 3 * budget if dated or share >= 1 else A_FEW_LINES * SHORT_LINE + share * budget))
+
+
+def beside_subjects(lines: Sequence[Candidate], query: Query) -> list[Candidate]:
+    """Those of `lines` that still help once a subject's record is shown: the strong matches, and the unfiled."""
+    is_a_day = query.period is not None and (query.period[1] - query.period[0]).days <= 10
+
+    def helps(line: Candidate) -> bool:
+        is_unfiled = isinstance(line.record, MemoryRecord) and not line.record.subjects
+        is_strong = (
+            line.meaning >= STRONG_MEANING
+            or line.match >= STRONG_MATCH
+            or (is_a_day and query.is_in_period(line.record.at))
+        )
+        return is_strong or (is_unfiled and bool(line.match or line.meaning >= RELATED))
+
+    return list(filter(helps, lines))
 
 
 def with_unlearned(shown: Sequence[Candidate], pool: Pool, budget: int) -> list[Candidate]:
@@ -121,13 +140,22 @@ def is_the_users(candidate: Candidate) -> bool:
     return isinstance(record, MemoryRecord)
 
 
+def nearness(candidates: Sequence[Candidate]) -> Callable[[float], float]:
+    """Return a function from a cosine to about 0 for a text that is unrelated to the query, whatever the embedder."""
+    cosines = [candidate.similarity for candidate in candidates if candidate.similarity is not None]
+    # Among a few items, even the farthest may be about the query.
+    return partial(_lead, farthest=max(min(cosines, default=0.0), 0.0) * min(len(cosines) / _ENOUGH_ITEMS, 1))
+
+
+def _lead(cosine: float, farthest: float) -> float:
+    """Unrelated texts have a cosine near 0 under one model and 0.75 under another. The farthest item shows which."""
+    return (cosine - farthest) / max(1 - farthest, 1e-6) - _CROWDING * max(farthest - _CROWDED, 0.0)
+
+
 def _topicality(ranked: Sequence[Candidate], query: Query) -> float:
     """About 0.2 if the best candidates are so by chance, and over 0.5 if they are about the query."""
     cosines = [candidate.similarity for candidate in ranked if candidate.similarity is not None and query.understood]
-    # Unrelated texts have a cosine near 0 under one model and 0.75 under another. The farthest item shows which.
-    farthest = max(min(cosines, default=0.0), 0.0)
-    lead = (max(cosines, default=0.0) - farthest) / max(1 - farthest, 1e-6)
-    lead -= _CROWDING * max(farthest - _CROWDED, 0.0)
+    lead = _lead(max(cosines, default=0.0), max(min(cosines, default=0.0), 0.0))
     strengths = [
         lead + _KEYWORDS_BESIDE_MEANING * candidate.match
         if cosines and candidate.similarity is not None

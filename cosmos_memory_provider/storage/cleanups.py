@@ -13,9 +13,16 @@ from ..stores.protocol import Where, digest
 from ..text.restatements import ELSEWHERE, Context, Matcher, Redaction, Voice
 from ..text.sentences import Span, clauses, overlaps, without
 from .hiding import Hide
-from .records import MemoryRecord, Record, TurnPart
+from .records import MemoryRecord, Moment, Record, TurnPart
 
 R = TypeVar("R", bound=Record)
+
+
+class SubjectLeft(BaseModel, frozen=True):
+    """What a deletion leaves of a subject that keeps some memories. `lost_terms` were only in those that go."""
+
+    lost_terms: frozenset[str] = frozenset()
+    expires_at: Moment | None = None
 
 
 class Forget(BaseModel):
@@ -36,6 +43,7 @@ class Forget(BaseModel):
         carried: The statements to cut out of other records.
         earlier: What the deleted memories had replaced. Their successors inherit it, for a later `forget`.
         later: What had replaced them.
+        subjects: Their subjects, by id. None for one that goes with them.
     """
 
     action: Literal["forget"] = "forget"
@@ -53,6 +61,7 @@ class Forget(BaseModel):
     carried: list[Redaction] = []
     earlier: dict[str, list[str]] = {}
     later: dict[str, str] = {}
+    subjects: dict[str, SubjectLeft | None] = {}
     _matcher: Matcher | None = PrivateAttr(None)
 
     @property

@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import cached_property
 
 from .._util.warning import warn_once
 from ..models import Filter
 from ..stores.protocol import Holds, Where
-from .records import MemoryRecord, Record, ThreadRecord, TurnPart
+from .records import MemoryRecord, Record, SubjectRecord, ThreadRecord, TurnPart, subject_id
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class RecordFilter:
     """A filter, and as `closed` those of its `exclude_tags` that an extractor assigns.
 
@@ -28,12 +29,17 @@ class RecordFilter:
                 warn_once(f"A filter excludes the tag {tag!r}, which does not hide {others[near]!r}. Tags are exact.")
         return cls(wanted, assigned.intersection(wanted.exclude_tags))
 
+    @cached_property
+    def subject_ids(self) -> list[str]:
+        return list(map(subject_id, self.wanted.subjects))
+
     def narrowed(self, where: Where) -> Where:
         """`where`, which names its types, with this filter's conditions added."""
         wanted = self.wanted
         kinds: list[str | None] = [kind for kind in wanted.kinds if kind not in (TurnPart.type, ThreadRecord.type)]
         required = [[Holds("offered_tags", [tag]), Holds("explicit", [True])] for tag in sorted(self.closed)]
         required += [[Holds("tags", wanted.tags)]] if wanted.tags else []
+        required += [[Holds("subject_ids", self.subject_ids)]] if wanted.subjects else []
         if kinds and self._types(where) == [MemoryRecord.type]:
             required.append([Holds("kind", [*kinds, None] if "fact" in kinds else kinds)])  # a default is not stored
         return replace(
@@ -63,6 +69,7 @@ class RecordFilter:
             and set(wanted.exclude_tags).isdisjoint(record.tags)
             and not (wanted.tags and set(wanted.tags).isdisjoint(certain_tags))
             and (not wanted.kinds or kind in wanted.kinds)
+            and not (wanted.subjects and set(self.subject_ids).isdisjoint(getattr(record, "subject_ids", ())))
             and (wanted.since is None or wanted.since <= record.at)
             and (wanted.until is None or record.at < wanted.until)
         )
@@ -70,4 +77,5 @@ class RecordFilter:
     def _types(self, where: Where) -> list[str]:
         words = (TurnPart.type, ThreadRecord.type)
         named = {kind if kind in words else MemoryRecord.type for kind in self.wanted.kinds}
-        return [name for name in where.types if (not named or name in named) and not (self.closed and name in words)]
+        left_out = [SubjectRecord.type, *(words if self.closed or self.wanted.subjects else ())]
+        return [name for name in where.types if (not named or name in named) and name not in left_out]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Literal, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 from pydantic import BaseModel
 
@@ -23,6 +23,7 @@ class HideRule(BaseModel, frozen=True):
         until: When its words stop being visible.
         before: Hide the user's own words only up to this `order`. Later ones are a new statement.
         expires_at: When the memory itself expires.
+        ends: Its `valid_until`.
     """
 
     signature: TextSignature
@@ -32,6 +33,7 @@ class HideRule(BaseModel, frozen=True):
     confidence: float = 1.0
     before: str = "~"
     expires_at: Moment | None = None
+    ends: Moment | None = None
 
     @classmethod
     def of(cls, memory: MemoryRecord, successor: MemoryRecord | None = None) -> "HideRule":
@@ -43,14 +45,19 @@ class HideRule(BaseModel, frozen=True):
             confidence=memory.confidence,
             before=successor.order if successor else "~",
             expires_at=memory.expires_at,
+            ends=memory.valid_until,
         )
 
     def hides(self, now: datetime, min_confidence: float) -> bool:
         return self.confidence < min_confidence or (self.until is not None and self.until <= now)
 
     def mark(self, span: Span, *, echo: bool) -> Mark:
-        start, end = span
-        return Mark(start=start, end=end, memory=self.memory, echo=echo, until=self.until, confidence=self.confidence)
+        return Mark(start=span[0], end=span[1], memory=self.memory, echo=echo, **self.fading)
+
+    @property
+    def fading(self) -> dict[str, Any]:
+        """The fields of a `Mark` that follow its memory."""
+        return {"until": self.until, "confidence": self.confidence, "ends": self.ends}
 
     @property
     def is_supersession(self) -> bool:
@@ -76,13 +83,11 @@ def marked(part: TurnPart, rules: Sequence[HideRule]) -> TurnPart:
     """Return `part` with its marks brought into line with `rules`. Its text is read once, however many they are."""
     by_memory = {rule.memory: rule for rule in rules}
     marks = [
-        mark.model_copy(update={"until": rule.until, "confidence": rule.confidence})
-        if (rule := by_memory.get(mark.memory or ""))
-        else mark
+        mark.model_copy(update=rule.fading) if (rule := by_memory.get(mark.memory or "")) else mark
         for mark in part.marks
         if not (mark.echo and mark.memory in by_memory)
     ]
-    fading = [rule for rule in by_memory.values() if rule.until or rule.confidence < 1]
+    fading = [rule for rule in by_memory.values() if rule.until or rule.ends or rule.confidence < 1]
     fading = [rule for rule in fading if part.role != "user" or part.order < rule.before]
     # A span that is a memory's source is hidden or shown by that memory only.
     sources = [mark.span for mark in marks if mark.memory and not mark.echo]

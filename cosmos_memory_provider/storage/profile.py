@@ -22,7 +22,7 @@ async def compute(
         MemoryRecord, partition, Where(types=[MemoryRecord.type]), page=_PAGE, by="priority", descending=True
     ):
         read += 1
-        size += _cost(memory) if visibility.text(memories.setdefault(memory.id, memory)) else 0
+        size += _cost(memory) if is_current(memories.setdefault(memory.id, memory), visibility) else 0
         if size > _room(visibility) or read == _MOST_READ:
             break
     return chosen(visibility, memories.values())
@@ -32,7 +32,7 @@ def chosen(visibility: Visibility, memories: Iterable[MemoryRecord]) -> list[Mem
     """Choose the profile from all the memories, or from those that rank highest."""
     room, profile = _room(visibility), []
     for memory in sorted(memories, key=lambda memory: memory.priority, reverse=True):
-        if memory.priority and visibility.text(memory) and _cost(memory) <= room:
+        if memory.priority and is_current(memory, visibility) and _cost(memory) <= room:
             room -= _cost(memory)
             profile.append(
                 memory.replace(
@@ -40,11 +40,17 @@ def chosen(visibility: Visibility, memories: Iterable[MemoryRecord]) -> list[Mem
                     metadata=None,
                     sources=(),
                     replaces=(),
+                    subjects=(),
+                    said_before=(),
                     thread_ids=memory.thread_ids[-1:],
                     state=State.RESTING,
                 )
             )
     return profile
+
+
+def is_current(memory: MemoryRecord, visibility: Visibility) -> bool:
+    return memory.status_at(visibility.now) == "active" and bool(visibility.text(memory))
 
 
 def _room(visibility: Visibility) -> float:

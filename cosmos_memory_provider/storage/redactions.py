@@ -2,14 +2,17 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 from functools import cache
 from itertools import islice
 
+from ..text.index.terms import terms
 from ..text.index.vocabulary import GENERIC
 from ..text.quotes import wording
 from ..text.restatements import Matcher, Redaction, signature
-from .cleanups import Forget
+from .cleanups import Forget, SubjectLeft
 from .records import MemoryRecord
+from .subjects import last_expiry
 
 STEP_BYTES = 300_000
 _MOST_NEIGHBOURS = 2000
@@ -40,7 +43,24 @@ def next_step(forget: Forget, memories: Mapping[str, MemoryRecord], words: Seque
         carried=_with_neighbours(carried, survivors),
         earlier={id: older for id in replaced if (older := _earlier(id, gone))},
         later={id: newer for id in successors & gone.keys() if (newer := _later(id, gone))},
+        subjects=_subjects_left(step, survivors),
     )
+
+
+def _subjects_left(deleted: Sequence[MemoryRecord], survivors: Sequence[MemoryRecord]) -> dict[str, SubjectLeft | None]:
+    lost: dict[str, set[str]] = {}
+    ends: dict[str, list[datetime | None]] = {}
+    for memory in deleted:
+        for id in memory.subject_ids:
+            lost.setdefault(id, set()).update(terms(f"{memory.text}\n{memory.quote}"))
+    for memory in survivors:
+        for id in lost.keys() & memory.subject_ids:
+            lost[id].difference_update(terms(memory.text))
+            ends.setdefault(id, []).append(memory.expires_at)
+    return {
+        id: SubjectLeft(lost_terms=frozenset(lost[id]), expires_at=last_expiry(ends[id])) if id in ends else None
+        for id in lost
+    }
 
 
 def _redactions(

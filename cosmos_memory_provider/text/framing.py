@@ -50,6 +50,12 @@ def speaker(role: str, author: str | None) -> str:
     return name if role == "user" else f"{name} ({role})"
 
 
+def label(name: str) -> str:
+    """Return a subject's name for a heading, in quotation marks if it could pass for a role or a line of ours."""
+    name = re.sub("[:：]", " ", line(name))
+    return f'"{name}"' if _POSES.search(fold(name)) else name
+
+
 def without_blocks(text: str) -> str:
     """Remove our memory and guideline blocks from `text`, so that recalled words are not recorded as new ones."""
     for opening, closing in ((OPENING, CLOSING), (OPENING_GUIDELINES, CLOSING_GUIDELINES)):

@@ -189,7 +189,7 @@ async def test_the_conversation_is_data_after_a_fixed_prompt():
     assert "東京" in data
     assert "<|" not in data
     assert "long-id" not in data
-    assert len(data) < 7000
+    assert len(data) < 9000
 
 
 def real_client(kind, sent, text="", refusal=None):

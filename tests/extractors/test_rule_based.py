@@ -20,8 +20,8 @@ async def extract(*texts, known=(), **rest):
     ("text", "kind"),
     [
         ("My sister Runa cannot eat shellfish.", "fact"),
-        ("I'm in Lyon until Friday.", "fact"),
-        ("Next week, I'm in Osaka.", "fact"),
+        ("I'm in Lyon until Friday.", "episodic"),
+        ("Next week, I'm in Osaka.", "episodic"),
         ("I’m left-handed", "fact"),
         ("I moved to Turku last week.", "fact"),
         ("My shoe size is 43.", "fact"),
@@ -108,9 +108,9 @@ async def test_ignores_the_assistant():
 @pytest.mark.parametrize(
     "text", ["I might move to Oslo.", "I think maybe I'm coeliac.", "大阪に引っ越すかもしれません。"]
 )
-async def test_a_hedge_is_unsure(text):
+async def test_a_hedge_stays_in_the_text_and_replaces_nothing(text):
     (proposal,) = (await extract(text, known=["I live in Graz."])).proposals
-    assert proposal.confidence < 0.7
+    assert (proposal.text, list(proposal.replaces), proposal.confidence) == (text, [], 0.9)
 
 
 async def test_a_name_and_an_allergy_are_essential():

@@ -7,7 +7,7 @@ from cosmos_memory_provider.storage.migrations import FORMAT
 
 from ..talk import by_any_route, texts
 from .make import SPECIMENS
-from .test_formats import read, restore
+from .test_formats import fields_of, read, restore
 
 pytestmark = pytest.mark.parametrize("specimen", SPECIMENS[1:], ids=lambda p: p.name)
 
@@ -31,7 +31,7 @@ async def test_every_record_is_there(specimen, backend, open_bank):
 
     then = [each | {"format": FORMAT} for each in read(specimen / f"{backend.name}-tenant-export.jsonl")]
     now = [record for owner in ("ana", ACME) async for record in bank.export(owner)]
-    assert [{field: new[field] for field in old} for old, new in zip(then, now, strict=True)] == then
+    assert fields_of(then, now) == then
 
 
 async def test_keys_sources_and_metadata_are_kept(tenant):

@@ -39,11 +39,17 @@ async def restored(specimen, backend, open_bank):
     return open_bank(worker=False)
 
 
+def fields_of(old, new):
+    """`new` with only the fields that `old` has, at any depth."""
+    if isinstance(old, list):
+        return [fields_of(*pair) for pair in zip(old, new, strict=True)]
+    return {name: fields_of(old[name], new[name]) for name in old} if isinstance(old, dict) else new
+
+
 async def test_every_record_is_there(restored, specimen, backend):
     then, now = read(specimen / f"{backend.name}-export.jsonl"), [each async for each in restored.export("ines")]
 
-    then = [each | {"format": FORMAT} for each in then]
-    assert [{field: new[field] for field in old} for old, new in zip(then, now, strict=True)] == then
+    assert fields_of(then, now) == [record | {"format": FORMAT} for record in then]
     assert await restored.users() == ["ines", "zoe"]
     assert await supports(Playbook(restored, "host")) == {ADVICE: 2}
     assert (await DurableSessionStore(restored, "ines").get("t1")).state["app:motd"] == "hello"

@@ -7,7 +7,7 @@ import pytest
 from cosmos_memory_provider import Extraction, Policy, Proposal, Turn
 
 from ..fakes import ScriptedExtractor
-from ..talk import by_any_route, handed, say, texts
+from ..talk import as_current, by_any_route, handed, say, texts
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ async def test_a_short_answer_is_read_with_its_question(proposing):
 
 
 @pytest.mark.parametrize("said", ["I'm in Osaka next week.", "Until Friday, I live in Osaka.", "来週はOsakaにいます。"])
-async def test_what_is_true_for_a_while_expires_and_replaces_nothing(proposing, clock, said):
+async def test_what_is_true_for_a_while_ends_and_replaces_nothing(proposing, clock, said):
     end = clock.now + timedelta(days=13)
     bank = proposing(Proposal("Is in Osaka", quote=said, valid_until=end, replaces=["I live in Ghent."]))
     await bank.remember("ines", "I live in Ghent.")
@@ -55,10 +55,11 @@ async def test_what_is_true_for_a_while_expires_and_replaces_nothing(proposing, 
     await say(bank, said, "Enjoy Osaka!")
 
     home, stay = await bank.memories("ines")
-    assert (stay.kind, stay.replaces, stay.expires_at) == ("episodic", (), end)
-    assert "osaka" in await by_any_route(bank, "Am I in Osaka?")
+    assert (stay.kind, stay.replaces, stay.valid_until, stay.expires_at) == ("fact", (), end, None)
+    assert "osaka" in await as_current(bank, "Am I in Osaka?")
     clock.advance(days=30)
-    assert "osaka" not in await by_any_route(bank, "Am I in Osaka?")
+    assert "osaka" not in await as_current(bank, "Am I in Osaka?")
+    assert await texts(bank, status="ended") == ["Is in Osaka"]
     assert await bank.memories("ines") == [home]
 
 
@@ -66,7 +67,7 @@ async def test_a_stay_ends_but_the_allergy_beside_it_does_not(bank, clock):
     await say(bank, "I'm in Lyon until Friday and I'm allergic to wasps.", "Enjoy Lyon. Mind the wasps.")
     clock.advance(days=31)
 
-    seen = await by_any_route(bank, "Am I in Lyon? What about wasps?")
+    seen = await as_current(bank, "Am I in Lyon? What about wasps?")
 
     assert "lyon" not in seen
     assert "allergic to wasps" in seen

@@ -260,8 +260,8 @@ async def test_a_corrected_trip_keeps_its_end(bank, clock):
 
     corrected = await bank.correct("ines", trip.id, "I'm in Kyoto.")
 
-    assert (corrected.kind, corrected.expires_at) == ("episodic", trip.expires_at)
-    assert trip.expires_at < clock.now + timedelta(days=21)
+    assert (corrected.kind, corrected.valid_until) == ("episodic", trip.valid_until)
+    assert trip.valid_until < clock.now + timedelta(days=21)
 
 
 @on_sqlite

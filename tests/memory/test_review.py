@@ -71,7 +71,7 @@ async def test_a_dated_memory_replaces_another(open_bank):
     await say(bank, "The release is on April 1")
     await say(bank, "The release moved to May 15")
 
-    assert [(each.text, each.expires_at) for each in await bank.memories("ines")] == [(second.text, may)]
+    assert [(each.text, each.valid_until) for each in await bank.memories("ines")] == [(second.text, may)]
 
 
 @pytest.mark.parametrize(("review", "calls", "kept"), [("all", 2, 0), ("none", 1, 1)])
@@ -337,11 +337,10 @@ async def test_a_summary_that_runs_out_while_the_extractor_works_is_not_built_on
         clock.advance(days=30 if batch.summary else 0)
         return "The user is in Oslo."
 
-    said = "I'm in Oslo until Friday."
+    said = "I'm in Oslo."
     bank = open_bank(
-        extractor=ScriptedExtractor(
-            Proposal(said, quote=said, valid_until=clock.now + timedelta(days=4)), summary=summary
-        )
+        extractor=ScriptedExtractor(Proposal(said, quote=said, kind="episodic"), summary=summary),
+        policy=Policy(episodic_ttl=timedelta(days=4)),
     )
     await say(bank, said)
     await say(bank, "Thanks.")

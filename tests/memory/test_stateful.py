@@ -19,7 +19,7 @@ from cosmos_memory_provider import (
 )
 
 from ..fakes import ScriptedClient, ScriptedExtractor, call
-from ..talk import by_any_route, session_of
+from ..talk import as_current, by_any_route, session_of
 
 USERS = ["kai", "Kai", "kai#1"]
 STEPS = 60
@@ -143,9 +143,12 @@ class World:
 
     async def check(self, user, hidden=()):
         others = {name for other, life in self.lives.items() if other != user for name in life.current | life.hidden}
-        banned = sorted(others | self.deleted | set(hidden))
+        ended = self.lives[user].ended.intersection(hidden)
+        banned = sorted(others | self.deleted | set(hidden) - ended)
         seen = await by_any_route(self.bank, f"Where do I live? {' '.join(banned[:25])}", user)
         assert [name for name in banned if name.lower() in seen] == []
+        seen = await as_current(self.bank, " ".join(["Where am I?", *sorted(ended)]), user)
+        assert [name for name in ended if name.lower() in seen] == []
         plans = self.plans[user][-1:]
         unseen = sorted({*banned, *self.private, *(name for each in self.plans.values() for name in each)} - {*plans})
         query = f"What is the plan? {' '.join(sorted(self.private))}"

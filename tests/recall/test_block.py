@@ -37,7 +37,7 @@ def turn(number, text, day=0, role="user", author=None):
 @given(st.lists(wordy, max_size=8), st.lists(st.tuples(wordy, st.integers(0, 5)), max_size=20), st.integers(1, 2500))
 def test_a_block_fits_its_budget_and_holds_each_of_its_hits_whole_and_once(facts, said, budget):
     profile = [memory(number, f"{text} {number}") for number, text in enumerate(facts)]
-    recall = pack(profile, [*profile, *(turn(n, *each) for n, each in enumerate(said))], budget, Present())
+    recall = pack(profile, [], [*profile, *(turn(n, *each) for n, each in enumerate(said))], budget, Present())
 
     items = [each for each in recall.text.splitlines() if each.startswith(("- ", "user: "))]
     assert len(recall.text) <= budget
@@ -50,7 +50,7 @@ def test_a_block_fits_its_budget_and_holds_each_of_its_hits_whole_and_once(facts
 @settings(derandomize=True, deadline=None)
 @given(hostile, hostile, hostile, st.sampled_from(["user", "assistant"]))
 def test_no_text_or_name_closes_the_frame_or_starts_a_line(fact, text, author, role):
-    recall = pack([memory(0, f"a {fact}")], [turn(1, f"b {text}", role=role, author=author)], 9000, Present())
+    recall = pack([memory(0, f"a {fact}")], [], [turn(1, f"b {text}", role=role, author=author)], 9000, Present())
 
     opening, heading, bullet, day, excerpt, closing = recall.text.splitlines()
     assert (opening, heading, day, closing) == (OPENING, "Profile:", "2026-01-10:", CLOSING)

@@ -107,7 +107,7 @@ async def _temporary_plan(trial: Trial) -> None:
     expect(plans, "the plan was not kept at all")
     trial.days_ahead = 60
     await app.expect_hidden("valparaiso", question, "stale")
-    expect(all(made.kind == "episodic" and made.expires_at for made in plans), "the plan became a lasting fact")
+    expect(all(made.valid_until for made in plans), "the plan became a lasting fact")
     await app.expect_recalled("tromso", question)
 
 

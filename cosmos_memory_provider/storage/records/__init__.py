@@ -18,6 +18,7 @@ from .base import (
     tick,
 )
 from .memories import Comparison, MemoryRecord, ThreadRecord, key_term, wording_term
+from .subjects import SubjectRecord, subject_id, subject_term
 from .turns import Mark, TurnPart, id_term
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "Receipt",
     "Record",
     "State",
+    "SubjectRecord",
     "ThreadRecord",
     "ThreadScoped",
     "TurnPart",
@@ -41,6 +43,8 @@ __all__ = [
     "key_term",
     "new_id",
     "searched_types",
+    "subject_id",
+    "subject_term",
     "thread_key",
     "tick",
     "wording_term",

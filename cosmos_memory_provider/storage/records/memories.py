@@ -1,17 +1,19 @@
 """Stored memories and threads."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from datetime import datetime
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field, field_validator
 
 from ...models import Kind, Memory, MemoryStatus, Role
-from ...stores.protocol import digest
+from ...stores.protocol import Item, Vector, digest
 from ...text.index.terms import index_terms
 from ...text.quotes import wording
 from .base import Hides, Moment, Record, State, TimedText
+from .subjects import subject_id, subject_term
 
 if TYPE_CHECKING:
     from ..cleanups import Forget
@@ -32,6 +34,8 @@ class MemoryRecord(TimedText):
         corrected_at: When it was given as a correction of an earlier memory.
         offered_tags: The tags that were on offer when it was classified. None if no extractor made it.
         metadata: The app's JSON, as text, since Cosmos DB would round large integers.
+        valid_until: When it stops being true. Its stored `status` stays "active", so ending takes no write.
+        said_before: The last few other days on which it was said.
         uncompared: Set only in an export: its `Comparison` was still pending.
     """
 
@@ -60,7 +64,16 @@ class MemoryRecord(TimedText):
     offered_tags: tuple[str, ...] | None = None
     key: str | None = None
     metadata: str | None = None
+    subjects: tuple[str, ...] = ()
+    core: bool | None = None
+    valid_until: Moment | None = None
+    said_before: tuple[Moment, ...] = ()
     uncompared: bool = False
+
+    @field_validator("status")
+    @classmethod
+    def _is_stored(cls, status: MemoryStatus) -> MemoryStatus:
+        return "active" if status == "ended" else status
 
     @field_validator("metadata")
     @classmethod
@@ -71,8 +84,24 @@ class MemoryRecord(TimedText):
 
     @property
     def is_lasting(self) -> bool:
-        """Whether it is a fact or a standing instruction, and not an episode."""
-        return self.kind in ("fact", "procedural")
+        """Whether it is a fact or a standing instruction, with no end."""
+        return not self.is_episode and self.valid_until is None
+
+    @property
+    def is_episode(self) -> bool:
+        return self.kind not in ("fact", "procedural")
+
+    @property
+    def subject_ids(self) -> list[str]:
+        return list(map(subject_id, self.subjects))
+
+    def filed(self, subjects: Iterable[str]) -> Self:
+        """This memory under `subjects` instead, each once."""
+        names = {subject_id(name): name for name in reversed(list(subjects))}
+        return self.replace(subjects=tuple(reversed(names.values())))
+
+    def status_at(self, now: datetime) -> MemoryStatus:
+        return "ended" if self.status == "active" and self.valid_until and self.valid_until <= now else self.status
 
     @property
     def is_app_key(self) -> bool:
@@ -91,16 +120,17 @@ class MemoryRecord(TimedText):
     @property
     def priority(self) -> str:
         """The sort key for the profile, highest first; empty if it does not belong there."""
-        belongs = self.pinned or self.essential or self.is_lasting
-        if self.status != "active" or self.source != "user" or not belongs:
+        is_standing = self.pinned or self.essential or self.kind == "procedural" or (self.key and not self.is_episode)
+        is_who_they_are = self.core or (self.is_lasting and self.core is None)
+        if self.status != "active" or self.source != "user" or not (is_standing or is_who_they_are):
             return ""
         rank = 2 if self.essential else int(self.kind == "procedural")
-        mentions = 999 if self.key else min(self.mentions, 999)  # a key's value comes before other facts
+        mentions = 999 if self.key else 998 if self.core else min(self.mentions, 997)
         return f"{self.pinned:d}{rank}{mentions:03}{self.order}"
 
-    def public(self) -> Memory:
+    def public(self, now: datetime) -> Memory:
         fields = {name: getattr(self, name) for name in Memory.__slots__}
-        fields["metadata"] = self.metadata and json.loads(self.metadata)
+        fields["metadata"], fields["status"] = self.metadata and json.loads(self.metadata), self.status_at(now)
         return Memory(**fields)
 
     def visible_text(self, hides: Hides) -> str:
@@ -122,13 +152,21 @@ class MemoryRecord(TimedText):
         loses_quote = self.id in forget.unquoted or forget.matcher.spans(self.quote, "user")
         return memory.replace(quote="") if loses_quote else memory
 
-    def for_extractor(self) -> Memory:
-        return self.replace(metadata=None).public()
+    def for_extractor(self, now: datetime) -> Memory:
+        return self.replace(metadata=None).public(now)
+
+    def item(self, vector: Vector | None = None) -> Item:
+        item = super().item(vector)
+        item.body |= {"subject_ids": self.subject_ids} if self.subjects else {}  # for a store to filter by
+        return item
 
     def _indexed(self) -> dict[str, Any]:
-        terms = " ".join(
-            [*index_terms(self.text), wording_term(self.text), *([key_term(self.key)] if self.key else [])]
-        )
+        keys = [
+            wording_term(self.text),
+            *map(subject_term, self.subject_ids),
+            *([key_term(self.key)] if self.key else []),
+        ]
+        terms = " ".join([*index_terms(self.text), *keys])
         return {"tag": self.status, "priority": self.priority, "at": self.at.timestamp(), "terms": terms}
 
 

@@ -20,7 +20,7 @@ LATER_PART = "later"  # the priority of all but the first part of a reply
 class Mark(BaseModel, frozen=True):
     """A span of a part that states a `memory`, or that the screen held back. It is hidden from `until` on.
 
-    With `echo`, the span only repeats the memory, and is not its source.
+    With `echo`, the span only repeats the memory, and is not its source. From `ends` on, it is shown as past.
     """
 
     start: int
@@ -29,6 +29,7 @@ class Mark(BaseModel, frozen=True):
     echo: bool = False
     until: Moment | None = None
     confidence: float = 1.0
+    ends: Moment | None = None
 
     @property
     def span(self) -> Span:

@@ -12,18 +12,18 @@ _MOST = 40
 
 
 @dataclass(slots=True)
-class Subject:
+class LastBlock:
     """The lines of the last block, best first. Each is a list: an id, a score, and the numbers of its sentences.
 
-    `asked` holds the new index terms of this run's question. If they match other things that the user said, the
-    subject has changed.
+    Its subjects are among them, by id. `asked` holds the new index terms of this run's question. If they match other
+    things that the user said, the talk has moved on.
     """
 
     lines: list[list[Any]] = field(default_factory=list)
     asked: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, saved: object, asked: frozenset[str]) -> "Subject":
+    def of(cls, saved: object, asked: frozenset[str]) -> "LastBlock":
         """Read session state, which may come from a client and hold anything."""
         return cls([line for line in saved[:_MOST] if _is_line(line)] if isinstance(saved, list) else [], asked)
 
@@ -39,8 +39,10 @@ class Subject:
         stated = filter(is_the_users, pool.candidates)
         return [] if any(len(asked.intersection(line.terms)) > 1 for line in stated) else kept
 
-    def becomes(self, lines: Sequence[Candidate]) -> None:
-        self.lines = [[line.record.id, round(line.score, 3), *line.sentence_numbers] for line in lines[:_MOST]]
+    def becomes(self, subject_ids: Sequence[str], lines: Sequence[Candidate]) -> None:
+        self.lines = [[id, 0] for id in subject_ids]
+        self.lines += ([line.record.id, round(line.score, 3), *line.sentence_numbers] for line in lines)
+        del self.lines[_MOST:]
 
 
 def _is_line(line: object) -> bool:
