@@ -7,9 +7,11 @@ from itertools import chain
 from ..storage.hiding import HideRule, marked
 from ..storage.records import Mark, ThreadRecord, TurnPart, expiry
 from ..storage.visibility import Visibility
+from ..text.sentences import without
 from .outcomes import Outcome, changes
 from .reconcile import Reconciler
 from .review import Decisions
+from .summaries import with_summary
 
 # How long a turn that is not kept leaves its id behind, so that a replay is not learned again.
 _REPLAY_WINDOW = timedelta(days=1)
@@ -38,8 +40,7 @@ class BatchResult:
             for evidence in said:
                 for part_id, span in chain.from_iterable(map(evidence.utterance.locate, evidence.spans)):
                     sources[part_id].append(rule.mark(span, echo=False))
-        self._just_said = {memory_id for memory_id, _ in placed}
-        self._rules = _hide_rules(visibility, reconciler, self._just_said)
+        self._rules = _hide_rules(visibility, reconciler, {memory_id for memory_id, _ in placed})
         self._parts = [
             marked(part.replace(marks=tuple(dict.fromkeys((*part.marks, *sources[part.id])))), self._rules)
             for part in parts
@@ -54,7 +55,7 @@ class BatchResult:
         return learned
 
     def thread(self, thread: ThreadRecord, proposed: str) -> ThreadRecord:
-        """Return the thread after this batch, with the `proposed` summary if nothing hidden went into it."""
+        """Return the thread after this batch, with what may be seen of the `proposed` summary, if anything."""
         visibility = self._visibility
         ends = [self._expiry(part) for part in self._parts] + ([thread.expires_at] if thread.turns else [])
         thread = thread.with_tags_of(self._parts).replace(
@@ -65,25 +66,17 @@ class BatchResult:
             topical=bool(visibility.policy.topics),
         )
         if thread.expired(visibility.now):
-            return thread.replace(text="", rebuild=False)
-        if thread.text and not visibility.text(thread):
-            thread = thread.dropped()
-        if not proposed:
-            return thread
-        superseded = {rule.memory for rule in self._rules if rule.is_supersession}
-        marks = [mark for part in self._parts for mark in part.marks if mark.memory not in superseded]
-        if any(map(visibility.hides, marks)):
-            # The extractor read words that are now hidden, and may have paraphrased them.
-            return thread.dropped()
-        text = proposed
-        for rule in self._rules:
-            if rule.hides(visibility.now, visibility.policy.min_confidence):
-                text = rule.cut(text, loosely=rule.memory in self._just_said)
-        fades = [thread.stale_at, *(mark.until for mark in marks)]
-        fades += (rule.until for rule in self._rules if rule.until and rule.signature.spans(text, "echo"))
-        stale_at = min(filter(None, fades), default=None)
-        confidence = min([thread.confidence, *(mark.confidence for mark in marks)])
-        return thread.replace(text=text, stale_at=stale_at, confidence=confidence, rebuild=not text)
+            return thread.replace(text="", marks=(), rebuild=False)
+        hidden = [
+            span
+            for rule in self._rules
+            if rule.hides(visibility.now, visibility.policy.min_confidence)
+            for span in rule.in_summary(proposed, loosely=False)
+        ]
+        summary = with_summary(thread, without(proposed, hidden), self._parts, visibility)
+        if summary.text:
+            return summary
+        return thread if visibility.text(thread) or not (thread.text or proposed) else thread.dropped()
 
     def _expiry(self, part: TurnPart) -> datetime | None:
         return expiry(part.at, self._visibility.policy.turn_ttl)

@@ -74,8 +74,8 @@ class Candidate:
         if isinstance(record, MemoryRecord):
             has_ended = record.status_at(now) == "ended"
         else:
-            marks = record.marks if isinstance(record, TurnPart) else ()
-            has_ended = any(mark.ends and mark.ends <= now and record.text[slice(*mark.span)] in text for mark in marks)
+            ended = (mark for mark in record.marks if mark.ends and mark.ends <= now)
+            has_ended = any(record.text[slice(*mark.span)] in text for mark in ended)
         return cls(record, text, has_ended=has_ended, **fields)
 
     @property

@@ -9,8 +9,8 @@ from pydantic import BaseModel
 from ..stores.protocol import Where
 from ..text.index.signatures import Reach, TextSignature
 from ..text.index.terms import encode, terms
-from ..text.sentences import Span, clauses, overlaps, phrases, without
-from .records import ALWAYS, Mark, MemoryRecord, Moment, Record, State, ThreadRecord, TurnPart, id_term
+from ..text.sentences import Span, clauses, overlaps, phrases, sentences, without
+from .records import ALWAYS, Mark, MemoryRecord, Moment, Record, ThreadRecord, TurnPart, id_term
 
 R = TypeVar("R", bound=Record)
 
@@ -63,10 +63,16 @@ class HideRule(BaseModel, frozen=True):
     def is_supersession(self) -> bool:
         return self.until == ALWAYS and bool(self.signature.successor)
 
-    def cut(self, summary: str, *, loosely: bool) -> str:
-        """Return `summary` without the sentences that mention the memory or, `loosely`, share a word with it."""
-        sharing = self.signature.spans(summary, "reply") if loosely else []
-        return without(summary, [*self.signature.spans(summary, "mention"), *sharing])
+    def fades(self) -> bool:
+        return bool(self.until or self.ends or self.confidence < 1)
+
+    def in_summary(self, summary: str, *, loosely: bool) -> list[Span]:
+        """The sentences of `summary` that mention the memory or, `loosely`, share a word with it."""
+        found = [
+            *self.signature.spans(summary, "mention"),
+            *(self.signature.spans(summary, "reply") if loosely else ()),
+        ]
+        return [sentence for sentence in sentences(summary) if any(overlaps(sentence, span) for span in found)]
 
     def copies(self, part: TurnPart, clause: Span) -> list[Span]:
         """Find the words of one clause that repeat the memory. What was only superseded takes as few as it can."""
@@ -87,8 +93,7 @@ def marked(part: TurnPart, rules: Sequence[HideRule]) -> TurnPart:
         for mark in part.marks
         if not (mark.echo and mark.memory in by_memory)
     ]
-    fading = [rule for rule in by_memory.values() if rule.until or rule.ends or rule.confidence < 1]
-    fading = [rule for rule in fading if part.role != "user" or part.order < rule.before]
+    fading = [rule for rule in by_memory.values() if rule.fades() and (part.role != "user" or part.order < rule.before)]
     # A span that is a memory's source is hidden or shown by that memory only.
     sources = [mark.span for mark in marks if mark.memory and not mark.echo]
     for clause in clauses(part.text) if fading else ():
@@ -126,13 +131,14 @@ class Hide(BaseModel):
         return self._summary(summary, is_source=True)
 
     def _summary(self, summary: ThreadRecord, *, is_source: bool) -> ThreadRecord:
-        """A supersession takes only the sentences concerned. Any other change drops the summary, to be rebuilt."""
-        text = summary.text
-        for rule in self.rules:
-            if rule.is_supersession:
-                text = rule.cut(text, loosely=is_source)
-            elif is_source or (rule.until == ALWAYS and rule.signature.spans(text, "mention")):
+        """Mark the sentences that rest on each memory. If none shows one that was taken back, any may, so all go."""
+        memories = {rule.memory for rule in self.rules}
+        marks = [mark for mark in summary.marks if mark.memory not in memories]
+        for rule in filter(HideRule.fades, self.rules):
+            spans = rule.in_summary(summary.text, loosely=is_source)
+            if is_source and not spans and rule.until == ALWAYS and not rule.is_supersession:
                 return summary.dropped()
-        if text == summary.text:
-            return summary
-        return summary.replace(text=text, state=State.UNEMBEDDED) if text else summary.dropped()
+            marks += (rule.mark(span, echo=True) for span in spans)
+        if not without(summary.text, [mark.span for mark in marks if mark.until == ALWAYS]):
+            return summary.dropped()
+        return summary if set(marks) == set(summary.marks) else summary.replace(marks=tuple(marks))

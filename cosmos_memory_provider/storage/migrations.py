@@ -40,6 +40,9 @@ def _to_3(type: str, body: Body) -> Body:
     match type:
         case "about":
             return {"model": body.get("model", ""), "dimensions": body.get("dimensions", 0)}
+        case "summary" if body.get("stale_at") or body.get("confidence", 1) < 1:  # they were for the whole of it
+            fading = {"until": body.get("stale_at"), "confidence": body.get("confidence", 1), "echo": True}
+            return body | {"marks": [{"start": 0, "end": len(body.get("text", ""))} | fading]}
         case "head":
             return _head_to_3(body)
     return body

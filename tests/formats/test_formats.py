@@ -43,6 +43,9 @@ def fields_of(old, new):
     """`new` with only the fields that `old` has, at any depth."""
     if isinstance(old, list):
         return [fields_of(*pair) for pair in zip(old, new, strict=True)]
+    if isinstance(old, dict) and "stale_at" in old:  # a summary's are now those of a mark over all of it
+        [mark] = new["marks"] or [{"until": None, "confidence": 1.0}]
+        new = new | {"stale_at": mark["until"], "confidence": mark["confidence"]}
     return {name: fields_of(old[name], new[name]) for name in old} if isinstance(old, dict) else new
 
 

@@ -42,7 +42,7 @@ def test_a_block_fits_its_budget_and_holds_each_of_its_hits_whole_and_once(facts
     items = [each for each in recall.text.splitlines() if each.startswith(("- ", "user: "))]
     assert len(recall.text) <= budget
     assert bool(recall.text) == bool(recall.hits)
-    assert len(items) == len(set(items)) == len(recall.hits)
+    assert len(items) == len({(hit.text, hit.at) for hit in recall.hits}) == len(recall.hits)
     assert all(line(hit.text) in recall.text for hit in recall.hits)
     assert sum(len(each) for each in items if each.startswith("- ") and each.endswith(")")) <= 0.4 * budget
 

@@ -12,8 +12,10 @@ from ...models import Kind, Memory, MemoryStatus, Role
 from ...stores.protocol import Item, Vector, digest
 from ...text.index.terms import index_terms
 from ...text.quotes import wording
+from ...text.sentences import without
 from .base import Hides, Moment, Record, State, TimedText
 from .subjects import subject_id, subject_term
+from .turns import Mark
 
 if TYPE_CHECKING:
     from ..cleanups import Forget
@@ -190,8 +192,7 @@ class ThreadRecord(Record):
     """A thread: how far it has been learned, and its summary if it has one.
 
     Attributes:
-        stale_at: When a sentence under the summary stops being visible, and the summary with it.
-        confidence: The lowest of the memories under it.
+        marks: On each sentence of the summary that rests on words which are hidden, or will be.
         rebuild: The summary was dropped, and a new one is due.
         topical: The thread was learned under a policy with topics.
         tags: Those that any of its turns has. `common_tags` are those that all have.
@@ -207,8 +208,7 @@ class ThreadRecord(Record):
     turns: int = 0
     passages: int = 0
     text: str = ""
-    stale_at: Moment | None = None
-    confidence: float = 1.0
+    marks: tuple[Mark, ...] = ()
     rebuild: bool = False
     topical: bool = False
     tags: tuple[str, ...] = ()
@@ -220,13 +220,13 @@ class ThreadRecord(Record):
         return self.text
 
     def visible_text(self, hides: Hides) -> str:
-        return "" if hides(self.confidence, self.stale_at) else self.text
+        return without(self.text, [mark.span for mark in self.marks if hides(mark.confidence, mark.until)])
 
     def after(self, forget: "Forget") -> Self | None:
         if forget.takes_thread(self.thread_id):
             return None
         if self.id in forget.ids:
-            return self.replace(text="", stale_at=None, rebuild=False, state=State.RESTING)
+            return self.replace(text="", marks=(), rebuild=False, state=State.RESTING)
         stale = self.text and (self.thread_id in forget.threads or forget.matcher.spans(self.text, "summary"))
         return self.dropped() if stale else self
 
@@ -238,7 +238,7 @@ class ThreadRecord(Record):
         return self.replace(tags=tuple(sorted(tags)), common_tags=tuple(sorted(tags.intersection(*shared))))
 
     def dropped(self) -> Self:
-        return self.replace(text="", stale_at=None, confidence=1.0, rebuild=True, state=State.UNEMBEDDED)
+        return self.replace(text="", marks=(), rebuild=True, state=State.UNEMBEDDED)
 
     def _indexed(self) -> dict[str, Any]:
         return {"tag": self.id, "at": self.at.timestamp(), "terms": " ".join(index_terms(self.text))}
