@@ -59,7 +59,9 @@ class Notifier:
         while self._waiting:
             try:
                 await tasks.resolved(await asyncio.to_thread(self._on_change, self._waiting[0]))
-            except Exception as error:  # noqa: BLE001  # the change is committed, whatever the app's function does
+            except (Exception, asyncio.CancelledError) as error:  # the change is committed, whatever the app does
+                if isinstance(error, asyncio.CancelledError) and self._delivering and self._delivering.cancelling():
+                    raise
                 logger.error("on_change raised %s.", describe(error))
             self._waiting.popleft()
 

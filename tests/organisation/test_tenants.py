@@ -138,6 +138,25 @@ async def test_a_slow_or_failing_listener_holds_up_only_flush(open_bank, caplog,
     assert "bees" not in caplog.text
 
 
+@pytest.mark.parametrize("is_async", [False, True])
+async def test_a_listener_that_raises_cancelled_error_hears_each_change_once(open_bank, is_async):
+    heard = []
+
+    def listen(change):
+        heard.append(change.memory.text)
+        raise asyncio.CancelledError
+
+    async def listen_async(change):
+        listen(change)
+
+    bank = open_bank(on_change=listen_async if is_async else listen)
+    await bank.remember("ines", "Keeps bees.")
+    await bank.remember("ines", "Rows on Sundays.")
+
+    assert await bank.flush(10)
+    assert heard == ["Keeps bees.", "Rows on Sundays."]
+
+
 async def test_an_approval_resumes_in_its_own_tenant(bank):
     north, south = bank.in_namespace("north"), bank.in_namespace("south")
     memory = await north.remember("ines", "Keeps bees.")
