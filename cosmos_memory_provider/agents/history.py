@@ -65,7 +65,8 @@ class DurableHistoryProvider(HistoryProvider):
 
     Args:
         user_id: As for `CosmosMemoryContextProvider`. Two users never share a history, whatever their session ids.
-        max_messages: Load at most this many of the last messages. A tool's result never comes without its call.
+        max_messages: Load at most this many of the last messages. The window moves in steps of about half that, to
+            suit a prompt cache. A tool's result never comes without its call.
         retention: How long each run's messages are kept. None keeps them.
     """
 
@@ -110,7 +111,10 @@ class DurableHistoryProvider(HistoryProvider):
             except TimeoutError:
                 replay = Replay(0, 0)  # only a very long transcript takes so long, and it needs no history
             stored = [Message.from_dict(message) for _, message in compaction.compacted(run.past, replay.start)]
-            run.loaded = transcripts.window(stored, self._most, run.input)
+            most = self._most
+            if most is not None and len(stored) > most:
+                most = transcripts.in_steps(most, run.past.total - len(run.past.messages) + replay.start)
+            run.loaded = transcripts.window(stored, most, run.input)
         with _as_current_run(run):
             await super().before_run(agent=agent, session=session, context=context, state=state)
 
@@ -251,7 +255,7 @@ class DurableHistoryProvider(HistoryProvider):
         before = messages[:end] or [Message.from_dict(message) for message in past.messages[-1:]]
         new = mask(unsaved.messages, self._engine.policy, secret_asked=ends_asking_for_secret(before[-1:]))
         about_forgetting = any(content.get("name") == FORGET for message in new for content in message["contents"])
-        return self._history(run).prepare(new, unsaved.order, self._engine.db.now(), about_forgetting=about_forgetting)
+        return self._history(run).prepare(new, unsaved.order, past.total, about_forgetting=about_forgetting)
 
 
 @contextmanager

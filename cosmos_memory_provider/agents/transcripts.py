@@ -71,6 +71,12 @@ def window(history: Sequence[Message], most: int | None, coming: Sequence[Messag
     return kept
 
 
+def in_steps(most: int, total: int) -> int:
+    """How many of `total` messages to load, so that the first stays the same for as long as `most` allows."""
+    step = min(most, 2 * (most // 4 + 1))  # even, so that a plain talk's window opens with the user's message
+    return most - (most - total) % step
+
+
 def approves_uncut_run(coming: Sequence[Message], past: Past) -> bool:
     """Whether `coming` approves or refuses calls of the last run in `past`, and no `forget` has changed that run.
 

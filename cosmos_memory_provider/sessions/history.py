@@ -66,12 +66,14 @@ class Past:
         expires_at: When the first of the messages expires.
         cut: The positions of the messages from runs that a `forget` may have changed.
         deletions: How many the user had made when it was read. None if it could not be read.
+        total: How many messages the session has had, read or not.
     """
 
     messages: list[Stored] = field(default_factory=list)
     keys: list[str] = field(default_factory=list)
     cut: set[int] = field(default_factory=set)
     deletions: int | None = None
+    total: int = 0
     expires_at: datetime | None = None
     compaction: Compaction | None = None
 
@@ -124,7 +126,9 @@ class History:
                 runs.append((write.id, write.messages, False))
         ends = [exchange.expires_at for exchange in found if exchange.expires_at]
         past = Past(deletions=deletions, expires_at=min(ends, default=None))
+        positions = {exchange.id: exchange.position for exchange in found}
         for id, messages, cut in sorted(runs, key=lambda run: run[0]):
+            past.total = positions.get(id, past.total) + len(messages)
             past.cut.update(range(len(past.messages), len(past.messages) + len(messages)) if cut else ())
             past.messages += messages
             past.keys += (f"{id[:17]}-{at:04}" for at in range(len(messages)))
@@ -152,9 +156,9 @@ class History:
 
         await self._transactions.append(self._partition, self._user_id, plan)
 
-    def prepare(self, messages: Sequence[Stored], order: int, now: datetime, *, about_forgetting: bool) -> Prepared:
+    def prepare(self, messages: Sequence[Stored], order: int, position: int, *, about_forgetting: bool) -> Prepared:
         """Build the records for `messages`, with ids from `order` on."""
-        prepared = Prepared()
+        prepared, now = Prepared(), self._transactions.db.now()
         for start in range(0, len(messages), _MOST_MESSAGES):
             exchange = Exchange(
                 id=f"h{order + start:016x}{secrets.token_hex(3)}",
@@ -164,6 +168,7 @@ class History:
                 expires_at=expiry(now, self._retention),
                 messages="[]",
                 about_forgetting=about_forgetting,
+                position=position + start,
             )
             _lay_out(exchange, list(messages[start : start + _MOST_MESSAGES]), prepared)
         return prepared

@@ -158,6 +158,7 @@ class Exchange(ThreadScoped):
         parts: Strings of `messages` that stand for something larger, and the ids of the records that make it up.
         about_forgetting: The agent was asked to forget something, so these messages probably name it.
         cut: A `forget` has changed it.
+        position: How many messages the session had before it, expired ones included.
     """
 
     type = "history"
@@ -171,6 +172,7 @@ class Exchange(ThreadScoped):
     parts: dict[str, list[str]] = Field(default_factory=dict)
     about_forgetting: bool = False
     cut: bool = False
+    position: int = 0
 
     @staticmethod
     def session_of(session_id: str) -> str:

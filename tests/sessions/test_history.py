@@ -1,6 +1,7 @@
 import json
 import random
 from datetime import timedelta
+from itertools import pairwise
 
 import pytest
 from agent_framework import Agent, AgentSession, Content, Message, tool
@@ -209,6 +210,20 @@ async def test_the_last_messages_never_split_a_call_from_its_result(bank):
     assert kinds(await run(bank, "More.", max_messages=2)) == ["text", "text"]
 
 
+@pytest.mark.parametrize("most", [10, 15])
+async def test_the_window_moves_in_steps_and_keeps_to_its_limit(bank, most):
+    requests = []
+    for number in range(30):
+        replies = [call("weather", city=f"Town {number}")] * (number % 7 == 3)
+        requests.append(texts(await run(bank, f"Question {number}.", *replies, f"Answer {number}.", max_messages=most)))
+
+    full = requests[most // 2 :]
+    assert all(most // 3 <= len(request) - 1 <= most for request in full)
+    assert [request[-2] for request in requests[1:]] == [f"Answer {number}." for number in range(29)]
+    kept = [later[: len(earlier)] == earlier for earlier, later in pairwise(full)]
+    assert sum(kept) > 0.55 * len(kept)
+
+
 async def test_retention(bank, backend, clock):
     await run(bank, "Walrus.", retention=timedelta(days=2))
     await run(bank, "Kept.", retention=None)
@@ -355,6 +370,7 @@ async def test_an_approval_outlives_a_restart(bank):
 async def test_every_way_of_running_stores_and_sends_each_message_once(bank, kind, per_call, stream):
     client, session = kind(call("weather", city="Graz"), "A", "B"), session_of("ines", "s1")
     options = {"require_per_service_call_history_persistence": per_call}
+    options["default_options"] = {"store": kind is StoringClient}
     agent = Agent(client, tools=[weather], context_providers=[DurableHistoryProvider(bank)], **options)
     for said in "ab":
         result = agent.run(said, session=session, stream=stream)
