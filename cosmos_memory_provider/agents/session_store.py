@@ -28,17 +28,19 @@ class DurableSessionStore(SessionStore):
     `app:` (by the bank's whole namespace) or `temp:` (never stored). Values are stored as given.
 
     Args:
-        app_read_only: Ignore changes to `app:` keys. Set it wherever a client can write state, as with AG-UI.
+        app_read_only: What a change to an `app:` key does, as every user would get it. By default `set` raises. True
+            ignores it: use that wherever a client can write state, as with AG-UI. False stores it.
     """
 
-    def __init__(self, bank: MemoryBank, user_id: str, *, app_read_only: bool = False) -> None:
+    def __init__(self, bank: MemoryBank, user_id: str, *, app_read_only: bool | None = None) -> None:
         super().__init__()
-        self._engine = engine_of(bank)
+        checks.instance("app_read_only", app_read_only, bool | None, "True or False")
+        self._engine, self._app_read_only = engine_of(bank), app_read_only
         self._states = States(self._engine.transactions, user_id)
         # Names the attribute with what a session held when this bank last read or wrote it for this user. A copy of
         # the session keeps it. It is not in the state, which a client may write.
         self._seen = f"_cosmos_memory_seen_{id(self._engine.background)}_{self._engine.db.user(user_id).key}"
-        self._unwritten = (TEMP, APP) if app_read_only else (TEMP,)
+        self._unwritten = (TEMP,) if app_read_only is False else (TEMP, APP)
 
     async def get(self, session_id: str) -> AgentSession | None:
         """Return a copy of the stored session with the current shared keys, or None if it is not stored."""
@@ -62,6 +64,8 @@ class DurableSessionStore(SessionStore):
         thread_id = Users(None, STATE_KEY).thread(session, getattr(session, NAMED_THREAD, None))
         record = Session(id=id, ids=ids, thread_id=thread_id)
         before: Snapshot | None = getattr(session, self._seen, None)
+        if self._app_read_only is None:
+            await self._refuse_app_changes(id, session.state, before)
         if before:
             # What we may not write counts as unchanged.
             values |= {key: text for key, text in before.values.items() if key.startswith(self._unwritten)}
@@ -73,6 +77,19 @@ class DurableSessionStore(SessionStore):
     async def delete(self, session_id: str) -> None:
         """Remove the session and its own keys, if it is stored. Shared keys, history and artifacts stay."""
         await self._states.delete(self._id(session_id))
+
+    async def _refuse_app_changes(self, id: str, state: dict[str, Any], before: Snapshot | None) -> None:
+        """Raise if `state` changes an `app:` key. A session that was not read here may hold them as they are stored."""
+        given = {key: _encoded(key, value) for key, value in state.items() if key.startswith(APP)}
+        if before:
+            changed = given.items() ^ {item for item in before.values.items() if item[0].startswith(APP)}
+        else:
+            changed = given.items() - (await self._states.read(id)).values.items() if given else set()
+        if changed:
+            raise ValueError(
+                f"session.state[{min(changed)[0]!r}] was changed, and every user would get that. If only your own code"
+                " writes state, pass app_read_only=False to the store. To ignore such changes, pass app_read_only=True."
+            )
 
     def _id(self, session_id: str) -> str:
         self.validate_session_id(session_id)

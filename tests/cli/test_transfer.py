@@ -85,7 +85,7 @@ async def test_artifacts_and_app_state_move_too_and_only_whole(cli):
     data = bytes(range(256)) * 5000
     async with opened("old.db") as bank:
         await Artifacts(bank, "ines").save("plan.bin", data, mime_type="application/octet-stream")
-        sessions = DurableSessionStore(bank, "ines")
+        sessions = DurableSessionStore(bank, "ines", app_read_only=False)
         session = await sessions.open("s1")
         session.state["app:season"] = "winter"
         await sessions.set("s1", session)

@@ -83,7 +83,7 @@ async def fill(store):
         await bank.erase("omar")
 
         await DurableHistoryProvider(bank, user_id="ines").save_messages("t1", [Message("user", ["Hello."])])
-        sessions = DurableSessionStore(bank, "ines")
+        sessions = DurableSessionStore(bank, "ines", app_read_only=False)
         session = await sessions.open("t1")
         session.state.update({"step": 2, "user:pet": "cat", "app:motd": "hello"})
         await sessions.set("t1", session)

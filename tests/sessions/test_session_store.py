@@ -17,8 +17,8 @@ from ..marks import on_sqlite
 pytestmark = pytest.mark.filterwarnings("ignore:.*SessionStore.*experimental")
 
 
-def sessions(bank, user="ines", **options):
-    return cosmos_memory_provider.DurableSessionStore(bank, user, **options)
+def sessions(bank, user="ines", app_read_only=False):
+    return cosmos_memory_provider.DurableSessionStore(bank, user, app_read_only=app_read_only)
 
 
 async def put(store, session_id, state):
@@ -91,6 +91,21 @@ async def test_app_keys_can_be_read_only(bank):
         session.state.update({"app:price": 0, "app:new": 1, "step": 1})
         await store.set("s1", session)
         assert (await store.get("s1")).state == {"app:price": 10, "app:plan": "free", "step": 1}
+
+
+@pytest.mark.parametrize("change", [{"app:price": 0}, {"app:new": 1}, None], ids=["changed", "added", "removed"])
+async def test_by_default_a_change_to_an_app_key_raises_and_stores_nothing(bank, change):
+    await put(sessions(bank, "operator"), "s", {"app:price": 10})
+    store = cosmos_memory_provider.DurableSessionStore(bank, "ines")
+    session = await put(store, "s1", {"step": 1})
+    await store.set("copy", AgentSession.from_dict(session.to_dict()))  # it holds the key, unchanged
+
+    session.state = {"step": 2} | ({"app:price": 10} | change if change else {})
+    for changed in (session, AgentSession.from_dict(session.to_dict())) if change else (session,):
+        with pytest.raises(ValueError, match="app_read_only=False"):
+            await store.set("s1", changed)
+
+    assert (await store.get("s1")).state == {"app:price": 10, "step": 1}
 
 
 async def test_values_come_back_as_given(bank):
