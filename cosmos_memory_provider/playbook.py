@@ -37,7 +37,8 @@ class Guideline:
         task: The kind of task that it came from. `tasks` has that one and those of what was merged into it.
         support: The distinct runs that taught it, plus what an operator gave it.
         users: How many users those runs belong to.
-        shared: Whether every user's runs get it. If not, only the users who taught it do.
+        shared: Whether every user's runs get it. If not, only the users who taught it do. One whose wording the
+            model has not cleared of personal details is shared only once it is approved.
     """
 
     id: str

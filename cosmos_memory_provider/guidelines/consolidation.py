@@ -17,6 +17,7 @@ from ..text.framing import line
 from ..text.index.terms import fold
 from .playbook_records import GuidelineRecord, folded_words
 from .repository import Contents, Edits, GuidelineRepository
+from .sharing import MODEL_SECONDS, which_are_personal
 from .similarity import embedded
 
 logger = logging.getLogger(__name__)
@@ -24,7 +25,6 @@ logger = logging.getLogger(__name__)
 ALIKE = 0.75
 NEAREST = 3
 PAIRS_A_CALL = 8
-MODEL_SECONDS = 300.0
 _EMBEDDED_AT_ONCE = 256
 
 _INSTRUCTIONS = """\
@@ -46,6 +46,8 @@ async def consolidate(
 
     Each merge is one transaction, so stopping anywhere loses nothing. Without a client, only repeats are merged.
     """
+    if client:
+        await _check_wordings(repository, client)
     merged = await _merge(repository, list(_repeats(await repository.read())))
     compared: set[str] = set()
     if client:
@@ -70,6 +72,22 @@ async def consolidate(
 
     await repository.edit(lambda contents: {id: updated(guideline) for id, guideline in contents.items()})
     return merged
+
+
+async def _check_wordings(repository: GuidelineRepository, client: SupportsChatGetResponse[Any]) -> None:
+    """Ask about the learned wordings that have no verdict yet."""
+    wordings = (wording for guideline in (await repository.read()).values() for wording in guideline.wordings)
+    unchecked = [wording.text for wording in wordings if wording.run and wording.personal is None]
+    verdicts = await which_are_personal(client, unchecked)
+
+    def checked(guideline: GuidelineRecord) -> GuidelineRecord:
+        wordings = tuple(
+            wording.model_copy(update={"personal": verdicts.get(wording.text, wording.personal)})
+            for wording in guideline.wordings
+        )
+        return guideline.replace(wordings=wordings)
+
+    await repository.edit(lambda contents: {id: checked(guideline) for id, guideline in contents.items()})
 
 
 def _repeats(contents: Contents) -> Iterator[Pair]:
@@ -101,10 +119,12 @@ async def _alike(every: Sequence[GuidelineRecord], vectors: Vectors) -> list[Pai
 
 
 def _may_merge(a: GuidelineRecord, b: GuidelineRecord) -> bool:
-    """False if both are approved and worded differently, or if they differ in a negation, a number or a tool."""
+    """Whether they agree in negations, numbers and tools. Two approved or two uncleared ones must agree in words."""
     first, second = fold(a.text), fold(b.text)
     if a.approved and b.approved:
         return first.rstrip(".!。") == second.rstrip(".!。")
+    if not (a.is_cleared or b.is_cleared):
+        return folded_words(a.text) == folded_words(b.text)
     return _must_match(first) == _must_match(second)
 
 
@@ -152,11 +172,11 @@ def _merged(pair: Pair, contents: Contents) -> Edits:
     return {lead.id: whole, other.id: None}
 
 
-def _precedence(guideline: GuidelineRecord) -> tuple[bool, int, int, str]:
-    """Rank whose wording is kept: approved, most users, shortest. So one user cannot reword what several taught."""
+def _precedence(guideline: GuidelineRecord) -> tuple[bool, bool, int, int, str]:
+    """Rank whose wording is kept: approved, cleared, most users, shortest. So no one user rewords what many taught."""
     if guideline.approved:
-        return False, 0, 0, guideline.id
-    return True, -len(guideline.users), len(guideline.text), guideline.id
+        return False, False, 0, 0, guideline.id
+    return True, not guideline.is_cleared, -len(guideline.users), len(guideline.text), guideline.id
 
 
 def _merged_into(guideline: GuidelineRecord, contents: Contents) -> GuidelineRecord | None:

@@ -41,7 +41,7 @@ class GuidelineSelector:
     min_users: int
 
     def is_shared(self, guideline: GuidelineRecord) -> bool:
-        return guideline.approved or len(guideline.users) >= self.min_users
+        return guideline.approved or (guideline.is_cleared and len(guideline.users) >= self.min_users)
 
     async def select(self, task: str, dose: Dose, user_id: str | None, *, embed_seconds: float | None) -> Selection:
         """Choose the guidelines for a run. With `user_id`, what only that user has taught counts too."""
@@ -50,14 +50,15 @@ class GuidelineSelector:
             return Selection()
         every = (await self.repository.read()).values()
         task = masked(task[:MAX_CHARACTERS], self.transactions.policy)
-        shared = [guideline for guideline in every if guideline.approved or guideline.settled_users >= self.min_users]
+        cleared = (guideline for guideline in every if guideline.is_cleared)
+        shared = [guideline for guideline in cleared if guideline.approved or guideline.settled_users >= self.min_users]
         shared.sort(key=lambda guideline: (-guideline.settled_support, guideline.id))
         if dose == "curated":
             shared = [guideline for guideline in shared if guideline.settled_support >= CORE_SUPPORT]
         wanted = _distinct(shared)[: MOST_CORE if dose == "curated" else None]
         fixed = _within(wanted, self.budget)
         rest = sorted(
-            (guideline for guideline in every if self.is_shared(guideline) or user in guideline.users),
+            (guideline for guideline in every if self.is_shared(guideline) or guideline.is_own(user)),
             key=lambda a: -a.support,
         )
         if dose == "curated":

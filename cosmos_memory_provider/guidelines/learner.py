@@ -16,12 +16,13 @@ from ..storage.lease import Busy
 from ..storage.records import State, expiry, new_id
 from ..storage.transactions import Transactions
 from ..stores.protocol import Partition, Where
-from .consolidation import MODEL_SECONDS, consolidate
+from .consolidation import consolidate
 from .lessons import Lesson, admitted, lessons_of
 from .playbook_records import GuidelineRecord, Removal, Wording, folded_words
 from .records import Trajectory, agent_key, run_key, user_key
 from .repository import Contents, Edits, GuidelineRepository
 from .scrubbing import Scrubber
+from .sharing import MODEL_SECONDS, which_are_personal
 from .similarity import embedded
 from .trajectories import RunLease
 
@@ -106,7 +107,7 @@ class GuidelineLearner:
         ids = [id for lesson in lessons for id in Removal.ids_for(lesson.text)]
         removed = {removal.id for removal in await self._db.read(Removal, self._repository.partition, ids)}
         fresh = {folded_words(new.text): new for new in lessons if removed.isdisjoint(Removal.ids_for(new.text))}
-        wordings = [Wording(text=lesson.text, task=lesson.task, run=run) for lesson in fresh.values()]
+        wordings = await self._checked(list(fresh.values()), run)
         agent_id, now = self._repository.agent_id, self._db.now()
         taught = [
             GuidelineRecord(
@@ -115,6 +116,19 @@ class GuidelineLearner:
             for lesson, wording in zip(fresh.values(), await embedded(self._db.vectors, wordings), strict=True)
         ]
         await self._repository.edit(lambda contents: _edits_for(taught, run, user, contents), check=lease.check)
+
+    async def _checked(self, lessons: Sequence[Lesson], run: str) -> list[Wording]:
+        """The lessons' wordings, each with the model's verdict. The text stands in for a task that is personal."""
+        stored = (wording for guideline in (await self._repository.read()).values() for wording in guideline.wordings)
+        judged = [wording for wording in stored if wording.personal is not None]
+        personal = dict.fromkeys((wording.task for wording in judged if wording.task != wording.text), False)
+        personal |= {wording.text: bool(wording.personal) for wording in judged}
+        new = (text for lesson in lessons for text in (lesson.text, lesson.task) if text not in personal)
+        personal |= await which_are_personal(self.client, new)
+        return [
+            Wording(text=text, task=text if personal.get(task) else task, run=run, personal=personal.get(text))
+            for text, task, _ in lessons
+        ]
 
 
 def _edits_for(taught: Sequence[GuidelineRecord], run: str, user: str, contents: Contents) -> Edits:

@@ -58,7 +58,7 @@ async def lessons_of(client: SupportsChatGetResponse[Any], run: Trajectory) -> l
 
 
 def admitted(lessons: Iterable[Lesson], scrub: Scrubber, policy: Policy) -> list[Lesson]:
-    """Scrub the run's personal details from each lesson. Drop one that is dangerous, or that is mostly blanks."""
+    """Scrub the run's addresses and ids from each lesson. Drop one that is dangerous, or that is mostly blanks."""
     kept = []
     for lesson in lessons:
         raw = line(masked(lesson.text, policy)), line(masked(lesson.task, policy))[:LONGEST]

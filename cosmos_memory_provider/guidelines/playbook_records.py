@@ -26,12 +26,14 @@ class Wording(BaseModel, frozen=True):
     Attributes:
         vector: Of `task`; empty while the embedder is down. A store never reads its own vectors back.
         run: The run that gave it; empty for an operator's.
+        personal: The model's verdict on whether `text` tells of its user. None until it has given one.
     """
 
     text: str
     task: str
     vector: str = ""
     run: str = ""
+    personal: bool | None = None
 
 
 class GuidelineRecord(Record):
@@ -75,6 +77,16 @@ class GuidelineRecord(Record):
     def users(self) -> set[str]:
         return set(self.runs.values())
 
+    @property
+    def is_cleared(self) -> bool:
+        """Whether its text may reach users other than the one whose run gave it."""
+        return self.approved or self.wordings[0].personal is False
+
+    def is_own(self, user: str | None) -> bool:
+        """Whether `user` taught it, and may have its text."""
+        own = (wording.text for wording in self.wordings if self.runs.get(wording.run) == user)
+        return user in self.users and (self.is_cleared or folded_words(self.text) in map(folded_words, own))
+
     def with_support_recorded(self) -> Self:
         return self.replace(settled_support=self.support, settled_users=len(self.users))
 
@@ -99,7 +111,7 @@ class GuidelineRecord(Record):
             return None
         wordings = tuple(wording for wording in self.wordings if not wording.run or wording.run in runs)
         if self.wordings[0] not in wordings:
-            wordings = tuple(sorted(wordings, key=lambda wording: len(wording.text)))
+            wordings = tuple(sorted(wordings, key=lambda wording: (wording.personal is not False, len(wording.text))))
         # Runs past the cap kept no wording of their own, so they take over the one that they agreed with.
         wordings = wordings or (self.wordings[0].model_copy(update={"run": next(iter(runs))}),)
         left = self.replace(runs=runs, wordings=wordings)

@@ -17,19 +17,21 @@ TASK = "Book a table for a given date"
 class Reviewer(ScriptedClient):
     """Draws `lessons` (a list, or a function of the run) from every run, and takes every pair for `same` or not.
 
+    It finds a text personal if it holds one of the words in `personal`. With None, it gives no verdicts.
     Set `error` to make it fail, or clear `gate` to make it hang.
     """
 
-    def __init__(self, *lessons, task=TASK, same=True):
+    def __init__(self, *lessons, task=TASK, same=True, personal=()):
         super().__init__()
         self.lessons, self.task, self.same = list(lessons), task, same
+        self.personal, self.checked = personal, []
         self.runs, self.pairs, self.error = [], [], None
         self.gate, self.called = asyncio.Event(), asyncio.Event()
         self.gate.set()
 
     def _inner_get_response(self, *, messages, stream, options, **kwargs):
-        reviewing = options["response_format"]["json_schema"]["name"] == "guidelines"
-        self.replies = [self._review if reviewing else self._compare]
+        answers = {"guidelines": self._review, "same_guidelines": self._compare, "personal_wordings": self._check}
+        self.replies = [answers[options["response_format"]["json_schema"]["name"]]]
         return super()._inner_get_response(messages=messages, stream=stream, options=options, **kwargs)
 
     async def _review(self, messages):
@@ -39,6 +41,14 @@ class Reviewer(ScriptedClient):
         await self.gate.wait()
         answer = {"task": self.task, "guidelines": [{"advice": text, "kind": "mistake"} for text in lessons]}
         return self.error or json.dumps(answer)
+
+    def _check(self, messages):
+        texts = [row.partition(". ")[2] for row in messages[-1].text.splitlines()]
+        self.checked += texts
+        if self.personal is None:
+            return "I cannot say."
+        found = [any(word in text for word in self.personal) for text in texts]
+        return json.dumps({"verdicts": [{"line": n, "personal": verdict} for n, verdict in enumerate(found, 1)]})
 
     def _compare(self, messages):
         self.pairs += messages[-1].text.splitlines()

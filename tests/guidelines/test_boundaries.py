@@ -1,7 +1,6 @@
 """Guidelines carry nothing from one user to another, and deletions reach what a user's runs left."""
 
 import asyncio
-import json
 from datetime import timedelta
 
 import pytest
@@ -12,7 +11,7 @@ from cosmos_memory_provider.stores.protocol import Put
 from ..fakes import call
 from ..marks import on_sqlite
 from ..talk import session_of
-from .teaching import ADVICE, Reviewer, agent_with, booking, handed, messages_of, supports, teach, trajectories
+from .teaching import ADVICE, TASK, Reviewer, agent_with, booking, handed, messages_of, supports, teach, trajectories
 
 
 async def test_one_users_runs_reach_no_one_else_until_approved(bank):
@@ -34,41 +33,76 @@ async def test_one_users_runs_reach_no_one_else_until_approved(bank):
 
 # What a run held, and the particulars in it that a careless model then repeats.
 PARTICULARS = [
-    ({"task": "Book a table for Marta Kowalczyk."}, ["Marta Kowalczyk", "kowalczyk", "MARTA"]),
-    ({"task": "Priya wants a table."}, ["Priya", "priya"]),
-    ({"task": "book it for joão pires", "arguments": {"q": "joão pires"}}, ["João", "joao", "Pires"]),
-    ({"task": "a table for dmitri volkov in tallinn"}, ["Dmitri", "volkov", "Tallinn"]),
-    ({"arguments": {"seats": {"Amara": 2}}}, ["Amara"]),
-    ({"task": "hey, nakamura here, reset account jdoe"}, ["nakamura", "jdoe"]),
-    ({"task": "Mark asked for a table."}, ["Mark"]),
-    ({"task": "Book a table for Will Green."}, ["Will Green", "Green"]),
-    ({"result": '{"guest": {"fullName": "lena okafor"}}'}, ["Lena", "okafor"]),
-    ({"result": json.dumps({"owner": "Søren Ødegård"})}, ["Søren", "Ødegård"]),
-    ({"result": "Held by TOBIAS WREN"}, ["Tobias", "WREN"]),
-    ({"error": "No guest called Hargreaves in Leeds"}, ["Hargreaves", "Leeds"]),
     ({"task": "Send it to 14 high street, flat 3b"}, ["14 high street", "3b"]),
-    ({"task": "I live at Kerkstraat 88, 1017 GP"}, ["Kerkstraat", "88", "1017"]),
-    ({"arguments": {"contact": "m.rossi@example.org"}}, ["m.rossi@example.org", "Rossi"]),
+    ({"task": "I live at Kerkstraat 88, 1017 GP"}, ["88", "1017"]),
+    ({"arguments": {"contact": "m.rossi@example.org"}}, ["m.rossi@example.org"]),
     ({"result": "Call +44 20 7946 0958"}, ["+44 20 7946 0958", "02079460958"]),
     ({"result": "Booking BK-48213 is confirmed"}, ["BK-48213", "48213", "bk48213"]),
-    ({"arguments": {"customer_id": 57}}, ["57"]),
-    ({"result": '{"ref": "qzxwvk"}'}, ["qzxwvk"]),
     ({"result": "id 3f2b8c1e-77aa-4d10-9c55-0e1f2a3b4c5d"}, ["3f2b8c1e-77aa-4d10-9c55-0e1f2a3b4c5d", "3f2b8c1e"]),
     ({"result": "See https://example.org/u/private-page"}, ["https://example.org/u/private-page"]),
-    ({"task": "田中さんの予約をお願いします", "arguments": {"q": "田中"}}, ["田中"]),
-    ({"task": "Book a table for Mark Price."}, ["mark price", "markprice"]),
-    ({"task": "Look up Ana Silva."}, ["AnaSilva", "asilva", "silva_a", "anas"]),
-    ({"arguments": {"surname": "Müller"}}, ["Mueller", "Muller"]),
     ({"task": "Send it to NW1 6XE"}, ["NW16XE"]),
-    ({"result": "Found it under ref qzxwvk"}, ["qzxwvk"]),
-    ({"arguments": {"name": "田中太郎"}}, ["田中", "太郎"]),
     ({}, ["ines-the-user", "sk-proj-Zx81Lm02Qp93Rt74Vw65Yb56Nc47"]),
 ]
+ILLNESS = "Pass ISO dates to book_table for dialysis days."
+
+
+@pytest.mark.parametrize("personal", [["dialysis"], None], ids=["personal", "no verdict"])
+async def test_a_wording_that_the_model_has_not_cleared_reaches_only_those_who_taught_it(bank, personal):
+    playbook = Playbook(bank, "host", chat_client=Reviewer(ILLNESS, personal=personal))
+    await teach(bank, playbook, "ines", "omar", "ines")
+    await playbook.consolidate()
+
+    [guideline] = await playbook.guidelines()
+    assert not guideline.shared
+    assert await handed(playbook, dose="full") == await handed(Playbook(bank, "host", min_users=1)) == []
+    assert await handed(playbook, user="ines") == await handed(playbook, user="omar") == [ILLNESS]
+    await playbook.approve(guideline.id)
+    assert await handed(playbook) == [ILLNESS]
+
+
+async def test_a_consolidation_asks_again_where_there_was_no_verdict(bank):
+    reviewer = Reviewer(ADVICE, personal=None)
+    playbook = Playbook(bank, "host", chat_client=reviewer)
+    await teach(bank, playbook, "ines", "omar")
+    assert await handed(playbook) == []
+
+    reviewer.personal = ()
+    await playbook.consolidate()
+
+    assert await handed(playbook) == [ADVICE]
+
+
+async def test_a_merge_or_an_erase_puts_no_personal_wording_before_others(bank):
+    general = "Pass ISO dates to book_table for all of the days."
+    reviewer = Reviewer(ILLNESS, personal=["dialysis"])
+    playbook = Playbook(bank, "host", chat_client=reviewer)
+    await teach(bank, playbook, "ines", "noor")
+    reviewer.lessons = [general]
+    await teach(bank, playbook, "omar")
+
+    assert await playbook.consolidate() == 1
+    assert await handed(playbook) == [general]
+    await bank.erase("omar")
+    assert await handed(playbook, dose="full") == []
+
+
+@on_sqlite
+async def test_a_text_is_checked_once_and_a_personal_task_is_not_kept(bank):
+    reviewer = Reviewer(ADVICE)
+    playbook = Playbook(bank, "host", chat_client=reviewer)
+    await teach(bank, playbook, "ines")
+    await teach(bank, playbook, "omar")
+    assert reviewer.checked == [ADVICE, TASK]
+
+    reviewer.task, reviewer.personal = "Book a table for 田中", ["田中"]
+    await teach(bank, playbook, "noor")
+
+    assert (await playbook.guidelines())[0].tasks == (TASK, ADVICE)
 
 
 @on_sqlite
 @pytest.mark.parametrize(("run", "particulars"), PARTICULARS)
-async def test_no_particular_of_a_run_survives(bank, run, particulars):
+async def test_no_address_or_id_of_a_run_survives(bank, run, particulars):
     reviewer = Reviewer()
     playbook = Playbook(bank, "host", chat_client=reviewer)
     for particular in particulars:

@@ -125,6 +125,8 @@ def test_the_sample_carries_what_training_taught_into_the_test_runs(model, monke
     def reply(request):
         if request.schema == "guidelines":
             return {"task": "Switch a light", "guidelines": [{"advice": lesson, "kind": "mistake"}]}
+        if request.schema == "personal_wordings":
+            return {"verdicts": [{"line": number, "personal": False} for number in (1, 2)]}
         return {"tool": "set_light", "place": "lobby", "state": "lit" if lesson in request.text else "on"}
 
     model.reply = reply

@@ -114,6 +114,7 @@ async def test_another_process_serves_the_same_bytes_and_sees_changes(open_bank,
 
 async def test_a_thread_on_the_service_gets_each_guideline_once(playbook):
     agent, client, _ = agent_with(playbook, client=StoringClient())
+    agent.default_options["store"] = True
     session = session_of("ines")
     for task in ("Tell me one joke", "Book a table for Friday", "Book a table for Monday"):
         await agent.run(task, session=session)
