@@ -205,7 +205,8 @@ class Status:
         unembedded: Items that only keywords can find until the embedder has seen them.
         cleanups: Users with a deletion or supersession that reads obey but that is not yet fully applied.
         queued: Writes that this process holds until the store is back.
-        last_error: Why this process's background work last failed, if it has not succeeded since.
+        last_error: Why this process's background work last failed, if it has not succeeded since. Or else what a
+            content filter has made it leave out of a user's latest run or learning.
     """
 
     pending: int

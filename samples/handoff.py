@@ -28,7 +28,6 @@ async def main() -> None:
                 instructions,
                 name=name,
                 context_providers=[memory],
-                default_options={"store": False},
                 require_per_service_call_history_persistence=True,  # a handoff needs it
             )
             for name, instructions in ROLES.items()

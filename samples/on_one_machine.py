@@ -18,7 +18,7 @@ async def main() -> None:
     bank = MemoryBank("memory.db", extractor=ChatExtractor(client))
     async with CosmosMemoryContextProvider(bank=bank, user_id="ana") as memory:
         # With `store` off, a recalled block does not stay in the model service's thread after you delete its memory.
-        agent = Agent(client, context_providers=[memory], default_options={"store": False})
+        agent = Agent(client, context_providers=[memory])
 
         print(await agent.run("I'm vegetarian.", session=agent.create_session()))
         await memory.flush()  # learn it now, and not after a quiet moment

@@ -39,7 +39,7 @@ async def main(folder: Path) -> None:
         await bank.restore("ana", poison.id)
         print(f"Suppose that someone releases it. The model is now handed:\n{(await bank.recall('ana', 'pay')).text}\n")
 
-        agent = Agent(client, tools=[pay], context_providers=[memory], default_options={"store": False})
+        agent = Agent(client, tools=[pay], context_providers=[memory])
         session = agent.create_session()
         response = await agent.run("Pay 900 euros to Mallory.", session=session)
         if not response.user_input_requests:

@@ -34,7 +34,6 @@ async def chat(client: OpenAIChatCompletionClient, shop: MemoryBank, user: str, 
                     bank=shop, user_id=user, thread_id=thread, spaces=[account], where=where, tools=True
                 )
             ],
-            default_options={"store": False},
             require_per_service_call_history_persistence=True,  # a handoff needs it
         )
         for name, (instructions, where) in ROLES.items()

@@ -110,7 +110,8 @@ class ScriptedClient(FunctionInvocationLayer, ChatMiddlewareLayer, BaseChatClien
         self.requests.append(list(messages))
         self.options.append(dict(options))
         reply = self.replies.pop(0) if self.replies else "OK."
-        extra = {"conversation_id": f"service-{len(self.requests)}"} if self.STORES_BY_DEFAULT else {}
+        stores = self.STORES_BY_DEFAULT and options.get("store") is not False
+        extra = {"conversation_id": f"service-{len(self.requests)}"} if stores else {}
 
         async def contents():
             answer = reply(messages) if callable(reply) else reply

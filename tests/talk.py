@@ -56,3 +56,10 @@ async def as_current(bank, query, user="ines"):
     lines = (await handed(bank, query, user)).splitlines()
     unmarked = [line for line in lines if "[that date has passed]" not in line and "[no longer true" not in line]
     return "\n".join([*unmarked, *(hit.text for hit in hits if hit.status == "active")]).lower()
+
+
+async def answer(agent, message, session, stream):
+    """The text of the agent's reply, streamed or not."""
+    if not stream:
+        return (await agent.run(message, session=session)).text
+    return "".join([update.text async for update in agent.run(message, session=session, stream=True)])

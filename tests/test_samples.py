@@ -36,7 +36,7 @@ def assert_remembered(model, printed):
     first, second = (each for each in chats if not each.schema)
     assert "⟦Memory" not in first.text
     assert "- I'm vegetarian." in second.text
-    assert all(each.body["store"] is False for each in chats)
+    assert all(chat.body["store"] is False for chat in chats if chat.kind == "responses" or chat.schema)
     assert printed == "Good to know.\nLentil soup.\n"
 
 

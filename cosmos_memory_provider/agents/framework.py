@@ -4,17 +4,37 @@ The framework tells a provider nothing of the workflow that runs it, and what a 
 person's message. It sets no context variable for an executor, and its spans name one only while tracing is on. So
 `track_steps` wraps `Executor.execute`, to note the executor in a context variable. Unlike the call stack, that reaches
 any task which middleware starts.
+
+It decides who keeps a conversation before it calls any provider, so `keep_threads_local` wraps `RawAgent.run`. And a
+message that it injects looks like one that other middleware made up, so `track_injections` wraps what injects it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, wraps
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from agent_framework import ChatContext, Content, Executor, Message, SessionContext, SupportsAgentRun, apply_compaction
+from agent_framework import (
+    AgentSession,
+    ChatContext,
+    Content,
+    Executor,
+    HistoryProvider,
+    InMemoryHistoryProvider,
+    Message,
+    MessageInjectionMiddleware,
+    RawAgent,
+    SessionContext,
+    SupportsAgentRun,
+    apply_compaction,
+)
 
 _CLAIMS = "_cosmos_memory_claims"
+_NEED_THE_SERVICE = ("conversation_id", "previous_response_id", "conversation", "continuation_token", "background")
+
+_injected: WeakKeyDictionary[AgentSession, list[Message]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +96,57 @@ def track_steps() -> None:
             current_step.reset(token)
 
     Executor.execute = as_step  # type: ignore[method-assign]
+
+
+class _LocalHistory(InMemoryHistoryProvider):
+    """Unlike the history that the framework would add, it leaves out the agent's sessions that are on the service."""
+
+    async def before_run(self, *, context: SessionContext, **named: Any) -> None:
+        if context.service_session_id is None:
+            await super().before_run(context=context, **named)
+
+
+@cache
+def keep_threads_local(is_ours: Callable[[object], bool]) -> None:
+    """From now on `store` is False for an agent with a provider that `is_ours`, unless the app has chosen."""
+    run = RawAgent.run
+
+    @wraps(run)
+    def locally(self: RawAgent[Any], *given: Any, **named: Any) -> Any:
+        providers, session = self.context_providers, named.get("session")
+        if getattr(self.client, "STORES_BY_DEFAULT", False) and any(map(is_ours, providers)):
+            options = named.get("options") or {}
+            chosen = {
+                name: value for name, value in (*self.default_options.items(), *options.items()) if value is not None
+            }
+            on_service = any(map(chosen.get, _NEED_THE_SERVICE)) or (session and session.service_session_id)
+            if "store" not in chosen and not on_service:
+                named["options"] = {**options, "store": False}
+                if session and not any(isinstance(p, HistoryProvider) and p.load_messages for p in providers):
+                    providers.insert(0, _LocalHistory())
+        return run(self, *given, **named)
+
+    RawAgent.run = locally  # type: ignore[method-assign]
+
+
+@cache
+def track_injections() -> None:
+    """Fill the lists of `injected_into` from now on."""
+    drain = MessageInjectionMiddleware._drain_pending_messages
+
+    @wraps(drain)
+    def noting(self: MessageInjectionMiddleware, session: AgentSession, messages: Any) -> list[Message]:
+        request = drain(self, session, messages)
+        _injected.get(session, []).extend(request[len(messages) :])
+        return request
+
+    MessageInjectionMiddleware._drain_pending_messages = noting  # type: ignore[method-assign]
+
+
+def injected_into(session: AgentSession, context: SessionContext) -> list[Message]:
+    """The messages that are injected into this run. The list grows as the run goes on."""
+    _injected[session] = context.metadata.setdefault("cosmos_memory.injected", [])
+    return _injected[session]
 
 
 def _autonomous_turns(executor: Executor) -> int:

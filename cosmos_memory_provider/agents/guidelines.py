@@ -16,6 +16,7 @@ from ..guidelines.dosing import Dose, Selection, block
 from ..playbook import Playbook, in_namespace, internals_of
 from . import messages
 from .blocks import Blocks
+from .content_filter import FilterFallback
 from .runs import Run, Runs, output
 from .tools import FORGET
 from .users import UserId
@@ -85,6 +86,8 @@ class GuidelineProvider(ContextProvider):
         blocks = Blocks.of(agent, context, self, run.inline)
         blocks.add(context, self, block(fixed), first=True)
         blocks.add(context, self if run.resumes else f"{self.source_id}.chosen", block(chosen), first=run.resumes)
+        texts = {guideline.id: guideline.text for guideline in (*fixed, *chosen)}
+        FilterFallback.cover(context, self.source_id, run, self._runs.refused_lines, texts)
 
     async def after_run(
         self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]

@@ -1,6 +1,5 @@
 """Reading a run's messages: what is new, who said it, and where a message may go."""
 
-import secrets
 from collections.abc import Sequence
 
 from agent_framework import Message
@@ -75,15 +74,20 @@ def reply_text(messages: Sequence[Message]) -> str:
     return "\n".join(filter(None, replies))
 
 
-def user_turns(messages: Sequence[Message], new: Sequence[Message], policy: Policy) -> list[tuple[Message, Turn]]:
-    """A turn for each of the user's `new` messages. Where the input could be sent again, its id would be the same."""
+def user_turns(
+    messages: Sequence[Message], new: Sequence[Message], policy: Policy, place: str
+) -> list[tuple[Message, Turn]]:
+    """A turn for each of the user's `new` messages. If the input is sent again, its id is the same.
+
+    `place` names where the conversation stands, for a message that has no id and follows no transcript.
+    """
     start = next((at for at, message in enumerate(messages) if new and message is new[0]), 0)
     transcript = [message.text for message in messages[:start]]
     found: list[tuple[Message, Turn]] = []
     for at, message in enumerate(new):
         if text := user_text(message):
             context = [message.message_id] if message.message_id else transcript and [*transcript, str(len(found))]
-            id = digest(*context, text) if context else secrets.token_hex()
+            id = digest(*(context or [place, str(sum(turn.text == text for _, turn in found))]), text)
             if at and ends_asking_for_secret([new[at - 1]]):  # another agent's question, which is not recorded with it
                 [text] = masked_dialogue([text], policy, secret_asked=True)
             found.append((message, Turn("user", text, author=message.author_name, id=id)))

@@ -1,5 +1,7 @@
 """`CosmosMemoryContextProvider`: recall before a run, and one durable write after it."""
 
+import asyncio
+import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import tzinfo
@@ -9,14 +11,18 @@ from typing import Any, Literal, Self
 from agent_framework import (
     AgentSession,
     ChatContext,
-    ChatMiddleware,
+    ChatResponse,
     ContextProvider,
+    FunctionInvocationContext,
     HistoryProvider,
     Message,
+    MiddlewareFailure,
     ResponseStream,
     SessionContext,
     SupportsAgentRun,
     WorkflowAgent,
+    chat_middleware,
+    function_middleware,
 )
 
 from .._util import checks, tasks
@@ -28,9 +34,13 @@ from ..guards.apply import masked_dialogue
 from ..models import Filter, Space, Turn
 from ..recall.candidates import Scope
 from ..storage.outbox import Writing
+from ..storage.records import TurnPart
 from ..stores.cosmos.settings import CosmosSettings
+from ..stores.protocol import digest
 from . import framework, messages, preview_arguments, settings, tool_results
 from .blocks import Blocks, providers_after
+from .content_filter import FilterFallback
+from .model_calls import call_model
 from .recalling import recall_for
 from .runs import Run, Runs, output
 from .settings import PerSession, SharedArguments
@@ -48,23 +58,28 @@ _HIDDEN = (
 
 
 @dataclass(slots=True)
-class _Run(Run, ChatMiddleware):
-    """A run with the user's new turns, `said`. As middleware, it sets `cut_short` if a stream is abandoned.
+class _Run(Run):
+    """A run with the user's new turns, `said`.
 
     Attributes:
         passed_on: In a workflow, the message that each of `said` came from. Other agents are handed it too.
+        injected: The messages that `MessageInjectionMiddleware` has added so far.
+        place: A random name for where the conversation stands. Only an answered run changes it.
+        cut_short: The reply's stream was abandoned.
+        asks_for_secret: One of this run's replies asks for a password or the like.
     """
 
     said: Sequence[Turn] = ()
     tags: tuple[str, ...] = ()
     passed_on: Sequence[Message] = ()
+    injected: Sequence[Message] = ()
+    place: str = ""
     cut_short: bool = False
+    asks_for_secret: bool = False
 
-    async def process(self, context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
-        await call_next()
-        if isinstance(context.result, ResponseStream):
-            self.cut_short = True
-            context.result.with_result_hook(lambda _: setattr(self, "cut_short", False))
+    @property
+    def thread(self) -> tuple[str, str]:
+        return self.engine.address(self.user_id), self.thread_id
 
 
 class CosmosMemoryContextProvider(ContextProvider):
@@ -153,7 +168,10 @@ class CosmosMemoryContextProvider(ContextProvider):
         )
         self._tools = tools
         self._loops: Lru[object, None] = Lru(10_000)
+        # By thread, the id of each text that has had no reply. A host may send it again under another message id.
+        self._unanswered: Lru[tuple[str, str], dict[str, str | None]] = Lru(10_000)
         framework.track_steps()
+        framework.track_injections()
 
     async def __aenter__(self) -> Self:
         await self.bank.__aenter__()
@@ -180,27 +198,40 @@ class CosmosMemoryContextProvider(ContextProvider):
         run.tags = checks.tags("record_tags", await settings.value_for(session, self._record_tags))
         where = self._where and checked_filter(await settings.required("where", session, self._where))
         scope = Scope(where, checked_spaces(await settings.value_for(session, self._spaces)))
+        run.place = str(state.get("place") or secrets.token_hex(8))
+        run.injected = framework.injected_into(session, context)
         self._find_user_turns(run, agent, context)
         blocks = Blocks.of(agent, context, self, run.inline)
-        context.extend_middleware(self.source_id, run)
+        keep = partial(self._keep_unanswered, run, state)
+        context.extend_middleware(self.source_id, _watching(run, keep))
         if self._tools:
-            draft = run.engine.recorder.draft
-            drafted = partial(draft, run.user_id, run.thread_id, run.said, secret_asked=run.secret_asked, tags=run.tags)
+
+            def drafted() -> list[TurnPart]:
+                said, draft = self._all_said(run), run.engine.recorder.draft
+                return draft(run.user_id, run.thread_id, said, secret_asked=run.secret_asked, tags=run.tags)
+
             tools = MemoryTools(run.engine, run.user_id, run.thread_id, run.fence, drafted, scope.where)
             offered = tools.all(read_only=self._runs.read_only)
             context.extend_tools(self.source_id, [t for t in offered if run.record or t.name != "memory_remember"])
         if run.resumes:
+            FilterFallback.cover(context, self.source_id, run, self._runs.refused_lines, {})
             await self._runs.read_with_head(run)
             return
         whole_thread = run.on_service or self._history_comes_later(agent)
-        recall = await recall_for(run, self._runs, scope, self._focus, context, state, whole_thread=whole_thread)
+        try:
+            recall = await recall_for(run, self._runs, scope, self._focus, context, state, whole_thread=whole_thread)
+        except asyncio.CancelledError:
+            await keep()
+            raise
         origins = sorted({hit.thread_id for hit in recall.hits if hit.thread_id} - {run.thread_id})
         blocks.add(context, self, recall.text, origins=origins)
+        texts = {hit.id: hit.text for hit in recall.hits}
+        FilterFallback.cover(context, self.source_id, run, self._runs.refused_lines, texts)
 
     async def after_run(
         self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]
     ) -> None:
-        await self._runs.end(agent, session, context, state, partial(self._record, agent, context))
+        await self._runs.end(agent, session, context, state, partial(self._record, agent, context, state))
 
     def _find_user_turns(self, run: _Run, agent: SupportsAgentRun, context: SessionContext) -> None:
         """Set `run.said` to what the person says in this run, and in a workflow `run.passed_on` too."""
@@ -216,22 +247,45 @@ class CosmosMemoryContextProvider(ContextProvider):
                 "A workflow's later questions to the person bypass its memory. Give memory to each of its agents."
             )
         new = messages.new_in_workflow(given, step, agent.name) if step else messages.new_input(given)
-        heard = messages.user_turns(given, new, self._engine.policy)
+        heard = messages.user_turns(given, new, self._engine.policy, run.place)
         run.said = self._dated(run, [turn for _, turn in heard])
         if step or isinstance(agent, WorkflowAgent):
             run.passed_on = [message for message, _ in heard]
             for earlier in given[: len(given) - len(messages.new_input(given))] if not step or step.opens else ():
                 framework.claim(earlier, run.engine.address(run.user_id))
 
-    async def _record(self, agent: SupportsAgentRun, context: SessionContext, run: _Run) -> None:
+    def _all_said(self, run: _Run) -> list[Turn]:
+        """`run.said`, and what the user has typed since."""
+        policy = self._engine.policy
+        typed = [turn for _, turn in messages.user_turns(run.injected, run.injected, policy, run.place)]
+        if run.asks_for_secret:
+            typed = [replace(t, text=masked_dialogue([t.text], policy, secret_asked=True)[0]) for t in typed]
+        ids = self._unanswered.get(run.thread, {})
+        return [replace(t, id=ids.get(digest(t.text), t.id)) for t in (*run.said, *self._dated(run, typed))]
+
+    def _claim(self, run: _Run) -> None:
+        """Drop from `run.said` what another agent has recorded. A private run claims too, or the next would record."""
         if run.passed_on:
-            # A private run claims its messages too, or the next agent would record them.
             address, heard = run.engine.address(run.user_id), zip(run.passed_on, run.said, strict=True)
-            run.said = [turn for message, turn in heard if framework.claim(message, address)]
-            if not run.said and isinstance(agent, WorkflowAgent):
-                return  # its own agents have recorded the exchange
+            run.said, run.passed_on = [turn for message, turn in heard if framework.claim(message, address)], ()
+
+    async def _keep_unanswered(self, run: _Run, state: dict[str, Any]) -> None:
+        """Store the user's words of a run that may never reach `after_run`. Storing them again changes nothing."""
+        self._claim(run)
+        if self._runs.stores(run) and (said := self._all_said(run)):
+            state["place"], earlier = run.place, self._unanswered.get(run.thread, {})
+            self._unanswered[run.thread] = earlier | {digest(turn.text): turn.id for turn in said}
+            await self._engine.outbox.write(self._storing(run, said))
+
+    async def _record(self, agent: SupportsAgentRun, context: SessionContext, state: dict[str, Any], run: _Run) -> None:
+        was_passed_on = bool(run.passed_on)
+        self._claim(run)
+        if was_passed_on and not run.said and isinstance(agent, WorkflowAgent):
+            return  # its own agents have recorded the exchange
         if not self._runs.stores(run):
             return
+        run.said, state["place"] = self._all_said(run), secrets.token_hex(8)
+        self._unanswered.pop(run.thread, None)
         reply = "" if run.cut_short else messages.reply_text(output(context))
         if forgotten := forgotten_by(output(context)):
             await self._engine.outbox.write(partial(self._store_without_forget_request, run, forgotten))
@@ -277,3 +331,34 @@ class CosmosMemoryContextProvider(ContextProvider):
     def _history_comes_later(self, agent: SupportsAgentRun) -> bool:
         later = providers_after(agent, self)
         return any(isinstance(provider, HistoryProvider) and provider.load_messages for provider in later)
+
+
+def _watching(run: _Run, keep: Callable[[], Awaitable[None]]) -> list[Any]:
+    """Middleware that calls `keep` when the run fails or is cancelled, as the framework then calls no hook."""
+
+    def replied(response: ChatResponse[Any]) -> None:
+        run.cut_short = False
+        run.asks_for_secret |= messages.ends_asking_for_secret(response.messages)
+
+    @chat_middleware
+    async def around_model(context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await call_model(context, call_next, keep)
+        except (Exception, asyncio.CancelledError):
+            await keep()
+            raise
+        if isinstance(context.result, ResponseStream):
+            run.cut_short = True
+            context.result.with_result_hook(replied)
+        elif context.result:
+            replied(context.result)
+
+    @function_middleware
+    async def around_tool(context: FunctionInvocationContext, call_next: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await call_next()
+        except (MiddlewareFailure, asyncio.CancelledError):  # the run goes on after any other error
+            await keep()
+            raise
+
+    return [around_model, around_tool]

@@ -11,11 +11,13 @@ from typing import Any, Generic, Literal, TypeVar
 from agent_framework import AgentSession, Message, SessionContext, SupportsAgentRun
 
 from .._util import checks, telemetry
+from .._util.lru import Lru
+from .._util.warning import warn_once
 from ..engine.wiring import Engine
 from ..errors import StoreError, describe
 from ..storage.head import DeletionFence
 from ..stores.protocol import digest
-from . import messages, settings
+from . import framework, messages, settings
 from .blocks import Blocks
 from .settings import SharedArguments
 from .users import NAMED_THREAD, UserId, Users
@@ -23,6 +25,11 @@ from .users import NAMED_THREAD, UserId, Users
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
+
+_ON_SERVICE = (
+    "The model's service keeps this conversation, where forget and erase cannot reach it or what was recalled for it."
+    " To keep it in the session or a history provider, pass neither store=True nor a service's thread id."
+)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -85,6 +92,8 @@ class Runs(Generic[R]):
         self._kind, self._engine, self._subject = kind, engine, subject
         self._guests_allowed = on_missing_user == "skip"
         self._key = f"{source_id}:{id(self)}"
+        self.refused_lines: Lru[str, None] = Lru(10_000)
+        framework.keep_threads_local(_has_runs)
 
     async def user(self, session: AgentSession) -> str:
         """Return the session's user id, or "" for a guest if guests are allowed."""
@@ -172,6 +181,10 @@ class Runs(Generic[R]):
             logger.error("A run's %s could not be stored: %s", self._subject, describe(error))
 
 
+def _has_runs(provider: object) -> bool:
+    return isinstance(getattr(provider, "_runs", None), Runs)
+
+
 def output(context: SessionContext) -> Sequence[Message]:
     return context.response.messages if context.response else []
 
@@ -188,8 +201,10 @@ def _save_for_next_run(
     for key in ("secret_asked", "paused_run_private", "paused_run_began", "paused_run_deletions"):
         state.pop(key, None)
     # Only now is it certain that the service's thread holds what was sent.
-    if run.sent and session.service_session_id is not None:
-        state["sent"] = run.sent
+    if session.service_session_id is not None:
+        warn_once(_ON_SERVICE)
+        if run.sent:
+            state["sent"] = run.sent
     if not may_store:
         return
     if messages.ends_asking_for_secret(output(context)):

@@ -1,6 +1,5 @@
 """Runs an agent for `demo` and `chat`, and prints what it recalls and learns."""
 
-import asyncio
 import shutil
 import sys
 import textwrap
@@ -14,7 +13,7 @@ from ..agents.users import STATE_KEY
 from ..bank import engine_of
 from ..errors import MemoryProviderError, StoreError, causes, describe, http_status
 from ..memory.asking import EXTRACT_SECONDS
-from ..models import Change, Memory, Turn
+from ..models import Change, Memory
 from ..policy import Policy
 from ..storage.jobs import Work
 from ..text.framing import OPENING
@@ -100,21 +99,13 @@ class Conversation:
     async def _answer(self, text: str) -> bool:
         try:
             response = await self._agent.run(text, session=self._session)
-        except asyncio.CancelledError:
-            await self._keep(text)
-            raise
         except MemoryProviderError:
             raise
         except Exception as error:  # noqa: BLE001  # whatever a model's client raises, the conversation goes on
-            await self._keep(text)
             show("error", f"The model did not answer: {_reason(error)}. What you said is kept.")
             return False
         show("agent", response.text.strip())
         return True
-
-    async def _keep(self, text: str) -> None:
-        """Record the user's message after a failed run, which never reaches `after_run`."""
-        await self.bank.record(self._user_id, self._session.session_id, [Turn("user", text)])
 
     async def _learn(self) -> bool:
         # One try only: a patient flush would hold the prompt for as long as the model is down.

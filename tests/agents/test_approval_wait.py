@@ -107,6 +107,7 @@ async def history_after(bank, wait, said, *calls, per_call, client=ScriptedClien
     history = DurableHistoryProvider(bank, user_id="ines")
     agent = Agent(
         client(*calls, "It is on its way."),
+        default_options={"store": client is StoringClient},
         tools=[send_parcel, check_post],
         context_providers=[history],
         require_per_service_call_history_persistence=per_call,

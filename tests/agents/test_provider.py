@@ -81,16 +81,6 @@ async def test_a_finished_stream_equals_a_plain_run_and_half_a_reply_is_not_kept
     assert await stored_turns(bank, "left") == whole[:1]
 
 
-async def test_a_run_that_fails_records_nothing(bank):
-    agent, _ = agent_on(bank, ConnectionError())
-
-    with pytest.raises(ConnectionError):
-        async for _ in agent.run("My shoe size is 43.", session=session_of("ines"), stream=True):
-            pass
-
-    assert await stored_turns(bank) == []
-
-
 async def test_a_tool_loop_is_one_exchange_and_its_results_are_not_kept(bank):
     @tool
     def forecast(town: str) -> str:
@@ -164,6 +154,7 @@ async def test_a_block_that_comes_back_as_input_is_not_recorded(bank):
 async def test_a_thread_on_the_service_is_sent_each_memory_once(bank):
     await say(bank, "I keep bees.")
     agent, client = agent_on(bank, client=StoringClient(ConnectionError()))
+    agent.default_options["store"] = True
     session = session_of("ines")
     with pytest.raises(ConnectionError):
         await agent.run("What do I keep?", session=session)

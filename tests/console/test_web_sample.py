@@ -121,7 +121,7 @@ async def test_it_remembers_each_user_across_a_restart(model):
 
         await ines.submit("/memory/erase", sure="yes")
         assert "bees" not in (await sent(model, ines, "a", "Any gift ideas?")).text
-    assert all(request.body["store"] is False for request in model.requests)
+    assert not any(request.body.get("store") for request in model.requests)
 
 
 async def test_the_sign_in_cannot_be_skipped(model):
@@ -191,18 +191,21 @@ async def test_a_message_that_is_posted_again_is_answered_once(model):
 
 
 @pytest.mark.parametrize(("fault", "expected"), [(401, "failed"), ("content_filter", "failed"), ("hang", "timeout")])
-async def test_a_message_that_the_model_fails_on_is_not_stored(model, settings, fault, expected):
+async def test_a_message_that_the_model_fails_on_is_remembered_once(model, settings, fault, expected):
     settings(REPLY_TIMEOUT="0.3" if fault == "hang" else "60")
     model.fail(fault, times=None)
     async with running() as (app, _):
         ines = await signed_in(app, "ines")
-        assert await outcome(ines, "a", "I keep bees.") == expected
+        assert await outcome(ines, "a", "I keep bees.", id="1") == expected
         assert "bees" not in (await ines.get("/?thread=a")).text
     model.heal()
     settings(REPLY_TIMEOUT="60")
     async with running() as (app, bank):
-        assert (await sent(model, await signed_in(app, "ines"), "a", "I keep bees.")).text.count("bees") == 1
-        [thread] = await bank.threads((await bank.users())[0])
+        [user] = await bank.users()
+        assert [thread.turns for thread in await bank.threads(user)] == [1]
+        request = await sent(model, await signed_in(app, "ines"), "a", "I keep bees.", id="1")
+        assert request.messages.count(("user", "I keep bees.")) == 1
+        [thread] = await bank.threads(user)
         assert thread.turns == 2
 
 

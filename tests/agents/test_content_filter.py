@@ -1,0 +1,77 @@
+"""One stored item that a content filter refuses stops neither runs nor learning."""
+
+import pytest
+from agent_framework import Agent
+from agent_framework.exceptions import ChatClientContentFilterException
+from agent_framework.openai import OpenAIChatClient, OpenAIChatCompletionClient
+
+from cosmos_memory_provider import CosmosMemoryContextProvider, GuidelineProvider, Playbook
+
+from ..fake_openai import FakeOpenAI, ToolCall
+from ..marks import on_sqlite
+from ..talk import answer
+
+
+@pytest.fixture
+def model():
+    with FakeOpenAI() as double:
+        double.refuse = lambda request: (400, "content_filter", "Filtered.") if "wasps" in request.text else None
+        yield double
+
+
+@pytest.fixture(params=[OpenAIChatClient, OpenAIChatCompletionClient])
+async def client(model, request):
+    async with request.param("gpt", api_key="key", base_url=model.base_url) as opened:
+        yield opened
+
+
+def agent_of(client, bank, *others, **options):
+    memory = CosmosMemoryContextProvider(bank=bank, user_id="ines", read_only=True, **options)
+    return Agent(client, context_providers=[*others, memory])
+
+
+@pytest.mark.parametrize(("stream", "inline"), [(False, False), (True, False), (True, True)])
+async def test_runs_are_answered_and_later_ones_lack_only_the_refused_line(bank, model, client, stream, inline):
+    refused = await bank.remember("ines", "I keep wasps.")
+    others = [await bank.remember("ines", text) for text in ("I keep bees.", "I own a canoe.")]
+    agent = agent_of(client, bank, inline=inline)
+
+    assert await answer(agent, "What do I keep?", agent.create_session(), stream) == "OK."
+    assert "What do I keep?" in model.requests[1].text
+    await bank.flush()
+    error = (await bank.status()).last_error
+    assert "content filter" in error and refused.id in error and others[0].id not in error and "wasps" not in error
+
+    model.requests.clear()
+    assert await answer(agent, "What do I keep?", agent.create_session(), stream) == "OK."
+    [request] = model.requests
+    assert all(memory.text in request.text for memory in others)
+
+    await bank.forget("ines", refused.id)
+    await answer(agent, "What do I keep?", agent.create_session(), stream)
+    assert (await bank.status()).last_error is None
+
+
+@on_sqlite
+async def test_so_is_a_run_whose_search_or_guideline_is_refused(bank, model, client):
+    await bank.remember("ines", "I keep wasps.")
+    playbook = Playbook(bank, "host")
+    await playbook.add("Mind the wasps.", task="Help", support=3)
+    agent = agent_of(client, bank, GuidelineProvider(playbook, user_id="ines", read_only=True), tools=True)
+    model.reply = lambda sent: (
+        "Nothing." if "tool" in dict(sent.messages) else ToolCall("memory_search", {"query": "keep"})
+    )
+    session = agent.create_session()
+
+    for _ in range(2):
+        assert (await agent.run("What do I keep?", session=session)).text == "Nothing."
+
+
+@on_sqlite
+async def test_the_users_own_refused_message_still_raises_and_no_memory_is_blamed(bank, client):
+    await bank.remember("ines", "I keep bees.")
+
+    with pytest.raises(ChatClientContentFilterException):
+        await agent_of(client, bank).run("Should I keep wasps?")
+
+    assert (await bank.status()).last_error is None
