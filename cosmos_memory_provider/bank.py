@@ -339,7 +339,9 @@ class MemoryBank:
         """What is pending and what failed, in the whole namespace."""
         engine = self._use()
         return await listing.status(
-            engine.transactions, queued=len(engine.outbox), last_error=engine.background.jobs.last_error
+            engine.transactions,
+            queued=len(engine.outbox),
+            last_error=engine.background.jobs.last_error or engine.background.filtered.last_notice,
         )
 
     async def retry(self, user_id: str | None = None) -> int:

@@ -11,10 +11,8 @@ from typing import Any
 from agent_framework import ChatContext, ChatMiddleware, Content, Message, SessionContext, SupportsChatGetResponse
 
 from .._util.halving import at_fault
-from .._util.lru import Lru
 from ..clients.dialect import Dialect
 from ..clients.structured import is_filtered
-from ..stores.protocol import digest
 from ..text.framing import line
 from .model_calls import call_model
 from .runs import Run
@@ -31,21 +29,17 @@ class FilterFallback(ChatMiddleware):
     """Sends a refused request again without its blocks. Then it finds the lines at fault, for later runs to leave out.
 
     Attributes:
-        refused: Digests of the lines that the filter is known to refuse.
         texts: What was recalled, by id, so that `status()` can name it.
     """
 
     run: Run
-    refused: Lru[str, None]
     texts: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def cover(
-        cls, context: SessionContext, source_id: str, run: Run, refused: Lru[str, None], texts: Mapping[str, str]
-    ) -> None:
+    def cover(cls, context: SessionContext, source_id: str, run: Run, texts: Mapping[str, str]) -> None:
         """Have the run's one instance cover `texts`. Call it after `Blocks.of`, so that it sees the blocks in place."""
         if _KEY not in context.metadata:
-            context.metadata[_KEY] = cls(run, refused)
+            context.metadata[_KEY] = cls(run)
             context.extend_middleware(source_id, context.metadata[_KEY])
         context.metadata[_KEY].texts.update(texts)
 
@@ -54,9 +48,10 @@ class FilterFallback(ChatMiddleware):
         texts = (_text(content) for message in request for content in message.contents)
         lines = [row for text in texts for block in _BLOCK.finditer(text) for row in block[2].split("\n") if row]
         if not lines:
+            self._report(())
             await call_next()
             return
-        known = {row for row in lines if digest(row) in self.refused}
+        known = {row for row in lines if self.run.engine.background.filtered.refuses(row)}
         try:
             context.messages = _without(request, known) if known else request
             await call_model(context, call_next)
@@ -83,12 +78,12 @@ class FilterFallback(ChatMiddleware):
             return False
 
         if found := await at_fault(lines, is_refused):
-            self.refused.update(dict.fromkeys(map(digest, found)))
+            self.run.engine.background.filtered.add(found)
             self._report(found)
 
     def _report(self, left_out: Collection[str]) -> None:
         ids = [id for id, text in self.texts.items() if any(line(text) in row for row in left_out)]
-        self.run.engine.background.jobs.note_filtered("A run", self.run.user_id, ids if left_out else None)
+        self.run.engine.background.filtered.note("A run", self.run.user_id, ids if left_out else None)
 
 
 def _text(content: Content) -> str:

@@ -87,7 +87,7 @@ class GuidelineProvider(ContextProvider):
         blocks.add(context, self, block(fixed), first=True)
         blocks.add(context, self if run.resumes else f"{self.source_id}.chosen", block(chosen), first=run.resumes)
         texts = {guideline.id: guideline.text for guideline in (*fixed, *chosen)}
-        FilterFallback.cover(context, self.source_id, run, self._runs.refused_lines, texts)
+        FilterFallback.cover(context, self.source_id, run, texts)
 
     async def after_run(
         self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]

@@ -214,7 +214,7 @@ class CosmosMemoryContextProvider(ContextProvider):
             offered = tools.all(read_only=self._runs.read_only)
             context.extend_tools(self.source_id, [t for t in offered if run.record or t.name != "memory_remember"])
         if run.resumes:
-            FilterFallback.cover(context, self.source_id, run, self._runs.refused_lines, {})
+            FilterFallback.cover(context, self.source_id, run, {})
             await self._runs.read_with_head(run)
             return
         whole_thread = run.on_service or self._history_comes_later(agent)
@@ -226,7 +226,7 @@ class CosmosMemoryContextProvider(ContextProvider):
         origins = sorted({hit.thread_id for hit in recall.hits if hit.thread_id} - {run.thread_id})
         blocks.add(context, self, recall.text, origins=origins)
         texts = {hit.id: hit.text for hit in recall.hits}
-        FilterFallback.cover(context, self.source_id, run, self._runs.refused_lines, texts)
+        FilterFallback.cover(context, self.source_id, run, texts)
 
     async def after_run(
         self, *, agent: SupportsAgentRun, session: AgentSession, context: SessionContext, state: dict[str, Any]

@@ -11,7 +11,6 @@ from typing import Any, Generic, Literal, TypeVar
 from agent_framework import AgentSession, Message, SessionContext, SupportsAgentRun
 
 from .._util import checks, telemetry
-from .._util.lru import Lru
 from .._util.warning import warn_once
 from ..engine.wiring import Engine
 from ..errors import StoreError, describe
@@ -92,7 +91,6 @@ class Runs(Generic[R]):
         self._kind, self._engine, self._subject = kind, engine, subject
         self._guests_allowed = on_missing_user == "skip"
         self._key = f"{source_id}:{id(self)}"
-        self.refused_lines: Lru[str, None] = Lru(10_000)
         framework.keep_threads_local(_has_runs)
 
     async def user(self, session: AgentSession) -> str:

@@ -18,6 +18,7 @@ from ..memory.learner import Learner
 from ..memory.reindex import reindex, renew_terms
 from ..models import Change, Extractor
 from ..storage.audit import AuditLog
+from ..storage.filtered import Filtered
 from ..storage.jobs import Jobs, Work
 from ..storage.outbox import Outbox
 from ..storage.records import TurnPart
@@ -53,6 +54,7 @@ class Background:
         self._namespaces = {transactions.db.namespace}
         self.extractor, self._learns = extractor, learns
         self.audit, self.outbox = AuditLog(transactions), Outbox(transactions)
+        self.filtered = Filtered()
         self.jobs = Jobs(self._do, transactions.policy.batch_delay)
         self.closers: list[Callable[[], Awaitable[object]]] = []
         self._guideline_learners: dict[tuple[str, str], GuidelineLearner] = {}
@@ -143,7 +145,7 @@ class Background:
         transactions = self.serving(partition.namespace)
         await renew_terms(transactions, partition)  # first, if it is known to be due: it needs no model
         if self._learns:
-            await Learner(transactions, self.extractor, partition, self.notifier.notify).run()
+            await Learner(transactions, self.extractor, partition, self.notifier.notify, self.filtered).run()
         else:
             await transactions.finish_cleanup(partition)
         if self._connection.awaits_tidy(partition):  # other users' work neither waits for a wipe nor fails with it

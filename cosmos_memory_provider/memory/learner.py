@@ -11,6 +11,7 @@ from .._util import telemetry
 from .._util.batching import batched
 from ..models import Batch, Extractor
 from ..storage.carried_policy import under_rules
+from ..storage.filtered import Filtered
 from ..storage.head import Head, Overtaken
 from ..storage.jobs import HeldUp
 from ..storage.lease import HeadLease
@@ -20,9 +21,10 @@ from ..storage.visibility import Visibility
 from ..stores.protocol import Create, Delete, Partition, Put, Where, Write, in_batches
 from . import outcomes
 from .admission import Admission
-from .asking import EXTRACT_SECONDS, Asker, Failed, Refused, TooSlow
+from .asking import EXTRACT_SECONDS, Failed, Refused, TooSlow
 from .batch_result import BatchResult
 from .comparing import COMPARED_AT_ONCE, Comparer
+from .content_filter import FilteredAsker
 from .evidence import Utterance
 from .filing import other_words
 from .outcomes import Outcome
@@ -66,11 +68,16 @@ class Learner:
     """One pass over one user's backlog. Raises `Busy` if another process is on it."""
 
     def __init__(
-        self, transactions: Transactions, extractor: Extractor, partition: Partition, notify: outcomes.Notify
+        self,
+        transactions: Transactions,
+        extractor: Extractor,
+        partition: Partition,
+        notify: outcomes.Notify,
+        filtered: Filtered,
     ) -> None:
         self._transactions, self._db, self._notify = transactions, transactions.db, notify
         self._partition = partition
-        self._asker = Asker(extractor, EXTRACT_SECONDS)
+        self._asker = FilteredAsker(extractor, EXTRACT_SECONDS, filtered, lambda: self._head.user_id)
         self._held_up: Failed | None = None
         self._lease = HeadLease(transactions, partition)
         self._head = Head()

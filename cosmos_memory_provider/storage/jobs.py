@@ -2,12 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .._util import retry, tasks, telemetry
-from .._util.lru import Lru
 from ..errors import ConfigurationError, MemoryProviderError, describe
 from ..stores.protocol import Partition
 from .lease import Busy
@@ -53,7 +52,6 @@ class Jobs:
         self._jobs: dict[Work, _Job] = {}
         self._slots = tasks.PerLoop(lambda: asyncio.Semaphore(AT_ONCE))
         self._waiters = 0
-        self._filtered: Lru[tuple[str, str], str] = Lru(100)
         self._passed = tasks.PerLoop(asyncio.Condition)
         telemetry.watch("backlog", self, lambda me: sum(job.turns + job.taken for job in list(me._jobs.values())))
 
@@ -63,17 +61,7 @@ class Jobs:
 
     @property
     def last_error(self) -> str | None:
-        errors = (describe(job.error) for job in self._jobs.values() if job.error)
-        return next(errors, None) or next(reversed(self._filtered.values()), None)
-
-    def note_filtered(self, work: str, user_id: str, ids: Sequence[str] | None) -> None:
-        """Have `last_error` say that `work` left out these items for a content filter. None if it left out nothing."""
-        self._filtered.pop((work, user_id), None)
-        if ids is not None:
-            self._filtered[work, user_id] = (
-                f"{work} for the user {user_id!r} went without {', '.join(ids) or 'some of its memory'}, as the model's"
-                " content filter refuses it. Correct or forget what is at fault."
-            )
+        return next((describe(job.error) for job in self._jobs.values() if job.error), None)
 
     def expect(self, work: Work, *, turns: int, size: int) -> None:
         """Schedule newly stored turns. Their batch closes when it is large enough, or after a quiet time."""

@@ -1,15 +1,17 @@
 """One stored item that a content filter refuses stops neither runs nor learning."""
 
+import re
+
 import pytest
 from agent_framework import Agent
 from agent_framework.exceptions import ChatClientContentFilterException
 from agent_framework.openai import OpenAIChatClient, OpenAIChatCompletionClient
 
-from cosmos_memory_provider import CosmosMemoryContextProvider, GuidelineProvider, Playbook
+from cosmos_memory_provider import ChatExtractor, CosmosMemoryContextProvider, GuidelineProvider, Playbook
 
-from ..fake_openai import FakeOpenAI, ToolCall
+from ..fake_openai import FakeOpenAI, ToolCall, extract_first_person
 from ..marks import on_sqlite
-from ..talk import answer
+from ..talk import answer, say, texts
 
 
 @pytest.fixture
@@ -75,3 +77,32 @@ async def test_the_users_own_refused_message_still_raises_and_no_memory_is_blame
         await agent_of(client, bank).run("Should I keep wasps?")
 
     assert (await bank.status()).last_error is None
+
+
+def moving(request):
+    """An extraction in which each new home replaces the homes that the model was shown."""
+    extraction = extract_first_person(request)
+    homes = re.findall(r'"(I live in \w+\.)"', request.text)
+    for memory in extraction["memories"]:
+        memory["replaces"] = [home for home in homes if home != memory["text"]]
+    return extraction
+
+
+@pytest.mark.parametrize("way", ["said", "remembered"])
+async def test_changes_are_still_learned(open_bank, model, client, way):
+    model.extraction, refuse, model.refuse = moving, model.refuse, lambda _: None
+    bank = open_bank(extractor=ChatExtractor(client))
+    await say(bank, "I live in Graz.")
+    await say(bank, "I keep wasps.")
+    model.refuse = refuse
+
+    for home in ("I live in Cork.", "I live in Oslo."):
+        model.requests.clear()
+        await (say(bank, home) if way == "said" else bank.remember("ines", home))
+        assert await bank.flush(10)
+        assert sorted(await texts(bank)) == ["I keep wasps.", home]
+
+    assert [request.schema for request in model.requests] == ["extraction", "review"]
+    [refused] = [memory for memory in await bank.memories("ines") if "wasps" in memory.text]
+    status = await bank.status()
+    assert refused.id in status.last_error and not status.failed
