@@ -1,8 +1,8 @@
-"""`MemoryBank`, the public face of memory. It checks arguments and calls the engine."""
+"""`MemoryBank`, the public face of memory. It checks arguments and calls the engine. `operations.py` has the rest."""
 
 import logging
 import os
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from datetime import datetime
 from typing import Any, Self, TypeVar, get_args
@@ -11,7 +11,7 @@ from agent_framework import SupportsGetEmbeddings
 
 from ._util import checks
 from .clients.local_embedder import LocalEmbedder
-from .engine import listing, merging, transfer
+from .engine import listing, merging
 from .engine.background import Background
 from .engine.wiring import Engine, connect
 from .errors import ConfigurationError
@@ -29,11 +29,11 @@ from .models import (
     Recall,
     SearchMode,
     Space,
-    Status,
     Subject,
     Thread,
     Turn,
 )
+from .operations import Operations
 from .policy import Policy
 from .recall.block import Present
 from .recall.candidates import Scope
@@ -52,7 +52,7 @@ MOST_SPACES = 8
 _DEFAULT_POLICY = Policy()
 
 
-class MemoryBank:
+class MemoryBank(Operations):
     """The memory of every user in one namespace of one store. It connects on first use.
 
     Args:
@@ -304,80 +304,15 @@ class MemoryBank:
         events = await listing.listed(engine.transactions, Event, user_id, None, limit, after, newest_first)
         return [event.public() for event in events]
 
-    async def export(self, user_id: str | Space) -> AsyncIterator[dict[str, Any]]:
-        """All that is held about a user, hidden or not, as JSON records that `load` reads."""
-        engine = self._use(owner=user_id)
-        await engine.audit.flush(AuditedOwner(engine.db.user(user_id), str(user_id)))
-        async for record in transfer.export(engine.transactions, user_id):
-            yield record
-
-    async def export_app_state(self) -> AsyncIterator[dict[str, Any]]:
-        """The namespace's `app:` keys, which belong to no user, as JSON records that `load` reads."""
-        async for record in transfer.export_app_state(self._use().transactions):
-            yield record
-
-    async def load(self, records: Iterable[Mapping[str, Any]] | AsyncIterable[Mapping[str, Any]]) -> int:
-        """Store exported records, embedding them afresh. Returns how many were new, so it is safe to run again."""
-        checks.instance("records", records, Iterable | AsyncIterable, "an iterable of exported records")
-        return await transfer.load(self._use(), records)
-
-    async def users(self, *, limit: int | None = None, after: str | None = None) -> list[str]:
-        """The namespace's user ids, sorted. It reads an entry for every user, so keep it off the reply path."""
-        checks.page(limit, after)
-        return await listing.users(self._use().transactions, limit, after)
-
-    async def spaces(self) -> list[Space]:
-        """The namespace's spaces, sorted by name. It costs as much as `users`."""
-        return list(map(Space, await listing.users(self._use().transactions, None, None, Space)))
-
     async def threads(self, user_id: str, *, limit: int | None = None, after: str | None = None) -> list[Thread]:
         """A user's threads, most recent first. `after` is the last id you saw."""
         checks.page(limit, after)
         return await listing.threads(self._use(user_id=user_id).transactions, user_id, limit, after)
 
-    async def status(self) -> Status:
-        """What is pending and what failed, in the whole namespace."""
-        engine = self._use()
-        return await listing.status(
-            engine.transactions,
-            queued=len(engine.outbox),
-            last_error=engine.background.jobs.last_error or engine.background.filtered.last_notice,
-        )
-
-    async def retry(self, user_id: str | None = None) -> int:
-        """Queue again the turns that were set aside, of one user or of all. Returns how many."""
-        return await self._use().editor.retry(user_id)
-
-    async def flush(self, timeout: float = 30.0) -> bool:
-        """Wait until what this bank has recorded is stored and learned, and return False if `timeout` passes first.
-
-        It also waits for audit events, `on_change`, and turns that another process is learning. With `worker=False`
-        it does not wait for learning.
-        """
-        checks.number("timeout", timeout)
-        return await self._use().background.flush(timeout)
-
-    async def sweep(self) -> None:
-        """Look for learning and deletions that any process left unfinished, and try each once.
-
-        A bank with `worker=True` does this by itself, at start-up and every five minutes.
-        """
-        await self._use().background.sweep()
-
     async def close(self) -> None:
         """Flush for at most 30 seconds, then disconnect. Clients that the bank was given stay open."""
         background = self._engine.background
         await (background.close() if self._owns_connection else background.flush_for_closing())
-
-    def _use(self, **ids: str | Space) -> Engine:
-        """Check the `ids`, of which only an `owner` may be a space, and start the background work."""
-        for name, value in ids.items():
-            if not isinstance(value, Space):
-                checks.identifier("user_id" if name == "owner" else name, value)
-            elif name != "owner":
-                raise TypeError(f"{name} must be a user's id. A Space is written to only by remember and correct.")
-        self._engine.start()
-        return self._engine
 
 
 def checked_filter(where: Filter | None) -> Filter | None:
