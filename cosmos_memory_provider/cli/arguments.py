@@ -47,7 +47,7 @@ def command(
     With `owner`, it takes --user or --space, and `args.owner` is that id or `Space`.
     """
     parser = commands.add_parser(name, help=(run.__doc__ or "").partition("\n")[0], description=run.__doc__)
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, app=None)
     if user:
         parser.add_argument("--user", action=Once, required=True, help="the user's id")
     if owner:
@@ -65,6 +65,9 @@ def command(
             "--embedder",
             metavar="MODEL",
             help='"azure", "local" or a fastembed model (default: azure on Cosmos DB if it is set up, else local)',
+        )
+        parser.add_argument(
+            "--app", type=Path, metavar="FILE", help="a Python file that defines your policy, embedder or extractor"
         )
     parser.add_argument("--env-file", type=Path, metavar="FILE", help="read settings from it (default: .env)")
     return parser

@@ -4,6 +4,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Any
 
 from agent_framework import Agent, ChatContext, InMemoryHistoryProvider, chat_middleware
@@ -21,8 +22,6 @@ from .check.staging import RecordingClient
 from .opening import Services
 from .output import plain, say
 
-# A long timeout: in a demo, waiting for memory is better than running without it.
-_POLICY = Policy(timeout=30)
 _KEY = '"handed" is what memory adds to the model\'s input. "learned": + new, - replaced.'
 _NO_MODEL = (
     "No chat model is set up, so nothing answers, and simple rules pick out the memories.\n"
@@ -42,11 +41,11 @@ def show(label: str, text: str) -> None:
             label = ""
 
 
-def _described(memory: Memory) -> str:
+def _described(memory: Memory, policy: Policy) -> str:
     labels: list[str] = [memory.kind] if memory.source == "user" else [memory.kind, f"from the {memory.source}"]
     if memory.status != "active":
         labels.append(f"{memory.status}: never recalled")
-    elif memory.confidence < _POLICY.min_confidence:
+    elif memory.confidence < policy.min_confidence:
         labels.append("unsure: not recalled")
     elif memory.expires_at:
         labels.append(f"until {memory.expires_at.date()}")
@@ -68,7 +67,8 @@ class Conversation:
         """Say how it is set up. `store` describes where memory is kept."""
         client = services.chat_client
         self._changes: list[Change] = []
-        self.bank = services.bank(create=True, learns=True, policy=_POLICY, on_change=self._changes.append)
+        self._policy = replace(services.policy, timeout=30)  # here, waiting is better than running without memory
+        self.bank = services.bank(create=True, learns=True, policy=self._policy, on_change=self._changes.append)
         self._agent: Agent[Any] = Agent(
             client or RecordingClient(""),
             instructions=_INSTRUCTIONS,
@@ -85,7 +85,8 @@ class Conversation:
         self._session.state[STATE_KEY] = {"user_id": user_id}
 
     async def described_memories(self, user_id: str) -> str:
-        return "\n".join(map(_described, await self.bank.memories(user_id, status=None)))
+        memories = await self.bank.memories(user_id, status=None)
+        return "\n".join(_described(memory, self._policy) for memory in memories)
 
     async def tell(self, text: str) -> bool:
         """Show what the model is handed for `text`, its answer, and what is learned. False if any of it failed."""
@@ -116,7 +117,11 @@ class Conversation:
         # The bank also learns what other users of this store have left pending.
         changes = [change for change in self._changes if change.user_id == self._user_id]
         self._changes.clear()
-        lines = [f"{_SIGNS[c.action]} {_described(c.memory)}" for c in changes if c.memory and c.action in _SIGNS]
+        lines = [
+            f"{_SIGNS[c.action]} {_described(c.memory, self._policy)}"
+            for c in changes
+            if c.memory and c.action in _SIGNS
+        ]
         show("learned", "\n".join(lines) or ("nothing new" if finished else "not yet: it is stored, to be tried again"))
         for refusal in (change for change in changes if change.action == "refused"):
             show("refused", f"A proposal  [{refusal.reason}]")

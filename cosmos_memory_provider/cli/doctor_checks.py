@@ -50,7 +50,7 @@ class Doctor:
 
     def __init__(self, services: Services, embedder: str | None) -> None:
         self._services, self._on_cosmos = services, not services.is_file
-        self._embedder_name = embedder
+        self._embedder_name = "app" if "embedder" in services.app else embedder
         self._container_size: int | None = None
         self._about: dict[str, Any] = {}
 

@@ -4,7 +4,7 @@ import argparse
 import os
 from contextlib import AsyncExitStack
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from agent_framework import SupportsChatGetResponse, SupportsGetEmbeddings
 
@@ -13,9 +13,12 @@ from ..clients.local_embedder import LocalEmbedder
 from ..errors import ConfigurationError
 from ..extractors.chat import ChatExtractor
 from ..extractors.rule_based import RuleExtractor
+from ..models import Extractor
+from ..policy import Policy
 from ..stores.cosmos import CosmosStore
 from ..stores.cosmos.settings import CosmosSettings
 from ..stores.sqlite import SqliteStore
+from .user_code import names_in
 
 
 class Services(AsyncExitStack):
@@ -36,6 +39,28 @@ class Services(AsyncExitStack):
     def settings(self) -> CosmosSettings:
         return self.push_async_exit(CosmosSettings(cosmos_endpoint=None if self.is_file else self._args.store))
 
+    @cached_property
+    def app(self) -> dict[str, Any]:
+        """Those of `policy`, `embedder` and `extractor` that the --app file defines."""
+        if self._args.app is None:
+            return {}
+        names = names_in(self._args.app)
+        fits = {
+            "policy": isinstance(names.get("policy"), Policy),
+            "embedder": hasattr(names.get("embedder"), "get_embeddings"),
+            "extractor": isinstance(names.get("extractor"), Extractor),
+        }
+        app = {name: names[name] for name in fits if names.get(name) is not None}
+        if not app or not all(fits[name] for name in app):
+            raise ValueError(f"{self._args.app} must define policy, embedder or extractor, as `MemoryBank` takes them.")
+        if "embedder" in app and self._args.embedder:
+            raise ValueError(f"{self._args.app} defines embedder, so leave out --embedder.")
+        return app
+
+    @property
+    def policy(self) -> Policy:
+        return self.app.get("policy") or Policy()
+
     def store(self, *, create: bool) -> SqliteStore | CosmosStore:
         if self.is_file:
             return SqliteStore(self._args.store, create=create)
@@ -44,6 +69,8 @@ class Services(AsyncExitStack):
         return self.settings.store(create=create)
 
     def embedder(self) -> SupportsGetEmbeddings[Any, Any, Any]:
+        if "embedder" in self.app:
+            return cast("SupportsGetEmbeddings[Any, Any, Any]", self.app["embedder"])
         on_azure = not self.is_file and self.settings.get("embedding_model")
         choice = self._args.embedder or ("azure" if on_azure else "local")
         if choice == "azure":
@@ -70,11 +97,12 @@ class Services(AsyncExitStack):
             return client
         return self.settings.chat_client() if self.settings.get("chat_model") else None
 
-    def extractor(self) -> ChatExtractor | RuleExtractor:
-        return ChatExtractor(self.chat_client) if self.chat_client else RuleExtractor()
+    def extractor(self) -> Extractor:
+        return self.app.get("extractor") or (ChatExtractor(self.chat_client) if self.chat_client else RuleExtractor())
 
     def bank(self, *, create: bool = False, learns: bool = False, **options: Any) -> MemoryBank:
         """Build a bank, which loads no model until it needs one. With `learns`, it learns from pending turns."""
+        options = self.app | options
         if learns:
             options["extractor"] = self.extractor()
         store, embedder = self.store(create=create), options.pop("embedder", None) or self.embedder()

@@ -1,9 +1,14 @@
 """Which store and which model the options and the environment come to."""
 
+import sys
+
 import pytest
+
+from cosmos_memory_provider import MemoryBank, Turn
 
 from ..azure_account import account
 from ..fake_openai import FakeOpenAI
+from ..fakes import WordEmbedder
 from .azure_commands import cli_fixture  # noqa: F401
 
 CONNECTION_STRING = "AccountEndpoint=https://127.0.0.1:1/;AccountKey=c2VjcmV0;"
@@ -34,3 +39,27 @@ async def test_on_cosmos_db_the_model_is_the_one_that_the_library_would_use(cli,
         await cli("doctor")
 
         assert azure.sent("chat") and not other.requests
+
+
+APP = """
+from cosmos_memory_provider import Policy
+from tests.fakes import ScriptedExtractor, WordEmbedder, homes
+
+policy = Policy(mask=lambda text: text.replace("Falcon", "[project]"))
+embedder = WordEmbedder(16)
+extractor = ScriptedExtractor(*homes("Graz"))
+"""
+
+
+async def test_commands_write_and_learn_as_the_app_does(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("signal.signal", lambda *_: None)  # `cli` runs the worker in a thread
+    monkeypatch.setattr("sys.path", [*sys.path])
+    (tmp_path / "app.py").write_text(APP)
+    app = ["--store", "m.db", "--app", "app.py"]
+    assert "I lead [project]." in (await cli("remember", "I lead Falcon.", "--user", "ines", *app)).out
+    async with MemoryBank("m.db", embedder=WordEmbedder(16), worker=False) as bank:
+        await bank.record("ines", "t", [Turn("user", "I live in Graz.")])
+    assert "ScriptedExtractor" in (await cli("worker", "--once", *app)).err
+    assert "Lives in Graz" in (await cli("list", "--user", "ines", *app)).out
+    assert (await cli("doctor", *app)).status == 0
+    assert "leave out --embedder" in (await cli("list", "--user", "ines", "--embedder", "local", *app)).err

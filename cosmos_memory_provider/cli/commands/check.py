@@ -34,6 +34,7 @@ async def check(args: argparse.Namespace, services: Services) -> int:
     if where:  # only now is it known not to be a connection string
         complain(f"Store: {where}")
     model = getattr(client, "model", "your chat model") if client else "RuleExtractor, as no chat model is set up"
+    model = type(services.extractor()).__name__ if "extractor" in services.app else model
     namespace = f"{args.namespace[:200]}-check-{secrets.token_hex(4)}"
     complain(f"Extractor: {model}\nNamespace: {namespace}")
     setup = Setup(store, services.embedder(), services.extractor(), namespace)

@@ -3,21 +3,17 @@
 import argparse
 import threading
 import webbrowser
-from pathlib import Path
 
 from ...console import require_extra
-from ...policy import Policy
 from ..arguments import Commands, command
 from ..opening import Services
 from ..output import say
-from ..user_code import names_in
 
 
 def add_to(commands: Commands) -> None:
     parser = command(commands, "console", console, json=False)
     parser.add_argument("--port", type=_port, default=0, metavar="N", help="listen on it (default: any free port)")
     parser.add_argument("--no-browser", action="store_true", help="only print the link")
-    parser.add_argument("--app", type=Path, metavar="FILE", help="a Python file that defines policy, embedder or both")
 
 
 async def console(args: argparse.Namespace, services: Services) -> None:
@@ -30,12 +26,7 @@ async def console(args: argparse.Namespace, services: Services) -> None:
         if not args.no_browser:  # a text-mode browser would not return until it is closed
             threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
 
-    names = names_in(args.app) if args.app else {}
-    options = {name: names[name] for name in ("policy", "embedder") if name in names}
-    is_embedder = "embedder" not in options or hasattr(options["embedder"], "get_embeddings")
-    if args.app and not (options and is_embedder and isinstance(options.get("policy", Policy()), Policy)):
-        raise ValueError(f"{args.app} must define policy, embedder or both, as `MemoryBank` takes them.")
-    bank = services.bank(**options)
+    bank = services.bank()
     await bank.users(limit=1)  # a missing store is better reported here than in a browser
     await serve(bank, args.port, announce, namespace=args.namespace)
 

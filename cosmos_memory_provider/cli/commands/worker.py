@@ -29,9 +29,13 @@ async def worker(args: argparse.Namespace, services: Services) -> int:
     SIGTERM or Ctrl+C stops it at once. What it had not finished stays in the store, for the next worker.
     """
     store, client = services.store(create=False), services.chat_client
+    extractor, policy = services.extractor(), services.policy
     if client is None:
-        complain("No chat model is set up, so RuleExtractor is used, and no guidelines are learned.")
-    standalone = await services.enter_async_context(aclosing(StandaloneWorker(store, services.embedder(), client)))
+        complain(f"No chat model is set up, so {type(extractor).__name__} is used, and no guidelines are learned.")
+    standalone = StandaloneWorker(
+        store, services.embedder(), client, extractor=extractor, screen=policy.screen, mask=policy.mask
+    )
+    await services.enter_async_context(aclosing(standalone))
     rounds = asyncio.create_task((_once if args.once else _for_ever)(standalone, args))
     for number in (signal.SIGINT, signal.SIGTERM):  # Windows has no `loop.add_signal_handler`
         before = signal.signal(number, lambda *_: rounds.get_loop().call_soon_threadsafe(rounds.cancel))
