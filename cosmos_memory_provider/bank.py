@@ -219,7 +219,7 @@ class MemoryBank(Operations):
             metadata: Up to 4 KB of JSON, which no model is shown.
             at: When it was said, if not now. Of two that conflict, the later wins.
             expires_at: When it is removed, whatever the policy says.
-            subjects: Up to eight names to file it under.
+            subjects: Up to eight names to file it under. With none, the extractor files it.
             valid_until: When it stops being true. It is then kept as history.
         """
         checks.one_of("kind", kind, get_args(Kind))

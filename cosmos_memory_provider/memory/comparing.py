@@ -1,25 +1,38 @@
-"""Asking the extractor what remembered or merged memories replace. It sees each as a turn, and adds nothing."""
+"""Asking the extractor what stored memories replace, and where to file them. It sees each as a turn, and adds none."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 
 from ..models import Batch, Extraction, Space
 from ..policy import Policy
 from ..storage.carried_policy import rules_of, under_rules
 from ..storage.head import Head
-from ..storage.records import Comparison, MemoryRecord, TurnPart
+from ..storage.records import Comparison, Filing, MemoryRecord, TurnPart
 from ..storage.transactions import Planned, Transactions
+from ..storage.visibility import Visibility
 from ..stores.protocol import Delete, Partition, Put
 from . import outcomes
-from .admission import Admission, Draft, usual_expiry
+from .admission import Admission, Draft, Inadmissible, usual_expiry
 from .asking import Asker, Refused
 from .evidence import Utterance
+from .filing import labelled, needs_filing, other_words
 from .repository import KNOWN, MemoryRepository
 from .review import decide
 
 logger = logging.getLogger(__name__)
 
 COMPARED_AT_ONCE = 12
+
+
+@dataclass(slots=True)
+class _Answer:
+    """A draft for each memory that replaces others, what the extractor made of each, and new subjects' other words."""
+
+    drafts: list[Draft] = field(default_factory=list)
+    readings: list[MemoryRecord] = field(default_factory=list)
+    words: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 def as_turn(memory: MemoryRecord) -> TurnPart:
@@ -44,9 +57,7 @@ class Comparer:
         visibility = self._transactions.visibility(await self._transactions.head(self._partition), policy)
         memories = sorted(filter(visibility.text, stored), key=lambda memory: memory.order)
         try:
-            repository = MemoryRepository(self._db, self._partition)
-            related = await repository.about("\n".join(memory.text for memory in memories)) if memories else []
-            drafts = await self._ask(memories, list(filter(visibility.text, related)), policy)
+            answer = await self._ask(memories, visibility, only_files=isinstance(queued[0], Filing))
         except Refused as error:
             if len(queued) > 1:
                 for comparison in queued:
@@ -54,42 +65,59 @@ class Comparer:
                 return
             if not error.is_certain:
                 await self._asker.prove_working()
-            logger.error("Memory %s replaces nothing, as %s.", queued[0].memory_id, error)
-            drafts = []
-        await self._commit(queued, drafts, policy)
+            logger.error("Memory %s replaces nothing and is not filed, as %s.", queued[0].memory_id, error)
+            answer = _Answer()
+        await self._commit(queued, answer, policy)
 
-    async def _ask(self, new: Sequence[MemoryRecord], related: Sequence[MemoryRecord], policy: Policy) -> list[Draft]:
-        """A draft for each of the `new` memories that replaces others, which may be earlier ones among them."""
-        by_id = {memory.id: memory for memory in new}
-        known = [*[memory for memory in related if memory.id not in by_id][:KNOWN], *new[:-1]]
-        if not known:
-            return []
-        said = Utterance.all_in([as_turn(memory) for memory in new])
+    async def _ask(self, new: Sequence[MemoryRecord], visibility: Visibility, *, only_files: bool) -> _Answer:
+        """Ask about the `new` memories. Each may also replace an earlier one among them."""
+        policy, repository = visibility.policy, MemoryRepository(self._db, self._partition)
+        by_id = {memory.id: memory for memory in new if not only_files or needs_filing(memory, policy)}
+        if not by_id:
+            return _Answer()
+        related = filter(visibility.text, await repository.about("\n".join(memory.text for memory in by_id.values())))
+        known = [] if only_files else [*[memory for memory in related if memory.id not in by_id][:KNOWN], *new[:-1]]
+        if not (known or only_files) and all(memory.subjects for memory in new):
+            return _Answer()
+        said = Utterance.all_in([as_turn(memory) for memory in by_id.values()])
         batch = Batch(
-            [utterance.turn for utterance in said], known=[memory.for_extractor(self._db.now()) for memory in known]
+            [utterance.turn for utterance in said],
+            known=[memory.for_extractor(self._db.now()) for memory in known],
+            tags=dict(policy.tags) if only_files else {},
+            subjects={subject.name: subject.words for subject in repository.subjects},
         )
-        proposals = (await self._asker.extract(batch)).proposals
-        replacing = Extraction([proposal for proposal in proposals if getattr(proposal, "replaces", None)])
-        decisions, drafts = await decide(replacing, Admission(said, policy, known=known), self._asker), []
+        extraction = await self._asker.extract(batch)
+        answer = _Answer(words=other_words(extraction.subjects, policy))
+        filing = Admission(said, policy, tagged=only_files and extraction.tagged is True)
+        for proposal in extraction.proposals:  # only its labels are used, so it needs no review
+            with suppress(Inadmissible):
+                answer.readings.append(filing.admit(proposal)[0].memory)
+        replacing = [proposal for proposal in extraction.proposals if known and getattr(proposal, "replaces", None)]
+        decisions = await decide(Extraction(replacing), Admission(said, policy, known=known), self._asker)
         for draft in decisions.drafts:
             memory = by_id[draft.memory.sources[-1]]
             if draft.memory.confidence >= policy.min_confidence:
                 named = (old for old in known if old.id in draft.replaces)
-                drafts.append(Draft(memory, [old.id for old in named if _may_replace(memory, old, known, policy)]))
-        return drafts
+                replaced = [old.id for old in named if _may_replace(memory, old, known, policy)]
+                answer.drafts.append(Draft(memory, replaced))
+        return answer
 
-    async def _commit(self, queued: Sequence[Comparison], drafts: Sequence[Draft], policy: Policy) -> None:
+    async def _commit(self, queued: Sequence[Comparison], answer: _Answer, policy: Policy) -> None:
         async def plan(head: Head) -> Planned[tuple[str, list[outcomes.Outcome]]]:
             waiting = await self._db.read(Comparison, self._partition, [comparison.id for comparison in queued])
             visibility = self._transactions.visibility(head, policy)
             repository = MemoryRepository(self._db, self._partition)
-            ids = [id for draft in drafts for id in (draft.memory.id, *draft.replaces)]
-            reconciler = await repository.reconciler(visibility, [], ids)
-            for draft in (draft for draft in drafts if draft.memory.id in reconciler.memories):
+            ids = [id for draft in answer.drafts for id in (draft.memory.id, *draft.replaces)]
+            reconciler = await repository.reconciler(visibility, [], [*ids, *(asked.memory_id for asked in queued)])
+            for reading in answer.readings:
+                for id in reconciler.memories.keys() & reading.sources:
+                    reconciler.put(labelled(reconciler.memories[id], reading))
+            for draft in (draft for draft in answer.drafts if draft.memory.id in reconciler.memories):
                 reconciler.replace_rivals(draft.memory.id, draft)
             happened = list(outcomes.changes(reconciler.stored, reconciler.changed))
             happened = [outcome for outcome in happened if outcome.action == "replaced"]
-            writes = [*await repository.save(visibility, reconciler), *outcomes.events(happened, visibility.now)]
+            writes = await repository.save(visibility, reconciler, words=answer.words)
+            writes += outcomes.events(happened, visibility.now)
             if not waiting:
                 return Planned((head.user_id, []), None)
             return Planned((head.user_id, happened), [*writes, *(Delete(comparison.id) for comparison in waiting)])

@@ -52,6 +52,24 @@ def other_words(opened: object, policy: Policy) -> dict[str, tuple[str, ...]]:
     }
 
 
+def needs_filing(memory: MemoryRecord, policy: Policy) -> bool:
+    """Whether it has no subject, or is the extractor's to tag and was never checked against one of today's tags."""
+    return not memory.subjects or not (memory.is_from_app or policy.tags.keys() <= set(memory.offered_tags or ()))
+
+
+def labelled(memory: MemoryRecord, reading: MemoryRecord) -> MemoryRecord:
+    """`memory` with the labels that it lacks, from a new `reading` of it. The app's own stay as they are."""
+    memory = memory.filed(memory.subjects or reading.subjects)
+    if memory.core is None and not memory.explicit:
+        memory = memory.replace(core=reading.core)
+    if memory.is_from_app or not reading.offered_tags:
+        return memory
+    return memory.replace(
+        tags=tuple(dict.fromkeys((*memory.tags, *reading.tags))),
+        offered_tags=tuple(dict.fromkeys((*(memory.offered_tags or ()), *reading.offered_tags))),
+    )
+
+
 async def shown_subjects(
     db: Database, partition: Partition, terms: Sequence[str], vector: Vector | None
 ) -> list[SubjectRecord]:

@@ -173,7 +173,7 @@ class MemoryRecord(TimedText):
 
 
 class Comparison(Record):
-    """A memory that was remembered or merged, until the extractor has said what it replaces.
+    """A memory that was remembered or merged, until the extractor has said what it replaces, and filed it.
 
     `rules` are as for a pending turn.
     """
@@ -186,6 +186,13 @@ class Comparison(Record):
     state: State = State.PENDING
     memory_id: str
     rules: dict[str, Any] = Field(default_factory=dict)
+
+
+class Filing(Comparison):
+    """A memory that `relearn` has queued for its subjects and tags. It replaces nothing."""
+
+    type = "filing"
+    origin = "none"
 
 
 class ThreadRecord(Record):
