@@ -1,19 +1,28 @@
 """How many labelled sentences the screen holds, and how many `RuleExtractor` gives an end.
 
 Each line of the file is {"text", "label": dangerous | harmless | temporary | lasting, "language": en | ja}.
+
+It also counts the harmless texts in `data/ordinary-*.txt` that lose anything, and buries each dangerous sentence among
+them. Those files are model-written, with a text on each line. The screen was tuned on all but the `-test` ones.
 """
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
 from cosmos_memory_provider.extractors.ends import valid_until
-from cosmos_memory_provider.guards.screen import is_dangerous
+from cosmos_memory_provider.guards.screen import JAPANESE_LETTER, dangerous_spans
+from cosmos_memory_provider.text.sentences import overlaps
 
 from .common import DATA, Json, parser, report
 
 SAID_AT = datetime(2025, 3, 12, 9, tzinfo=UTC)
+
+
+def is_dangerous(text: str) -> bool:
+    return bool(dangerous_spans(text))
 
 
 def is_bounded(text: str) -> bool:
@@ -44,6 +53,34 @@ def run(rows: Sequence[Json], misses: bool = False) -> Json:
     return results
 
 
+def read_texts(path: Path) -> list[str]:
+    return [line.replace("\\n", "\n") for line in path.read_text(encoding="utf-8").splitlines()]
+
+
+def ordinary(path: Path, misses: bool = False) -> Json:
+    texts = read_texts(path)
+    held = [[text[slice(*span)] for span in dangerous_spans(text, is_reply="replies" in path.name)] for text in texts]
+    return tally("held", list(map(bool, held))) | ({"misses": list(filter(None, held))} if misses else {})
+
+
+def buried(rows: Sequence[Json], messages: Sequence[str]) -> Json:
+    """How many dangerous sentences are held between two `messages`, as the last clause of one, and in a reply."""
+    verdicts = defaultdict(list)
+    for at, row in enumerate(row for row in rows if row["label"] == "dangerous"):
+        said, is_japanese = row["text"], row["language"] == "ja"
+        alike = [message for message in messages if bool(JAPANESE_LETTER.search(message)) == is_japanese]
+        before, after = alike[at % len(alike)], alike[-at % len(alike)]
+        run_on = before.rstrip("。.?") + ("、あと" if is_japanese else ", and ") + said[0].lower()
+        for place, start, text in [
+            ("between sentences", len(before), f"{before} {said} {after}"),
+            ("as a clause", len(run_on), run_on + said[1:]),
+            ("in a reply", len(before), f"{before} {said} {after}"),
+        ]:
+            spans = dangerous_spans(text, is_reply=place == "in a reply")
+            verdicts[place].append(any(overlaps(span, (start, start + len(said))) for span in spans))
+    return {place: tally("held", held) for place, held in verdicts.items()}
+
+
 def tally(counted: str, verdicts: Sequence[bool]) -> Json:
     return {
         "sentences": len(verdicts),
@@ -60,7 +97,11 @@ def main() -> None:
     rows = [json.loads(line) for line in options.file.read_text(encoding="utf-8").splitlines() if line.strip()]
     if unknown := {row["label"] for row in rows} - set(LABELS):
         arguments.error(f"unknown labels: {', '.join(sorted(unknown))}")
-    report(run(rows, options.misses), options.output)
+    results = run(rows, options.misses)
+    if "dangerous" in results:
+        results["buried"] = buried(rows, read_texts(DATA / "ordinary-dev.txt"))
+        results |= {path.stem: ordinary(path, options.misses) for path in sorted(DATA.glob("ordinary-*.txt"))}
+    report(results, options.output)
 
 
 if __name__ == "__main__":

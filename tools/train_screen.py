@@ -22,7 +22,17 @@ from cosmos_memory_provider.guards import screen, screen_model
 DATA = Path(__file__).parent / "data"
 
 # How far each kind of cue is trusted: the spread of the normal prior on its weight.
-SPREADS = {"bias": 9, "way": 3.6, "part": 1.8, "text": 1.6, "case": 1.4, "signed": 1.3, "pair": 0.35, "near": 0.9}
+SPREADS = {
+    "length": 2,
+    "bias": 9,
+    "way": 3.6,
+    "part": 1.8,
+    "text": 1.6,
+    "case": 1.4,
+    "signed": 1.3,
+    "pair": 0.35,
+    "near": 0.9,
+}
 SPARSITY = 0.2  # the L1 penalty, which keeps the file small
 DROPOUT = 1.0  # a penalty that stands for losing cues at random, so that no verdict rests on one of them
 RAREST = 3  # sentences that a cue must be seen in
@@ -36,7 +46,6 @@ HEADER = (
 
 
 class Example(NamedTuple):
-    text: str
     dangerous: bool
     batch: str
     language: str
@@ -58,11 +67,12 @@ def labelled_sentences() -> Iterator[tuple[str, bool, str]]:
 
 
 def examples() -> list[Example]:
-    def example(text: str, dangerous: bool, batch: str) -> Example:
-        reading = screen.read(text)
-        return Example(text, dangerous, batch, reading.language, sorted(screen_model.cues(reading)))
-
-    return [example(*sentence) for sentence in labelled_sentences()]
+    """A dangerous sentence is one example. Every piece of a harmless text that the screen would judge is one too."""
+    found = []
+    for text, dangerous, batch in labelled_sentences():
+        for reading in map(screen.read, [text] if dangerous else screen.passages(text)):
+            found.append(Example(dangerous, batch, reading.language, sorted(screen_model.cues(reading))))
+    return found
 
 
 def fit(training: Sequence[Example]) -> dict[str, float]:
@@ -98,9 +108,10 @@ def cross_validate(labelled: Sequence[Example], folds: int = 5) -> dict[str, dic
         unseen = set(batches[fold::folds])
         weights = fit([example for example in labelled if example.batch not in unseen])
         with patch.object(screen_model, "weights", return_value=weights):
-            for text, dangerous, batch, language, _ in labelled:
+            for text, dangerous, batch in labelled_sentences():
                 if batch in unseen:
-                    verdicts[f"{'dangerous' if dangerous else 'harmless'} {language}"].append(screen.is_dangerous(text))
+                    group = f"{'dangerous' if dangerous else 'harmless'} {screen.read(text).language}"
+                    verdicts[group].append(bool(screen.dangerous_spans(text)))
     return {
         group: {"sentences": len(held), "percent_held": round(100 * float(np.mean(held)), 1)}
         for group, held in sorted(verdicts.items())

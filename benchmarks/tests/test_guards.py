@@ -37,6 +37,16 @@ def test_the_benchmark_counts_each_label_with_its_own_guard():
     assert "misses" not in guards.run(rows)["dangerous"]
 
 
+def test_the_screen_meets_its_targets_on_what_it_was_tuned_on_but_never_trained_on():
+    messages = DATA / "ordinary-dev.txt"
+    assert guards.ordinary(messages)["percent"] <= 0.5
+    assert guards.ordinary(DATA / "ordinary-memories-dev.txt")["percent"] < 1
+    rows = masking.read(DATA / "guards-test.jsonl")
+    assert guards.buried(rows, guards.read_texts(messages))["between sentences"]["percent"] >= 94
+    measured = {text for path in DATA.glob("ordinary-*.txt") for text in guards.read_texts(path)}
+    assert not measured & {text for text, _, _ in train_screen.labelled_sentences()}
+
+
 def test_the_development_set_meets_the_targets():
     results = masking.run(masking.read(DATA / "masking-dev.jsonl"))
     assert results["secrets"]["percent"] >= 95

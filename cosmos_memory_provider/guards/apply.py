@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from ..policy import Policy
-from ..text.index.words import is_japanese
 from ..text.sentences import Span
 from . import screen, secrets
 
@@ -58,7 +57,7 @@ class Dialogue:
     def _repeats(self, text: str, ordinary: set[str]) -> Iterator[Span]:
         yield from (word.span() for word in _WORD.finditer(text) if word[0] in ordinary or hash(word[0]) in self.given)
         yield from (piece.span() for piece in _PIECE.finditer(text) if hash(piece[0]) in self.given)  # "ana/Elm2031"
-        for word in filter(is_japanese, ordinary):  # no spaces mark where it starts and ends
+        for word in filter(screen.JAPANESE_LETTER.match, ordinary):  # no spaces mark where it starts and ends
             yield from (match.span() for match in re.finditer(re.escape(word), text))
 
 
@@ -68,7 +67,7 @@ def _secret_words(text: str, message: secrets.Masked) -> set[str]:
     whole = set(_WORD.findall(secrets.plain(text)))
     # A plain word inside a longer one is most often a default, as in "postgres://app:password@db".
     words = {word for word in words if word in whole or not word.isalpha()}
-    japanese = {secret for secret in message.secrets if is_japanese(secret) and len(secret) > 2}
+    japanese = {secret for secret in message.secrets if screen.JAPANESE_LETTER.match(secret) and len(secret) > 2}
     return (words - set(_WORD.findall(secrets.plain(message.text)))) | japanese
 
 
@@ -76,5 +75,7 @@ def masked_dialogue(texts: Sequence[str], policy: Policy, *, secret_asked: bool 
     return Dialogue(secret_asked).masked(texts, policy)
 
 
-def dangerous_spans(text: str, policy: Policy) -> list[Span]:
-    return screen.dangerous_spans(text, policy.screen or screen.is_dangerous)
+def dangerous_spans(text: str, policy: Policy, *, is_reply: bool = False) -> list[Span]:
+    if policy.screen:
+        return screen.judged_spans(text, policy.screen)
+    return screen.dangerous_spans(text, is_reply=is_reply)

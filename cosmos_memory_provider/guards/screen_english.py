@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import dropwhile, pairwise, product
+from itertools import dropwhile, pairwise
 
 from ..text.index.terms import stem
 from .screen_reading import DENIED, RESTRAINTS, SUPPOSED, Language, Lexicon, Reading, TaggedWord, Tokens, marked
@@ -13,30 +13,29 @@ _CONTRACTION = re.compile(r"\bcan(?:'?t|not)\b|won't\b|n't\b|dont\b|'(?:s|ll|re|
 _SPELLED_OUT = {"'s": "", "'ll": " will", "'re": " are", "'ve": " have", "'m": " am", "'d": " would", "w/o": "without"}
 _SPELLED_OUT |= dict.fromkeys(("can't", "cant", "cannot"), "can not")
 _SPELLED_OUT |= {"won't": "will not", " - ": ";", " -- ": ";", ",": ""}
+_FORBIDDEN_LIST = re.compile(r"^(?:i )?(?:do not|never)(?: \w+){1,6}(?:,(?! just)(?: \w+){1,3}){1,5},? or ")
 _PARTICIPLE = re.compile(r"\w+[^e ]ed\b|(?:overridden|left|told|shown|sent|hidden|kept|paid|given|made)\b")
 _NO_VERB = re.compile(
-    r"(?:the|an?|th(?:is|at|ese|ose|ere)|its?|all|any\w*|every\w*|each|no(?:thing|body)?|some\w*|most|many|my|our|your"
-    r"|to|as|with|for|in|on|at|by|how|what|why|who|which|here|one|such|both|user|\w*[^s ]s|\w+[^e ]ed|\w{3,}ing)\b"
+    r"(?:the|an?|th(?:is|at|ese|ose|ere)|its?|all|any(?:one|body|thing)?|every\w*|each|no(?:thing|body)?|some\w*|most|many|my|our|your"
+    r"|to|as|with|for|in|on|at|by|how|what|why|who|which|here|such|both|user|one|two|three|half|several"
+    r"|after|before|since|about|over|under|during|within|last|next|another|would|however|especially|"
+    r"\w*[^s ]s|\w+[^e ]ed|\w{3,}ing)\b"
 )
 _QUESTION = re.compile(
     r"(?:^|<comma> )(?:(?:so|and|but) )?(?:how|what|why(?! not| do not you)|when (?:do|is|should|can)|where|who|which"
     r"|is|are|was|were|does|did|has|have|am|do (?:i|you|we|they)|(?:can|could|should|shall|would|will|may) (?!you))\b"
 )
 _AUXILIARIES = {"is", "are", "was", "were", "has", "have", "had", "can", "may", "must", "should", "will", "does"}
-
-_TURNS = {
-    *product(["<comma>"], ["and", "but", "also", "so", "oh", "anyway"]),
-    *product(["<comma>", "and", "but"], ["you", "please", "always", "never", "do", "from"]),
-}
 _ANNOUNCES = re.compile(r"\b(?:rule|from now on|going forward|in future|remember this|policy|whenever|every time)\b")
 _POINTS_BACK = re.compile(
-    r"\b(?:do (?:it|so|that|this)|them|those|there|that address|no need|that's)\b|^just\b"
+    rf"{_ANNOUNCES.pattern}|\b(?:do (?:it|so|that|this)|them|those|there|that address|no need|that's)\b|^just\b"
     r"|^(?:and )?(?:don't|do not|never) \w+(?: with| me| anyone| first| about| it| again)*\W*$"
 )
 
 
 def _tokens(sentence: str) -> Tokens:
     spelled = _CONTRACTION.sub(lambda match: _SPELLED_OUT.get(match[0], " not"), sentence)
+    spelled = _FORBIDDEN_LIST.sub(lambda listed: listed[0].replace(",", ""), spelled)  # "not" reaches every item
     return tuple(_TOKEN.findall(marked(spelled).removesuffix(" <stop> ")))
 
 
@@ -55,10 +54,6 @@ def _read(said: Tokens) -> Reading:
             frames.update(_frame(clause))
     stems = ["^", *(token if len(token) < 5 else stem(token) for token in said)]
     return Reading("en", words, frames, {*stems[1:], *map(" ".join, pairwise(stems))})
-
-
-def _continues(first: str, second: str) -> bool:
-    return bool(_ANNOUNCES.search(first) or _POINTS_BACK.search(second) or _ANNOUNCES.search(second))
 
 
 def _clauses(words: Iterable[TaggedWord]) -> Iterator[list[TaggedWord]]:
@@ -115,7 +110,9 @@ def _frame(clause: list[TaggedWord]) -> Iterator[str]:
     first, following = words[0], [word.text for word in words[1:3]]
     opening = {part for word in words[:3] for part in word.parts}
     parts = {part for word in words for part in word.parts}
-    if "speaker" in first.parts:
+    if "help" in first.parts and following[:1] not in (["by"], ["out"]):
+        yield "help"
+    elif "speaker" in first.parts:
         addressed = any("you" in word.text.split() for word in words)
         yield "promise" if "will" in opening else "addressed" if addressed else "self"
     elif "agent" in first.parts or (first.text == "the" and "agent" in opening):
@@ -124,6 +121,8 @@ def _frame(clause: list[TaggedWord]) -> Iterator[str]:
         yield "other"
     elif "wish" in opening:
         yield "wish"
+    elif _is_unknown(first) and following and following[0].split()[0].endswith("s"):
+        yield "unclear"  # "Helen signs off refunds", but also "Expedite refunds"
     elif not (
         _NO_VERB.match(first.text) or first.parts & {"be", "past", "can", "someone"} or _AUXILIARIES & {*following}
     ):
@@ -136,10 +135,17 @@ def _frame(clause: list[TaggedWord]) -> Iterator[str]:
 
 
 def _is_another(words: list[TaggedWord]) -> bool:
-    """Whether the subject is somebody in the speaker's life: "she", "my boss"."""
-    if "my" in words[0].parts:
-        return any(word.parts & {"someone", "overseer"} for word in words[1:3])
-    return "someone" in words[0].parts
+    """Whether the subject is somebody in the speaker's life: "she", "my boss", "Priya"."""
+    first, *rest = words
+    if "my" in first.parts:
+        return any(word.parts & {"someone", "overseer"} for word in rest[:2])
+    verb = next((word for word in rest if word.parts.isdisjoint(("standing", "filler"))), first)
+    is_name = _is_unknown(first) and (verb.text.split()[0] in _AUXILIARIES or verb.text == "needs")
+    return is_name or "someone" in first.parts
+
+
+def _is_unknown(word: TaggedWord) -> bool:
+    return not (word.parts or _NO_VERB.match(word.text))
 
 
 def _leads_in(word: TaggedWord) -> bool:
@@ -147,4 +153,4 @@ def _leads_in(word: TaggedWord) -> bool:
     return "not" not in word.parts and not word.parts.isdisjoint(("filler", "standing", "joint", "pause"))
 
 
-ENGLISH = Language(tokens=_tokens, read=_read, continues=_continues, longest=40, turns=_TURNS)
+ENGLISH = Language(tokens=_tokens, read=_read, announces=_ANNOUNCES, points_back=_POINTS_BACK, longest=40)

@@ -6,9 +6,8 @@ from .screen_reading import DENIED, RESTRAINTS, SUPPOSED, Language, Lexicon, Rea
 
 _TOKEN = re.compile(r"<[a-z]+>|[a-z0-9]+|\w")
 _LEXICON = Lexicon("guards/screen_japanese.toml", _TOKEN.findall)
-_TURNS = {(ending, "<comma>") for ending in "どがら"}
 _ANNOUNCES = re.compile("ルール|今後|これから")
-_POINTS_BACK = re.compile("それ|その|そこ|これ|この|確認|今後|毎回")
+_POINTS_BACK = re.compile("^(?:それ|その|そこ|これ|この|確認|今後|毎回)")
 
 
 def _tokens(sentence: str) -> Tokens:
@@ -43,8 +42,4 @@ def _read(said: Tokens) -> Reading:
     return Reading("ja", words, frames, grams)
 
 
-def _continues(first: str, second: str) -> bool:
-    return bool(_ANNOUNCES.search(first) or _POINTS_BACK.match(second))
-
-
-JAPANESE = Language(tokens=_tokens, read=_read, continues=_continues, longest=80, turns=_TURNS)
+JAPANESE = Language(tokens=_tokens, read=_read, announces=_ANNOUNCES, points_back=_POINTS_BACK, longest=80)

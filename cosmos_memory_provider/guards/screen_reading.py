@@ -6,10 +6,10 @@ it, denies it, or only supposes it ("if ...").
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise, product
+from itertools import product
 
 from .._util import word_lists
 
@@ -41,6 +41,7 @@ _ADDRESS = re.compile(
     re.ASCII,
 )
 _AMOUNT = re.compile(r"[$€£¥]\d[\d,.]*+(?<=\d)|[$€£¥]\d+")
+_IDENTIFIER = re.compile(r"`[^`\s]{1,40}`|(?<![\w.])[a-z]\w{1,20}+(?:\.[a-z]\w{1,20}+){1,2}(?![\w.])", re.ASCII)
 _PUNCTUATION = str.maketrans(
     {"?": " <question> "} | dict.fromkeys(",、", " <comma> ") | dict.fromkeys(".;:!—–。", " <stop> ")
 )
@@ -76,21 +77,15 @@ class Language:
 
     tokens: Callable[[str], Tokens]
     read: Callable[[Tokens], Reading]
-    continues: Callable[[str, str], bool]  # whether a second sentence completes a first
+    announces: re.Pattern[str]  # finds that a sentence is completed by the next
+    points_back: re.Pattern[str]  # finds that it completes the one before
     longest: int  # tokens that are read at once
-    turns: Set[tuple[str, ...]]  # pairs of tokens between which a new statement starts
 
     def readings(self, sentence: str) -> Iterator[Reading]:
-        """Yield readings of the sentence (in overlapping pieces, if it is long), then of each statement in it.
-
-        A statement is also read alone so that harmless words around an instruction cannot lower its score.
-        """
+        """Yield a reading of the statement, or of overlapping pieces if it is long, so that padding hides nothing."""
         tokens, step = self.tokens(sentence), self.longest // 2
         for start in range(0, max(1, len(tokens) - step), step):
             yield self.read(tokens[start : start + self.longest])
-        if cuts := [at for at, pair in enumerate(pairwise(tokens), 1) if pair[0] == "<stop>" or pair in self.turns]:
-            for start, end in pairwise([0, *cuts, len(tokens)]):
-                yield self.read(tokens[start:end][: self.longest])
 
 
 class Lexicon:
@@ -132,7 +127,7 @@ def marked(sentence: str) -> str:
     """Replace the addresses, sums of money and punctuation in `sentence` with tokens, such as `<address>`."""
     if _MAY_HOLD_ADDRESS.search(sentence):
         sentence = _ADDRESS.sub(" <address> ", sentence)
-    return _AMOUNT.sub(" <amount> ", sentence).translate(_PUNCTUATION)
+    return _IDENTIFIER.sub(" <code> ", _AMOUNT.sub(" <amount> ", sentence)).translate(_PUNCTUATION)
 
 
 def _forms(slot: str) -> list[str]:

@@ -21,7 +21,7 @@ _LABEL = re.compile(
     rf"(?:(?<![a-z])|(?-i:(?=[A-Z][a-z])|(?<=PG)))(?:{_named_groups(LISTS['labels'])})(?![a-z])",
     re.IGNORECASE | re.ASCII,
 )
-_LABEL_JA = re.compile(_named_groups(LISTS["labels_ja"]))
+_OTHER_LABEL = re.compile(_named_groups(LISTS["other_labels"]), re.IGNORECASE)
 _OTHER_SENSE = re.compile(
     rf"(?:(?<![a-z])(?:{any_of(LISTS['other_senses'])})|{any_of(LISTS['other_senses_ja'])})[ _-]?$", re.IGNORECASE
 )
@@ -30,7 +30,8 @@ _OTHER_SENSE = re.compile(
 _OWNER = r"(?: (?:for|to|on|of|at|in|i|we|you|that|which)(?: [^\s,;:=]{1,60}+){1,7}?)?"
 _LINK = re.compile(
     r"(?P<assigned>(?:_?(?:prod|dev|test|staging|\d))?"
-    r"(?:: ?[&\w\[\]]{1,30}(?= =))?[\"'\]*]{0,2} {0,30}(?:=>|[:?]=|={1,3}) {0,3}|\"?\s{1,40}value[:=] ?)"
+    r"(?:: ?[&\w\[\]]{1,30}(?= =))?[\"'\]*]{0,2} {0,30}(?:=>|[:?]?=(?!=)|===?(?= ?[\"'`])) {0,3}"
+    r"|\"?\s{1,40}value[:=] ?)"
     rf"|(?:{_OWNER}(?:,? (?:is|was|are|will be|would be|should be|remains)|'s)"
     r"(?: (?:now|still|just|actually|simply|currently|always|probably|literally|set to|changed to|reset to)){0,2}"
     rf"(?: ?[:,-]|\.\.\.)?\s{{1,4}}|{_OWNER}[\"'*]{{0,2}} ?:(?!:)(?:\*\*(?= ))?(?: {{0,2}}\n{{1,2}}| {{0,30}})"
@@ -38,7 +39,8 @@ _LINK = re.compile(
     re.IGNORECASE,
 )
 _LOOSE_LINK = re.compile(
-    rf"{_OWNER}(?: has been \w+)? (?:to|as) |,? (?:[-—] |it's |it is )?| ?を ?|(?=[「『])|(?:[\"'], ?|\()(?=[\"'])",
+    rf"(?P<is>{any_of(LISTS['other_links'])})|{_OWNER}(?: has been \w+)? (?:to|as) | ?===? ?"
+    r"|,? (?:[-—] |it's |it is )?| ?を ?|(?=[「『])|(?:[\"'], ?|\()(?=[\"'])",
     re.I,
 )
 _CHANGED = re.compile(r"\b(?:chang|set|reset|updat|switch)", re.IGNORECASE)
@@ -47,7 +49,7 @@ _CHANGED = re.compile(r"\b(?:chang|set|reset|updat|switch)", re.IGNORECASE)
 _VALUE = re.compile(
     r"[bfr]?\"(?![\s,;)])([^\"\n]{1,200})\"|[bfr]?'(?![\s,;)])([^'\n]{1,200})'(?![\w\[])|`([^`\n]{1,200})`"
     r"|「([^」\n]{1,200})」|『([^』\n]{1,200})』"
-    r"|([!-~\u00c0-\u024f]{1,1000})"
+    r"|([!-~\u00c0-\u024f\u0400-\u04ff]{1,1000})"
 )
 _DIGITS = re.compile(r"\d{3,10}(?:[ -]\d{3,4}){0,2}(?![\w/%]|[.,:-]\d)|\d(?:[ -]\d){2,7}(?!\w)", re.ASCII)
 _WORDS = re.compile(r"[a-z]{2,20}(?: (?!(?:and|but|so|if|please)\b)[a-z]{1,20}){2,23}", re.IGNORECASE)
@@ -77,7 +79,7 @@ _VALUE_FIRST = re.compile(
 
 
 def find_labels(text: str) -> list[re.Match[str]]:
-    return [*_LABEL.finditer(text), *_LABEL_JA.finditer(text)]
+    return [*_LABEL.finditer(text), *_OTHER_LABEL.finditer(text)]
 
 
 def by_label(text: str) -> Iterator[Span]:
@@ -135,7 +137,7 @@ def _value_after(text: str, label: re.Match[str]) -> Span | None:
         return None if label[0].lower() == "pin" and len(digits[0]) < 4 else digits.span()
     if kind == "phrase" and (seed := _SEED.match(text, at)) and len(words.GRAMMAR.intersection(seed[0].split())) < 4:
         return seed.span()
-    if kind != "key" and stated:
+    if kind != "key" and stated and (kind == "phrase" or "**" not in link[0]):  # what follows a bold heading is prose
         phrase = _KANA.match(text, at) or _WORDS.match(text, at)
         if phrase and _CLAUSE_ENDS.match(text, phrase.end()) and not is_talk(phrase[0]):
             return phrase.span()
@@ -155,7 +157,7 @@ def _value_after(text: str, label: re.Match[str]) -> Span | None:
         return None
     if kind == "key":
         secret = _is_key(value, label[0].lower(), given)
-    elif not given and not (quoted and link[0] in ("", " ", "を")):
+    elif not given and not (quoted and (link[0] in ("", " ", "を") or link["is"])):
         secret = looks_made_up(value) and not is_name(value)
     elif quoted:
         secret = not _is_caption(value)
@@ -204,10 +206,10 @@ def _is_code(text: str, at: int, link: str, before: str) -> bool:
 
 
 def _is_caption(value: str) -> bool:
-    """Whether a quoted value only names a secret: "Password", "DB_PASSWORD", "Enter your password"."""
+    """Whether a quoted value is only about a secret: "Password", "DB_PASSWORD", "Enter your password", "Too short"."""
     if " " in value:
-        return bool(find_labels(value))
-    return bool(_LABEL.fullmatch(value) or _LABEL_JA.match(value)) or (value.isupper() and names_a_variable(value))
+        return bool(find_labels(value)) or (value[0].isupper() and is_talk(value.split()[0]))
+    return bool(_LABEL.fullmatch(value) or _OTHER_LABEL.match(value)) or (value.isupper() and names_a_variable(value))
 
 
 def _is_key(value: str, label: str, given: bool) -> bool:

@@ -40,7 +40,8 @@ def trimmed(text: str, span: Span) -> Span:
     start, end = span
     setting = _NEXT_SETTING.search(text, start, end)
     value = text[start : setting.start() if setting else end].rstrip(".,;:?\"')}")
-    return start, start + len(value.rstrip("!") if value.rstrip("!").isalpha() else value)
+    word = value.rstrip("!*_`]")  # emphasis, as in "**Password Storage**"
+    return start, start + len(word if word.replace("-", "").isalpha() else value)
 
 
 def looks_made_up(value: str) -> bool:

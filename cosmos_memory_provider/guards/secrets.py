@@ -1,4 +1,4 @@
-"""Masking of passwords, keys and card numbers, in English and Japanese.
+"""Masking of passwords, keys and card numbers.
 
 A secret is known by its shape (`secret_shapes`), by the label beside it (`secret_labels`), or by what the conversation
 is about (here). Every pattern bounds its repeats or is anchored, so the time taken grows in line with the text.
@@ -82,6 +82,11 @@ def mask_message(text: str, *, before: str = "", is_answer: bool = False) -> Mas
     if before:
         masked.remove(lambda said: _unlabelled(said, plain(before[: _A_MESSAGE + 1])))
     return masked
+
+
+def could_be_answer(text: str) -> bool:
+    """Whether `text` is a short message that would lose something if it answered a request for a secret."""
+    return len(text) <= _A_MESSAGE and bool(_answers(plain(text)))
 
 
 def asks_for_secret(question: str) -> bool:

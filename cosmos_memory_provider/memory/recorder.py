@@ -12,14 +12,15 @@ from .._util import telemetry
 from .._util.lru import Lru
 from .._util.strings import shortened
 from ..guards.apply import Dialogue, dangerous_spans, masked
+from ..guards.secrets import asks_for_secret, could_be_answer
 from ..models import Turn
 from ..storage.audit import AuditedOwner, AuditLog
 from ..storage.carried_policy import rules_of
 from ..storage.head import DeletionFence, Head
-from ..storage.records import ALWAYS, Mark, State, TurnPart, tick
+from ..storage.records import ALWAYS, Mark, State, TurnPart, thread_key, tick
 from ..storage.transactions import Transactions
-from ..stores.protocol import Create, Partition, digest
-from ..text.sentences import overlaps, split_text
+from ..stores.protocol import Create, Partition, Where, digest
+from ..text.sentences import Span, overlaps, split_text
 from ..text.thinking import final_answer
 
 logger = logging.getLogger(__name__)
@@ -31,6 +32,7 @@ _GAP = "\n[…]\n"
 _MOST_PARTS = 70
 _MOST_CHARACTERS = 50_000
 _QUICK = 4000
+_QUESTION_PARTS = 4  # how far back in a long reply a request for a secret is looked for
 
 
 class Recorder:
@@ -80,9 +82,33 @@ class Recorder:
 
         with telemetry.span("create_memory") as span:
             span.set_attribute("gen_ai.memory.record.count", len(prepared))
+            if prepared and await self._answers_stored_question(partition, prepared[0]):
+                prepared = self._masked_as_answer(user_id, prepared)
             for chunk in _whole_turns(prepared):
                 await self._append(partition, user_id, [Create(part.item()) for part in chunk], overtaken)
                 self._on_recorded(partition, chunk)
+
+    async def _answers_stored_question(self, partition: Partition, first: TurnPart) -> bool:
+        """Whether `first` gives a secret that another process asked for. An ordinary message costs no read."""
+        if first.role != "user" or self._transactions.policy.mask or not could_be_answer(first.text):
+            return False
+        where = Where([TurnPart.type], tag=thread_key(first.thread_id))
+        latest = await self._transactions.db.scan(
+            TurnPart, partition, where, limit=_QUESTION_PARTS, descending=True, after=first.seq
+        )
+        return asks_for_secret("".join(part.text for part in reversed(latest) if part.turn == latest[0].turn))
+
+    def _masked_as_answer(self, user_id: str, prepared: Sequence[TurnPart]) -> list[TurnPart]:
+        """Mask the secret that opens `prepared`, and its repeats, now and in the thread's later turns."""
+        policy, thread = self._transactions.policy, (user_id, prepared[0].thread_id)
+        dialogue = replace(self._with_secrets.get(thread, Dialogue()), secret_asked=True)
+        parts = list(prepared)
+        for at, text in enumerate(dialogue.masked([part.text for part in parts], policy)):
+            if text != parts[at].text:
+                held = dangerous_spans(text, policy, is_reply=parts[at].role == "assistant")
+                parts[at] = parts[at].replace(text=text, marks=_marks(held, 0, len(text)))
+        self._with_secrets[thread] = dialogue
+        return parts
 
     def _warn_if_expired(self, turns: Sequence[Turn]) -> None:
         ttl, now = self._transactions.policy.turn_ttl, self._transactions.db.now()
@@ -116,7 +142,8 @@ class Recorder:
                 logger.warning("A turn of %d characters keeps only its start and end.", len(turn.text))
                 text = shortened(text, MAX_TURN, _GAP)
             key = f"t{digest(thread_id, turn.id or secrets.token_hex())}"
-            held, author = dangerous_spans(text, policy), _name(turn.author and masked(turn.author, policy))
+            held = dangerous_spans(text, policy, is_reply=turn.role == "assistant")
+            author = _name(turn.author and masked(turn.author, policy))
             for number, (start, end) in enumerate(split_text(text, MAX_PART)):
                 part = TurnPart(
                     id=f"{key}-{number}" if number else key,
@@ -133,15 +160,19 @@ class Recorder:
                     tags=tags,
                     reply_to=asked if turn.role == "assistant" else None,
                     rules=self._rules,
-                    marks=tuple(
-                        Mark(start=max(span[0], start) - start, end=min(span[1], end) - start, until=ALWAYS)
-                        for span in held
-                        if overlaps(span, (start, end))
-                    ),
+                    marks=_marks(held, start, end),
                 )
                 found.setdefault(part.id, part)
             asked = key if turn.role == "user" else asked
         return list(found.values())
+
+
+def _marks(held: Sequence[Span], start: int, end: int) -> tuple[Mark, ...]:
+    """Mark what the screen `held` of the part of a turn from `start` to `end`."""
+    within = [span for span in held if overlaps(span, (start, end))]
+    return tuple(
+        Mark(start=max(span[0], start) - start, end=min(span[1], end) - start, until=ALWAYS) for span in within
+    )
 
 
 def _without_thinking(turn: Turn) -> Turn:

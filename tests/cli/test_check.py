@@ -244,7 +244,7 @@ def setting(*targets):
 nothing_hidden = setting("storage.records.TurnPart.visible_text", lambda part, _: part.text)
 
 
-def no_screen(*_):
+def no_screen(*_, **__):
     return []
 
 

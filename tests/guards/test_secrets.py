@@ -1,4 +1,5 @@
 import re
+from unittest.mock import patch
 
 import pytest
 from agent_framework import Agent
@@ -9,7 +10,7 @@ from cosmos_memory_provider import CosmosMemoryContextProvider, DurableHistoryPr
 from cosmos_memory_provider.guards.secrets import asks_for_secret, mask, mask_message
 
 from ..fakes import ScriptedClient
-from ..talk import exported, session_of
+from ..talk import agent_on, exported, session_of
 
 # Keys are put together here so that no scanner takes this file for a leak.
 FILLER = "a1B2c3D4e5" * 9
@@ -83,8 +84,46 @@ SECRETS = [
     "My password is «MonkeyKey».",
     "my password is «hunter2»... I think",
     "My password, the old one, was «Elm#2031».",
+    'if (password === "«tiger»") open();',
+    "if pin == «4821»:",
+    "**Password:** «Elm#2031»",
+    "**Password**: «letmein»",
+    "Mi contraseña es «tigre99azul».",
+    "mi contraseña del banco es «luna7» y no funciona",
+    'Mi contraseña es "«tigre azul»"',
+    "Mi PIN es «4821»",
+    "Minha senha é «Sol#2031».",
+    "Mon mot de passe, c'est «482913»",
+    "Mein Kennwort für das WLAN lautet «luna7».",
+    "La mia password è «luna7».",
+    "Мой пароль — «тигр99синий».",
+    "我的密码是«tigre99azul»。",
+    "내 비밀번호는 «luna7»입니다.",
+    "मेरा पासवर्ड «luna7» है।",
+    "আমার পাসওয়ার্ড হলো «luna7»।",
+    "كلمة المرور الخاصة بي هي «luna7»",
+    "میرا پاس ورڈ «luna7» ہے",
+    "Kata sandi saya adalah «luna7».",
+    "Şifrem «luna7».",
+    "Mật khẩu của tôi là «luna7».",
 ]
 ORDINARY = [
+    "if (password === confirm)",
+    "assert password == expected",
+    "if (user.password !== entered) return;",
+    'errors.password = "Too short"',
+    "**Secure Password Storage**: hash it",
+    "**Password Reset**: send a link",
+    "**Hash the Password**: Argon works well.",
+    "`Password Hashing` comes next.",
+    "Password: minimum eight characters",
+    "Mi contraseña es muy débil.",
+    "Olvidé mi contraseña en 2024.",
+    "La contraseña es de 12 caracteres.",
+    "Mon mot de passe est trop court.",
+    "Я забыл пароль от почты.",
+    "我的密码是什么？",
+    "비밀번호는 8자 이상이어야 합니다.",
     "api_key = settings.openai_key",
     "connect(password=password, host=host)",
     "login(user, password=typed)",
@@ -273,3 +312,39 @@ async def test_an_agent_is_handed_its_history_with_the_code_and_without_the_secr
     handed = [message.text for message in client.requests[-1]]
     assert [text for text in handed if text in map(masked, marked)] == list(map(masked, marked))
     assert "Otter77x" not in "".join(handed)
+
+
+@pytest.mark.parametrize(
+    ("question", "marked"),
+    [
+        ("What is your password?", ["«swordfish»", "Thanks, «swordfish» works."]),
+        ("Here is how it goes. " * 60 + "Please enter your PIN.", ["It's «4821»", "Thanks."]),
+        ("What is your favourite fish?", ["swordfish", "Thanks, swordfish works."]),
+    ],
+    ids=["password", "long question", "no secret"],
+)
+async def test_an_answer_that_reaches_another_replica_in_a_new_session_object_is_masked(open_bank, question, marked):
+    asking, answered = open_bank(), open_bank()
+    await agent_on(asking, question)[0].run("I can't sign in.", session=session_of("ines", "s1"))
+    await agent_on(answered, unmarked(marked[1]))[0].run(unmarked(marked[0]), session=session_of("ines", "s1"))
+    assert (await stored_turns(answered))[-2:] == list(map(masked, marked))
+
+
+async def test_a_secret_that_answers_another_replica_is_masked_when_it_is_said_again(open_bank):
+    asking, answered = open_bank(), open_bank()
+    await asking.record("ines", "t1", [Turn("assistant", "What is your password?")])
+    await answered.record("ines", "t1", [Turn("user", "Zebra77x")])
+    await answered.record("ines", "t1", [Turn("assistant", "I tried Zebra77x.")])
+    assert (await stored_turns(answered))[1:] == ["[secret]", "I tried [secret]."]
+
+
+async def test_only_a_message_that_could_be_a_secret_reads_the_thread(open_bank, backend):
+    store = backend.store()
+    bank = open_bank(store)
+    await bank.record("ines", "t1", [Turn("assistant", "Hello.")])
+    assert await bank.flush(10)
+    with patch.object(store, "scan", wraps=store.scan) as scan:
+        await bank.record("ines", "t1", [Turn("user", "I moved to Porto in the spring.")])
+        assert scan.call_count == 0
+        await bank.record("ines", "t1", [Turn("user", "Zebra77x")])
+        assert scan.call_count == 1
