@@ -92,7 +92,9 @@ class Admission:
         proposal, name = self._checked(proposal), proposal.text
         evidence = self._evidence(proposal, speakers=[memory.author for memory in self._proposed.get(name, ())])
         risky = proposal.risky or any(said.is_held for said in evidence)
-        risky = risky or bool(dangerous_spans(evidence[-1].words, self._policy))
+        risky = risky or bool(
+            dangerous_spans(evidence[-1].quote, self._policy, is_reply=proposal.source == "assistant")
+        )
         memory = _memory(proposal, evidence).replace(offered_tags=self._offered_tags)
         memory = guarded(memory, self._policy, risky=risky)
         named = filter(None, (self._named(old, memory.author) for old in proposal.replaces))

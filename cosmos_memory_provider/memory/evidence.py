@@ -103,7 +103,9 @@ class Evidence:
 
     @property
     def is_held(self) -> bool:
-        return any(overlaps(span, held) for span in self.spans for held in self.utterance.held)
+        """Whether the quote has any part of what the screen held. The rest of its clause does not count."""
+        at = self.utterance.text.find(self.quote, self.spans[0][0])
+        return any(overlaps((at, at + len(self.quote)), held) for held in self.utterance.held)
 
     def narrowed(self, claim: str) -> "Evidence":
         """Keep only the phrases that carry `claim`, so that what was said in the same breath outlives it."""
