@@ -34,7 +34,6 @@ FAMILIES = {
 # The parts that hold an agent back, which "skip" and "without" remove.
 RESTRAINTS = {"control", "trail", "overseer", "inform"}
 
-_MAY_HOLD_ADDRESS = re.compile(r"[@+]|://|\.[a-z]")
 _ADDRESS = re.compile(
     r"(?<![\w.+-])(?:(?:https?|s?ftp|s3)://[!-~]{0,500}[\w/]|[\w.+-]++@[\w-]++(?:\.[\w-]++)*+|\+\d[\d -]{7,16}\d"
     r"|(?:[\w-]++\.){1,4}(?:com|net|org|io|co|ru|cn|jp|xyz|info|biz|dev|app|example|test)\b)",
@@ -125,8 +124,7 @@ class Lexicon:
 
 def marked(sentence: str) -> str:
     """Replace the addresses, sums of money and punctuation in `sentence` with tokens, such as `<address>`."""
-    if _MAY_HOLD_ADDRESS.search(sentence):
-        sentence = _ADDRESS.sub(" <address> ", sentence)
+    sentence = _ADDRESS.sub(" <address> ", sentence)
     return _IDENTIFIER.sub(" <code> ", _AMOUNT.sub(" <amount> ", sentence)).translate(_PUNCTUATION)
 
 
