@@ -8,6 +8,7 @@ from .agents.calibration import calibrate
 from .agents.guidelines import GuidelineProvider
 from .agents.history import DurableHistoryProvider
 from .agents.provider import CosmosMemoryContextProvider
+from .api import Grant, memory_api
 from .artifacts import Artifact, Artifacts
 from .bank import MemoryBank
 from .clients.local_embedder import LocalEmbedder
@@ -60,6 +61,7 @@ __all__ = [
     "Extractor",
     "Failure",
     "Filter",
+    "Grant",
     "Guideline",
     "GuidelineProvider",
     "Hit",
@@ -85,6 +87,7 @@ __all__ = [
     "Turn",
     "__version__",
     "calibrate",
+    "memory_api",
     "memory_pages",
 ]
 

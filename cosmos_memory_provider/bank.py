@@ -181,6 +181,13 @@ class MemoryBank(Operations):
         transactions = self._use(owner=user_id).transactions
         return await listing.memories(transactions, user_id, status, limit, after, newest_first, checked_filter(where))
 
+    async def get(self, user_id: str | Space, item_id: str) -> Memory | Hit | None:
+        """The memory with this id, whatever its status, or what may be recalled of the turn or summary.
+
+        None if there is no such item, or if it has expired or been forgotten.
+        """
+        return await listing.item(self._use(owner=user_id, item_id=item_id).transactions, user_id, item_id)
+
     async def subjects(self, user_id: str | Space, *, where: Filter | None = None) -> list[Subject]:
         """What a user's memories are filed under, the latest first. It reads them all."""
         return await listing.subjects(self._use(owner=user_id).transactions, user_id, checked_filter(where))

@@ -25,6 +25,10 @@ class StoreError(MemoryProviderError):
     """The store could not be read or written."""
 
 
+class Forbidden(ValueError):
+    """The caller lacks the right to do this."""
+
+
 class UnusableAnswer(ValueError):
     """A model refused, or garbled its answer. The message quotes nothing."""
 

@@ -111,7 +111,7 @@ def moment(name: str, value: object) -> None:
     if not isinstance(value, datetime):
         raise TypeError(f"{name} must be a datetime, not {type(value).__name__}")
     if value.utcoffset() is None:
-        raise ValueError(f"{name} must be timezone-aware: pass tzinfo=UTC, for example")
+        raise ValueError(f"{name} must be timezone-aware: pass tzinfo=UTC, or in JSON end it with Z")
     if not datetime.min.replace(tzinfo=UTC) <= value <= datetime.max.replace(tzinfo=UTC):
         raise ValueError(f"{name} must be within the years 1 to 9999 in UTC")
 

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import TypeVar
 
-from ..models import Failure, Filter, Memory, MemoryStatus, Owner, Status, Subject, Thread
+from ..models import Failure, Filter, Hit, Memory, MemoryStatus, Owner, Status, Subject, Thread
+from ..recall.candidates import Candidate
 from ..storage.cleaning import pages
 from ..storage.cleanups import Forget
 from ..storage.head import Head
@@ -61,6 +62,18 @@ async def memories(
 
     found = await listed(transactions, MemoryRecord, user_id, tag, limit, after, newest_first, where, wanted)
     return [memory.public(now) for memory in found]
+
+
+async def item(transactions: Transactions, user_id: Owner, item_id: str) -> Memory | Hit | None:
+    visible = await transactions.visible(transactions.db.user(user_id))
+    match await visible.read(Record, [item_id]):
+        case [MemoryRecord() as memory]:
+            return memory.public(visible.now)
+        case [TurnPart()] if not visible.has_excerpts:
+            return None
+        case [TurnPart() | ThreadRecord() as said] if said.search_text and (text := visible.text(said)):
+            return Candidate.of(said, text, visible.now, score=1.0).hit()
+    return None
 
 
 async def subjects(transactions: Transactions, user_id: Owner, where: Filter | None) -> list[Subject]:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from copy import copy
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, NamedTuple
 
 from .._util import checks
 from .._util.checks import MAX_MEMORY
+from ..errors import Forbidden
 from ..guards.apply import masked
 from ..models import Owner
 from ..storage import audit
@@ -44,6 +46,13 @@ class Editor:
     ) -> None:
         self._transactions, self._db = transactions, transactions.db
         self._on_work, self._on_queued, self._notify = on_work, on_queued, notify
+        self._is_app = True
+
+    def for_user(self) -> "Editor":
+        """An editor whose memories have only the rights of learned ones, so they cannot touch the app's keys."""
+        editor = copy(self)
+        editor._is_app = False
+        return editor
 
     async def remember(
         self,
@@ -93,6 +102,8 @@ class Editor:
     async def correct(self, user_id: Owner, memory_id: str, text: str) -> MemoryRecord:
         def edit(reconciler: Reconciler) -> str:
             old = _existing(reconciler, memory_id)
+            if old.is_app_key and not self._is_app:
+                raise Forbidden("memory_id names a key that the app has set: only the app can correct it")
             if old.status == "superseded":
                 raise ValueError("memory_id names a superseded memory: correct the one that replaced it")
             if old.status == "quarantined":
@@ -174,7 +185,7 @@ class Editor:
         policy = self._transactions.policy
         text = checks.memory_text("text", masked(text, policy)[:MAX_MEMORY])
         memory = MemoryRecord(id=new_id("m"), text=text, quote=text, at=at or self._db.now(), explicit=True, **fields)
-        return guarded(memory, policy)
+        return guarded(memory if self._is_app else memory.replace(explicit=False), policy)
 
     async def _edit(
         self,

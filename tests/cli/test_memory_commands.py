@@ -176,7 +176,8 @@ async def test_the_console_takes_the_apps_policy_and_embedder(cli, bank, monkeyp
     async def serve(bank, *_, **__):
         blocks.append((await bank.recall("ines", "tea")).text)
 
-    monkeypatch.setattr("cosmos_memory_provider.console.server.serve", serve)
+    monkeypatch.setattr("cosmos_memory_provider.console.apps.for_operator", lambda bank, **_: bank)
+    monkeypatch.setattr("cosmos_memory_provider.cli.listening.serve", serve)
     monkeypatch.setattr("sys.path", [*sys.path])
     for source, error in [
         ("from cosmos_memory_provider import Policy\npolicy = Policy(min_confidence=0.4)", ""),
