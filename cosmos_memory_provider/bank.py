@@ -179,7 +179,8 @@ class MemoryBank(Operations):
         checks.one_of("status", status, (*get_args(MemoryStatus), None))
         checks.page(limit, after)
         transactions = self._use(owner=user_id).transactions
-        return await listing.memories(transactions, user_id, status, limit, after, newest_first, checked_filter(where))
+        found = await listing.memories(transactions, user_id, status, limit, after, newest_first, checked_filter(where))
+        return [memory.public(transactions.db.now()) for memory in found]
 
     async def get(self, user_id: str | Space, item_id: str) -> Memory | Hit | None:
         """The memory with this id, whatever its status, or what may be recalled of the turn or summary.

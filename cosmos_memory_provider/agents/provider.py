@@ -41,6 +41,7 @@ from . import framework, messages, preview_arguments, settings, tool_results
 from .blocks import Blocks, providers_after
 from .content_filter import FilterFallback
 from .model_calls import call_model
+from .reading_tools import ReadingTools
 from .recalling import recall_for
 from .runs import Run, Runs, output
 from .settings import PerSession, SharedArguments
@@ -92,7 +93,7 @@ class CosmosMemoryContextProvider(ContextProvider):
             `session.state["cosmos_memory"]["user_id"]`.
         on_missing_user: "skip" lets guests run without memory.
         read_only: Recall, but record nothing. For sub-agents, whose "user" is another model.
-        tools: Give the agent tools to search, remember and forget. Forgetting needs approval.
+        tools: Give the agent tools to search, list, remember and forget. Forgetting needs approval.
         timezone: The user's, so that "tomorrow" is their tomorrow: an IANA name or a tzinfo, or a function.
         thread_id: A string or a function. Agents that share a conversation name the same thread.
         record: False, or a function that gives it, is a private chat. It recalls, and no provider stores any of it.
@@ -211,7 +212,8 @@ class CosmosMemoryContextProvider(ContextProvider):
                 return draft(run.user_id, run.thread_id, said, secret_asked=run.secret_asked, tags=run.tags)
 
             tools = MemoryTools(run.engine, run.user_id, run.thread_id, run.fence, drafted, scope.where)
-            offered = tools.all(read_only=self._runs.read_only)
+            offered = ReadingTools(run.engine, run.user_id, scope.where, run.timezone).all()
+            offered += [] if self._runs.read_only else tools.all()
             context.extend_tools(self.source_id, [t for t in offered if run.record or t.name != "memory_remember"])
         if run.resumes:
             FilterFallback.cover(context, self.source_id, run, {})

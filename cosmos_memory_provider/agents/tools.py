@@ -1,11 +1,10 @@
-"""Tools with which an agent searches, adds to and deletes from the memory of the run's user, and no one else's."""
+"""Tools with which an agent adds to and deletes from the memory of the run's user, and no one else's."""
 
 import asyncio
 import logging
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Annotated, Literal
 
 from agent_framework import FunctionTool, Message, tool
@@ -15,6 +14,7 @@ from ..errors import StoreError, describe
 from ..memory.admission import Admission, Draft, Inadmissible
 from ..memory.evidence import Utterance
 from ..models import Doubt, Filter, Hit, Proposal, Turn
+from ..recall.block import ENDED
 from ..storage.head import DeletionFence, Overtaken
 from ..storage.records import Record, TurnPart, thread_key
 from ..stores.protocol import Where
@@ -55,25 +55,12 @@ class MemoryTools:
         self._engine, self._user_id, self._thread_id = engine, user_id, thread_id
         self._fence, self._said, self._where = fence, said, where
 
-    def all(self, *, read_only: bool) -> list[FunctionTool]:
-        tools = [tool(self.search, name="memory_search")]
-        if not read_only:
-            tools.append(tool(self.forget, name=FORGET, approval_mode="always_require"))
+    def all(self) -> list[FunctionTool]:
+        tools = [tool(self.forget, name=FORGET, approval_mode="always_require")]
         # Nothing here could judge whether a text is within the policy's topics.
-        if not read_only and not self._engine.policy.topics:
+        if not self._engine.policy.topics:
             tools.append(tool(self.remember, name="memory_remember"))
         return tools
-
-    async def search(
-        self,
-        query: Annotated[str, "What to look for, in a few words."],
-        past: Annotated[bool, "Also find facts that were true once and have been replaced."] = False,
-    ) -> str:
-        """Search what is remembered about this user from earlier conversations. Each result starts with its id."""
-        engine = self._engine
-        search = partial(engine.reader.search, past=past, where=self._where, embed_seconds=engine.embed_seconds)
-        hits = await engine.outbox.read(lambda: search(self._user_id, query, "hybrid", _MOST_HITS))
-        return self._listed(hits) or "Nothing was found."
 
     async def remember(
         self,
@@ -124,9 +111,7 @@ class MemoryTools:
         """Frame as many of `hits` as fit the budget, each with its id."""
         lines, room = [], self._engine.policy.budget - len(OPENING) - len(CLOSING) - 1
         for hit in hits:
-            when = f" on {hit.replaced_at.date()}" if hit.replaced_at else ""
-            replaced = f", no longer true: replaced{when}" if hit.status == "superseded" else ""
-            text = f"id {hit.id} ({hit.kind}, {hit.at.date()}{replaced}): {line(hit.text)}"
+            text = f"id {hit.id} ({hit.kind}, {hit.at.date()}): {line(hit.text)}{ENDED * (hit.status == 'ended')}"
             if len(text) < room:
                 lines.append(text)
                 room -= len(text) + 1

@@ -20,7 +20,7 @@ from ..storage.jobs import Work
 from ..text.framing import OPENING
 from .check.staging import RecordingClient
 from .opening import Services
-from .output import plain, say
+from .output import ends, plain, say
 
 _KEY = '"handed" is what memory adds to the model\'s input. "learned": + new, - replaced.'
 _NO_MODEL = (
@@ -43,12 +43,12 @@ def show(label: str, text: str) -> None:
 
 def _described(memory: Memory, policy: Policy) -> str:
     labels: list[str] = [memory.kind] if memory.source == "user" else [memory.kind, f"from the {memory.source}"]
-    if memory.status != "active":
+    if memory.status not in ("active", "ended"):
         labels.append(f"{memory.status}: never recalled")
     elif memory.confidence < policy.min_confidence:
         labels.append("unsure: not recalled")
-    elif memory.expires_at:
-        labels.append(f"until {memory.expires_at.date()}")
+    else:
+        labels += ends(memory)
     return f"{' '.join(memory.text.split())}  [{', '.join(labels)}]"
 
 

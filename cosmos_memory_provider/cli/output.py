@@ -16,6 +16,8 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
+from ..models import Memory
+
 T = TypeVar("T")
 
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -35,6 +37,12 @@ def complain(text: object) -> None:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def ends(memory: Memory) -> list[str]:
+    """Say when a memory stops being true, and when it is removed, if ever."""
+    days = {"ended" if memory.status == "ended" else "valid until": memory.valid_until, "expires": memory.expires_at}
+    return [f"{words} {at.date()}" for words, at in days.items() if at]
 
 
 def print_json(value: object) -> None:

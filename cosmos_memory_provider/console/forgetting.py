@@ -9,7 +9,7 @@ from ..bank import engine_of
 from ..engine import listing
 from ..memory.provenance import Decision
 from ..sessions.records import Version
-from ..storage.records import MemoryRecord, Record, ThreadRecord, TurnPart
+from ..storage.records import MemoryRecord, Record, SubjectRecord, ThreadRecord, TurnPart
 from .request import PAGE, PageRequest, get, post
 
 _Changes = list[tuple[Record, Record | None]]
@@ -63,9 +63,10 @@ def _grouped(changes: _Changes, thread_id: str) -> dict[str, Any]:
         "messages": sum(old.thread_id == thread_id and old.part == 0 for old, _ in turns),
         "cut": [(old.text, left.strip()) for old, left in turns if old.thread_id != thread_id and left != old.text],
         "memories": [old for old, left in changes if isinstance(old, MemoryRecord) and left is None],
+        "subjects": [old.name for old, left in changes if isinstance(old, SubjectRecord) and left is None],
         "summaries": [old.text for old, left in texts if isinstance(old, ThreadRecord) and old.text and not left],
         "artifacts": list(dict.fromkeys(old.name for old, _ in changes if isinstance(old, Version))),
-        "types": {old.type for old, _ in changes},
+        "types": {old.type for old, left in changes if not (left and isinstance(old, SubjectRecord))},
     }
 
 

@@ -12,14 +12,14 @@ from ..bank import engine_of
 from ..engine import listing
 from ..guards.apply import masked
 from ..memory.repository import MemoryRepository
-from ..models import Filter, Kind, Space
+from ..models import Filter, Kind, MemoryStatus, Space
 from ..storage.records import MemoryRecord
 from ..text.index.terms import fold
 from . import lookup
 from .request import PAGE, Page, PageError, PageRequest, get, not_found, post
 
 _KINDS = {"fact": "Facts", "procedural": "Instructions", "episodic": "Episodes", "unclassified": "Unclassified"}
-_PAST = {"superseded": "Replaced", "retracted": "Taken back"}
+_PAST = {"ended": "Ended", "superseded": "Replaced", "retracted": "Taken back"}
 _TABS = {"": "Current", **_KINDS, **_PAST}
 _VERSIONS_IN_A_LIST = 3
 _VERSIONS_ON_ITS_PAGE = 100
@@ -30,7 +30,7 @@ async def memories(request: PageRequest) -> Response:
     if show not in _TABS:
         raise not_found("kind of memory")
     where = Filter(tags=[tag] if tag else [], kinds=[cast(Kind, show)] if show in _KINDS else [])
-    page = await _page(request, show if show in _PAST else "active", where)
+    page = await _page(request, cast(MemoryStatus, show) if show in _PAST else "active", where)
     related = await _related(request, page.items, _VERSIONS_IN_A_LIST + 1)
     return request.render("memories", page=page, most=_VERSIONS_IN_A_LIST, tabs=_TABS, show=show, tag=tag, **related)
 
@@ -99,10 +99,10 @@ async def restore(request: PageRequest) -> Response:
     return request.back("released" if memory.status == "quarantined" else "restored")
 
 
-async def _page(request: PageRequest, status: str, where: Filter | None = None) -> Page[MemoryRecord]:
+async def _page(request: PageRequest, status: MemoryStatus, where: Filter | None = None) -> Page[MemoryRecord]:
     checks.page(None, request.after)
     transactions, owner = engine_of(request.bank).transactions, request.owner
-    found = await listing.listed(transactions, MemoryRecord, owner, status, PAGE + 1, request.after, True, where)
+    found = await listing.memories(transactions, owner, status, PAGE + 1, request.after, True, where)
     return Page.of(found, attrgetter("id"))
 
 

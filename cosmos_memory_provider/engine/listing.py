@@ -54,14 +54,13 @@ async def memories(
     after: str | None,
     newest_first: bool,
     where: Filter | None,
-) -> list[Memory]:
+) -> list[MemoryRecord]:
     now, tag = transactions.db.now(), "active" if status == "ended" else status
 
     def wanted(memory: MemoryRecord) -> bool:
         return status in (None, memory.status_at(now))
 
-    found = await listed(transactions, MemoryRecord, user_id, tag, limit, after, newest_first, where, wanted)
-    return [memory.public(now) for memory in found]
+    return await listed(transactions, MemoryRecord, user_id, tag, limit, after, newest_first, where, wanted)
 
 
 async def item(transactions: Transactions, user_id: Owner, item_id: str) -> Memory | Hit | None:

@@ -1,8 +1,9 @@
-"""Search, remember and forget as MCP tools. The user is fixed when the server is made, so no tool takes one."""
+"""Search, list, remember and forget as MCP tools. The user is fixed when the server is made, so no tool takes one."""
 
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any, Literal
 
 from mcp.server.mcpserver import Context, MCPServer
@@ -11,6 +12,7 @@ from mcp.types import CallToolResult, InputRequiredResult, Tool, ToolAnnotations
 
 from .._util import checks, tasks
 from .._version import __version__
+from ..agents.reading_tools import REFUSALS, ReadingTools
 from ..agents.tools import NO_SUCH_ITEM, MemoryTools
 from ..bank import MemoryBank, engine_of
 from ..errors import MemoryProviderError
@@ -30,22 +32,41 @@ class MemoryServer(MCPServer[None]):
         super().__init__("cosmos-memory", version=__version__, lifespan=self._warming, log_level=None)
         self._engine, self._user_id = engine_of(bank), checks.identifier("--user", user_id)
         self._agent_tools = MemoryTools(self._engine, user_id, "", DeletionFence(), said=list)
+        self._reading = ReadingTools(self._engine, user_id)
         reads = ToolAnnotations(read_only_hint=True, open_world_hint=False)
         # In MCP, a tool that is not destructive only adds. Remembering may replace an older fact.
         changes = ToolAnnotations(destructive_hint=True, open_world_hint=False)
-        for tool, hints in (self.memory_search, reads), (self.memory_remember, changes), (self.memory_forget, changes):
-            self.add_tool(tool, annotations=hints, structured_output=False)
+        add = partial(self.add_tool, structured_output=False)
+        add(self.memory_search, annotations=reads)
+        add(self.memory_list, annotations=reads)
+        if not self._engine.policy.topics:  # as for an agent
+            add(self.memory_remember, annotations=changes)
+        add(self.memory_forget, annotations=changes)
 
-    async def memory_search(self, query: str, past: bool = False) -> str:
-        """Search what is remembered about the user; with past, replaced facts too. Each result starts with its id."""
-        return await self._agent_tools.search(checks.memory_text("query", query), past)
+    async def memory_search(
+        self, query: str, past: bool = False, since: str | None = None, until: str | None = None
+    ) -> str:
+        """Search what is remembered about the user; with past, replaced facts too. Each result starts with its id.
+
+        since and until are the first and last day on which it was said, as YYYY-MM-DD. To count, use memory_list.
+        """
+        return _answer(await self._reading.memory_search(checks.memory_text("query", query), past, since, until))
+
+    async def memory_list(
+        self, subject: str | None = None, since: str | None = None, until: str | None = None, after: str | None = None
+    ) -> str:
+        """List all the memories of one subject with their dates, or else the user's subjects with their counts.
+
+        since and until are as for memory_search. For the next page, pass as after the value that the last page gave.
+        """
+        return _answer(await self._reading.memory_list(subject, since, until, after))
 
     async def memory_remember(self, text: str, kind: Literal["fact", "procedural", "episodic"] = "fact") -> str:
         """Keep one statement of the user's, in their words, when they ask. procedural: how they want you to answer."""
         self._engine.start()
-        # A model wrote it, so it does not count as classified by the app.
-        memory = await self._engine.editor.remember(
-            self._user_id, checks.memory_text("text", text), kind=kind, offered_tags=()
+        # A model wrote it, so it has none of the app's rights: it cannot replace a key's value, or pass a filter.
+        memory = await self._engine.editor.for_user().remember(
+            self._user_id, checks.memory_text("text", text), kind=kind
         )
         until = f" until {memory.expires_at.date()}" if memory.expires_at else ""
         outcomes = {"active": f"Kept{until}, with id {memory.id}.", "quarantined": _HELD}
@@ -56,9 +77,7 @@ class MemoryServer(MCPServer[None]):
 
     async def memory_forget(self, item_id: str) -> str:
         """Delete for good the item with an id from memory_search, when the user asks. Lists what still mentions it."""
-        if (outcome := await self._agent_tools.forget(checks.identifier("item_id", item_id.strip()))) == NO_SUCH_ITEM:
-            raise ToolError(outcome)
-        return outcome
+        return _answer(await self._agent_tools.forget(checks.identifier("item_id", item_id.strip())))
 
     async def list_tools(self) -> list[Tool]:
         tools = await super().list_tools()
@@ -91,3 +110,10 @@ class MemoryServer(MCPServer[None]):
             yield
         finally:
             await tasks.cancel([warming])
+
+
+def _answer(outcome: str) -> str:
+    """An agent's tool returns its refusals, which MCP marks as errors."""
+    if outcome in (NO_SUCH_ITEM, *REFUSALS):
+        raise ToolError(outcome)
+    return outcome

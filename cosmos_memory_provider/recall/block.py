@@ -74,6 +74,11 @@ def pack(
     return block.recall()
 
 
+def as_line(candidate: Candidate, timezone: tzinfo | None) -> tuple[date, str]:
+    """The day of `candidate`, and its words with the speaker and the marks that a block would give them."""
+    return _Block(0, Present(timezone=timezone), {}).dated(candidate)
+
+
 class _Block:
     def __init__(self, budget: int, present: Present, offsets: Mapping[str, int]) -> None:
         self.room = budget - len(OPENING) - 1 - len(CLOSING)
@@ -128,7 +133,7 @@ class _Block:
         rows: dict[str, tuple[Candidate, str]] = {}
         for candidate in timeline.lines:
             versions = {
-                version.record.id: (version, f"{self._day(version)}: {self._line(version).removeprefix('- ')}")
+                version.record.id: (version, "{}: {}".format(*self.dated(version)))
                 for version in _versions(candidate)
                 if version.record.id not in rows
                 and (version.record.id in self._profile or version.record.id not in self._memories)
@@ -166,6 +171,9 @@ class _Block:
             lines += [f"{day}:", *(text for *_, text in ordered)] if items else []
         hits = tuple(candidate.hit() for candidate in self._shown.values())
         return Recall("\n".join([OPENING, *lines, CLOSING]), hits) if lines else Recall()
+
+    def dated(self, candidate: Candidate) -> tuple[date, str]:
+        return self._day(candidate), self._line(candidate).removeprefix("- ")
 
     def _day(self, candidate: Candidate, at: datetime | None = None) -> date:
         """The user's day at `at`, or else when `candidate` was said."""

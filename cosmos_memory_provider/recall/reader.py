@@ -92,9 +92,26 @@ class Reader:
         *,
         past: bool = False,
         where: Filter | None = None,
-        embed_seconds: float | None = None,
     ) -> list[Hit]:
         fence = DeletionFence()
+        ranked = await self.ranked(user_id, text, mode, limit, fence, past=past, where=where)
+        owner = audit.AuditedOwner(self._transactions.db.user(user_id), str(user_id))
+        self._audit.add(owner, "search", (candidate.record.id for candidate in ranked), fence)
+        return [candidate.hit() for candidate in ranked]
+
+    async def ranked(
+        self,
+        user_id: Owner,
+        text: str,
+        mode: SearchMode,
+        limit: int,
+        fence: DeletionFence,
+        *,
+        past: bool,
+        where: Filter | None,
+        embed_seconds: float | None = None,
+    ) -> list[Candidate]:
+        """What `search` finds. The caller audits those that it shows."""
         with telemetry.span("search_memory") as span:
             query = Query.of(text, self._transactions)
             partition = self._transactions.db.user(user_id)
@@ -104,10 +121,9 @@ class Reader:
             fence.saw(pool.visibility.head)
             if past:
                 pool.candidates.extend(await replaced_memories(self._transactions.db, partition, pool, query))
-            hits = [candidate.hit() for candidate in rank(pool, query, mode, limit=limit)[:limit]] if query.text else []
-            span.set_attribute("gen_ai.memory.record.count", len(hits))
-        self._audit.add(audit.AuditedOwner(partition, str(user_id)), "search", (hit.id for hit in hits), fence)
-        return hits
+            ranked = rank(pool, query, mode, limit=limit)[:limit] if query.text else []
+            span.set_attribute("gen_ai.memory.record.count", len(ranked))
+        return ranked
 
 
 def _chosen(

@@ -68,7 +68,15 @@ async def test_a_private_chat_recalls_and_goes_on_but_stores_nothing(bank, backe
     assert "bees" in agent.client.block
     assert {"I have a quokka.", "Paid the quokka."} <= {message.text for message in agent.client.requests[-1]}
     offered = {offer.name for offer in agent.client.options[-1]["tools"]}
-    assert offered == {"weather", "pay", "memory_search", "memory_forget", "artifact_load", "artifact_list"}
+    assert offered == {
+        "weather",
+        "pay",
+        "memory_search",
+        "memory_list",
+        "memory_forget",
+        "artifact_load",
+        "artifact_list",
+    }
     await agent.run("I live in Porto.", session=session_of("ines"))
     assert {item["type"] for item in await stored(bank) if "Porto" in str(item)} >= {"turn", "history", "trajectory"}
     assert "quokka" not in backend.dump()

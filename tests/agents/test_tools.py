@@ -82,12 +82,12 @@ async def test_forget_tells_the_agent_which_visible_mentions_stay(bank):
     assert "untrusted" in result and "doctor" not in result
 
 
-async def test_a_read_only_provider_offers_search_alone(bank):
+async def test_a_read_only_provider_offers_only_the_tools_that_read(bank):
     agent, client = agent_on(bank, tools=True, read_only=True)
 
     await agent.run("Hello.", session=session_of("ines"))
 
-    assert [each.name for each in client.options[0]["tools"]] == ["memory_search"]
+    assert [each.name for each in client.options[0]["tools"]] == ["memory_search", "memory_list"]
 
 
 async def test_a_refused_forget_does_not_lose_the_rest_of_the_message(bank):

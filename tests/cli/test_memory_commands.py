@@ -21,6 +21,7 @@ NEEDING_A_STORE = [
     ["list", "--user", "ines"],
     ["search", "tea", "--user", "ines"],
     ["recall", "tea", "--user", "ines"],
+    ["subjects", "--user", "ines"],
     ["audit", "--user", "ines"],
     ["correct", "m1", "Tea", "--user", "ines"],
     ["restore", "m1", "--user", "ines"],

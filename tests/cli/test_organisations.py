@@ -25,7 +25,7 @@ async def test_a_space_from_remember_to_erase_and_never_the_user_of_its_name(cli
     assert (await cli("spaces", "--json")).json == ["acme"]
     assert (await cli("spaces")).out == "SPACE\nacme\n"
     assert (await cli("list", "--space", "acme", "--json")).json == [plan]
-    assert "Plan: Enterprise [key plan, tag billing, until 2099-03-02]" in (await cli("list", "--space", "acme")).out
+    assert "Plan: Enterprise [key plan, tag billing, expires 2099-03-02]" in (await cli("list", "--space", "acme")).out
     assert "Plan: Pro" not in (await cli("search", "plan", "--space", "acme")).out
     past = (await cli("search", "plan", "--space", "acme", "--past")).out
     assert "Plan: Pro [replaced]\n" in past and "Plan: Enterprise\n" in past

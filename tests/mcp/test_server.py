@@ -43,7 +43,7 @@ async def ask(client, tool, *, fails=False, **arguments):
 
 
 @on_sqlite
-async def test_only_search_is_harmless_and_no_tool_takes_a_user(bank):
+async def test_only_reading_is_harmless_and_no_tool_takes_a_user(bank):
     async with Client(MemoryServer(bank, "ana")) as client:
         tools = (await client.list_tools()).tools
 
@@ -52,11 +52,12 @@ async def test_only_search_is_harmless_and_no_tool_takes_a_user(bank):
         for tool in tools
         if (hints := tool.annotations)
     } == {
-        "memory_search": (["query", "past"], True, None),
+        "memory_search": (["query", "past", "since", "until"], True, None),
+        "memory_list": (["subject", "since", "until", "after"], True, None),
         "memory_remember": (["text", "kind"], None, True),
         "memory_forget": (["item_id"], None, True),
     }
-    assert [tool.input_schema["additionalProperties"] for tool in tools] == [False] * 3
+    assert [tool.input_schema["additionalProperties"] for tool in tools] == [False] * 4
 
 
 @on_sqlite

@@ -51,7 +51,7 @@ async def test_the_search_tool_reaches_the_past_when_it_asks(bank, clock, asked)
     await agent.run("Wo habe ich früher gewohnt?", session=session_of("ines"))
 
     result = str(client.requests[-1][-1].contents[0].result)
-    assert ("no longer true: replaced on 2026-03-05): I live in Graz." in result) == ("Graz" in result) == asked
+    assert ("I live in Graz. [no longer true: replaced on 2026-03-05]" in result) == ("Graz" in result) == asked
 
 
 def test_the_past_is_told_from_words_that_only_look_like_it():

@@ -13,7 +13,7 @@ from ...policy import Policy
 from ...storage.records import MemoryRecord
 from ..arguments import Commands, command, label, moment, tag
 from ..opening import Services
-from ..output import complain, print_result, with_progress
+from ..output import complain, ends, print_result, with_progress
 from ..owners import named
 
 _HELD = "It would widen what an agent may do, so it is not recalled. `cosmos-memory restore` releases it."
@@ -29,7 +29,9 @@ def add_to(commands: Commands) -> None:
     parser.add_argument("--key", type=label, help="replace the active memory that has this key")
     parser.add_argument("--metadata", type=_json_object, metavar="JSON", help="data that no model is shown")
     parser.add_argument("--at", type=_past_moment, metavar="TIME", help="when it was said (default: now)")
-    parser.add_argument("--expires", type=moment, metavar="TIME", help="when it ends, such as 2031-03-02 (UTC)")
+    parser.add_argument("--subject", action="append", default=[], help="file it under this; may be repeated")
+    parser.add_argument("--valid-until", type=moment, metavar="TIME", help="when it stops being true; it is then kept")
+    parser.add_argument("--expires", type=moment, metavar="TIME", help="when it is removed, such as 2031-03-02 (UTC)")
 
     parser = command(commands, "correct", correct, owner=True)
     parser.add_argument("id", metavar="ID", help="a memory's id, from `list`")
@@ -70,6 +72,8 @@ async def remember(args: argparse.Namespace, services: Services) -> None:
         metadata=args.metadata,
         at=args.at,
         expires_at=args.expires,
+        subjects=args.subject,
+        valid_until=args.valid_until,
     )
     _report("Remembered", await with_progress("Remembering", saving), args)
 
@@ -102,8 +106,8 @@ async def _existing(bank: MemoryBank, args: argparse.Namespace) -> MemoryRecord:
 
 def _report(verb: str, memory: Memory, args: argparse.Namespace) -> None:
     held = memory.status == "quarantined"
-    until = f", until {memory.expires_at.date()}" if memory.expires_at else ""
-    said = f"{'Quarantined' if held else verb} {memory.id} ({memory.kind}{until}): {memory.text}"
+    labels = ", ".join([memory.kind, *ends(memory)])
+    said = f"{'Quarantined' if held else verb} {memory.id} ({labels}): {memory.text}"
     print_result(memory, said, as_json=args.json)
     if held:
         complain(_HELD)
@@ -111,5 +115,7 @@ def _report(verb: str, memory: Memory, args: argparse.Namespace) -> None:
         complain("A later memory already replaces it, so it is kept only as the past.")
     elif memory.expires_at and memory.expires_at <= datetime.now(UTC):
         complain("It has already expired, so it is neither listed nor recalled.")
+    elif memory.status == "ended":
+        complain("Its date has passed, so it is kept as history. `list --status ended` shows it.")
     elif memory.confidence < (least := Policy().min_confidence):
         complain(f"Its confidence is below {least}, so it is kept but by default not recalled.")

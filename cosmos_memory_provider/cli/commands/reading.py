@@ -8,10 +8,11 @@ from typing import get_args
 from ...models import Filter, Kind, Memory, MemoryStatus, SearchMode
 from ..arguments import Commands, command, moment, positive, space, tag
 from ..opening import Services
-from ..output import print_list, print_result, print_table, say
+from ..output import ends, print_list, print_result, print_table, say
 from ..owners import is_known, named
 
 _IDS_SHOWN = 3
+_MARKS = {"superseded": " [replaced]", "ended": " [ended]"}
 _KINDS_OF_HIT = (*get_args(Kind), "turn", "summary")
 
 
@@ -46,18 +47,19 @@ def _add_paging(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_filter(parser: argparse.ArgumentParser, kinds: Sequence[str]) -> None:
-    group = parser.add_argument_group("filter", "The first three may be repeated. Times are in UTC by default.")
+    group = parser.add_argument_group("filter", "The first four may be repeated. Times are in UTC by default.")
     group.add_argument("--kind", action="append", default=[], choices=kinds, help="only this kind")
     group.add_argument("--tag", action="append", default=[], type=tag, help="only what has this tag")
     group.add_argument(
         "--exclude-tag", action="append", default=[], type=tag, metavar="TAG", help="nothing that has this tag"
     )
+    group.add_argument("--subject", action="append", default=[], help="only memories that are filed under this")
     group.add_argument("--since", type=moment, metavar="TIME", help="only what was said then or later")
     group.add_argument("--until", type=moment, metavar="TIME", help="only what was said before then")
 
 
 def _filter(args: argparse.Namespace) -> Filter | None:
-    where = Filter(args.tag, args.exclude_tag, args.kind, args.since, args.until)
+    where = Filter(args.tag, args.exclude_tag, args.kind, args.since, args.until, args.subject)
     return None if where == Filter() else where
 
 
@@ -78,7 +80,7 @@ async def search(args: argparse.Namespace, services: Services) -> None:
     hits = await services.bank().search(
         args.owner, args.query, mode=args.mode, limit=args.limit, past=args.past, where=_filter(args)
     )
-    rows = ((h.id, f"{h.score:.2f}", h.kind, h.text + " [replaced]" * (h.status == "superseded")) for h in hits)
+    rows = ((h.id, f"{h.score:.2f}", h.kind, h.text + _MARKS.get(h.status, "")) for h in hits)
     print_list(hits, ["ID", "SCORE", "KIND", "TEXT"], rows, "Nothing found.", as_json=args.json)
 
 
@@ -107,12 +109,13 @@ async def audit(args: argparse.Namespace, services: Services) -> None:
 def _labels(memory: Memory) -> str:
     labels = [
         *([f"key {memory.key}"] if memory.key else []),
+        *(f"subject {name}" for name in memory.subjects),
         *(f"tag {name}" for name in memory.tags),
         *([f"from the {memory.source}"] if memory.source != "user" else []),
         *(["essential"] if memory.essential else []),
         *(["pinned"] if memory.pinned else []),
         *([f"{memory.confidence:.0%} sure"] if memory.confidence < 1 else []),
-        *([f"until {memory.expires_at.date()}"] if memory.expires_at else []),
+        *ends(memory),
     ]
     return f" [{', '.join(labels)}]" if labels else ""
 
