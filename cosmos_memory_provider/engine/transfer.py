@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from .._util import checks
 from ..guidelines.transfer import PlaybookEntry, add_entries
 from ..memory.comparing import comparisons
+from ..memory.filing import drop_empty
 from ..memory.indexing import Indexer
 from ..memory.repository import MemoryRepository
 from ..models import Owner, Space
@@ -30,7 +31,7 @@ from ..storage.records import (
     is_id,
 )
 from ..storage.records.base import TimedText
-from ..storage.subjects import subjects_for
+from ..storage.subjects import respelled, subjects_for
 from ..storage.transactions import Planned, Transactions
 from ..stores.protocol import MAX_WRITES, Put, Where, Write, in_batches
 from .record_types import RECORD_TYPES
@@ -98,6 +99,7 @@ async def load(engine: Engine, records: Iterable[Mapping[str, Any]] | AsyncItera
     """Store the records that are not yet stored, and return how many that was."""
     transactions, added = engine.transactions, 0
     user: Owner = ""
+    subjects: dict[Owner, set[str]] = {}
     waiting: dict[str, Record] = {}
     playbooks: dict[tuple[str, str], list[PlaybookEntry]] = {}
 
@@ -124,9 +126,13 @@ async def load(engine: Engine, records: Iterable[Mapping[str, Any]] | AsyncItera
             if user_id != user or len(waiting) == _AT_ONCE:
                 added += await store_waiting()
             user, waiting[record.id] = user_id, record
+            if isinstance(record, SubjectRecord):
+                subjects.setdefault(user, set()).add(record.id)
     added += await store_waiting()
     for (agent_id, namespace), entries in playbooks.items():  # last, as their support rests on the users
         added += await add_entries(transactions, agent_id, namespace, entries)
+    for owner, ids in subjects.items():
+        added -= min(added, await drop_empty(transactions, transactions.db.user(owner), ids))
     return added
 
 
@@ -161,7 +167,8 @@ async def add(
     """Store those of `records` that are missing, and return how many. Raises `Overtaken` if erased since `fence`."""
     total, subjects = 0, [record for record in records if isinstance(record, SubjectRecord)]
     # Subjects go first, or their memories would open them anew, without their other words.
-    for some in (subjects, [record for record in records if record not in subjects]):
+    others = [record for record in records if record not in subjects]
+    for some in (subjects, others and await respelled(transactions.db, transactions.db.user(user_id), others)):
         while some and (count := await _add_some(transactions, user_id, some, fence)):
             total += count
     return total

@@ -1,6 +1,6 @@
 """Subjects: checking their names, choosing those that an extractor is shown, and renaming one."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 
 from ..guards.apply import dangerous_spans, masked
@@ -118,6 +118,27 @@ async def rename(transactions: Transactions, partition: Partition, name: str, in
     await transactions.catch_up(partition)
     if not await db.read(SubjectRecord, partition, [old_id]):
         raise ValueError("name is none of this user's subjects: take one from `subjects()`")
-    after = await transactions.change(partition, partial(plan, None))
-    while after:
-        after = await transactions.change(partition, partial(plan, after))
+    after = None
+    while after := await transactions.change(partition, partial(plan, after), shred=True):
+        pass
+    await db.tidy()
+
+
+async def drop_empty(transactions: Transactions, partition: Partition, ids: Collection[str]) -> int:
+    """Delete those of the subjects `ids` that have no memory, and return how many. A load can bring such a one."""
+    db = transactions.db
+
+    async def plan(head: Head) -> Planned[int]:
+        used = {
+            id
+            async for memory in db.walk(MemoryRecord, partition, Where([MemoryRecord.type]))
+            for id in memory.subject_ids
+        }
+        empty = (await db.read(SubjectRecord, partition, sorted(set(ids) - used)))[:_AT_ONCE]
+        return Planned(len(empty), [Delete(subject.id) for subject in empty] or None)
+
+    total = 0
+    while count := await transactions.change(partition, plan, shred=True):
+        total += count
+        await db.tidy()
+    return total

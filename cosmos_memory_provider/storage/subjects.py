@@ -6,7 +6,7 @@ from datetime import datetime
 
 from ..stores.protocol import Holds, Partition, Where
 from .database import Database
-from .records import MemoryRecord, State, SubjectRecord, subject_id, subject_term
+from .records import MemoryRecord, Record, State, SubjectRecord, subject_id, subject_term
 
 MOST_READ = 500
 
@@ -21,6 +21,18 @@ def filed_under(ids: Collection[str], where: Where | None = None) -> Where:
 def last_expiry(ends: Iterable[datetime | None]) -> datetime | None:
     listed = list(ends)
     return None if None in listed else max(filter(None, listed))
+
+
+async def respelled(db: Database, partition: Partition, records: Sequence[Record]) -> list[Record]:
+    """`records`, with each memory's subjects spelled as this partition spells them."""
+    ids = {id for record in records if isinstance(record, MemoryRecord) for id in record.subject_ids}
+    names = {subject.id: subject.name for subject in await db.read(SubjectRecord, partition, sorted(ids))}
+    return [
+        record.filed(map(names.get, record.subject_ids, record.subjects))
+        if isinstance(record, MemoryRecord)
+        else record
+        for record in records
+    ]
 
 
 async def subjects_for(

@@ -38,10 +38,10 @@ class Diary:
         return client.block
 
 
-async def use(bank, tool, arguments=None, **options):
+async def use(bank, tool, arguments=None, *, user="ines", **options):
     """What an agent's tool returns. `options` are the provider's."""
     agent, client = agent_on(bank, call(f"memory_{tool}", **arguments or {}), tools=True, read_only=True, **options)
-    await agent.run("Have a look.", session=session_of("ines"))
+    await agent.run("Have a look.", session=session_of(user))
     return str(client.requests[-1][-1].contents[0].result)
 
 

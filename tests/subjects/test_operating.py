@@ -4,6 +4,7 @@
 
 import json
 import re
+from contextlib import aclosing
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -99,7 +100,7 @@ async def test_the_console_tells_an_end_from_an_expiry_and_says_which_subjects_g
     due = await bank.remember("ines", "Owes a report.", subjects=["<b>Promises", "Work"], valid_until=past)
     lease = await bank.remember("ines", "Rents a desk.", subjects=["Work"], valid_until=later, expires_at=later)
 
-    async with await operator_of(bank) as visitor:
+    async with aclosing(await operator_of(bank)) as visitor:
 
         async def page(path, **query):
             response = await visitor.get(f"/users/ines/{path}", params=query)
