@@ -26,3 +26,14 @@ services:
       prepackage:
         posix: { shell: sh, run: python3 ../../infra/package.py . }
         windows: { shell: pwsh, run: python ../../infra/package.py . }
+
+  api:
+    condition: ${DEPLOY_API}
+    project: infra/api
+    dist: dist/app
+    language: python
+    host: appservice
+    hooks:
+      prepackage:
+        posix: { shell: sh, run: python3 ../package.py . }
+        windows: { shell: pwsh, run: python ../package.py . }

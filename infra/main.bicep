@@ -55,6 +55,12 @@ param deployWeb bool = false
 @description('The client id of the app registration that people sign in to the web sample with.')
 param webClientId string = ''
 
+@description('Host the HTTP API, which takes Entra tokens. It needs apiClientId.')
+param deployApi bool = false
+
+@description('The client id of the app registration that callers of the HTTP API get tokens for.')
+param apiClientId string = ''
+
 @description('Add the container that the tests against a live account use.')
 param deployTestContainer bool = false
 
@@ -151,6 +157,20 @@ module web 'modules/web.bicep' = if (deployWeb) {
     identityName: identity.outputs.name
     settings: settings
     webClientId: webClientId
+  }
+  dependsOn: [access]
+}
+
+module api 'modules/api.bicep' = if (deployApi) {
+  scope: group
+  name: 'api'
+  params: {
+    suffix: suffix
+    location: location
+    tags: tags
+    identityName: identity.outputs.name
+    settings: settings
+    apiClientId: apiClientId
   }
   dependsOn: [access]
 }

@@ -1,4 +1,4 @@
-// The managed identity that the worker, the web sample and your own app run as.
+// The managed identity that the worker, the HTTP API, the web sample and your own app run as.
 param name string
 param location string
 param tags object

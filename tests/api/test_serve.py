@@ -93,6 +93,7 @@ def test_entra_tokens(tmp_path, issuer):
     def app(*roles):
         return issuer.token(scp=None, roles=roles)
 
+    operator, reader = (role["value"] for role in json.loads((tools.ROOT / "infra/api/roles.json").read_text()))
     refused = [
         "not.a.token",
         issuer.token(exp=time.time() - 600),
@@ -117,11 +118,11 @@ def test_entra_tokens(tmp_path, issuer):
 
         assert post(process, issuer.token(), "remember", text="Likes tea").status_code == 200
         assert post(process, issuer.token(oid="ben"), "memories").json() == []
-        assert post(process, issuer.token(oid="ben", roles=["Memory.Operator"]), "users").status_code == 403
+        assert post(process, issuer.token(oid="ben", roles=[operator]), "users").status_code == 403
         assert [post(process, token, "memories").status_code for token in refused] == [401] * len(refused)
-        assert post(process, app("Memory.Reader"), "users").json() == ["ana"]
-        assert post(process, app("Memory.Reader"), "erase", user_id="ana").status_code == 403
-        assert post(process, app("Memory.Reader", "Memory.Operator"), "erase", user_id="ana").status_code == 200
+        assert post(process, app(reader), "users").json() == ["ana"]
+        assert post(process, app(reader), "erase", user_id="ana").status_code == 403
+        assert post(process, app(reader, operator), "erase", user_id="ana").status_code == 200
     assert issuer.fetches == 1 and "eyJ" not in process.log
 
 

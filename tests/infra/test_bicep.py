@@ -6,6 +6,7 @@ import re
 import pytest
 import yaml
 
+from cosmos_memory_provider.cli import _parser
 from cosmos_memory_provider.clients.settings import VARIABLES
 from cosmos_memory_provider.stores.cosmos import blobs
 from cosmos_memory_provider.stores.cosmos.container import definition
@@ -127,6 +128,20 @@ def test_the_web_sample_cannot_be_deployed_without_sign_in(main):
     assert sign_in["properties"]["globalValidation"]["requireAuthentication"] is True
 
 
+def test_the_api_runs_as_the_managed_identity_and_takes_only_this_tenants_tokens(main):
+    api = module(main, "api")["properties"]["template"]
+    [site] = resources(api, "Microsoft.Web/sites")
+    command = site["properties"]["siteConfig"]["appCommandLine"]
+    words, values = re.fullmatch(r"\[format\('python -m cosmos_memory_provider (.*?)', (.*)\)\]", command).groups()
+    args = _parser().parse_args(words.format("issuer", "audience").split())
+
+    assert (args.run.__name__, args.entra_issuer, args.entra_audience) == ("serve", "issuer", "audience")
+    assert values == "variables('issuer'), parameters('apiClientId')"
+    assert "tenant().tenantId" in api["variables"]["issuer"]
+    assert api["parameters"]["apiClientId"]["minLength"] == 36
+    assert site["identity"]["type"] == "UserAssigned" and "'AZURE_CLIENT_ID'" in json.dumps(site)
+
+
 def azd_parameters():
     """The variable, and its default or None, that azd fills each parameter from."""
     parameters = json.loads((ROOT / "infra" / "main.parameters.json").read_text())["parameters"]
@@ -141,7 +156,7 @@ def test_azd_and_az_have_the_same_defaults_and_the_manual_names_each_variable(ma
     assert [variable for variable, _ in azd_parameters().values() if f"`{variable}`" not in manual] == []
 
 
-@pytest.mark.parametrize("name", ["worker", "web"])
+@pytest.mark.parametrize("name", ["worker", "web", "api"])
 def test_one_variable_switches_a_service_and_its_host_together(main, name):
     service = yaml.safe_load((ROOT / "azure.yaml").read_text())["services"][name]
     [switch] = re.fullmatch(r"\[parameters\('(\w+)'\)\]", module(main, name)["condition"]).groups()

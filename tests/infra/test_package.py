@@ -19,7 +19,7 @@ LIBRARY = ROOT / "cosmos_memory_provider"
 
 @pytest.fixture
 def clone(tmp_path):
-    for folder in (LIBRARY.name, "infra", *(service["project"] for service in SERVICES.values())):
+    for folder in (LIBRARY.name, "infra", SERVICES["worker"]["project"], SERVICES["web"]["project"]):
         shutil.copytree(ROOT / folder, tmp_path / "clone" / folder, ignore=shutil.ignore_patterns("dist", "*_env"))
     shutil.copy(ROOT / "pyproject.toml", tmp_path / "clone")
     return tmp_path / "clone"
@@ -43,6 +43,7 @@ def files(folder):
     [
         ("worker", "import function_app; assert len(function_app.app.get_functions()) == 2", ["blob"]),
         ("web", "from app import app", ["console", "blob"]),
+        ("api", "import cosmos_memory_provider.api.app, cosmos_memory_provider.api.sign_in", ["api", "blob"]),
     ],
 )
 def test_a_package_holds_the_library_and_asks_for_its_dependencies(clone, cosmos, name, start, extras):
