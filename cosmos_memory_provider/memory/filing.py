@@ -9,11 +9,11 @@ from ..storage import audit
 from ..storage.database import Database
 from ..storage.head import Head
 from ..storage.records import MemoryRecord, State, SubjectRecord, subject_id
+from ..storage.records.subjects import roots
 from ..storage.subjects import MOST_READ, filed_under, subjects_for
 from ..storage.transactions import Planned, Transactions
 from ..stores.protocol import Create, Delete, Partition, Probe, Vector, Where, Write
 from ..text.framing import line
-from ..text.index.terms import index_terms
 from .indexing import Indexer
 
 MAX_NAME = 60
@@ -88,7 +88,7 @@ async def touched_memories(
     db: Database, partition: Partition, subjects: Sequence[SubjectRecord], text: str
 ) -> list[MemoryRecord]:
     """Read the current memories of the few `subjects` that `text` names most plainly, newest first."""
-    said = set(index_terms(text))
+    said = roots(text)
     named = sorted(((subject.named_by(said), subject.id) for subject in subjects), reverse=True)
     if not (ids := [id for how_plainly, id in named[:_MOST_TOUCHED] if how_plainly]):
         return []

@@ -18,8 +18,9 @@ from .subjects import Timeline
 
 _PROFILE_HEADING = "Profile:"
 _REST_HEADING = "Other memories and excerpts:"
+_CLAIM = 2  # how many times the room a subject gets, for each point by which it outscores another
 _HEADING_ROOM = 66  # beside a subject's name
-_LEFT_FOR_THE_REST = 0.2  # of the budget, which subjects do not take if other lines need it
+_LEFT_FOR_THE_REST = 0.1  # of the budget, which subjects do not take if other lines need it
 ENDED, REPLACED = " [that date has passed]", " [no longer true: replaced"
 _SHORTEST_LINE = 20
 _NOTHING_NEW = 2  # terms that a sentence may have beyond its memory, and still be only a repeat of it
@@ -110,12 +111,12 @@ class _Block:
                 self._profile[candidate.record.id] = text
 
     def add_timelines(self, timelines: Sequence[Timeline], leaving: int) -> None:
-        """Show each subject's record, or as much as fits. The shortest goes first, so that it is likely to be whole."""
-        waiting = sorted(
-            (timeline for timeline in timelines if timeline.lines), key=lambda timeline: len(timeline.lines)
-        )
-        for place, timeline in enumerate(waiting):
-            room = (self.room - leaving - len(_REST_HEADING) - 1) // (len(waiting) - place)
+        """Show each subject's record, or as much as fits. They share the room by score, and pass on what is left."""
+        claims = [(_CLAIM ** min(max(timeline.score, 0), 20), timeline) for timeline in timelines if timeline.lines]
+        claims.sort(key=lambda pair: len(pair[1].lines) / pair[0])
+        for place, (claim, timeline) in enumerate(claims):
+            share = claim / sum(claim for claim, _ in claims[place:])
+            room = int(share * (self.room - leaving - len(_REST_HEADING) - 1))
             rows = self._rows(timeline, room - len(timeline.name) - _HEADING_ROOM)
             above = sum(
                 line.record.id in self._memories and line.record.id not in self._profile for line in timeline.lines

@@ -23,6 +23,7 @@ from ..storage.records import (
     has_old_terms,
     is_id,
     searched_types,
+    subject_id,
     thread_key,
 )
 from ..storage.records.turns import LATER_PART
@@ -81,6 +82,10 @@ class Candidate:
     @property
     def thread_id(self) -> str | None:
         return None if isinstance(self.record, MemoryRecord) else self.record.thread_id
+
+    @property
+    def subjects(self) -> tuple[str, ...]:
+        return self.record.subjects if isinstance(self.record, MemoryRecord) else ()
 
     def hit(self) -> Hit:
         record = self.record
@@ -192,6 +197,7 @@ async def _fetch_one(
     skip_thread: str | None = None,
     ids: Sequence[str] = (),
     latest: bool = False,
+    with_subjects: bool = False,
 ) -> Pool:
     """Fetch the matches for `query`, what is not searched yet, the items `ids`, and with `latest` the last said."""
     filtered = transactions.filter(partition, wanted)
@@ -221,10 +227,11 @@ async def _fetch_one(
         terms = () if mode == "vector" and vector is not None else probe.terms
         if vector is None and not terms:
             return Candidates(), None
-        # A filter's conditions are about memories, so the subjects then need a search of their own.
-        subjects = replace(probe, where=Where([SubjectRecord.type]), vector=vector, terms=terms, period=None, common=())
+        # A message is nearer to any other chatter than to a memory or a subject, so those get searches of their own.
+        learned = [narrowed(Where([MemoryRecord.type], [State.READY])), Where([SubjectRecord.type])] * with_subjects
+        probes = [Probe(where, vector, terms if vector is None else ()) for where in learned]
         found, *others = await asyncio.gather(
-            search(probe.where, vector=vector, terms=terms), *([store.search(partition, subjects)] if filtered else [])
+            search(probe.where, vector=vector, terms=terms), *(store.search(partition, probe) for probe in probes)
         )
         for other in others:
             found.items += other.items
@@ -285,6 +292,11 @@ async def _fetch_one(
                 terms = item.terms.split() if is_indexed else index_terms(text)
                 similarity = found.similarity.get(item.id)
                 candidates.append(Candidate.of(record, text, visibility.now, terms=terms, similarity=similarity))
+        # A subject that was not found itself may still be voted for by its memories.
+        known = {subject.record.id for subject in subjects}
+        names = {subject_id(name): name for line in candidates for name in line.subjects}
+        farther = (SubjectRecord(id=id, name=name) for id, name in names.items() if id not in known)
+        subjects += (FoundSubject(subject, None, partition, visibility) for subject in farther)
         authors = {line.record.author for line in candidates if isinstance(line.record, TurnPart)} - {None}
         profile = [
             Candidate(memory, memory.text, why=["pinned" if memory.pinned else "profile"])

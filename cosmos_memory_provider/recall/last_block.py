@@ -1,6 +1,6 @@
 """What a conversation is about, carried from one run to the next as ids and scores."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -39,8 +39,8 @@ class LastBlock:
         stated = filter(is_the_users, pool.candidates)
         return [] if any(len(asked.intersection(line.terms)) > 1 for line in stated) else kept
 
-    def becomes(self, subject_ids: Sequence[str], lines: Sequence[Candidate]) -> None:
-        self.lines = [[id, 0] for id in subject_ids]
+    def becomes(self, subjects: Mapping[str, float], lines: Sequence[Candidate]) -> None:
+        self.lines = [[id, round(score, 3)] for id, score in subjects.items()]
         self.lines += ([line.record.id, round(line.score, 3), *line.sentence_numbers] for line in lines)
         del self.lines[_MOST:]
 

@@ -10,6 +10,7 @@ from ..storage.transactions import Transactions
 from ..stores.protocol import MAX_TERMS
 from ..text.dates.reading import named_period
 from ..text.index.terms import encode, has_hiragana, index_terms, search_terms
+from .intent import GRAMMAR
 
 MAX_QUERY = 2000
 HIRAGANA_WEIGHT = 0.4  # a pair with hiragana in it often straddles two words
@@ -53,5 +54,7 @@ class Query:
 def _chosen(text: str) -> list[str]:
     """Choose as many terms as a store takes: whole words first, and then those nearest to either end."""
     terms = list(dict.fromkeys(search_terms(text)))
+    if len(GRAMMAR.intersection(terms)) > 1:  # one alone may be English, as "AI" or "EU" is
+        terms = [term for term in terms if term not in GRAMMAR] or terms
     places = sorted(range(len(terms)), key=lambda at: (has_hiragana(terms[at]), min(at, len(terms) - 1 - at)))
     return [terms[at] for at in sorted(places[:MAX_TERMS])]

@@ -96,13 +96,17 @@ def _score_alone(candidates: Sequence[Candidate], query: Query, shares: Mapping[
     # Some embedders put all single sentences farther away than whole turns.
     cosines = [cosine for candidate in candidates for cosine in candidate.cosines.values()]
     of_sentence = _scale(cosines, query) if len(cosines) >= ORDINARY_RANK else of_turn
+    # And all memories, which are not worded as a message is.
+    filed = {line.record.id: line.similarity for line in candidates if line.similarity and line.subjects}
+    of_filed = _scale(list(filed.values()), query) if len(filed) >= ORDINARY_RANK // 2 else of_turn
     for candidate in candidates:
         candidate.statements = {
             sentence: _as_statement(of_sentence(cosine), sentence, index_terms(sentence), shares)
             for sentence, cosine in candidate.cosines.items()
         }
         if candidate.similarity is not None:
-            candidate.meaning = max([of_turn(candidate.similarity), *map(of_sentence, candidate.cosines.values())])
+            scale = of_filed if candidate.record.id in filed else of_turn
+            candidate.meaning = max([scale(candidate.similarity), *map(of_sentence, candidate.cosines.values())])
             candidate.score = MEANING * candidate.meaning
             candidate.why.append(f"meaning {candidate.similarity:.2f}")
         if candidate.match:

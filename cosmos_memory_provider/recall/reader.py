@@ -21,7 +21,7 @@ from .past import OldValues, replaced_memories
 from .query import Query
 from .ranking import rank
 from .relevance import A_FEW_LINES, beside_subjects, interleaved, latest_thread, with_unlearned, worth_showing
-from .subjects import Timeline, by_worth, choose, read_timelines
+from .subjects import Timeline, choose, read_timelines
 
 _BUDGET_PER_LINE = 100  # characters, from which to work out how many candidates a block needs
 _FEWEST_LINES, _MOST_LINES = 10, 200
@@ -67,18 +67,20 @@ class Reader:
                 embed_seconds=embed_seconds,
                 ids=[id for id, *_ in last.lines],
                 latest=intent.asks_for_latest(query.text),
+                with_subjects=focus.most is None,
             )
             fence.saw(pool.visibility.head)
             db, kept = self._transactions.db, last.within(pool)
-            subjects = choose(pool, query, [id for id, *_ in last.lines] if kept else []) if focus.most is None else []
-            timelines = await read_timelines(db, pool, subjects)
             if intent.asks_about_the_past(query.text):
                 pool.candidates.extend(await replaced_memories(db, partition, pool, query))
-            profile, lines = await asyncio.to_thread(_chosen, pool, query, present, kept, timelines, limit, budget)
+            ranked = await asyncio.to_thread(rank, pool, query, limit=limit)
+            subjects = choose(pool, ranked, query, {id: score for id, score, *_ in last.lines} if kept else {})
+            timelines = await read_timelines(db, pool, query, subjects if focus.most is None else [])
+            profile, lines = await asyncio.to_thread(_chosen, pool, query, present, kept, ranked, timelines, budget)
             lines = await self._old_values.mark(partition, lines, [*profile, *pool.candidates])
             recall = await asyncio.to_thread(focus.pack, profile, timelines, lines, budget, present)
             filed = [line for timeline in timelines for line in timeline.lines[:A_FEW_LINES]]
-            last.becomes([timeline.id for timeline in timelines], [*filed, *lines])
+            last.becomes({timeline.id: timeline.score for timeline in timelines}, [*filed, *lines])
             span.set_attribute("gen_ai.memory.record.count", len(recall.hits))
         self._audit.add(audit.AuditedOwner(partition, str(user_id)), "recall", (hit.id for hit in recall.hits), fence)
         return recall
@@ -131,14 +133,11 @@ def _chosen(
     query: Query,
     present: Present,
     kept: list[Candidate],
+    ranked: Sequence[Candidate],
     timelines: Sequence[Timeline],
-    limit: int,
     budget: int,
 ) -> tuple[list[Candidate], list[Candidate]]:
-    """The profile, and the lines that may follow it, best first. It also puts each timeline's lines in order."""
-    ranked = rank(pool, query, limit=limit)
-    for timeline in timelines:
-        timeline.lines = by_worth(timeline, timelines, query)
+    """The profile, and the lines that may follow it, best first."""
     scores = {line.record.id: line.score for line in ranked}
     every = [replace(line, score=scores.get(line.record.id, 0.0)) for line in pool.profile]
     first = [line for line in every if not line.space and _comes_first(line.record)]

@@ -1,8 +1,7 @@
 """Which lines are worth showing, and how many: few, when nothing in memory is about the query."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import filterfalse, takewhile
 
 from ..storage.records import MemoryRecord, State, ThreadRecord, TurnPart
@@ -11,7 +10,7 @@ from .candidates import Candidate, Pool
 from .query import Query
 from .ranking import best_statement
 
-# As `_topicality` rises from the first to the second, a block grows from a few lines to its whole budget.
+# As `topicality` rises from the first to the second, a block grows from a few lines to its whole budget.
 OFF_TOPIC, ON_TOPIC = 0.33, 0.45
 A_FEW_LINES, SHORT_LINE = 4, 125
 UNLEARNED_LINES = 4
@@ -19,7 +18,6 @@ _KEYWORDS_BESIDE_MEANING = 0.3
 _PER_SHARED_WORD = 0.1
 # If even the farthest item is this near, the embedder's cosines are all high, and chance alone gives a larger lead.
 _CROWDED, _CROWDING = 0.4, 0.4
-_ENOUGH_ITEMS = 30
 RELATED = 0.5  # the `meaning` that a question or a reply needs, if it has none of the query's words
 STRONG_MEANING, STRONG_MATCH = 0.6, 0.4
 UNRELATED = 0.1  # a cosine that is low under any embedder
@@ -31,7 +29,7 @@ LAST_TURNS = 8
 
 def worth_showing(ranked: Sequence[Candidate], pool: Pool, query: Query, budget: int) -> list[Candidate]:
     """What a block may spend its budget on, in order."""
-    share = max(_topicality(ranked, query) - OFF_TOPIC, 0) / (ON_TOPIC - OFF_TOPIC)
+    share = max(topicality(ranked, query) - OFF_TOPIC, 0) / (ON_TOPIC - OFF_TOPIC)
     dated = any(query.is_in_period(line.record.at) for line in ranked)
     about_replies = intent.asks_about_the_assistant(query.text)
     useful = _useful(ranked, pool, query)
@@ -140,19 +138,12 @@ def is_the_users(candidate: Candidate) -> bool:
     return isinstance(record, MemoryRecord)
 
 
-def nearness(candidates: Sequence[Candidate]) -> Callable[[float], float]:
-    """Return a function from a cosine to about 0 for a text that is unrelated to the query, whatever the embedder."""
-    cosines = [candidate.similarity for candidate in candidates if candidate.similarity is not None]
-    # Among a few items, even the farthest may be about the query.
-    return partial(_lead, farthest=max(min(cosines, default=0.0), 0.0) * min(len(cosines) / _ENOUGH_ITEMS, 1))
-
-
 def _lead(cosine: float, farthest: float) -> float:
     """Unrelated texts have a cosine near 0 under one model and 0.75 under another. The farthest item shows which."""
     return (cosine - farthest) / max(1 - farthest, 1e-6) - _CROWDING * max(farthest - _CROWDED, 0.0)
 
 
-def _topicality(ranked: Sequence[Candidate], query: Query) -> float:
+def topicality(ranked: Sequence[Candidate], query: Query) -> float:
     """About 0.2 if the best candidates are so by chance, and over 0.5 if they are about the query."""
     cosines = [candidate.similarity for candidate in ranked if candidate.similarity is not None and query.understood]
     lead = _lead(max(cosines, default=0.0), max(min(cosines, default=0.0), 0.0))

@@ -1,61 +1,79 @@
 """Recall by subject: choosing the subjects that a query is about, and reading the dated record of each."""
 
 import asyncio
-from collections import Counter, deque
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from statistics import fmean, pstdev
 
+from ..models import Space
 from ..storage.database import Database
 from ..storage.records import MemoryRecord
+from ..storage.records.subjects import roots
 from ..storage.subjects import MOST_READ, filed_under
 from ..stores.protocol import Where
-from ..text.index.terms import index_terms
 from .candidates import Candidate, FoundSubject, Pool
 from .intent import FILLER
 from .past import with_history
 from .query import Query
-from .relevance import RELATED, interleaved, nearness
+from .relevance import OFF_TOPIC, interleaved, topicality
 
-# A subject's score is its nearness to the query, plus this much if the query names it, and for each of the nearest
-# memories that is filed under it.
-NAMED, PER_NEAR_MEMORY, NEAR_MEMORIES = 0.35, 0.04, 5
-LEAST_SCORE, LEAST_SHARE_OF_BEST = 0.35, 0.7
-MOST_SUBJECTS = 2
+# A subject's score is about the log-odds that it is what is asked about. The weights are round figures from a fit.
+NEARER, NAMED = 0.4, 1.8  # for each standard deviation that it is nearer than the others, and if the query names it
+BY_MEANING, BY_KEYWORD = 0.9, 1.7  # for the best memory by each that is filed under it. The next ones count for less
+VOTERS = 10
+LEAST_SCORE, MOST_BEHIND = 2.0, 3.0
+MOST_SUBJECTS = 3
+# In a record that does not fit, lines with this share of the best score are matches, and get this share of the room.
+NEAR, MATCHES = 0.3, 0.75
 
 
 @dataclass(slots=True)
 class Timeline:
-    """The memories of one subject that the reader may see. `is_whole` is False if there were too many to read."""
+    """The memories of one subject that the reader may see.
+
+    Attributes:
+        is_whole: False if there were too many to read.
+    """
 
     id: str
     name: str
     lines: list[Candidate]
     is_whole: bool
+    score: float
 
 
-def choose(pool: Pool, query: Query, kept: Collection[str]) -> list[FoundSubject]:
-    """The subjects that `query` is about, best first. A follow-up has `kept` those of the last block, by id."""
-    said, near = set(index_terms(query.text)) - FILLER, nearness(pool.candidates)
-    memories = [line for line in pool.candidates if isinstance(line.record, MemoryRecord) and line.similarity]
-    nearest = sorted(memories, key=lambda line: -(line.similarity or 0))[:NEAR_MEMORIES]
-    votes = Counter((line.space, id) for line in nearest for id in getattr(line.record, "subject_ids", ()))
+def choose(
+    pool: Pool, ranked: Sequence[Candidate], query: Query, kept: Mapping[str, float]
+) -> list[tuple[float, FoundSubject]]:
+    """Score the subjects that `query` is about, best first. A follow-up has `kept` those of the last block, by id."""
+    said, votes = roots(query.text) - FILLER, defaultdict[tuple[Space | None, str], float](float)
+    memories = [(line, line.record.subject_ids) for line in ranked if isinstance(line.record, MemoryRecord)]
+    for strength, weight in (attrgetter("meaning"), BY_MEANING), (attrgetter("match"), BY_KEYWORD):
+        best = sorted((pair for pair in memories if strength(pair[0])), key=lambda pair: -strength(pair[0]))
+        for place, (line, ids) in enumerate(best[:VOTERS]):
+            for id in ids:
+                votes[line.space, id] += weight * 2 / (place + 2)
+    cosines = [subject.similarity for subject in pool.subjects if subject.similarity is not None] or [0.0]
+    usual, spread, is_on_topic = fmean(cosines), pstdev(cosines), topicality(ranked, query) > OFF_TOPIC
 
     def score(subject: FoundSubject) -> float:
+        lead = (subject.similarity - usual) / spread if subject.similarity and spread and query.understood else 0
         named = subject.record.named_by(said)
-        if subject.similarity is None or not query.understood:
-            return named / 2
-        return near(subject.similarity) + NAMED * named + PER_NEAR_MEMORY * votes[subject.space, subject.record.id]
+        return NEARER * lead + NAMED * named + votes[subject.space, subject.record.id] * bool(is_on_topic or named)
 
     scored = sorted(((score(subject), subject) for subject in pool.subjects), key=lambda pair: -pair[0])
-    least = max(LEAST_SCORE, LEAST_SHARE_OF_BEST * scored[0][0]) if scored else 0
-    own = [subject for score, subject in scored if score >= least and (not kept or subject.record.named_by(said))]
-    return [*own, *(subject for subject in pool.subjects if subject.record.id in kept and subject not in own)][
-        :MOST_SUBJECTS
-    ]
+    least = max(LEAST_SCORE, scored[0][0] - MOST_BEHIND) if scored else 0
+    own = [pair for pair in scored if pair[0] >= least and (not kept or pair[1].record.named_by(said))]
+    earlier = [(kept[found.record.id], found) for found in pool.subjects if found.record.id in kept]
+    return list({(pair[1].space, pair[1].record.id): pair for pair in (*own, *earlier)}.values())[:MOST_SUBJECTS]
 
 
-async def read_timelines(db: Database, pool: Pool, subjects: Sequence[FoundSubject]) -> list[Timeline]:
-    """Read the subjects' memories, side by side, and add to `pool` those that it lacks, so that they are ranked too."""
+async def read_timelines(
+    db: Database, pool: Pool, query: Query, subjects: Sequence[tuple[float, FoundSubject]]
+) -> list[Timeline]:
+    """Read the subjects' memories, side by side, and add to `pool` those that it lacks."""
 
     async def read(subject: FoundSubject) -> list[MemoryRecord]:
         where, wanted = Where([MemoryRecord.type]), subject.visibility.filter
@@ -63,30 +81,40 @@ async def read_timelines(db: Database, pool: Pool, subjects: Sequence[FoundSubje
         return await db.scan(MemoryRecord, subject.partition, where, limit=MOST_READ, descending=True)
 
     timelines, pooled = [], {line.record.id: line for line in pool.candidates}
-    for subject, memories in zip(subjects, await asyncio.gather(*map(read, subjects)), strict=True):
+    reads = await asyncio.gather(*(read(subject) for _, subject in subjects))
+    for (score, subject), memories in zip(subjects, reads, strict=True):
         lines = []
         for line in with_history(memories, subject.visibility):
             if line.record.id not in pooled:
-                pool.candidates.append(pooled.setdefault(line.record.id, replace(line, space=subject.space)))
+                line.space, line.matched = subject.space, query.terms.keys() & line.terms
+                pool.candidates.append(pooled.setdefault(line.record.id, line))
             lines.append(pooled[line.record.id])
-        timelines += [Timeline(subject.record.id, subject.record.name, lines, len(memories) < MOST_READ)] * bool(lines)
+        if lines:
+            timelines.append(Timeline(subject.record.id, subject.record.name, lines, len(memories) < MOST_READ, score))
+    for timeline in timelines:
+        timeline.lines = _by_worth(timeline, timelines, query)
     return timelines
 
 
-def by_worth(timeline: Timeline, others: Sequence[Timeline], query: Query) -> list[Candidate]:
+def _by_worth(timeline: Timeline, others: Sequence[Timeline], query: Query) -> list[Candidate]:
     """The order in which to give a timeline's lines room, in case they do not all fit.
 
-    First come those that another chosen subject has too. Then the best matches alternate with a spread over time.
+    First come those that another chosen subject has too. Then the best matches take turns with a spread over time.
     """
     shared = {line.record.id for other in others if other is not timeline for line in other.lines}
-    best = sorted(timeline.lines, key=lambda line: -line.score)
-    common = set.intersection(*(line.matched for line in best))
+    best = sorted(timeline.lines, key=lambda line: -_score(line))
+    common, least = set.intersection(*(line.matched for line in best)), NEAR * _score(best[0])
     matches = [
-        line for line in best if line.matched - common or line.meaning >= RELATED or query.is_in_period(line.record.at)
+        line for line in best if line.matched - common or _score(line) > least or query.is_in_period(line.record.at)
     ]
     current = sorted((line for line in best if not line.successor), key=lambda line: line.record.at)
-    rest = interleaved(matches, [*_spread(current), *best], 0.5)
+    rest = interleaved(matches, [*_spread(current), *best], MATCHES)
     return list({line.record.id: line for line in (*(b for b in best if b.record.id in shared), *rest)}.values())
+
+
+def _score(line: Candidate) -> float:
+    """A replaced memory has no vector, so it borrows from its successor."""
+    return max(line.score, _score(line.successor)) if line.successor else line.score
 
 
 def _spread(lines: Sequence[Candidate]) -> Iterator[Candidate]:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any, Self
 
 from ...stores.protocol import digest
-from ...text.index.terms import fold, index_terms, terms
+from ...text.index.terms import fold, index_terms, search_terms, terms
 from .base import Hides, Record, State
 
 if TYPE_CHECKING:
@@ -28,8 +28,8 @@ class SubjectRecord(Record):
         return ""  # its name is shown only beside a memory that the reader may see
 
     def named_by(self, said: set[str]) -> float:
-        """How plainly the index terms `said` name it: 1 for its name, less for a part of that or another word."""
-        name, *words = (set(index_terms(phrase)) for phrase in (self.name, *self.words))
+        """How plainly the `roots` of a text name it: 1 for its name, less for a part of that or another word."""
+        name, *words = map(roots, (self.name, *self.words))
         if name and name <= said:
             return 1.0
         return 0.7 if any(word and word <= said for word in words) else 0.7 * len(name & said) / max(len(name), 1)
@@ -45,6 +45,11 @@ class SubjectRecord(Record):
 
     def _indexed(self) -> dict[str, Any]:
         return {"terms": " ".join(index_terms(self.search_text))}
+
+
+def roots(text: str) -> set[str]:
+    """How the terms of `text` begin. Only English is stemmed, and "prometido" should name "promesas" too."""
+    return {term[:5] for term in search_terms(text)}
 
 
 def subject_id(name: str) -> str:
