@@ -205,6 +205,7 @@ async def _add_some(
             head.profile = await profile.compute(transactions.db, partition, visibility, memories)
         queued = comparisons((memory for memory in uncompared if missing[memory.id] in added), visibility.policy)
         _, subjects = await subjects_for(transactions.db, partition, memories, {})
+        head.has_subjects |= bool(subjects)
         return Planned(len(writes), [*writes, *queued, *await indexer.writes(subjects)] or None)
 
     return await transactions.change(partition, plan)

@@ -160,6 +160,7 @@ class MemoryRepository:
             head.cleanup = Hide(rules=[reconciler.hide_rule(memory) for memory in moved], threads=sorted(threads))
             # Apply it to summaries now, so that none is embedded and written only to be dropped.
             others = [head.cleanup.apply(one) or one if isinstance(one, ThreadRecord) else one for one in others]
+        head.has_subjects |= bool(subjects)
         offered = {tag for memory in changed for tag in memory.offered_tags or ()}
         head.offered_tags = tuple(sorted({*head.offered_tags, *offered, *visibility.policy.tags}))
         if changed:

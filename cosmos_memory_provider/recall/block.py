@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta, timezone, tzinfo
 
+from .._util.strings import shortened
 from ..models import Hit, Recall
 from ..storage.profile import PROFILE_SHARE
 from ..storage.records import MemoryRecord, Record, ThreadRecord, TurnPart
@@ -187,7 +188,10 @@ class _Block:
         return at.date()
 
     def _line(self, candidate: Candidate) -> str:
-        record, space, note = candidate.record, candidate.space, ENDED if candidate.has_ended else ""
+        record, space, ended = candidate.record, candidate.space, candidate.ended_shown
+        note = ENDED if ended else ""
+        if ended and 2 * len(ended) < len(candidate.text):  # the rest of it still holds
+            note += f' (of "{line(shortened(ended, 60))}")'
         if isinstance(record, MemoryRecord):
             if record.status == "superseded":
                 when = f" on {self._day(candidate, record.replaced_at)}" if record.replaced_at else ""

@@ -32,10 +32,12 @@ from ..storage.transactions import Transactions
 from ..storage.visibility import Visibility
 from ..stores.protocol import Candidates, Item, Partition, Probe, Vector, Where
 from ..text.index.terms import index_terms
+from ..text.sentences import sentences
 from .query import Query
 
 _NEWEST = 60
 _PROFILE = 48
+_FEWEST = 10
 _WITHOUT_VECTOR = (State.PENDING, State.UNEMBEDDED, State.REJECTED)
 
 
@@ -49,7 +51,7 @@ class Candidate:
         statements: The score of each thing that the user states in it, without its surroundings.
         sentence_numbers: Which sentences `text` was cut down to, if it was.
         outdated_at: When something that it mentions was replaced.
-        has_ended: It is a memory whose `valid_until` has passed, or holds the words of one.
+        ended: Its words that state a memory whose `valid_until` has passed. For that memory itself, all of them.
         successor: For a replaced memory, the nearest later version that may be shown.
     """
 
@@ -67,17 +69,21 @@ class Candidate:
     sentence_numbers: tuple[int, ...] = ()
     outdated_at: datetime | None = None
     space: Space | None = None
-    has_ended: bool = False
+    ended: str = ""
     successor: "Candidate | None" = None
 
     @classmethod
     def of(cls, record: TurnPart | MemoryRecord | ThreadRecord, text: str, now: datetime, **fields: Any) -> "Candidate":
         if isinstance(record, MemoryRecord):
-            has_ended = record.status_at(now) == "ended"
-        else:
-            ended = (mark for mark in record.marks if mark.ends and mark.ends <= now)
-            has_ended = any(record.text[slice(*mark.span)] in text for mark in ended)
-        return cls(record, text, has_ended=has_ended, **fields)
+            return cls(record, text, ended=text if record.status_at(now) == "ended" else "", **fields)
+        spans = sorted({mark.span for mark in record.marks if mark.ends and mark.ends <= now})
+        return cls(record, text, ended=" … ".join(record.text[start:end] for start, end in spans), **fields)
+
+    @property
+    def ended_shown(self) -> str:
+        """What is left of `ended` in `text`, which may be an excerpt."""
+        said = (piece[slice(*span)] for piece in self.ended.split(" … ") for span in sentences(piece))
+        return " … ".join(words for words in said if words in self.text)
 
     @property
     def thread_id(self) -> str | None:
@@ -98,7 +104,7 @@ class Candidate:
             at=record.at,
             thread_id=next(reversed(record.thread_ids), None) if isinstance(record, MemoryRecord) else record.thread_id,
             why=", ".join([*([f"space {self.space}"] if self.space else []), *_replaced(record), *self.why]),
-            status="ended" if self.has_ended else record.status if isinstance(record, MemoryRecord) else "active",
+            status="ended" if self.ended_shown else record.status if isinstance(record, MemoryRecord) else "active",
             replaced_at=record.replaced_at if isinstance(record, MemoryRecord) else None,
         )
 
@@ -222,16 +228,18 @@ async def _fetch_one(
     )
     store = await transactions.db.store()
 
-    async def searched() -> tuple[Candidates, Vector | None]:
+    async def searched(is_filed: bool | None) -> tuple[Candidates, Vector | None]:
         vector = await embedding
         terms = () if mode == "vector" and vector is not None else probe.terms
         if vector is None and not terms:
             return Candidates(), None
         # A message is nearer to any other chatter than to a memory or a subject, so those get searches of their own.
-        learned = [narrowed(Where([MemoryRecord.type], [State.READY])), Where([SubjectRecord.type])] * with_subjects
-        probes = [Probe(where, vector, terms if vector is None else ()) for where in learned]
+        learned = [narrowed(Where([MemoryRecord.type], [State.READY])), Where([SubjectRecord.type])]
+        fewer = max(limit // 4, _FEWEST) if is_filed else limit
+        probes = [Probe(where, vector, terms if vector is None else ()) for where in learned if is_filed is not False]
         found, *others = await asyncio.gather(
-            search(probe.where, vector=vector, terms=terms), *(store.search(partition, probe) for probe in probes)
+            search(probe.where, vector=vector, terms=terms, limit=fewer),
+            *(store.search(partition, probe) for probe in probes),
         )
         for other in others:
             found.items += other.items
@@ -259,14 +267,18 @@ async def _fetch_one(
         return await scan(limit=_PROFILE) if filtered else []
 
     for _ in range(2):
-        recent, others, highest, (found, vector) = await asyncio.gather(newest(), named(), ranked_highest(), searched())
+        is_filed = with_subjects and transactions.has_subjects(partition)
+        recent, others, highest, (found, vector) = await asyncio.gather(
+            newest(), named(), ranked_highest(), searched(is_filed)
+        )
         head = next((Head.of(item) for item in recent if item.type == Head.type), Head())
         deleted_meanwhile = transactions.knows_later_deletion(partition, head)
         transactions.saw(partition, head)
         # Only what is stored can tell a reader that an extractor assigns a tag which the reader's policy lacks.
         offered = (tag for item in recent for tag in item.body.get("rules", {}).get("tags", ()))
         used, filtered = filtered, transactions.filter(partition, wanted, offered)
-        if not deleted_meanwhile and used == filtered:
+        missed_subjects = with_subjects and is_filed is False and head.has_subjects
+        if not deleted_meanwhile and used == filtered and not missed_subjects:
             break
     if head.has_old_terms:
         transactions.on_old_terms(partition)

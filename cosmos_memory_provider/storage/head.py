@@ -51,6 +51,7 @@ class Head(Record):
         index_version: No item of the partition has keywords of an earlier version.
         stamps: Random ids of the last few changes, so that a writer whose response was lost can see that it committed.
         passages: How many turn parts have been learned, which tells the ranker how rare a term is.
+        has_subjects: A memory has been filed. Until then a recall saves the searches for subjects.
         offered_tags: Every tag that an extractor has had on offer for this user, for readers whose policy lacks it.
         hide_rules: Those of the last few supersessions. Reads apply them to turns that are not yet learned.
     """
@@ -76,6 +77,7 @@ class Head(Record):
     lease: Lease | None = None
     cleanup: Cleanup | None = None
     passages: int = 0
+    has_subjects: bool = False
     offered_tags: tuple[str, ...] = ()
     profile: list[MemoryRecord] = Field(default_factory=list)
     hide_rules: list[HideRule] = Field(default_factory=list)

@@ -80,6 +80,10 @@ class Transactions:
     def knows_later_deletion(self, partition: Partition, head: Head) -> bool:
         return self._seen.get(partition, head).deletions > head.deletions
 
+    def has_subjects(self, partition: Partition) -> bool | None:
+        """As the head said when it was last seen, if it was."""
+        return self._seen[partition].has_subjects if partition in self._seen else None
+
     def visibility(self, head: Head, policy: Policy | None = None) -> Visibility:
         return Visibility(head, policy or self.policy, self.db.now())
 

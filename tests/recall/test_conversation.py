@@ -96,8 +96,8 @@ async def test_a_host_that_keeps_no_state_is_followed_by_its_transcript(bank):
 @pytest.mark.parametrize("kind", [ScriptedClient, StoringClient])
 async def test_a_follow_up_is_not_padded_with_other_subjects(bank, kind):
     await asked_about_the_ferry(bank)
-    client, session = kind(), session_of("ines")
-    agent = Agent(client, context_providers=[CosmosMemoryContextProvider(bank=bank)])
+    client, session, options = kind(), session_of("ines"), {"store": kind is StoringClient}
+    agent = Agent(client, context_providers=[CosmosMemoryContextProvider(bank=bank)], default_options=options)
 
     await agent.run(FERRY, session=session)
     first = client.block
