@@ -16,7 +16,6 @@ from .engine.background import Background
 from .engine.wiring import Engine, connect
 from .errors import ConfigurationError
 from .extractors.chat import ChatExtractor
-from .extractors.rule_based import RuleExtractor
 from .models import (
     AuditEvent,
     Change,
@@ -58,7 +57,7 @@ class MemoryBank(Operations):
     Args:
         store: A `SqliteStore`, a `CosmosStore`, or the path of a SQLite file.
         embedder: Defaults to `LocalEmbedder()`, but is required for Cosmos DB.
-        extractor: Defaults to `RuleExtractor()`, which needs no model and misses much.
+        extractor: With none, `RuleExtractor()` is used. It misses much, so turns are kept unless you set `turn_ttl`.
         namespace: Apps or tenants that share a store use different ones.
         clock: Dates items and leases. Timeouts and back-off use real time.
         worker: False leaves the learning to another process.
@@ -91,7 +90,7 @@ class MemoryBank(Operations):
             logger.warning("No extractor was given, so RuleExtractor is used. ChatExtractor(client) learns far more.")
         checks.identifier("namespace", namespace)
         transactions = connect(store, embedder or LocalEmbedder(), namespace, policy, clock)
-        background = Background(transactions, extractor or RuleExtractor(), learns=worker, on_change=on_change)
+        background = Background(transactions, extractor, learns=worker, on_change=on_change)
         self._engine, self._owns_connection = Engine(background, policy, namespace), True
 
     @classmethod
@@ -200,7 +199,7 @@ class MemoryBank(Operations):
 
     async def profile(self, user_id: str | Space) -> dict[str, Memory]:
         """The active memories that have a key, by key."""
-        return {memory.key: memory for memory in await self.memories(user_id) if memory.key}
+        return await listing.profile(self._use(owner=user_id).transactions, user_id)
 
     async def remember(
         self,
@@ -223,9 +222,10 @@ class MemoryBank(Operations):
         Its text, kind and end are kept as given. The extractor then says, in the background, what it replaces.
 
         Args:
-            key: It replaces the active memory with this key, and nothing that is learned replaces it.
+            key: It replaces the active memory with this key, and nothing that is learned replaces it. If it has an end,
+                a lasting value returns then.
             metadata: Up to 4 KB of JSON, which no model is shown.
-            at: When it was said, if not now. Of two that conflict, the later wins.
+            at: When it was said, if before now. Of two that conflict, the later wins.
             expires_at: When it is removed, whatever the policy says.
             subjects: Up to eight names to file it under. With none, the extractor files it.
             valid_until: When it stops being true. It is then kept as history.
@@ -264,7 +264,7 @@ class MemoryBank(Operations):
     async def restore(self, user_id: str | Space, memory_id: str) -> Memory:
         """Make a quarantined, superseded or retracted memory active again.
 
-        What replaced it stays active too, unless the two have the same key.
+        What replaced it stays active too, unless the two have the same key. It is then dated now.
         """
         return (await self._use(owner=user_id, memory_id=memory_id).editor.restore(user_id, memory_id)).public(
             self._engine.db.now()

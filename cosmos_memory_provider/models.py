@@ -65,7 +65,7 @@ class Filter:
 
 @dataclass(frozen=True, slots=True)
 class Turn:
-    """One message of a conversation. `at` defaults to now; recording an `id` twice in a thread stores it once."""
+    """One message of a conversation. `at` is now at the latest. An `id` is stored once in a thread."""
 
     role: Role
     text: str
@@ -205,6 +205,7 @@ class Status:
         unembedded: Items that only keywords can find until the embedder has seen them.
         cleanups: Users with a deletion or supersession that reads obey but that is not yet fully applied.
         queued: Writes that this process holds until the store is back.
+        quarantined: Memories that the screen holds. No agent sees one until it is restored.
         last_error: Why this process's background work last failed, if it has not succeeded since. Or else what a
             content filter has made it leave out of a user's latest run or learning.
     """
@@ -214,6 +215,7 @@ class Status:
     unembedded: int
     cleanups: int
     queued: int
+    quarantined: int = 0
     failures: tuple[Failure, ...] = ()
     last_error: str | None = None
 

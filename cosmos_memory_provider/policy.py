@@ -1,11 +1,18 @@
 """What is kept, for how long, and how much of it a run is handed."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Literal
 
 from ._util import checks
+
+
+class _Unset(timedelta):
+    """A default lifetime, which is told by its type from the same one that an app has set."""
+
+
+_USUAL_TURN_TTL = _Unset(days=90)
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +27,7 @@ class Policy:
         topics: In words, the only subjects that become a memory or a summary.
         fact_ttl: How long a fact or standing instruction lasts from when it was last said. `None` keeps it.
         episodic_ttl: The same for episodes and unclassified memories.
-        turn_ttl: The same for turns. Zero keeps a turn only until it is learned.
+        turn_ttl: The same for turns. Unless you set it, those that are learned with no extractor are kept.
         screen: Replaces our test for a dangerous instruction: given a sentence, return True to hold it back.
         mask: Replaces our masking of secrets: given a text, return what may be stored.
         timeout: The most seconds that either hook adds to a run.
@@ -37,7 +44,7 @@ class Policy:
     topics: Sequence[str] = ()
     fact_ttl: timedelta | None = None
     episodic_ttl: timedelta | None = timedelta(days=90)
-    turn_ttl: timedelta | None = timedelta(days=90)
+    turn_ttl: timedelta | None = _USUAL_TURN_TTL
     screen: Callable[[str], bool] | None = None
     mask: Callable[[str], str] | None = None
     timeout: float = 2.0
@@ -71,3 +78,12 @@ class Policy:
                 raise ValueError(f"{name} must not be negative; pass None to keep things for ever")
         for name in ("screen", "mask"):
             checks.instance(name, getattr(self, name), Callable | None, "a function of one string, or None")
+
+
+def sets_turn_ttl(policy: Policy) -> bool:
+    return not isinstance(policy.turn_ttl, _Unset)
+
+
+def for_learning(policy: Policy, *, has_extractor: bool) -> Policy:
+    """`policy` as a process applies it. With no extractor the turns are the memory, so by default they stay."""
+    return policy if sets_turn_ttl(policy) or (has_extractor and policy.extract) else replace(policy, turn_ttl=None)

@@ -13,13 +13,12 @@ from ..engine import transfer
 from ..engine.record_types import RECORD_TYPES
 from ..models import Owner
 from ..sessions.records import Chunk, FileRecord
-from ..storage.records import MemoryRecord, Record, ThreadRecord, TurnPart
+from ..storage.records import MemoryRecord, Record
 from .decoding import decoded
 from .times import read_time
 
 MAX_LINE = 4 * 2**20
 _MOST_FAULTS = 10
-_LARGEST_RECORD = 200_000  # far more than a turn or a memory can be, and far less than a store refuses
 _UNLIKELY_TIMESTAMP = re.compile(r"(?!(?:\d{9,10}|\d{12,13})(?:\.\d+)?$)-?[\d.]+")
 _NOT_TEXT = (
     "it is not UTF-8 or UTF-16. Save the file as UTF-8. A zip or gzip file must be unpacked first, and a SQLite store"
@@ -84,11 +83,6 @@ class ExportFile:
         chunks.follow(user_id, record)
         if isinstance(record, MemoryRecord) and any(name != name.strip() for name in (*record.tags, record.key or "")):
             raise ValueError("a tag or key has a space at one end, so nothing could match it. Remove the space")
-        if (
-            isinstance(record, TurnPart | MemoryRecord | ThreadRecord)
-            and len(record.model_dump_json()) > _LARGEST_RECORD
-        ):
-            raise ValueError(f"it is larger than any {record.type} that `export` writes")
         return {"user_id": None} | data
 
 

@@ -12,7 +12,6 @@ from ..bank import MemoryBank
 from ..clients.local_embedder import LocalEmbedder
 from ..errors import ConfigurationError
 from ..extractors.chat import ChatExtractor
-from ..extractors.rule_based import RuleExtractor
 from ..models import Extractor
 from ..policy import Policy
 from ..stores.cosmos import CosmosStore
@@ -97,8 +96,8 @@ class Services(AsyncExitStack):
             return client
         return self.settings.chat_client() if self.settings.get("chat_model") else None
 
-    def extractor(self) -> Extractor:
-        return self.app.get("extractor") or (ChatExtractor(self.chat_client) if self.chat_client else RuleExtractor())
+    def extractor(self) -> Extractor | None:
+        return self.app.get("extractor") or (ChatExtractor(self.chat_client) if self.chat_client else None)
 
     def bank(self, *, create: bool = False, learns: bool = False, **options: Any) -> MemoryBank:
         """Build a bank, which loads no model until it needs one. With `learns`, it learns from pending turns."""

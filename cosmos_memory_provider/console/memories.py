@@ -48,7 +48,7 @@ async def add(request: PageRequest) -> Response:
     """Add to the open space, or to the one that the form names, which need not exist yet."""
     space, key = Space(request.name or request.form.get("space", "").strip()), request.form.get("key", "").strip()
     new = await request.bank.remember(space, request.form.get("text", ""), key=key or None, tags=request.names("tags"))
-    notice = {"quarantined": "saved-held", "superseded": "saved-late"}.get(new.status, "saved")
+    notice = "saved-held" if new.status == "quarantined" else "saved"
     return request.done(notice, request.link_to("space", space.name, "memory", id=new.id))
 
 

@@ -11,6 +11,7 @@ from agent_framework import SupportsChatGetResponse
 
 from .._util import retry, tasks
 from ..errors import MemoryProviderError, StoreError
+from ..extractors.rule_based import RuleExtractor
 from ..guidelines.learner import GuidelineLearner
 from ..guidelines.records import agent_key
 from ..guidelines.repository import GuidelineRepository
@@ -43,7 +44,7 @@ class Background:
     def __init__(
         self,
         transactions: Transactions,
-        extractor: Extractor,
+        extractor: Extractor | None,
         *,
         learns: bool,
         on_change: Callable[[Change], object] | None = None,
@@ -52,7 +53,7 @@ class Background:
         transactions.on_old_terms = self.adopt
         self.notifier = Notifier(on_change)
         self._namespaces = {transactions.db.namespace}
-        self.extractor, self._learns = extractor, learns
+        self.extractor, self.has_extractor, self._learns = extractor or RuleExtractor(), extractor is not None, learns
         self.audit, self.outbox = AuditLog(transactions), Outbox(transactions)
         self.filtered = Filtered()
         self.jobs = Jobs(self._do, transactions.policy.batch_delay)
@@ -145,7 +146,14 @@ class Background:
         transactions = self.serving(partition.namespace)
         await renew_terms(transactions, partition)  # first, if it is known to be due: it needs no model
         if self._learns:
-            await Learner(transactions, self.extractor, partition, self.notifier.notify, self.filtered).run()
+            await Learner(
+                transactions,
+                self.extractor,
+                partition,
+                self.notifier.notify,
+                self.filtered,
+                has_extractor=self.has_extractor,
+            ).run()
         else:
             await transactions.finish_cleanup(partition)
         if self._connection.awaits_tidy(partition):  # other users' work neither waits for a wipe nor fails with it

@@ -11,8 +11,10 @@ from ..recall.candidates import Candidate
 from ..storage.cleaning import pages
 from ..storage.cleanups import Forget
 from ..storage.head import Head
-from ..storage.records import MemoryRecord, Record, State, ThreadRecord, TurnPart
+from ..storage.records import MemoryRecord, Record, State, ThreadRecord, TurnPart, thread_key
+from ..storage.records.memories import KEYED
 from ..storage.transactions import Transactions
+from ..storage.visibility import VisibleRecords
 from ..stores.protocol import Partition, Where
 from ..text.index.terms import fold
 from .record_types import RECORD_TYPES
@@ -38,6 +40,18 @@ async def listed(
 ) -> list[R]:
     """A page of one user's records in order of creation, as they stand once any clean-up is done."""
     visible = await transactions.visible(transactions.db.user(user_id), where=where)
+    return await _first(visible, kind, tag, limit, after, newest_first, wanted)
+
+
+async def _first(
+    visible: VisibleRecords,
+    kind: type[R],
+    tag: str | None,
+    limit: int | None,
+    after: str | None,
+    newest_first: bool,
+    wanted: Callable[[R], bool],
+) -> list[R]:
     found: list[R] = []
     async for record in visible.walk(kind, tag, page=min(limit or 1000, 1000), descending=newest_first, after=after):
         found += [record] if wanted(record) else []
@@ -55,7 +69,8 @@ async def memories(
     newest_first: bool,
     where: Filter | None,
 ) -> list[MemoryRecord]:
-    now, tag = transactions.db.now(), "active" if status == "ended" else status
+    # What has ended or is paused is stored as active.
+    now, tag = transactions.db.now(), {"ended": "active", "superseded": None}.get(status or "", status)
 
     def wanted(memory: MemoryRecord) -> bool:
         return status in (None, memory.status_at(now))
@@ -73,6 +88,15 @@ async def item(transactions: Transactions, user_id: Owner, item_id: str) -> Memo
         case [TurnPart() | ThreadRecord() as said] if said.search_text and (text := visible.text(said)):
             return Candidate.of(said, text, visible.now, score=1.0).hit()
     return None
+
+
+async def profile(transactions: Transactions, user_id: Owner) -> dict[str, Memory]:
+    visible = await transactions.visible(transactions.db.user(user_id))
+    keyed = transactions.db.walk(
+        MemoryRecord, visible.partition, Where([MemoryRecord.type], tag="active", terms=[KEYED])
+    )
+    found = [memory.public(visible.now) async for stored in keyed if (memory := visible.current(stored))]
+    return {memory.key: memory for memory in found if memory.key and memory.status == "active"}
 
 
 async def subjects(transactions: Transactions, user_id: Owner, where: Filter | None) -> list[Subject]:
@@ -122,35 +146,39 @@ async def affected(transactions: Transactions, owner: Owner, forget: Forget) -> 
 
 
 async def threads(transactions: Transactions, user_id: str, limit: int | None, after: str | None) -> list[Thread]:
-    """Most recent first. A thread that is all pending has no record of its own yet, so those turns are read too."""
-    partition = transactions.db.user(user_id)
-    visibility = await transactions.visible(partition)
-    # These come first: a thread that is learned between the two reads is then seen twice, and not missed.
-    unlearned = Where([TurnPart.type], [State.PENDING, State.FAILED])
-    turns = [
-        part
-        async for part in transactions.db.walk(TurnPart, partition, unlearned)
-        if part.part == 0 and visibility.current(part)
-    ]
-    found = {
-        thread.thread_id: Thread(id=thread.thread_id, at=thread.at, turns=thread.turns, summary=visibility.text(thread))
-        async for thread in visibility.walk(ThreadRecord)
-    }
+    """Most recent first. A thread's record lags behind its unlearned turns, or is missing, so those are read too."""
+    visible = await transactions.visible(transactions.db.user(user_id))
+    # These come first: a turn that is learned between the two reads is then counted twice, and not missed.
+    unlearned = transactions.db.walk(TurnPart, visible.partition, Where([TurnPart.type], [State.PENDING, State.FAILED]))
+    turns = [part async for part in unlearned if part.part == 0 and visible.current(part)]
+    named = {thread_key(id) for id in (after, *(turn.thread_id for turn in turns)) if id}
+    found = {thread.thread_id: thread for thread in await visible.read(ThreadRecord, sorted(named))}
     for turn in turns:
-        old = found.get(turn.thread_id, Thread(id=turn.thread_id, at=turn.at, turns=0))
-        found[old.id] = Thread(id=old.id, at=max(old.at, turn.at), turns=old.turns + 1, summary=old.summary)
-    ordered = sorted(found.values(), key=lambda thread: (thread.at, thread.id), reverse=True)
+        new = ThreadRecord(id=thread_key(turn.thread_id), thread_id=turn.thread_id, at=turn.at)
+        old = found.get(turn.thread_id, new)
+        found[turn.thread_id] = old.replace(at=max(old.at, turn.at), turns=old.turns + 1)
     if after is not None and after not in found:
         raise ValueError("after must be the id of a thread from the page before")
-    return ordered[0 if after is None else ordered.index(found[after]) + 1 :][:limit]
+    cursor = found[after].seq if after else None
+    # What an earlier release stored is in another order until it is indexed anew.
+    most, start = (None, None) if visible.head.has_old_terms else (limit, cursor)
+    for thread in await _first(visible, ThreadRecord, None, most, start, True, lambda other: other.id not in named):
+        found[thread.thread_id] = thread
+    page = [thread for thread in found.values() if cursor is None or thread.seq < cursor]
+    return [
+        Thread(id=thread.thread_id, at=thread.at, turns=thread.turns, summary=visible.text(thread))
+        for thread in sorted(page, key=lambda thread: thread.seq, reverse=True)[:limit]
+    ]
 
 
 async def status(transactions: Transactions, *, queued: int, last_error: str | None) -> Status:
     counts: Counter[tuple[str, str]] = Counter()
     failed: dict[Partition, list[str]] = {}
-    for state in (State.PENDING, State.FAILED, State.UNEMBEDDED):
+    for state in (State.PENDING, State.FAILED, State.UNEMBEDDED, State.HIDDEN):
         seen = 0
-        async for entry in transactions.db.find(Where(states=[state])):
+        async for entry in transactions.db.find(
+            Where(states=[state], tag="quarantined" if state == State.HIDDEN else None)
+        ):
             counts[state, entry.type] += 1
             if state == State.FAILED and entry.type == TurnPart.type and seen < _MOST_FAILURES:
                 failed.setdefault(entry.partition, []).append(entry.id)
@@ -169,6 +197,7 @@ async def status(transactions: Transactions, *, queued: int, last_error: str | N
         unembedded=sum(count for (state, _), count in counts.items() if state == State.UNEMBEDDED),
         cleanups=counts[State.PENDING, Head.type],
         queued=queued,
+        quarantined=counts[State.HIDDEN, MemoryRecord.type],
         failures=tuple(sorted(failures, key=lambda failure: failure.at)),
         last_error=last_error,
     )

@@ -15,7 +15,7 @@ from ..sessions.files import Files
 from ..sessions.records import FileRecord, Version
 from ..storage import audit
 from ..storage.head import DeletionFence, Head, Overtaken
-from ..storage.records import MemoryRecord, Record, State, ThreadRecord, TurnPart
+from ..storage.records import Event, MemoryRecord, Record, State, ThreadRecord, TurnPart
 from ..storage.transactions import Planned
 from ..stores.protocol import Create, Delete, Partition, Put, Where, digest
 from . import transfer
@@ -41,6 +41,7 @@ class Merge:
         await self._engine.outbox.drain()
         await self._transactions.catch_up(self._user)
         self._user_fence.saw(await self._transactions.finish_cleanup(self._user))
+        records = None
         with suppress(Overtaken):  # the user was erased, which takes what the guest had, as if the merge had come first
             while (records := await self._copy()) is None:
                 if self._receipt in (await self._head(self._user)).merges:
@@ -55,7 +56,8 @@ class Merge:
             raise StoreError(
                 "into_user_id was itself merged into another user meanwhile. Merge the guest into that one."
             )
-        await self._engine.forgetter.erase(self._guest_id, merged=True)
+        had_text = records is None or any(not isinstance(record, Event) for record in records)
+        await self._engine.forgetter.erase(self._guest_id, merged=True, shreds=had_text)
         self._engine.background.adopt(self._user)
 
     async def _copy(self) -> list[Record] | None:
@@ -108,7 +110,11 @@ class Merge:
 
     async def _find_twins(self, memories: Sequence[MemoryRecord]) -> None:
         visible = await self._transactions.visible(self._user)
-        own = Reconciler([memory async for memory in visible.walk(MemoryRecord, "active")] if memories else [], 0)
+        own = Reconciler(
+            [memory async for memory in visible.walk(MemoryRecord, "active")] if memories else [],
+            visible.policy,
+            visible.now,
+        )
         for memory in (memory for memory in memories if memory.status == "active" and memory.id not in own.memories):
             if twin := next(iter(own.repeats_of(memory)), None):
                 self._twins[memory.id] = twin.id

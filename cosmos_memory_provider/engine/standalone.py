@@ -10,7 +10,6 @@ from agent_framework import SupportsChatGetResponse, SupportsGetEmbeddings
 from .._util import checks, tasks
 from .._util.batching import batched
 from ..extractors.chat import ChatExtractor
-from ..extractors.rule_based import RuleExtractor
 from ..guidelines.records import Trajectory
 from ..guidelines.repository import GuidelineRepository
 from ..models import Extractor
@@ -42,7 +41,7 @@ class StandaloneWorker:
 
     Args:
         chat_client: Without one, agents' runs are left for a worker that has one.
-        extractor: Defaults to `ChatExtractor(chat_client)`, or with no client to `RuleExtractor()`.
+        extractor: Defaults to `ChatExtractor(chat_client)`. With neither, it learns as a bank with no extractor does.
         screen: As for `Policy`, like `mask`. A pending turn carries the rest of its app's policy, but not code.
     """
 
@@ -58,7 +57,7 @@ class StandaloneWorker:
     ) -> None:
         checks.instance("extractor", extractor, Extractor | None, "an Extractor, such as ChatExtractor(client)")
         self._store, self._embedder, self._client = store, embedder, chat_client
-        self._extractor = extractor or (ChatExtractor(chat_client) if chat_client else RuleExtractor())
+        self._extractor = extractor or (ChatExtractor(chat_client) if chat_client else None)
         self._policy = Policy(screen=screen, mask=mask)
         self._transactions = connect(store, embedder, "", self._policy)  # stays open from one round to the next
         self._slots = asyncio.Semaphore(GROUPS_AT_ONCE)

@@ -1,7 +1,8 @@
 """A user's records as plain JSON, out of one store and into another."""
 
+import json
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any
 
 from pydantic import ValidationError
@@ -11,12 +12,15 @@ from ..guidelines.transfer import PlaybookEntry, add_entries
 from ..memory.comparing import comparisons
 from ..memory.filing import drop_empty
 from ..memory.indexing import Indexer
+from ..memory.recorder import MAX_TURN
 from ..memory.repository import MemoryRepository
 from ..models import Owner, Space
+from ..policy import Policy
 from ..sessions.files import Files
 from ..sessions.records import AppValue, Chunk, FileRecord
 from ..sessions.transfer import add_app_value, add_file, exported_file, read_exported_bytes
 from ..storage import profile
+from ..storage.carried_policy import under_rules
 from ..storage.head import HEAD_ID, DeletionFence, Head, Overtaken
 from ..storage.migrations import FORMAT, migrated
 from ..storage.records import (
@@ -38,6 +42,8 @@ from .record_types import RECORD_TYPES
 from .wiring import Engine
 
 _AT_ONCE = 48
+_DEEPEST = 32
+_LARGEST_RECORD = 200_000  # far more than a turn or a memory can be, and far less than a store refuses
 
 
 async def export(transactions: Transactions, user_id: Owner) -> AsyncIterator[dict[str, Any]]:
@@ -76,12 +82,16 @@ def parse(data: object) -> tuple[Owner, Record]:
     if data.get("format") not in range(1, FORMAT + 1):
         raise ValueError(f"format must be 1 to {FORMAT}: the record is not from `export`, or is from a later release")
     checks.one_of("type", data.get("type"), sorted(name for name, kind in RECORD_TYPES.items() if kind.exported))
+    _check_depth(data)
     body = migrated(data["type"], {**data, "format": int(data["format"]), "sentence_vectors": ()})
     try:
         record: Record = RECORD_TYPES[data["type"]].model_validate(body)
     except ValidationError as error:
         problem = error.errors()[0]
         raise ValueError(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
+    except RecursionError:  # in a field that holds JSON as text
+        raise ValueError("it is nested too deeply") from None
+    _check_limits(record)
     if not is_id(record.id) or record.id == HEAD_ID:
         raise ValueError("id is not one that `export` writes")
     if data.get("space") is not None:
@@ -93,6 +103,34 @@ def parse(data: object) -> tuple[Owner, Record]:
     if data.get("user_id", "") is not None:
         raise ValueError("user_id must be null: `app:` state and playbooks are no user's")
     return "", record
+
+
+def _check_depth(data: Mapping[str, Any]) -> None:
+    """Refuse what a store could write and then not read."""
+    level: list[Any] = [data]
+    for _ in range(_DEEPEST):
+        nested = (
+            value.values() if isinstance(value, Mapping) else value
+            for value in level
+            if isinstance(value, Mapping | list | tuple)
+        )
+        level = list(chain.from_iterable(nested))
+    if level:
+        raise ValueError("it is nested too deeply")
+
+
+def _check_limits(record: Record) -> None:
+    """Refuse what no call of the library could have stored."""
+    most = 2 * checks.MAX_MEMORY if isinstance(record, MemoryRecord) else MAX_TURN  # format 2 added dates to a text
+    for name in ("text", "quote") if record.searched else ():
+        if (length := len(getattr(record, name, ""))) > most:
+            raise ValueError(f"{name} must have at most {most} characters, not {length}")
+    if isinstance(record, MemoryRecord) and record.metadata is not None:
+        checks.metadata(json.loads(record.metadata))
+    if isinstance(record, TurnPart):
+        under_rules(Policy(), record.rules)
+    if record.searched and len(record.model_dump_json()) > _LARGEST_RECORD:
+        raise ValueError(f"it is larger than any {record.type} that `export` writes")
 
 
 async def load(engine: Engine, records: Iterable[Mapping[str, Any]] | AsyncIterable[Mapping[str, Any]]) -> int:
@@ -125,6 +163,8 @@ async def load(engine: Engine, records: Iterable[Mapping[str, Any]] | AsyncItera
         else:
             if user_id != user or len(waiting) == _AT_ONCE:
                 added += await store_waiting()
+            if isinstance(record, TimedText | ThreadRecord):
+                record = record.replace(at=min(record.at, engine.db.now()))
             user, waiting[record.id] = user_id, record
             if isinstance(record, SubjectRecord):
                 subjects.setdefault(user, set()).add(record.id)
@@ -138,7 +178,8 @@ async def load(engine: Engine, records: Iterable[Mapping[str, Any]] | AsyncItera
 
 async def _settle_keys(engine: Engine, owner: Owner, loaded: Iterable[Record]) -> None:
     keys = {record.key for record in loaded if isinstance(record, MemoryRecord) and record.key}
-    holders = await MemoryRepository(engine.db, engine.db.user(owner)).with_keys(keys)
+    keyed = await MemoryRepository(engine.db, engine.db.user(owner)).with_keys(keys)
+    holders = [memory for memory in keyed if memory.status_at(engine.db.now()) == "active"]
     for memory in (holder for holder in holders if sum(other.key == holder.key for other in holders) > 1):
         await engine.editor.reconcile(owner, memory, memory.id)
 

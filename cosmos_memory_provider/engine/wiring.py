@@ -15,7 +15,7 @@ from ..memory.asking import Asker
 from ..memory.editor import Editor
 from ..memory.forgetting import Forgetter
 from ..memory.recorder import Recorder
-from ..policy import Policy
+from ..policy import Policy, for_learning
 from ..recall.reader import Reader
 from ..storage.connection import StoreConnection
 from ..storage.database import Database
@@ -56,7 +56,8 @@ class Engine:
         self.db = self.transactions.db
         self.asker = Asker(background.extractor)
         self.reader = Reader(self.transactions, self.audit)
-        self.recorder = Recorder(self.transactions, self.audit, background.expect_turns)
+        self.turn_ttl = for_learning(policy, has_extractor=background.has_extractor).turn_ttl
+        self.recorder = Recorder(self.transactions, self.audit, background.expect_turns, self.turn_ttl)
         self.editor = Editor(editing, background.adopt, background.expect_turns, notify)
         self.forgetter = Forgetter(editing, background.adopt, notify)
 

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import reduce
 from itertools import pairwise
 from typing import get_args
 
@@ -15,7 +16,7 @@ from .._util.checks import MAX_MEMORY
 from ..guards.apply import dangerous_spans, masked
 from ..models import Doubt, Kind, Proposal, Retraction, Role
 from ..policy import Policy
-from ..storage.records import MemoryRecord, expiry, new_id
+from ..storage.records import ALWAYS, MemoryRecord, expiry, new_id
 from ..text.framing import CLOSING, OPENING
 from ..text.index.terms import terms
 from ..text.quotes import wording
@@ -55,6 +56,17 @@ def usual_expiry(memory: MemoryRecord, policy: Policy) -> datetime | None:
     return min(filter(None, [expiry(max(memory.at, memory.valid_until), policy.episodic_ttl), as_a_fact]), default=None)
 
 
+def own_expiry(memory: MemoryRecord, policy: Policy) -> datetime | None:
+    """When `memory` is removed, if the app chose that time and not the policy."""
+    return memory.expires_at if memory.explicit and memory.expires_at != usual_expiry(memory, policy) else None
+
+
+def dated(memory: MemoryRecord, at: datetime, policy: Policy) -> MemoryRecord:
+    """`memory` as if it were said `at`. The policy's lifetime counts from then."""
+    moved = memory.replace(at=at)
+    return moved.replace(expires_at=own_expiry(memory, policy) or usual_expiry(moved, policy))
+
+
 def guarded(memory: MemoryRecord, policy: Policy, *, risky: bool = False) -> MemoryRecord:
     """Screen a would-be memory, and give it its expiry."""
     is_held = risky or dangerous_spans(memory.text, policy)
@@ -84,7 +96,8 @@ class Admission:
         self._said = [(said, earlier) for earlier, said in pairwise([None, *turns]) if said][len(before) :]
         self._known = {memory.id: memory for memory in known}
         self._proposed: dict[str, list[MemoryRecord]] = {}  # each proposal so far, by its text
-        self._app_keys = {old.key for old in known if old.is_app_key and old.status == "active"}
+        said_at = max((said.first.at for said in utterances), default=ALWAYS)
+        self._app_keys = {old.key for old in known if old.is_app_key and old.status_at(said_at) == "active"}
         self._recalled = {wording(old.text) for old in known if old.source == "user" or old.status != "active"}
 
     def admit(self, proposal: Proposal) -> tuple[Draft, Doubt]:
@@ -97,7 +110,8 @@ class Admission:
         )
         memory = _memory(proposal, evidence).replace(offered_tags=self._offered_tags)
         memory = guarded(memory, self._policy, risky=risky)
-        named = filter(None, (self._named(old, memory.author) for old in proposal.replaces))
+        named = list(filter(None, (self._named(old, memory.author) for old in proposal.replaces)))
+        memory = reduce(MemoryRecord.as_update_of, named, memory)
         replaced = [old.for_extractor(memory.at) for old in named if _may_replace(memory, old)]
         self._proposed.setdefault(name, []).append(memory)
         # What is dangerous, temporary or unsure keeps its whole clause, so that none of it outlives the memory.

@@ -87,7 +87,7 @@ def _hide_rules(visibility: Visibility, reconciler: Reconciler, just_said: Colle
     rules = []
     for memory in reconciler.memories.values():
         unsure = memory.confidence < visibility.policy.min_confidence
-        fades = memory.status != "active" or memory.expires_at or memory.valid_until or unsure
+        fades = memory.status != "active" or memory.expires_at or memory.valid_until or memory.app_tags or unsure
         if reconciler.is_said_again(memory):
             continue
         if fades:

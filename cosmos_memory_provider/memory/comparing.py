@@ -14,7 +14,7 @@ from ..storage.transactions import Planned, Transactions
 from ..storage.visibility import Visibility
 from ..stores.protocol import Delete, Partition, Put
 from . import outcomes
-from .admission import Admission, Draft, Inadmissible, usual_expiry
+from .admission import Admission, Draft, Inadmissible
 from .asking import Asker, Refused
 from .evidence import Utterance
 from .filing import labelled, needs_filing, other_words
@@ -98,7 +98,7 @@ class Comparer:
             memory = by_id[draft.memory.sources[-1]]
             if draft.memory.confidence >= policy.min_confidence:
                 named = (old for old in known if old.id in draft.replaces)
-                replaced = [old.id for old in named if _may_replace(memory, old, known, policy)]
+                replaced = [old.id for old in named if _may_replace(memory, old, known)]
                 answer.drafts.append(Draft(memory, replaced))
         return answer
 
@@ -129,8 +129,7 @@ class Comparer:
             await self._transactions.finish_cleanup(self._partition)
 
 
-def _may_replace(new: MemoryRecord, old: MemoryRecord, known: Sequence[MemoryRecord], policy: Policy) -> bool:
-    """Not if `new` would take a lasting memory with it when it ends, or if nothing says which speaker it is about."""
-    has_own_end = new.expires_at != usual_expiry(new, policy)
+def _may_replace(new: MemoryRecord, old: MemoryRecord, known: Sequence[MemoryRecord]) -> bool:
+    """Not if nothing says which speaker it is about."""
     speakers = {memory.author for memory in known if memory.author and memory.source == "user"}
-    return not (has_own_end and old.is_lasting) and not (old.author != new.author and len(speakers) > 1)
+    return old.author == new.author or len(speakers) <= 1

@@ -14,10 +14,10 @@ from ..guards.apply import masked
 from ..models import Owner
 from ..storage import audit
 from ..storage.head import DeletionFence, Head, Overtaken
-from ..storage.records import MemoryRecord, State, TurnPart, new_id
+from ..storage.records import MemoryRecord, State, TurnPart, new_id, tick
 from ..storage.transactions import Planned, Transactions
 from ..stores.protocol import Create, Partition, Put, Where
-from .admission import Draft, guarded, usual_expiry
+from .admission import Draft, dated, guarded, own_expiry
 from .comparing import as_turn, comparisons
 from .filing import checked_name, rename
 from .outcomes import Notify, Outcome, changes
@@ -59,20 +59,24 @@ class Editor:
         user_id: Owner,
         text: str,
         *,
+        at: datetime | None = None,
         expires_at: datetime | None = None,
         subjects: Sequence[str] = (),
         **fields: Any,
     ) -> MemoryRecord:
         """Add a memory with these `fields` of its record. An `expires_at` overrules the policy."""
         names = [checked_name("each of subjects", name, self._transactions.policy) for name in subjects]
-        draft = Draft(self._memory(text, **fields).filed(names))
+        given = self._memory(text, **fields).filed(names)
         expires_at = expires_at and expires_at.astimezone(UTC)
 
         def edit(reconciler: Reconciler) -> str:
-            memory = reconciler.memories[reconciler.add(draft)]
-            return reconciler.put(memory.replace(expires_at=expires_at or memory.expires_at)).id
+            new = dated(given, min(at or reconciler.now, reconciler.now).astimezone(UTC), self._transactions.policy)
+            memory = reconciler.memories[reconciler.add(Draft(new.replace(expires_at=expires_at or new.expires_at)))]
+            reconciler.put(memory.replace(expires_at=expires_at or memory.expires_at))  # a repeat may shorten it
+            reconciler.settle(memory.key)
+            return memory.id
 
-        return await self._edit(user_id, "remember", edit, like=draft.memory, compare=True)
+        return await self._edit(user_id, "remember", edit, like=given, compare=True)
 
     async def keep(self, user_id: str, draft: Draft, fence: DeletionFence | None) -> MemoryRecord:
         """Add what an agent's tool has admitted. Raises `Overtaken` if anything was deleted since `fence`."""
@@ -104,7 +108,7 @@ class Editor:
             old = _existing(reconciler, memory_id)
             if old.is_app_key and not self._is_app:
                 raise Forbidden("memory_id names a key that the app has set: only the app can correct it")
-            if old.status == "superseded":
+            if old.status_at(reconciler.now) == "superseded":
                 raise ValueError("memory_id names a superseded memory: correct the one that replaced it")
             if old.status == "quarantined":
                 # It would become a superseded memory, which people who may not release one may restore.
@@ -112,9 +116,8 @@ class Editor:
             inherited = old.model_dump(include={"kind", "pinned", "tags", "key", "metadata", "subjects", "valid_until"})
             inherited["author"] = old.author if old.source == "user" else None
             inherited["offered_tags"] = None if old.is_from_app else old.offered_tags or ()
-            given = self._memory(text, at=max(self._db.now(), old.at), **inherited)
-            if old.expires_at not in (None, usual_expiry(old, self._transactions.policy)):  # it has an end of its own
-                given = given.replace(expires_at=old.expires_at)
+            given = self._memory(text, at=reconciler.now, **inherited)
+            given = given.replace(expires_at=own_expiry(old, self._transactions.policy) or given.expires_at)
             new = reconciler.memories[new_id := reconciler.add(Draft(given))]
             if new_id == old.id:  # the same statement, better put: it still rests on where it was said
                 reconciler.put(new.replace(text=given.text, state=State.UNEMBEDDED, explicit=old.explicit))
@@ -138,11 +141,13 @@ class Editor:
                 for old in (old for old in corrected if old.status == "active"):
                     reconciler.supersede(old.id, memory.id, correction=True)
             for holder in (other for other in reconciler.holders(memory.key) if other.id != memory.id):
+                again = dated(reconciler.memories[memory_id], reconciler.now, self._transactions.policy)
+                reconciler.put(again.replace(tick=tick()))  # it is the key's value from now on
                 reconciler.supersede(holder.id, memory.id)
-            memory = reconciler.memories[memory_id].replace(released=memory.released or held)
-            return reconciler.put(
-                memory.replace(status="active", replaced_by=None, replaced_at=None, was_wrong=None)
-            ).id
+            memory = reconciler.memories[memory_id].unpaused().replace(released=memory.released or held)
+            reconciler.put(memory.replace(status="active", replaced_by=None, replaced_at=None, was_wrong=None))
+            reconciler.settle(memory.key)
+            return memory_id
 
         await self._transactions.catch_up(partition := self._db.user(user_id))
         stored = next(iter(await self._db.read(MemoryRecord, partition, [memory_id])), None)
@@ -212,8 +217,10 @@ class Editor:
             head.user_id = str(user_id)
             visibility = self._transactions.visibility(head)
             reconciler = await repository.reconciler(visibility, texts, ids, keys=keys)
-            if ended := [m.key for m in reconciler.memories.values() if m.id in ids and m.status != "active" and m.key]:
-                reconciler = await repository.reconciler(visibility, texts, ids, keys=[*keys, *ended])
+            if more := {memory.key for memory in reconciler.memories.values() if memory.id in ids and memory.key} - {
+                *keys
+            }:
+                reconciler = await repository.reconciler(visibility, texts, ids, keys=[*keys, *more])
             memory = reconciler.memories[edit(reconciler)]
             if call.spans(head.erased_at):
                 return Planned(_Edited(memory, left_work=False), None)  # as if it had been stored just before the erase

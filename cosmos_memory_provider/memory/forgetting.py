@@ -62,17 +62,17 @@ class Forgetter:
             hits += await asyncio.to_thread(found, page)
         return sorted(hits, key=lambda hit: (hit.kind not in ("turn", "summary"), hit.at), reverse=True)
 
-    async def erase(self, user_id: Owner, *, merged: bool = False) -> None:
+    async def erase(self, user_id: Owner, *, merged: bool = False, shreds: bool = True) -> None:
         async def plan(head: Head) -> Planned[None]:
             head.count_deletion(None)
             head.erased, head.erased_at = head.deletions, head.deleted_at
             head.offered_tags, head.merges, head.was_merged = (), (), merged
-            head.user_id, head.passages, head.profile, head.cleanup = "", 0, [], Erase()
+            head.user_id, head.passages, head.profile, head.cleanup = "", 0, [], Erase(shreds=shreds)
             return Planned(None)
 
         partition = self._db.user(user_id)
         with telemetry.span("delete_memory"):
-            await self._transactions.change(partition, plan, finish_first=False, shred=True)
+            await self._transactions.change(partition, plan, finish_first=False, shred=shreds)
             telemetry.count("deletions")
             self._notify(user_id, partition.namespace, [Outcome("erased", "all of it was erased")])
             await self._finish(partition)

@@ -10,6 +10,7 @@ from datetime import timedelta
 from .._util import telemetry
 from .._util.batching import batched
 from ..models import Batch, Extractor
+from ..policy import for_learning
 from ..storage.carried_policy import under_rules
 from ..storage.filtered import Filtered
 from ..storage.head import Head, Overtaken
@@ -74,9 +75,11 @@ class Learner:
         partition: Partition,
         notify: outcomes.Notify,
         filtered: Filtered,
+        *,
+        has_extractor: bool,
     ) -> None:
         self._transactions, self._db, self._notify = transactions, transactions.db, notify
-        self._partition = partition
+        self._partition, self._has_extractor = partition, has_extractor
         self._asker = FilteredAsker(extractor, EXTRACT_SECONDS, filtered, lambda: self._head.user_id)
         self._held_up: Failed | None = None
         self._lease = HeadLease(transactions, partition)
@@ -114,7 +117,8 @@ class Learner:
             raise HeldUp(f"Some turns stay pending, as {self._held_up}.") from self._held_up
 
     async def _learn(self, parts: Sequence[TurnPart], *, without_context: bool = False) -> None:
-        visibility = self._transactions.visibility(self._head, under_rules(self._transactions.policy, parts[0].rules))
+        policy = for_learning(under_rules(self._transactions.policy, parts[0].rules), has_extractor=self._has_extractor)
+        visibility = self._transactions.visibility(self._head, policy)
         repository = MemoryRepository(self._db, self._partition)
         try:
             with telemetry.span("upsert_memory") as span:
@@ -173,7 +177,9 @@ class Learner:
         )
         related = list({memory.id: memory for memory in (*keyed, *related)}.values())
         unexpired = [memory for memory in related if not memory.expired(visibility.now)]
-        known = [memory for memory in unexpired if memory.status == "active"][: repository.most_known + len(keyed)]
+        known = [memory for memory in unexpired if memory.status_at(visibility.now) in ("active", "ended")][
+            : repository.most_known + len(keyed)
+        ]
         batch = Batch(
             turns=[utterance.turn for utterance in utterances],
             before=[] if without_context else [utterance.turn for utterance in before],

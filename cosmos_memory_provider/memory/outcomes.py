@@ -36,7 +36,9 @@ def changes(stored: Mapping[str, MemoryRecord], changed: Sequence[MemoryRecord])
         old = stored.get(memory.id)
         if not old and memory.status != "quarantined":
             yield Outcome("learned", "the app gave it" if memory.explicit else f"the {memory.source} said it", memory)
-        if old and memory.status == "active" and (old.status, old.text) != ("active", memory.text):
+        if memory.paused_by and not (old and old.paused_by == memory.paused_by):
+            yield Outcome("replaced", "a value with an end replaces it until then", memory)
+        elif old and memory.status == "active" and (old.status, old.text) != ("active", memory.text):
             yield Outcome("learned", "it was reworded" if old.status == "active" else "it was restored", memory)
         elif old and old.status == memory.status:
             yield Outcome("reinforced", "it was said again", memory)

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import datetime
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from itertools import permutations
 
 from .._util import checks
+from ..policy import Policy
 from ..storage.hiding import HideRule
 from ..storage.records import MemoryRecord, State, TurnPart
 from ..text.quotes import wording
-from .admission import Draft
+from .admission import Draft, own_expiry
 
 _MOST_SOURCES = 50
 _MOST_THREADS = 100
@@ -22,10 +24,10 @@ class Reconciler:
     It reads no meaning: a repeat has the same words, and a conflict is what a draft names or what shares a key.
     """
 
-    def __init__(self, known: Iterable[MemoryRecord], min_confidence: float) -> None:
-        self.stored: Mapping[str, MemoryRecord] = {memory.id: memory for memory in known}
+    def __init__(self, known: Iterable[MemoryRecord], policy: Policy, now: datetime) -> None:
+        self.stored: Mapping[str, MemoryRecord] = {memory.id: _before(memory, now) for memory in known}
         self.memories: dict[str, MemoryRecord] = {}
-        self._min_confidence = min_confidence
+        self.now, self._policy, self._min_confidence = now, policy, policy.min_confidence
         self._by_wording: dict[str, dict[str, None]] = {}
         self._added: dict[str, str] = {}  # from a draft's id to that of the memory which it became or reinforced
         self._places: dict[str, int] = {}  # where in its turn each new statement stands
@@ -38,21 +40,28 @@ class Reconciler:
 
     def add(self, draft: Draft) -> str:
         """Add a statement, or reinforce the memory that it repeats. Returns that memory's id."""
-        new = draft.memory
+        new = _before(draft.memory, self.now)
         repeats = self.repeats_of(new)
         # Saying again what was superseded or retracted makes a new memory, unless it was said before that happened.
         same = next((memory for memory in repeats if memory.status in ("active", "quarantined")), None)
         same = same or next((memory for memory in repeats if self._ended_after(memory, new)), None)
-        memory = self.memories.get(new.id) or self.put(_reinforced(same, new) if same else new)  # a merge's is stored
+        stored = self.memories.get(new.id)  # a merge's is
+        memory = stored or self.put(_reinforced(same, new, self._policy) if same else new)
         if draft.evidence and self._added.keys().isdisjoint(draft.replaces):
             self._places[memory.id] = draft.evidence[-1].spans[0][0]
         if new.confidence >= self._min_confidence:
             self.replace_rivals(memory.id, draft, repeats)
-        key = self.memories[memory.id].key
-        while len(holders := self.holders(key)) > 1:
-            self._supersede_older(holders[-1].id, holders[0].id)
+        self.settle(self.memories[memory.id].key)
         self._added[new.id] = memory.id
         return memory.id
+
+    def settle(self, key: str | None) -> None:
+        """Leave `key` with one value, and with at most one more that returns when that one ends."""
+        for rivals in (self.holders, self._paused):
+            while len(found := rivals(key)) > 1:
+                self._supersede_older(found[-1].id, found[0].id)
+        for paused, holder in zip(self._paused(key), self.holders(key), strict=False):
+            self.supersede(paused.id, holder.id)
 
     def replace_rivals(self, memory_id: str, draft: Draft, repeats: Iterable[MemoryRecord] = ()) -> None:
         """Of a memory and each that its `draft` replaces, or that has replaced its `repeats`, keep the later."""
@@ -86,17 +95,24 @@ class Reconciler:
         return memory
 
     def supersede(self, old_id: str, new_id: str, *, correction: bool = False) -> None:
-        """Replace one memory with another. A `correction` says that the old one was never true."""
-        old, new = self.memories[old_id], self.memories[new_id]
-        self.memories[old_id] = old.replace(
-            status="superseded", replaced_by=new_id, replaced_at=new.at, was_wrong=correction
+        """Replace one memory with another. A `correction` says that the old one was never true.
+
+        A key's lasting value is only paused by one to which the app has given an end.
+        """
+        old, new = self.memories[old_id].unpaused(), self.memories[new_id]
+        old = old if old_id in self.stored else old.as_update_of(new)  # it was learned late, and is history at once
+        pauses = new.key and new.key == old.key and self._end(new) and not (correction or self._end(old))
+        self.memories[old_id] = (
+            old.replace(paused_by=new_id, paused_until=self._end(new))
+            if pauses
+            else old.replace(status="superseded", replaced_by=new_id, replaced_at=new.at, was_wrong=correction)
         )
-        new = new.replace(corrected_at=new.at) if correction else new
+        new = new.as_update_of(old).replace(corrected_at=new.at if correction else new.corrected_at)
         if set(new.subject_ids).isdisjoint(old.subject_ids):  # so that some subject's record has them both
             new = new.filed([*new.subjects, *old.subjects[: 1 if new.subjects else None]])
         self.memories[new_id] = new.replace(
             core=old.core if new.core is None else new.core,
-            replaces=tuple(dict.fromkeys((*new.replaces, old_id))),
+            replaces=new.replaces if pauses else tuple(dict.fromkeys((*new.replaces, old_id))),
             pinned=new.pinned or old.pinned,
             essential=new.essential or old.essential,
             key=new.key or (old.key if new.is_lasting or correction else None),
@@ -106,9 +122,8 @@ class Reconciler:
         return [other for other in self._repeats(memory) if self._are_comparable(other, memory)]
 
     def holders(self, key: str | None) -> list[MemoryRecord]:
-        """The active memories that have `key`."""
-        memories = self.memories.values() if key else ()
-        return [memory for memory in memories if memory.key == key and memory.status == "active"]
+        """The memories that give the value of `key` now."""
+        return [memory for memory in self._with_key(key) if memory.status_at(self.now) == "active"]
 
     def successor(self, memory: MemoryRecord) -> MemoryRecord | None:
         return self.memories.get(memory.replaced_by or "")
@@ -120,6 +135,16 @@ class Reconciler:
         """Whether a newer, active memory says what `memory` said, so that new echoes belong to that one."""
         others = (other for other in self._repeats(memory) if other.id != memory.id)
         return any(other.status == "active" and other.source == memory.source for other in others)
+
+    def _paused(self, key: str | None) -> list[MemoryRecord]:
+        return [memory for memory in self._with_key(key) if memory.is_paused(self.now)]
+
+    def _with_key(self, key: str | None) -> Iterator[MemoryRecord]:
+        memories = self.memories.values() if key else ()
+        return (memory for memory in memories if memory.key == key and not memory.expired(self.now))
+
+    def _end(self, memory: MemoryRecord) -> datetime | None:
+        return min(filter(None, [memory.valid_until, own_expiry(memory, self._policy)]), default=None)
 
     def _ended_after(self, old: MemoryRecord, new: MemoryRecord) -> bool:
         if old.status == "retracted":
@@ -166,7 +191,9 @@ class Reconciler:
         else:
             older, newer = new, rival
         same_key = older.key is not None and older.key == newer.key
-        if older.is_app_key and not newer.explicit:  # what the app has set outranks what is learned
+        if older.is_app_key and not (
+            newer.explicit or _is_over(older, self.now)
+        ):  # what the app has set outranks what is learned
             if same_key:
                 self.supersede(newer.id, older.id)
         elif same_key or (
@@ -174,6 +201,7 @@ class Reconciler:
             and (newer.source == "user" or older.source != "user")
             and not (older.key and newer.key)
             and (newer.is_lasting or not older.is_lasting)
+            and (self._end(older) or not self._end(newer))
         ):
             self.supersede(older.id, newer.id)
 
@@ -182,11 +210,25 @@ def _is_over(memory: MemoryRecord, at: datetime) -> bool:
     return memory.status_at(at) == "ended"
 
 
-def _reinforced(old: MemoryRecord, new: MemoryRecord) -> MemoryRecord:
-    if old.is_app_key and not new.explicit:  # saying again what the app has set does not prolong it
-        new = new.replace(at=old.at, tick=old.tick, expires_at=old.expires_at)
-    if new.explicit or (new.sources and old.sources == new.sources):  # or an agent's tool kept it first, with no end
-        old = old.replace(valid_until=new.valid_until or old.valid_until)
+def _before(memory: MemoryRecord, now: datetime) -> MemoryRecord:
+    """`memory` with no time beyond `now`, so that a fast clock or a wrong date cannot outrank a later write."""
+    if max(memory.at, memory.replaced_at or memory.at) <= now:
+        return memory
+    latest = now - timedelta(microseconds=1)
+    with suppress(ValueError, OverflowError, OSError):  # a tick is when it was written, unless it was imported
+        latest = min(latest, datetime.fromtimestamp(int(memory.tick, 16) / 1e9, UTC))
+    replaced_at = memory.replaced_at and min(memory.replaced_at, now)
+    return memory.replace(at=memory.at if memory.at <= now else latest, replaced_at=replaced_at)
+
+
+def _reinforced(old: MemoryRecord, new: MemoryRecord, policy: Policy) -> MemoryRecord:
+    if not new.explicit and (old.is_app_key or own_expiry(old, policy)):  # a user cannot prolong what the app has set
+        new = new.replace(expires_at=old.expires_at)
+        new = new.replace(at=old.at, tick=old.tick) if old.is_app_key else new
+    if new.is_app_key and new.order > old.order:
+        old = old.unpaused().replace(valid_until=new.valid_until)
+    elif new.explicit or (new.sources and old.sources == new.sources):  # or an agent's tool kept it first, with no end
+        old = old.unpaused().replace(valid_until=new.valid_until or old.valid_until)
     latest = max(old, new, key=lambda memory: memory.order)
     if new.is_app_key and latest is new and new.text != old.text:  # in a key's value, even the case may matter
         old = old.replace(text=new.text, quote=old.quote if old.sources else new.quote, state=State.UNEMBEDDED)

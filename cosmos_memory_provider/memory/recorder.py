@@ -37,10 +37,14 @@ _QUESTION_PARTS = 4  # how far back in a long reply a request for a secret is lo
 
 class Recorder:
     def __init__(
-        self, transactions: Transactions, audit: AuditLog, on_recorded: Callable[[Partition, Sequence[TurnPart]], None]
+        self,
+        transactions: Transactions,
+        audit: AuditLog,
+        on_recorded: Callable[[Partition, Sequence[TurnPart]], None],
+        turn_ttl: timedelta | None,
     ) -> None:
         self._transactions, self._audit, self._on_recorded = transactions, audit, on_recorded
-        self._rules = rules_of(transactions.policy)
+        self._rules, self._turn_ttl = rules_of(transactions.policy), turn_ttl
         self._with_secrets: Lru[tuple[str, str], Dialogue] = Lru(10_000)
 
     async def prepare(
@@ -111,7 +115,7 @@ class Recorder:
         return parts
 
     def _warn_if_expired(self, turns: Sequence[Turn]) -> None:
-        ttl, now = self._transactions.policy.turn_ttl, self._transactions.db.now()
+        ttl, now = self._turn_ttl, self._transactions.db.now()
         if ttl and (expired := sum(bool(turn.at and now - turn.at >= ttl) for turn in turns)):
             logger.warning(
                 "%d of these turns have already expired: they are learned from, but their words are not kept. "
@@ -154,7 +158,7 @@ class Recorder:
                     role=turn.role,
                     author=author,
                     text=text[start:end],
-                    at=(turn.at or now).astimezone(UTC),
+                    at=min(turn.at or now, now).astimezone(UTC),
                     utc_offset=int(((turn.at or now).utcoffset() or timedelta()).total_seconds() / 60),
                     tick=order,
                     tags=tags,

@@ -59,7 +59,7 @@ async def renew_terms(transactions: Transactions, partition: Partition) -> None:
         if not head.has_old_terms:
             return
         with suppress(Conflict):
-            # Descending, summaries and memories come first, and then the newest turns.
+            # Descending, memories come first, and then the newest turns.
             while items := await (await db.store()).scan(partition, where, limit=PAGE, descending=True, after=after):
                 for writes in await asyncio.to_thread(batches, items):
                     await db.commit(partition, [Require(HEAD_ID, {"version": head.version}), *writes])

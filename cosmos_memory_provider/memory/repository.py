@@ -132,7 +132,7 @@ class MemoryRepository:
             successors -= {memory.id for memory in memories}
             memories += await self._db.read(MemoryRecord, self._partition, sorted(successors))
         unexpired = [memory for memory in memories if not memory.expired(visibility.now)]
-        return await asyncio.to_thread(Reconciler, unexpired, visibility.policy.min_confidence)
+        return await asyncio.to_thread(Reconciler, unexpired, visibility.policy, visibility.now)
 
     async def save(
         self,
@@ -145,15 +145,16 @@ class MemoryRepository:
     ) -> list[Write]:
         """Return the writes for the changed memories and for `others`, and update `visibility.head` to match.
 
-        Stored turns are marked anew for the memories whose status changed, and for `marking`, which end sooner than
-        they did. `words` are the other words of new subjects, by id.
+        Stored turns are marked anew for the memories whose status or tags changed, and for `marking`, which end
+        sooner than they did. `words` are the other words of new subjects, by id.
         """
         shortened = {id for memory in marking for id in memory.subject_ids}
         subjects, new = await subjects_for(self._db, self._partition, reconciler.changed, words or {}, shortened)
         for memory in reconciler.changed:  # spelled as they were first
             reconciler.put(memory.filed(subjects[subject_id(name)].name for name in memory.subjects))
         head, changed = visibility.head, reconciler.changed
-        moved = [memory for memory in changed if memory.status != reconciler.stored.get(memory.id, memory).status]
+        before = {memory.id: reconciler.stored.get(memory.id, memory) for memory in changed}
+        moved = [new for new in changed if (new.status, new.tags) != (before[new.id].status, before[new.id].tags)]
         moved += (memory for memory in marking if memory not in moved)
         if moved:
             threads = {id for memory in moved if memory.status != "active" for id in memory.thread_ids}

@@ -242,7 +242,7 @@ class UserImport:
         """Return all memories, and their source spans by turn part id. Cached until another process writes."""
         if self._known is None or self._known[0] != visibility.head.version:
             stored = (await cleaning.memories(self._db, self._partition)).values()
-            reconciler = Reconciler(stored, self._policy.min_confidence)
+            reconciler = Reconciler(stored, self._policy, visibility.now)
             by_wording = {wording(memory.text): memory for memory in sorted(stored, key=lambda memory: memory.order)}
             marks: dict[str, list[Mark]] = {}
             for statement in self._statements:

@@ -59,7 +59,7 @@ class Statement:
         drafts = [self.drafts[key] for key in self.drafts if key not in without]
         if not drafts:
             return None
-        reconciler = Reconciler([], min_confidence=0)
+        reconciler = Reconciler([], Policy(), now=max(draft.memory.at for draft in drafts))
         ids = [reconciler.add(draft) for draft in drafts]
         return replace(drafts[0], memory=reconciler.memories[ids[0]])
 

@@ -56,7 +56,7 @@ def with_history(memories: Iterable[MemoryRecord], visibility: Visibility, *, or
 
     With `orphans`, also those whose successor is not. A mistake, or what was retracted or has expired, is never one.
     """
-    by_id = {memory.id: memory for memory in memories}
+    by_id = {memory.id: memory.as_history(visibility.now) for memory in memories}
     lines: dict[str, Candidate] = {}
     for memory in sorted(by_id.values(), key=lambda memory: memory.order, reverse=True):
         later = by_id.get(memory.replaced_by or "")

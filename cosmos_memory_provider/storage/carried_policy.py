@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-from ..policy import Policy
+from ..policy import Policy, sets_turn_ttl
 
 _CARRIED = ("min_confidence", "budget", "extract", "topics", "fact_ttl", "episodic_ttl", "turn_ttl", "tags", "keys")
 _DEFAULT = Policy()
@@ -14,6 +14,7 @@ _DEFAULT = Policy()
 def rules_of(policy: Policy) -> dict[str, Any]:
     """Return, as JSON, the settings of `policy` that affect learning and differ from the default."""
     values = {name: getattr(policy, name) for name in _CARRIED if getattr(policy, name) != getattr(_DEFAULT, name)}
+    values |= {"turn_ttl": policy.turn_ttl} if sets_turn_ttl(policy) else {}
     return {name: value.total_seconds() if isinstance(value, timedelta) else value for name, value in values.items()}
 
 

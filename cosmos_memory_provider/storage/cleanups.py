@@ -142,9 +142,10 @@ class Forget(BaseModel):
 
 
 class Erase(BaseModel):
-    """Removes everything."""
+    """Removes everything. Unless it `shreds`, there was no text, so the store's files need no wiping."""
 
     action: Literal["erase"] = "erase"
+    shreds: bool = True
 
     @property
     def where(self) -> Where:

@@ -8,6 +8,7 @@ from .._util.warning import warn_once
 from ..models import Filter
 from ..stores.protocol import Holds, Where
 from .records import MemoryRecord, Record, SubjectRecord, ThreadRecord, TurnPart, subject_id
+from .records.memories import every_tag
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class RecordFilter:
                 return False
         return (
             classified
-            and set(wanted.exclude_tags).isdisjoint(record.tags)
+            and set(wanted.exclude_tags).isdisjoint(every_tag(record))
             and not (wanted.tags and set(wanted.tags).isdisjoint(certain_tags))
             and (not wanted.kinds or kind in wanted.kinds)
             and not (wanted.subjects and set(self.subject_ids).isdisjoint(getattr(record, "subject_ids", ())))

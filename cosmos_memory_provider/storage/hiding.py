@@ -24,6 +24,7 @@ class HideRule(BaseModel, frozen=True):
         before: Hide the user's own words only up to this `order`. Later ones are a new statement.
         expires_at: When the memory itself expires.
         ends: Its `valid_until`.
+        tags: Its `app_tags`.
     """
 
     signature: TextSignature
@@ -34,6 +35,7 @@ class HideRule(BaseModel, frozen=True):
     before: str = "~"
     expires_at: Moment | None = None
     ends: Moment | None = None
+    tags: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, memory: MemoryRecord, successor: MemoryRecord | None = None) -> "HideRule":
@@ -46,6 +48,7 @@ class HideRule(BaseModel, frozen=True):
             before=successor.order if successor else "~",
             expires_at=memory.expires_at,
             ends=memory.valid_until,
+            tags=memory.app_tags,
         )
 
     def hides(self, now: datetime, min_confidence: float) -> bool:
@@ -57,14 +60,14 @@ class HideRule(BaseModel, frozen=True):
     @property
     def fading(self) -> dict[str, Any]:
         """The fields of a `Mark` that follow its memory."""
-        return {"until": self.until, "confidence": self.confidence, "ends": self.ends}
+        return {"until": self.until, "confidence": self.confidence, "ends": self.ends, "tags": self.tags}
 
     @property
     def is_supersession(self) -> bool:
         return self.until == ALWAYS and bool(self.signature.successor)
 
     def fades(self) -> bool:
-        return bool(self.until or self.ends or self.confidence < 1)
+        return bool(self.until or self.ends or self.tags or self.confidence < 1)
 
     def in_summary(self, summary: str, *, loosely: bool) -> list[Span]:
         """The sentences of `summary` that mention the memory or, `loosely`, share a word with it."""

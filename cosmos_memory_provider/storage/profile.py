@@ -32,7 +32,7 @@ def chosen(visibility: Visibility, memories: Iterable[MemoryRecord]) -> list[Mem
     """Choose the profile from all the memories, or from those that rank highest."""
     room, profile = _room(visibility), []
     for memory in sorted(memories, key=lambda memory: memory.priority, reverse=True):
-        if memory.priority and is_current(memory, visibility) and _cost(memory) <= room:
+        if memory.priority and is_current(memory.unpaused(), visibility) and _cost(memory) <= room:
             room -= _cost(memory)
             profile.append(
                 memory.replace(

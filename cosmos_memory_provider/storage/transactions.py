@@ -206,7 +206,7 @@ class Transactions:
 
     async def _clean(self, partition: Partition, head: Head) -> Head:
         assert head.cleanup
-        shred = not isinstance(head.cleanup, Hide)
+        shred = head.cleanup.shreds if isinstance(head.cleanup, Erase) else not isinstance(head.cleanup, Hide)
         async for writes in cleaning.batches(self.db, partition, head.cleanup, partial(self._release, self, partition)):
             await self.db.commit(partition, [Require(HEAD_ID, {"version": head.version}), *writes], shred=shred)
         head = head.replace(cleanup=await cleaning.following(self.db, partition, head.cleanup))

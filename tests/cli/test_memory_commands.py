@@ -223,6 +223,7 @@ async def test_quarantine_is_reported_and_can_be_lifted(cli, bank):
     held = await cli("remember", DANGEROUS, "--user", "ines")
     assert held.out.startswith("Quarantined") and "restore" in held.err
     assert "is quarantined" in (await cli("correct", held.out.split()[1], "I like jam.", "--user", "ines")).err
+    assert ["quarantined", "1"] in [line.split()[:2] for line in (await cli("status")).out.splitlines()]
     assert (await cli("restore", held.out.split()[1], "--user", "ines", "--json")).json["status"] == "active"
 
 

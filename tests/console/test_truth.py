@@ -213,10 +213,10 @@ async def test_a_held_correction_is_not_shown_as_having_replaced_anything(bank):
 
 
 @on_sqlite
-async def test_adding_says_so_if_a_later_memory_wins(bank, clock):
+async def test_what_is_added_wins_over_a_memory_that_was_dated_ahead(bank, clock):
     await bank.remember(Space("acme"), "Plan: Max", key="plan", at=clock() + timedelta(hours=1))
-    page = await (await operator_of(bank)).submit("/spaces/acme/add", text="Plan: Pro", key="plan")
-    assert "Saved as an earlier version" in page.text and await texts(bank, Space("acme")) == ["Plan: Max"]
+    await (await operator_of(bank)).submit("/spaces/acme/add", text="Plan: Pro", key="plan")
+    assert await texts(bank, Space("acme")) == ["Plan: Pro"]
 
 
 @on_sqlite

@@ -58,7 +58,7 @@ async def renewed(store):
 
 
 async def records(bank):
-    return [record async for record in bank.export("ines") if record["type"] != "audit"]
+    return {record["id"]: record async for record in bank.export("ines") if record["type"] != "audit"}
 
 
 async def found(bank, query, mode="keyword"):

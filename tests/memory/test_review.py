@@ -366,7 +366,9 @@ async def test_learning_is_audited_and_a_refusal_is_logged_and_counted(open_bank
 
 
 @on_sqlite
-async def test_recording_expired_turns_names_the_setting(bank, clock, caplog):
+async def test_recording_expired_turns_names_the_setting(open_bank, clock, caplog):
+    await say(open_bank(), "I keep hens.", at=clock.now - timedelta(days=400))
+    bank = open_bank(extractor=ScriptedExtractor())
     await say(bank, "I keep bees.", at=clock.now - timedelta(days=80))
     assert "turn_ttl" not in caplog.text
 

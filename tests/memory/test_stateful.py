@@ -85,7 +85,8 @@ class World:
         for name in life.current:
             assert await self.memory(user, name)
         assert len(await self.bank.memories(user)) == len(life.current)
-        assert len(await self.bank.memories(user, where=PUBLIC)) == len(life.current - self.private)
+        private = self.private | set(life.homes if self.private.intersection(life.homes) else ())  # tags follow updates
+        assert len(await self.bank.memories(user, where=PUBLIC)) == len(life.current - private)
         await self.check(user, life.hidden)
 
     async def correct(self, user, life):
@@ -93,7 +94,6 @@ class World:
         if life.homes:
             name = self.name()
             await self.bank.correct(user, (await self.memory(user, life.homes[-1])).id, f"I live in {name}.")
-            self.private.update([name] if life.homes[-1] in self.private else [])
             life.homes.append(name)
             await self.check(user, life.hidden)
 

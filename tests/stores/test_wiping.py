@@ -198,3 +198,17 @@ async def test_a_keyword_index_that_grew_and_shrank_keeps_no_deleted_word(open_b
     await bank.erase("omar")
     assert "parcel" not in backend.dump()
     await come_and_go("walrus", "beaver")
+
+
+async def test_merging_a_guest_who_has_nothing_rewrites_nothing(bank, rewrites):
+    await say(bank, "I keep bees.")
+    await bank.recall("visitor", "Hello")
+    assert await bank.flush()
+    for guest in ("stranger", "stranger", "visitor"):
+        await bank.merge(guest, "ines")
+    await bank.sweep()
+    assert rewrites.count == 0 and await bank.users() == ["ines"]
+
+    await say(bank, "I keep goats.", user="guest")
+    await bank.merge("guest", "ines")
+    assert rewrites.count == 1

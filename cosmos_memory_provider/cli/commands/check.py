@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ...clients.settings import Settings
+from ...extractors.rule_based import RuleExtractor
 from ..arguments import Commands, command
 from ..check.cases import CASES
 from ..check.running import Report, run_cases
@@ -37,7 +38,7 @@ async def check(args: argparse.Namespace, services: Services) -> int:
     model = type(services.extractor()).__name__ if "extractor" in services.app else model
     namespace = f"{args.namespace[:200]}-check-{secrets.token_hex(4)}"
     complain(f"Extractor: {model}\nNamespace: {namespace}")
-    setup = Setup(store, services.embedder(), services.extractor(), namespace)
+    setup = Setup(store, services.embedder(), services.extractor() or RuleExtractor(), namespace)
     report = await run_cases(
         setup, cases, lambda case: complain(f"  {case.number}. {case.name}...") if client else None
     )

@@ -36,6 +36,7 @@ async def status(args: argparse.Namespace, services: Services) -> None:
         ("failed", found.failed, "turns that were set aside; `cosmos-memory retry` queues them again"),
         ("unembedded", found.unembedded, "items that only keywords can find so far"),
         ("cleanups", found.cleanups, "users with a deletion or supersession still being applied"),
+        ("quarantined", found.quarantined, "memories that the screen holds; `cosmos-memory restore` releases one"),
         ("pending runs", pending_runs, "runs that a playbook has yet to learn from"),
         ("failed runs", failed_runs, "runs that were set aside; `retry` queues these too"),
     ]

@@ -31,7 +31,8 @@ async def worker(args: argparse.Namespace, services: Services) -> int:
     store, client = services.store(create=False), services.chat_client
     extractor, policy = services.extractor(), services.policy
     if client is None:
-        complain(f"No chat model is set up, so {type(extractor).__name__} is used, and no guidelines are learned.")
+        name = type(extractor).__name__ if extractor else "RuleExtractor"
+        complain(f"No chat model is set up, so {name} is used, and no guidelines are learned.")
     standalone = StandaloneWorker(
         store, services.embedder(), client, extractor=extractor, screen=policy.screen, mask=policy.mask
     )

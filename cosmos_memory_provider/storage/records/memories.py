@@ -37,6 +37,8 @@ class MemoryRecord(TimedText):
         offered_tags: The tags that were on offer when it was classified. None if no extractor made it.
         metadata: The app's JSON, as text, since Cosmos DB would round large integers.
         valid_until: When it stops being true. Its stored `status` stays "active", so ending takes no write.
+        paused_by: A value with an end that holds its key for now. Its stored `status` stays "active", so that it
+            returns at `paused_until` with no write.
         said_before: The last few other days on which it was said.
         uncompared: Set only in an export: its `Comparison` was still pending.
     """
@@ -69,6 +71,8 @@ class MemoryRecord(TimedText):
     subjects: tuple[str, ...] = ()
     core: bool | None = None
     valid_until: Moment | None = None
+    paused_by: str | None = None
+    paused_until: Moment | None = None
     said_before: tuple[Moment, ...] = ()
     uncompared: bool = False
 
@@ -103,7 +107,20 @@ class MemoryRecord(TimedText):
         return self.replace(subjects=tuple(reversed(names.values())))
 
     def status_at(self, now: datetime) -> MemoryStatus:
+        if self.is_paused(now):
+            return "superseded"
         return "ended" if self.status == "active" and self.valid_until and self.valid_until <= now else self.status
+
+    def is_paused(self, now: datetime) -> bool:
+        return self.status == "active" and self.paused_until is not None and self.paused_until > now
+
+    def as_history(self, now: datetime) -> Self:
+        """While it is paused, this memory as if it were superseded."""
+        replaced = self.unpaused().replace(status="superseded", replaced_by=self.paused_by, was_wrong=False)
+        return replaced if self.is_paused(now) else self
+
+    def unpaused(self) -> Self:
+        return self.replace(paused_by=None, paused_until=None)
 
     @property
     def is_app_key(self) -> bool:
@@ -114,6 +131,15 @@ class MemoryRecord(TimedText):
     def is_from_app(self) -> bool:
         """Whether the app gave it, and so answers for its tags. A correction of a learned memory does not count."""
         return self.explicit and self.offered_tags is None
+
+    @property
+    def app_tags(self) -> tuple[str, ...]:
+        """Its tags that no extractor assigns. Only these can tell a filter to leave out the words that state it."""
+        return tuple(tag for tag in self.tags if tag not in (self.offered_tags or ()))
+
+    def as_update_of(self, old: "MemoryRecord") -> Self:
+        """This memory with the tags that the app gave `old`, unless the app answers for its own."""
+        return self if self.is_from_app else self.replace(tags=tuple(dict.fromkeys((*self.tags, *old.app_tags))))
 
     @property
     def search_text(self) -> str:
@@ -136,7 +162,8 @@ class MemoryRecord(TimedText):
         return Memory(**fields)
 
     def visible_text(self, hides: Hides) -> str:
-        return self.text if self.status == "active" and not hides(self.confidence, None) else ""
+        is_paused = self.paused_until and not hides(1.0, self.paused_until)
+        return self.text if self.status == "active" and not (is_paused or hides(self.confidence, None)) else ""
 
     def after(self, forget: "Forget") -> Self | None:
         """One that a later step takes is left for that step."""
@@ -146,6 +173,8 @@ class MemoryRecord(TimedText):
         memory = self.replace(replaces=tuple(dict.fromkeys(chain.from_iterable(kept))))
         if self.replaced_by in forget.step:
             memory = memory.replace(replaced_by=forget.later.get(self.replaced_by))
+        if self.paused_by in forget.step:
+            memory = memory.unpaused()
         if forget.takes(self):
             return memory
         if forget.thread is not None:
@@ -166,7 +195,7 @@ class MemoryRecord(TimedText):
         keys = [
             wording_term(self.text),
             *map(subject_term, self.subject_ids),
-            *([key_term(self.key)] if self.key else []),
+            *([key_term(self.key), KEYED] if self.key else []),
         ]
         terms = " ".join([*index_terms(self.text), *keys])
         return {"tag": self.status, "priority": self.priority, "at": self.at.timestamp(), "terms": terms}
@@ -241,14 +270,24 @@ class ThreadRecord(Record):
         """This thread once `others`, which are new turns or another copy of it, have joined it."""
         every = [self, *others] if self.turns else list(others)
         shared = (set(member.common_tags if isinstance(member, ThreadRecord) else member.tags) for member in every)
-        tags = {tag for member in every for tag in member.tags}
+        tags = {tag for member in every for tag in every_tag(member)}
         return self.replace(tags=tuple(sorted(tags)), common_tags=tuple(sorted(tags.intersection(*shared))))
 
     def dropped(self) -> Self:
         return self.replace(text="", marks=(), rebuild=True, state=State.UNEMBEDDED)
 
+    @property
+    def seq(self) -> str:
+        """Sorts threads by when they were last used, and then by their ids."""
+        return f"{self.at.isoformat(timespec='microseconds')[:26]}.{self.thread_id.encode()[:64].hex()}.{self.id}"
+
     def _indexed(self) -> dict[str, Any]:
-        return {"tag": self.id, "at": self.at.timestamp(), "terms": " ".join(index_terms(self.text))}
+        return {"tag": self.id, "seq": self.seq, "at": self.at.timestamp(), "terms": " ".join(index_terms(self.text))}
+
+
+def every_tag(record: ThreadRecord | TimedText) -> set[str]:
+    """The tags of a record, and of the memories whose words it holds."""
+    return {*record.tags, *(tag for mark in getattr(record, "marks", ()) for tag in mark.tags)}
 
 
 def wording_term(text: str) -> str:
@@ -259,3 +298,6 @@ def wording_term(text: str) -> str:
 def key_term(key: str) -> str:
     """The index term of the memories with this key."""
     return f"{digest('key', key)[:16]}k"
+
+
+KEYED = key_term("")  # the index term of every memory that has a key

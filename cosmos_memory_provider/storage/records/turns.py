@@ -20,7 +20,8 @@ LATER_PART = "later"  # the priority of all but the first part of a reply
 class Mark(BaseModel, frozen=True):
     """A span of a part that states a `memory`, or that the screen held back. It is hidden from `until` on.
 
-    With `echo`, the span only repeats the memory, and is not its source. From `ends` on, it is shown as past.
+    With `echo`, the span only repeats the memory, and is not its source. From `ends` on, it is shown as past. A filter
+    that excludes one of `tags` leaves out the whole record.
     """
 
     start: int
@@ -30,6 +31,7 @@ class Mark(BaseModel, frozen=True):
     until: Moment | None = None
     confidence: float = 1.0
     ends: Moment | None = None
+    tags: tuple[str, ...] = ()
 
     @property
     def span(self) -> Span:

@@ -10,6 +10,7 @@ from .documents import FIELDS, numbers
 _ITEM = ", ".join(f"c.{field}" for field in FIELDS)
 _DISTANCE = "VectorDistance(c.embedding, @vector)"
 _MOST_FUSED = 1000
+_MOST_FOUND = 50_000  # the service refuses a TOP past 32 bits, and the SDK will sort no more rows than this
 
 
 class SqlQuery:
@@ -135,6 +136,7 @@ def _searching(partition: Partition, probe: Probe) -> SqlQuery:
 
 
 def _best(query: SqlQuery, probe: Probe, top: int, order: str = _DISTANCE) -> SqlQuery:
+    top = min(top, _MOST_FOUND)
     if probe.vector is None:
         return query.sort("at", top=top, descending=True)
     query.parameters.append({"name": "@vector", "value": numbers(probe.vector)})
