@@ -38,6 +38,7 @@ from ..storage.records.base import TimedText
 from ..storage.subjects import respelled, subjects_for
 from ..storage.transactions import Planned, Transactions
 from ..stores.protocol import MAX_WRITES, Put, Where, Write, in_batches
+from .catching_up import CatchUp
 from .record_types import RECORD_TYPES
 from .wiring import Engine
 
@@ -134,14 +135,17 @@ def _check_limits(record: Record) -> None:
 
 
 async def load(engine: Engine, records: Iterable[Mapping[str, Any]] | AsyncIterable[Mapping[str, Any]]) -> int:
-    """Store the records that are not yet stored, and return how many that was."""
+    """Store the records that are not yet stored, and return how many that was. Stored memories catch up."""
     transactions, added = engine.transactions, 0
     user: Owner = ""
     subjects: dict[Owner, set[str]] = {}
     waiting: dict[str, Record] = {}
     playbooks: dict[tuple[str, str], list[PlaybookEntry]] = {}
+    catch_ups: dict[Owner, CatchUp] = {}
 
     async def store_waiting() -> int:
+        if waiting:
+            await catch_ups.setdefault(user, CatchUp(engine, user)).see(waiting.values())
         total = await add(transactions, user, list(waiting.values()))
         if waiting:
             await _settle_keys(engine, user, waiting.values())
@@ -169,6 +173,8 @@ async def load(engine: Engine, records: Iterable[Mapping[str, Any]] | AsyncItera
             if isinstance(record, SubjectRecord):
                 subjects.setdefault(user, set()).add(record.id)
     added += await store_waiting()
+    for catch_up in catch_ups.values():
+        await catch_up.run()
     for (agent_id, namespace), entries in playbooks.items():  # last, as their support rests on the users
         added += await add_entries(transactions, agent_id, namespace, entries)
     for owner, ids in subjects.items():

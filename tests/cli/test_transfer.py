@@ -247,3 +247,15 @@ def test_a_time_is_read_rightly_or_refused(moment, pattern):
         assert not pattern.startswith(("%Y", "%G"))
     else:
         assert timedelta(0) <= moment.replace(tzinfo=UTC) - datetime.fromisoformat(record["at"]) < timedelta(minutes=1)
+
+
+async def test_a_tenants_export_goes_nowhere_until_the_namespace_is_settled(cli, tmp_path):
+    for name in ("acme", "beta"):
+        await cli("remember", "I like tea.", "--user", "ines", "--store", "old.db", "--namespace", name)
+    acme, beta = [(await cli("export", "--store", "old.db", "--namespace", n)).out.encode() for n in ("acme", "beta")]
+    assert "--namespace acme" in (await cli("import", "-", "--store", "new.db", piped=acme)).err
+    assert "acme, beta" in (await cli("import", "-", "--store", "new.db", "--namespace", "a", piped=acme + beta)).err
+    assert not (tmp_path / "new.db").exists()
+    await cli("import", "-", "--store", "new.db", "--namespace", "default", piped=acme)
+    async with opened("new.db") as bank:
+        assert await texts(bank) == ["I like tea."]

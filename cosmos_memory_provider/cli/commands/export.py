@@ -38,7 +38,7 @@ async def export(args: argparse.Namespace, services: Services) -> None:
         for owner in wanted:
             before = records
             async for record in bank.export(owner):
-                file.write(json_line(record, ascii_only=not to_file))
+                file.write(json_line(record | {"namespace": args.namespace}, ascii_only=not to_file))
                 records += 1
                 progress.show(f"{records} records, {len(owners)} of {len(wanted)} users and spaces")
             if records > before:
@@ -47,7 +47,7 @@ async def export(args: argparse.Namespace, services: Services) -> None:
                 complain(f"Nothing is held about {named(owner)}. Ids are exact: check the spelling.")
         if not args.owners:
             async for record in _shared(bank):
-                file.write(json_line(record, ascii_only=not to_file))
+                file.write(json_line(record | {"namespace": args.namespace}, ascii_only=not to_file))
                 records += 1
         if not records and to_file and args.output.exists() and args.output.stat().st_size:
             raise ValueError(f"there is nothing to export, so {args.output} was left as it was. {_CHECK}")

@@ -1,24 +1,25 @@
-"""`import`: from a file that `export` wrote, or from the containers of Microsoft's preview."""
+"""`import`: from our own export, from another product's, or from the containers of Microsoft's preview."""
 
 import argparse
+import asyncio
 import os
-import shutil
-import sys
-import tempfile
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import IO, Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 from ..._util.checks import identifier
 from ...bank import MemoryBank, engine_of
 from ...errors import ConfigurationError, StoreError
+from ...extractors.rule_based import RuleExtractor
 from ...models import Owner, Space
 from ...preview.importer import Tally, UserImport
 from ...stores.cosmos.preview import preview_containers
 from ...stores.cosmos.settings import CosmosSettings
 from ..arguments import Commands, add_owners, command, endpoint
 from ..export_file import ExportFile
+from ..importing import files, history
+from ..importing.formats import FORMATS, Entry, LeftOut
 from ..opening import Services
 from ..output import Progress, complain, counted, print_json, print_result, say
 from ..owners import counted_owners, named
@@ -29,8 +30,11 @@ _RESUME = "Run the same command again: it carries on where it stopped."
 
 def add_to(commands: Commands) -> None:
     parser = command(commands, "import", run)
+    parser.set_defaults(namespace=None)  # so that a tenant's export can tell whether one was chosen
     source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("file", nargs="?", metavar="FILE", help="JSON Lines from `export`; - is standard input")
+    source.add_argument(
+        "files", nargs="*", default=[], metavar="FILE", help="an export's file, zip or folder; - is standard input"
+    )
     source.add_argument(
         "--from-preview",
         nargs="?",
@@ -40,6 +44,7 @@ def add_to(commands: Commands) -> None:
         help="read the containers of Microsoft's preview package, in this account (default: COSMOS_ENDPOINT)",
     )
     add_owners(parser)
+    parser.add_argument("--format", choices=[files.OURS, *FORMATS], help="read it as this, and as nothing else")
     parser.add_argument("--dry-run", action="store_true", help="check and count, but write nothing")
     preview = parser.add_argument_group("with --from-preview")
     preview.add_argument("--learn", action="store_true", help="learn from the turns that the preview never processed")
@@ -48,30 +53,109 @@ def add_to(commands: Commands) -> None:
 
 
 async def run(args: argparse.Namespace, services: Services) -> int:
-    """Read users from an export, or from Microsoft's preview. It is safe to run again."""
+    """Read our own export, chats and memories from other products, or Microsoft's preview. It is safe to run again."""
     if args.from_preview is None and (args.learn or args.preview_database or args.preview_containers):
         raise ValueError("--learn, --preview-database and --preview-containers go with --from-preview.")
-    return await (_from_file(args, services) if args.from_preview is None else _from_preview(args, services))
+    if not (is_placed := args.namespace is not None):
+        args.namespace = "default"
+    if args.from_preview is not None:
+        return await _from_preview(args, services)
+    with files.opened(args.files, args.format) as sources:
+        if all(source.format != files.OURS for source in sources):
+            return await _from_others(sources, args, services)
+        if len(sources) > 1:
+            raise ValueError("import an empty file, or one that `export` wrote, by itself.")
+        return await _from_export(sources[0], args, services, is_placed=is_placed)
 
 
-async def _from_file(args: argparse.Namespace, services: Services) -> int:
-    with _seekable(args.file) as raw, Progress() as progress:
-        file = ExportFile(raw)
+async def _from_others(sources: Sequence[files.Source], args: argparse.Namespace, services: Services) -> int:
+    def entries(doing: str) -> Iterator[Entry]:
+        for number, entry in enumerate((entry for source in sources for entry in source.entries()), 1):
+            progress.show(f"{doing} entry {number}")
+            yield entry
+
+    with Progress() as progress:
+        try:
+            plan = history.Plan(entries("Checking"), args.owners or [], services.policy)
+        except ValueError as error:
+            raise ValueError(f"nothing was imported. {error}") from None
+    if not args.owners and len(plan.owners) == 1 and sources[0].format == "claude":
+        raise ValueError("a Claude export names only its own account id. Pass --user ID.")
+    _forewarn(plan, services)
+    counts, added, left = plan.counts, 0, ""
+    if plan.owners and not args.dry_run:
+        # Learning starts when all is stored, so that it goes from the oldest to the newest, whatever the file's order.
+        await _ready(bank := services.bank(create=True))
+        learner, writer = services.bank(learns=True), history.Writer(engine_of(bank))
+        if isinstance(engine_of(learner).background.extractor, RuleExtractor):
+            complain("No chat model is set up, so RuleExtractor learns the little that it can, and files nothing.")
+        with _resumable(), Progress() as progress:
+            for entry in entries("Importing"):
+                if not isinstance(entry, LeftOut) and entry.user_id in plan.owners:
+                    added += await writer.write(plan.owners[entry.user_id], entry)
+            await _learn(learner, progress)
+            left = await _left(learner, learns=False)
+    what = ", ".join(f"{name}: {counts[name]}" for name in ("conversations", "turns", "memories"))
+    calls = f"Learning it takes about {plan.calls} model calls, and up to as many reviews. Nothing was written."
+    said = f"For {counted_owners(plan.owners.values())}, {what}. {calls if args.dry_run else f'New here: {added}.'}"
+    result = {"format": sources[0].format, "users": len(plan.owners), **counts, "model_calls": plan.calls}
+    result |= {"left_out": plan.left_out, "added": added, "dry_run": args.dry_run}
+    print_result(result, said, as_json=args.json)
+    if left:
+        complain(left)
+    return 0
+
+
+def _forewarn(plan: history.Plan, services: Services) -> None:
+    for user_id, owner in plan.owners.items():
+        if user_id not in (None, owner):
+            complain(f"The file's one user, {user_id}, is imported as {named(owner)}.")
+    for what, count in plan.left_out.items():
+        complain(f"Left out, {what}: {count}.")
+    for kind, ttl, fate in (("turns", "turn_ttl", "learned from, but not kept"), ("memories", "fact_ttl", "left out")):
+        if count := plan.counts[f"old_{kind}"]:
+            complain(
+                f"{count} {kind} are older than {ttl}, {getattr(services.policy, ttl).days} days, so are {fate}."
+                f" To keep them, pass --app FILE, with `policy = Policy({ttl}=None)` in that Python file."
+            )
+
+
+async def _learn(bank: MemoryBank, progress: Progress) -> None:
+    learning = asyncio.create_task(bank.sweep())
+    try:
+        while not (await asyncio.wait([learning], timeout=10))[0]:
+            progress.show(f"Learning, with {(await bank.status()).pending} pending. Ctrl+C leaves them for your app.")
+    finally:
+        learning.cancel()
+    learning.result()
+
+
+async def _from_export(source: files.Source, args: argparse.Namespace, services: Services, *, is_placed: bool) -> int:
+    with Progress() as progress:
+        file, namespaces = ExportFile(source.file), set()
 
         def records(doing: str) -> Iterator[dict[str, Any]]:
             for number, record in enumerate(file, 1):
                 progress.show(f"{doing} record {number}")
                 if not args.owners or _owner(record) in args.owners:
+                    namespaces.add(str(record.get("namespace") or ""))
                     yield record
 
         try:
             found = Counter(map(_owner, records("Checking")))
         except ValueError as error:
-            raise ValueError(f"nothing was imported, as {args.file} has bad records:\n{error}") from None
+            raise ValueError(f"nothing was imported, as {source.name} has bad records:\n{error}") from None
+        if len(tenants := sorted(namespaces - {""})) > 1:
+            raise ValueError(f"{source.name} joins the namespaces {', '.join(tenants)}. Import each export by itself.")
+        if not is_placed and tenants not in ([], ["default"]):
+            raise ValueError(
+                f"nothing was imported, as {source.name} is from the namespace {tenants[0]}. "
+                f"Pass --namespace {tenants[0]}, or another name to move it there."
+            )
         if not found and not args.owners:
-            complain(f"{args.file} is empty. Check that the export succeeded.")
+            complain(f"{source.name} is empty. Check that the export succeeded.")
         for owner in sorted(set(args.owners or ()) - found.keys(), key=str):
-            complain(f"{args.file} has nothing about {named(owner)}. Ids are exact: check the spelling.")
+            complain(f"{source.name} has nothing about {named(owner)}. Ids are exact: check the spelling.")
         if file.zoneless:
             complain(f"Times with no zone, the first on line {file.zoneless}, are taken as UTC.")
         added, left = 0, ""
@@ -185,18 +269,6 @@ def _resumable() -> Iterator[None]:
         yield
     except StoreError as error:
         raise StoreError(f"{error} {_RESUME}") from error
-
-
-@contextmanager
-def _seekable(name: str) -> Iterator[IO[bytes]]:
-    """Open the input so that it can be read twice. A pipe is first copied to a temporary file."""
-    with ExitStack() as stack:
-        file: IO[bytes] = sys.stdin.buffer if name == "-" else stack.enter_context(open(name, "rb"))
-        if not file.seekable():
-            copy = stack.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(file, copy)
-            file = copy
-        yield file
 
 
 def _is_id(user_id: str) -> bool:

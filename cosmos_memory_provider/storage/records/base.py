@@ -188,9 +188,9 @@ class Event(Record):
 
 
 class Receipt(Record):
-    """Lists the preview's documents that one transaction imported, so that none is imported again once forgotten.
+    """Lists what was imported from another product, so that none of it is imported again once forgotten.
 
-    `keys` are digests of the service's own resource ids, and say nothing of any text.
+    `keys` are digests of that product's ids, or of the text of a memory or of a message that has none.
     """
 
     type = "receipt"

@@ -1,0 +1,1 @@
+"""Importing the conversations and memories that other products export."""
