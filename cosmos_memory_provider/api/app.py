@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any
 
 from fastapi import FastAPI, Request, Response, Security
-from fastapi.responses import StreamingResponse
+from fastapi.responses import JSONResponse, StreamingResponse
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ValidationError
@@ -66,6 +66,12 @@ def application(bank: MemoryBank, authorize: Authorize) -> FastAPI:
     async def healthz() -> dict[str, str]:
         """Whether the server is up. It needs no grant, and does not ask the store."""
         return {"status": "ok"}
+
+    @app.exception_handler(404)
+    @app.exception_handler(405)
+    async def no_such_verb(request: Request, error: HTTPException) -> Response:
+        advice = f"Send POST /v1/VERB, where VERB is one of {', '.join(verb.name for verb in VERBS)}."
+        return JSONResponse({"detail": advice}, error.status_code, error.headers)
 
     for verb in VERBS:
         app.router.add_api_route(

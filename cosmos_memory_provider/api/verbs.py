@@ -118,6 +118,10 @@ def _for_user(result: Any, is_shared: bool) -> Any:
             return None if is_shared and result.status not in _CURRENT else replace(result, metadata=None)
         case {"type": "memory"}:  # an exported one
             return result | {"metadata": None}
+        case {"type": str()}:  # any other exported record
+            return result
+        case dict():
+            return {key: _for_user(memory, is_shared) for key, memory in result.items()}
         case list():
             return [_for_user(value, is_shared) for value in result]
     return result
@@ -129,6 +133,7 @@ VERBS = [
     Verb("search", users="spaces"),
     Verb("memories", users="spaces"),
     Verb("subjects", users="spaces"),
+    Verb("profile", users="spaces"),
     Verb("get", users="spaces"),
     Verb("threads", users="own"),
     Verb("remember", users="own", writes=True),
@@ -141,8 +146,10 @@ VERBS = [
     Verb("audit", users="own"),
     Verb("restore", users=None, writes=True),
     Verb("pin", users=None, writes=True),
+    Verb("rename_subject", users=None, writes=True),
     Verb("merge", users=None, writes=True),
     Verb("users", users=None),
+    Verb("spaces", users=None),
     Verb("status", users=None),
     Verb("flush", users=None),
 ]

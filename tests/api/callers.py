@@ -13,11 +13,7 @@ from cosmos_memory_provider import memory_api
 from ..infra.tools import ROOT
 
 API_KEY = "the-key-of-this-test"
-_WITH_A_CHEAP_EMBEDDER = """
-from cosmos_memory_provider import cli, testing
-cli.opening.LocalEmbedder = testing.FakeEmbedder
-raise SystemExit(cli.main())
-"""
+_APP = "from cosmos_memory_provider.testing import FakeEmbedder\nembedder = FakeEmbedder()"
 
 
 class Caller(httpx.AsyncClient):
@@ -49,7 +45,9 @@ def texts(items):
 @contextmanager
 def server(folder, *options, keys=API_KEY):
     """A real server on SQLite. It has `url`, and once it has stopped `log`."""
-    command = [sys.executable, "-c", _WITH_A_CHEAP_EMBEDDER, "serve", "--store", "memory.db", "--port", "0", *options]
+    (folder / "app.py").write_text(_APP)
+    command = [sys.executable, "-m", "cosmos_memory_provider", "serve", "--store", "memory.db", "--app", "app.py"]
+    command += ["--port", "0", *options]
     settings = os.environ | {"MEMORY_API_KEYS": keys, "PYTHONPATH": str(ROOT)}
     with (
         (folder / "log").open("w") as log,

@@ -14,13 +14,15 @@ from .callers import holder_of, texts
 
 ACME = Space("acme")
 CHANGES = {"record", "remember", "correct", "forget", "forget_thread", "erase", "restore", "pin", "merge"}
-READS_SPACES = {"search", "memories", "subjects", "get"}
+CHANGES |= {"rename_subject"}
+READS_SPACES = {"search", "memories", "subjects", "profile", "get"}
 
 
 def calls(memory_id):
     """Every verb, with the arguments that it needs apart from whose memory it is."""
     values = {"query": "tea", "text": "Likes coffee", "thread_id": "t1", "item_id": memory_id, "memory_id": memory_id}
     values |= {"turns": [{"role": "user", "text": "I like coffee."}], "from_user_id": "ben", "into_user_id": "ana"}
+    values |= {"name": "Tea", "into": "Drinks"}
     for verb in VERBS:
         fields = verb.body.model_fields
         yield verb.name, fields, {name: values[name] for name, field in fields.items() if field.is_required()}
@@ -192,12 +194,13 @@ async def test_what_a_user_remembers_does_not_count_as_classified_by_the_app(ope
 
 async def test_a_user_never_sees_the_apps_metadata(bank):
     memory = await bank.remember("ana", "Likes tea", metadata={"note": "secret"})
-    await bank.remember(ACME, "The tea is free", metadata={"note": "secret"})
+    await bank.remember(ACME, "The tea is free", key="type", metadata={"note": "secret"})
     ana = holder_of(Grant("ana", spaces=["acme"]), bank)
 
     answers = [
         await ana.call("memories"),
         await ana.call("memories", space="acme"),
+        await ana.call("profile", space="acme"),
         await ana.call("get", item_id=memory.id),
         await ana.call("remember", text="Likes tea"),
         await ana.call("correct", memory_id=memory.id, text="Likes green tea"),

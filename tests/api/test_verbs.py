@@ -60,7 +60,7 @@ async def test_an_operator_has_every_argument_of_remember(operator, bank, clock)
     assert {name: sent[name] for name in given} == given
     assert (await bank.profile("ana"))["plan"].expires_at == end
     assert [memory.text for memory in await bank.memories(Space("acme"))] == ["The office is in Cork"]
-    assert await operator.call("users") == ["ana"]
+    assert (await operator.call("users"), await operator.call("spaces")) == (["ana"], [{"name": "acme"}])
     assert (await operator.call("status"))["failed"] == 0
 
 
@@ -155,6 +155,8 @@ async def test_it_is_mounted_under_a_prefix_and_an_async_authorize_may_read_the_
 
     assert (response.json()["text"], response.headers["cache-control"]) == ("Likes tea", "no-store")
     assert (await caller.get("/openapi.json")).json()["servers"] == [{"url": "/a/memory"}]
+    for wrong in (await caller.post("/v1/list"), await caller.get("/v1/recall")):
+        assert wrong.status_code in (404, 405) and "POST /v1/VERB" in wrong.json()["detail"]
     assert (await caller.get("/healthz")).json() == {"status": "ok"}
 
 
