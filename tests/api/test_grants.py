@@ -150,6 +150,14 @@ async def test_a_user_may_send_the_defaults_as_a_generated_client_does(bank):
     assert await ana.status_of("record", thread_id="t1", turns=turns, tags=["billing"]) == 403
 
 
+async def test_a_user_cannot_date_a_turn_in_the_future(bank, clock):
+    turns = [{"role": "user", "text": "I live in Graz.", "at": "2099-01-01T00:00:00Z"}]
+
+    await holder_of(Grant("ana"), bank).call("record", thread_id="t1", turns=turns)
+
+    assert [thread.at for thread in await bank.threads("ana")] == [clock.now]
+
+
 async def test_only_an_operator_releases_from_quarantine(bank):
     ana = holder_of(Grant("ana"), bank)
     memory = await ana.call("remember", text=DANGEROUS, kind="procedural")
