@@ -1,6 +1,7 @@
 """What a chat client takes, and what to leave out when its service refuses a request."""
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
@@ -12,6 +13,7 @@ from ..errors import mentions
 # The limit on an answer, thinking included, doubles after a cut-off. If a service refuses it, it goes one step down.
 FIRST_LIMIT = 4096
 LIMITS = (2048, FIRST_LIMIT, 6144, 8192, 12288, 16384, 24576, 32768)
+_OLLAMA_PROMPT = 12288  # tokens. Ollama silently cuts what does not fit its context, which may be only 4,096.
 
 # What services call each part of a request when they refuse it. `Dialect.guesses` covers any other wording.
 _EFFORT = ("effort", "thinking")
@@ -51,6 +53,8 @@ class Dialect:
         options: dict[str, Any] = {"store": False} if self.store else {}
         if self.max_tokens:
             options["max_tokens"] = self.max_tokens
+        if self.package == "ollama" and "OLLAMA_CONTEXT_LENGTH" not in os.environ:
+            options["num_ctx"] = _OLLAMA_PROMPT + (self.max_tokens or FIRST_LIMIT)
         if self.effort:
             options[self.effort] = {"effort": "low"} if self.effort == "reasoning" else "low"
         # Given a model class in place of a schema, a client parses the answer itself and raises with the text in hand.

@@ -56,6 +56,10 @@ class Merge:
             raise StoreError(
                 "into_user_id was itself merged into another user meanwhile. Merge the guest into that one."
             )
+        if digest(self._user.key, str(head.deletions)) in (await self._head(self._guest)).merges:
+            # Each leaves its receipt before it looks for the other's, so they cannot both go on to erase.
+            await self._transactions.change(self._user, self._withdraw_receipt)
+            raise StoreError("into_user_id is being merged into from_user_id. Finish only one of the two merges.")
         had_text = records is None or any(not isinstance(record, Event) for record in records)
         await self._engine.forgetter.erase(self._guest_id, merged=True, shreds=had_text)
         self._engine.background.adopt(self._user)
@@ -99,6 +103,10 @@ class Merge:
             raise Overtaken
         head.user_id, head.merges = self._user_id, (*head.merges, self._receipt)[-_MOST_RECEIPTS:]
         return Planned(None, [Create(audit.event("merge", self._db.now(), [self._receipt]).item())])
+
+    async def _withdraw_receipt(self, head: Head) -> Planned[None]:
+        head.merges = tuple(receipt for receipt in head.merges if receipt != self._receipt)
+        return Planned(None)
 
     async def _forget_again(self) -> None:
         """After an interruption, delete the copy of what either of the two has forgotten since."""

@@ -339,3 +339,11 @@ async def test_work_waits_while_the_client_itself_fails(error, open_bank, clock)
 
     await bank.close()
     await learns_after_a_restart(open_bank, clock, ScriptedClient(*[json.dumps(ANSWER)] * 10))
+
+
+async def test_ollama_is_asked_for_room_for_the_prompt_unless_its_context_is_set(clients, server, monkeypatch):
+    chat, _ = await clients("ollama")
+    await ask(chat)
+    monkeypatch.setenv("OLLAMA_CONTEXT_LENGTH", "32768")
+    await ask(chat)
+    assert [request.body["options"].get("num_ctx") for request in server.requests] == [16384, None]

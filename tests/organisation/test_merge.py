@@ -225,3 +225,14 @@ async def test_a_key_holds_exactly_the_later_value(bank):
     await bank.merge("guest", "ines")
 
     assert await texts(bank) == ["Code: AB"]
+
+
+async def test_two_users_who_are_merged_into_each_other_at_once_lose_nothing(open_bank):
+    one, other = open_bank(), open_bank()
+    await one.remember("ines", "Keeps bees.")
+    await one.remember("omar", "Keeps goats.")
+    outcomes = await asyncio.gather(one.merge("ines", "omar"), other.merge("omar", "ines"), return_exceptions=True)
+
+    assert any(isinstance(outcome, StoreError) for outcome in outcomes)
+    await one.merge("omar", "ines")
+    assert sorted(await texts(one)) == ["Keeps bees.", "Keeps goats."]
