@@ -1,11 +1,15 @@
 """The half of `MemoryBank` that an operator uses: moving data, and the work of a whole namespace."""
 
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping
-from typing import Any
+from typing import Any, Self
 
 from ._util import checks
 from .engine import listing, transfer
+from .engine.retention import LIFETIMES, Retention
+from .engine.syncing import Sync
 from .engine.wiring import Engine
+from .errors import ConfigurationError
+from .memory import relearning
 from .models import Space, Status
 from .storage.audit import AuditedOwner
 
@@ -40,6 +44,44 @@ class Operations:
     async def spaces(self) -> list[Space]:
         """The namespace's spaces, sorted by name. It costs as much as `users`."""
         return list(map(Space, await listing.users(self._use().transactions, None, None, Space)))
+
+    async def namespaces(self) -> list[str]:
+        """The store's namespaces that hold anything, sorted. It reads an entry for every user of each."""
+        return await listing.namespaces(self._use().transactions)
+
+    async def relearn(self, user_id: str | Space | None = None) -> int:
+        """Queue stored turns and unfiled memories for the extractor again, of one user or of all. Returns how many.
+
+        It takes a model, which is shown only words that are still visible. What it says again is not doubled, and no
+        correction or retraction is undone. Recall works meanwhile, and `flush` waits for the end.
+        """
+        engine = self._use() if user_id is None else self._use(owner=user_id)
+        if not (engine.policy.extract and engine.background.may_relearn):
+            raise ConfigurationError("relearn needs a model: pass extractor=ChatExtractor(client), with extract=True.")
+        heads = engine.db.find(listing.HEADS)
+        total = 0
+        for partition in [engine.db.user(user_id)] if user_id else [head.partition async for head in heads]:
+            total += await relearning.queue(engine.transactions, partition)
+            engine.background.adopt(partition)
+        return total
+
+    async def sync_from(self, source: Self) -> int:
+        """Make this namespace equal to the source's, and return how many records that wrote or deleted.
+
+        The source may be in use: run it again to catch up. Raises `ConfigurationError`, and changes nothing, if
+        anything else has written to this namespace.
+        """
+        checks.instance("source", source, Operations, "a MemoryBank")
+        changed = await Sync(source._use(), self._use()).run()
+        self._engine.background.expect_leftovers()
+        return changed
+
+    async def apply_retention(self, *, dry_run: bool = False) -> int:
+        """Apply this bank's lifetimes to what is already stored, and return how many items that removed or dated anew.
+
+        An `expires_at` that the app gave stays. With `dry_run`, it only counts.
+        """
+        return (await Retention(self._use(), LIFETIMES, dry_run=bool(dry_run)).run()).changed
 
     async def status(self) -> Status:
         """What is pending and what failed, in the whole namespace."""

@@ -58,7 +58,7 @@ def command(
         parser.add_argument("--json", action="store_true", help="print JSON")
     if store:
         parser.add_argument(
-            "--store", type=_store, help=f"a SQLite file or a Cosmos DB endpoint (default: {default_store})"
+            "--store", type=store_address, help=f"a SQLite file or a Cosmos DB endpoint (default: {default_store})"
         )
         parser.add_argument("--namespace", default="default", help="the app's namespace (default: default)")
         parser.add_argument(
@@ -89,7 +89,7 @@ def endpoint(text: str) -> str:
     return text
 
 
-def _store(text: str) -> str:
+def store_address(text: str) -> str:
     """Check --store. A bare host name is refused, or `import` would create a SQLite file of that name."""
     if text.lower().startswith(("sqlite:", "file:")):
         raise argparse.ArgumentTypeError("name a SQLite file by its path alone, such as memory.db")

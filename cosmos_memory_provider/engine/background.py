@@ -17,6 +17,7 @@ from ..guidelines.records import agent_key
 from ..guidelines.repository import GuidelineRepository
 from ..memory.learner import Learner
 from ..memory.reindex import reindex, renew_terms
+from ..memory.relearning import Relearner
 from ..models import Change, Extractor
 from ..storage.audit import AuditLog
 from ..storage.filtered import Filtered
@@ -62,6 +63,11 @@ class Background:
         self._sweeping: asyncio.Task[None] | None = None
         self._swept = False
 
+    @property
+    def may_relearn(self) -> bool:
+        """False if this process learns with word rules. It then leaves what `relearn` queues to one with a model."""
+        return not (self._learns and isinstance(self.extractor, RuleExtractor))
+
     def start(self) -> None:
         self._connection.check_thread()
         if self._learns and (self._sweeping is None or self._sweeping.done()):
@@ -95,6 +101,10 @@ class Background:
     def adopt(self, partition: Partition) -> None:
         """Start at once on a user's pending turns, clean-up and missing vectors."""
         self.jobs.adopt(Work(partition))
+
+    def expect_leftovers(self) -> None:
+        """Make the next `flush` look for work that was stored without being scheduled."""
+        self._swept = False
 
     async def try_once(self, found: Iterable[Work]) -> set[Work]:
         """Give each piece of work that this bank can do one try, and return those that need another."""
@@ -146,14 +156,9 @@ class Background:
         transactions = self.serving(partition.namespace)
         await renew_terms(transactions, partition)  # first, if it is known to be due: it needs no model
         if self._learns:
-            await Learner(
-                transactions,
-                self.extractor,
-                partition,
-                self.notifier.notify,
-                self.filtered,
-                has_extractor=self.has_extractor,
-            ).run()
+            arguments = (transactions, self.extractor, partition, self.notifier.notify, self.filtered)
+            while await Learner(*arguments, has_extractor=self.has_extractor).run() and self.may_relearn:
+                await Relearner(*arguments, has_extractor=True).run()
         else:
             await transactions.finish_cleanup(partition)
         if self._connection.awaits_tidy(partition):  # other users' work neither waits for a wipe nor fails with it

@@ -6,8 +6,10 @@ from collections import Counter
 from collections.abc import Callable
 from typing import TypeVar
 
+from ..guidelines.playbook_records import GuidelineRecord
 from ..models import Failure, Filter, Hit, Memory, MemoryStatus, Owner, Status, Subject, Thread
 from ..recall.candidates import Candidate
+from ..sessions.records import AppValue
 from ..storage.cleaning import pages
 from ..storage.cleanups import Forget
 from ..storage.head import Head
@@ -23,7 +25,7 @@ R = TypeVar("R", bound=Record)
 
 _MOST_COUNTED = 10_000
 _MOST_FAILURES = 100
-_HEADS = Where([Head.type], [State.HEAD, State.PENDING])
+HEADS = Where([Head.type], [State.HEAD, State.PENDING])
 _FORGETTABLE = Where([name for name, kind in RECORD_TYPES.items() if kind.origin in ("words", "thread")])
 
 
@@ -116,16 +118,22 @@ async def users(
     """The ids of the users, or with `kind=Space` the names of the spaces."""
     # Sorting across partitions would cost Cosmos DB a query plan, so it is done here.
     user = transactions.db.user
-    heads = transactions.db.find(_HEADS)
+    heads = transactions.db.find(HEADS)
     return sorted(
         [head.tag async for head in heads if head.tag > (after or "") and head.partition == user(kind(head.tag))]
     )[:limit]
 
 
+async def namespaces(transactions: Transactions) -> list[str]:
+    """Those with a user, a space, a guideline or `app:` state. Each of these items has a tag, unless it was erased."""
+    held = (await transactions.db.store()).find(None, Where([Head.type, GuidelineRecord.type, AppValue.type]))
+    return sorted({entry.partition.namespace async for entry in held if entry.tag})
+
+
 async def similar_users(transactions: Transactions, user_id: str) -> list[tuple[str, str]]:
     """The id and namespace of the users, in any namespace, whom a mistyped `user_id` may mean. The nearest is first."""
     found: dict[str, list[tuple[str, str]]] = {}
-    async for head in (await transactions.db.store()).find(None, _HEADS):
+    async for head in (await transactions.db.store()).find(None, HEADS):
         if head.tag and head.partition == Partition.of("user", head.partition.namespace, head.tag):
             found.setdefault(fold(head.tag), []).append((head.tag, head.partition.namespace))
     nearest = await asyncio.to_thread(difflib.get_close_matches, fold(user_id.strip()), list(found), 5, 0.66)

@@ -34,7 +34,7 @@ class PlaybookEntry(Record):
 async def entries(transactions: Transactions, repository: GuidelineRepository) -> AsyncIterator[PlaybookEntry]:
     entry = partial(PlaybookEntry, agent_id=repository.agent_id, namespace=transactions.db.namespace)
     for guideline in (await repository.read()).values():
-        yield entry(id=guideline.id, guideline=_without_vectors(guideline).replace(revision=0))
+        yield entry(id=guideline.id, guideline=without_vectors(guideline).replace(revision=0))
     async for removal in transactions.db.walk(Removal, repository.partition, Where([Removal.type])):
         yield entry(id=removal.id, guideline=None)
 
@@ -46,13 +46,13 @@ async def add_entries(transactions: Transactions, agent_id: str, namespace: str,
         with suppress(Conflict):
             await transactions.db.commit(repository.partition, [Create(removal.item())])
             added += 1
-    stored, keys = await repository.read(), await _new_keys(transactions, agent_id, namespace)
+    stored, keys = await repository.read(), await new_keys(transactions, agent_id, namespace)
     new: dict[str, GuidelineRecord] = {}
     for entry in given:
         counted = stored[entry.id].users if entry.id in stored else None
-        guideline = entry.guideline and _rekeyed(entry.guideline, keys)
+        guideline = entry.guideline and rekeyed(entry.guideline, keys)
         if guideline and (counted is None or guideline.users - counted):  # new, or a user is back after an erase
-            wordings = tuple(await embedded(transactions.db.vectors, _without_vectors(guideline).wordings))
+            wordings = tuple(await embedded(transactions.db.vectors, without_vectors(guideline).wordings))
             new[entry.id] = guideline.replace(id=entry.id, agent_id=agent_id, wordings=wordings)
     await repository.edit(lambda contents: {id: _merged(contents.get(id), guideline) for id, guideline in new.items()})
     return added + len(new)
@@ -66,7 +66,7 @@ def _merged(stored: GuidelineRecord | None, given: GuidelineRecord) -> Guideline
     return stored.with_runs(runs, (wording for wording in given.wordings if wording.run in runs))
 
 
-async def _new_keys(transactions: Transactions, agent_id: str, namespace: str) -> dict[str, str]:
+async def new_keys(transactions: Transactions, agent_id: str, namespace: str) -> dict[str, str]:
     """Map the digests that users and their runs had in `namespace` to those that they have here."""
     db, tag, keys = transactions.db, agent_key(agent_id), {}
     for here in [entry.partition async for entry in db.find(Where([Contribution.type])) if entry.id == tag]:
@@ -78,7 +78,7 @@ async def _new_keys(transactions: Transactions, agent_id: str, namespace: str) -
     return keys
 
 
-def _rekeyed(guideline: GuidelineRecord, keys: Mapping[str, str]) -> GuidelineRecord | None:
+def rekeyed(guideline: GuidelineRecord, keys: Mapping[str, str]) -> GuidelineRecord | None:
     left = guideline.without(lambda _, user: user not in keys)
     return left and left.replace(
         runs={keys.get(run, run): keys[user] for run, user in left.runs.items()},
@@ -88,7 +88,7 @@ def _rekeyed(guideline: GuidelineRecord, keys: Mapping[str, str]) -> GuidelineRe
     )
 
 
-def _without_vectors(guideline: GuidelineRecord) -> GuidelineRecord:
+def without_vectors(guideline: GuidelineRecord) -> GuidelineRecord:
     return guideline.replace(
         wordings=tuple(wording.model_copy(update={"vector": ""}) for wording in guideline.wordings)
     )

@@ -22,6 +22,7 @@ class BatchResult:
 
     Attributes:
         outcomes: Each change and refusal.
+        marked: The parts with their new marks, and otherwise as they were given.
     """
 
     def __init__(self, visibility: Visibility, reconciler: Reconciler, parts: Sequence[TurnPart], decisions: Decisions):
@@ -41,14 +42,14 @@ class BatchResult:
                 for part_id, span in chain.from_iterable(map(evidence.utterance.locate, evidence.spans)):
                     sources[part_id].append(rule.mark(span, echo=False))
         self._rules = _hide_rules(visibility, reconciler, {memory_id for memory_id, _ in placed})
-        self._parts = [
+        self.marked = [
             marked(part.replace(marks=tuple(dict.fromkeys((*part.marks, *sources[part.id])))), self._rules)
             for part in parts
         ]
 
     def parts(self, thread: ThreadRecord) -> list[TurnPart]:
         learned = []
-        for position, part in enumerate(self._parts, thread.passages):
+        for position, part in enumerate(self.marked, thread.passages):
             part = part.replace(position=position, rules={}, expires_at=self._expiry(part))
             gone = part.expired(self._visibility.now)
             learned.append(part.blank().replace(expires_at=self._visibility.now + _REPLAY_WINDOW) if gone else part)
@@ -57,11 +58,11 @@ class BatchResult:
     def thread(self, thread: ThreadRecord, proposed: str) -> ThreadRecord:
         """Return the thread after this batch, with what may be seen of the `proposed` summary, if anything."""
         visibility = self._visibility
-        ends = [self._expiry(part) for part in self._parts] + ([thread.expires_at] if thread.turns else [])
-        thread = thread.with_tags_of(self._parts).replace(
-            at=max(thread.at, *(part.at for part in self._parts)),
-            turns=thread.turns + sum(part.part == 0 for part in self._parts),
-            passages=thread.passages + len(self._parts),
+        ends = [self._expiry(part) for part in self.marked] + ([thread.expires_at] if thread.turns else [])
+        thread = thread.with_tags_of(self.marked).replace(
+            at=max(thread.at, *(part.at for part in self.marked)),
+            turns=thread.turns + sum(part.part == 0 for part in self.marked),
+            passages=thread.passages + len(self.marked),
             expires_at=None if None in ends else max(filter(None, ends)),
             topical=bool(visibility.policy.topics),
         )
@@ -73,7 +74,7 @@ class BatchResult:
             if rule.hides(visibility.now, visibility.policy.min_confidence)
             for span in rule.in_summary(proposed, loosely=False)
         ]
-        summary = with_summary(thread, without(proposed, hidden), self._parts, visibility)
+        summary = with_summary(thread, without(proposed, hidden), self.marked, visibility)
         if summary.text:
             return summary
         return thread if visibility.text(thread) or not (thread.text or proposed) else thread.dropped()

@@ -17,7 +17,8 @@ from . import outcomes
 from .admission import Admission, Draft, Inadmissible
 from .asking import Asker, Refused
 from .evidence import Utterance
-from .filing import labelled, needs_filing, other_words
+from .filing import MOST_SUBJECTS, labelled, needs_filing, other_words
+from .reconcile import Reconciler
 from .repository import KNOWN, MemoryRepository
 from .review import decide
 
@@ -112,6 +113,9 @@ class Comparer:
             for reading in answer.readings:
                 for id in reconciler.memories.keys() & reading.sources:
                     reconciler.put(labelled(reconciler.memories[id], reading))
+            for memory in list(reconciler.memories.values()) if isinstance(queued[0], Filing) else ():
+                if memory.replaced_by and not memory.subjects and any(q.memory_id == memory.id for q in queued):
+                    reconciler.put(memory.filed(await self._successors_subjects(memory, reconciler)))
             for draft in (draft for draft in answer.drafts if draft.memory.id in reconciler.memories):
                 reconciler.replace_rivals(draft.memory.id, draft)
             happened = list(outcomes.changes(reconciler.stored, reconciler.changed))
@@ -127,6 +131,15 @@ class Comparer:
             owner = name if self._db.user(name) == self._partition else Space(name)
             self._notify(owner, self._partition.namespace, happened)
             await self._transactions.finish_cleanup(self._partition)
+
+    async def _successors_subjects(self, memory: MemoryRecord, reconciler: Reconciler) -> Sequence[str]:
+        """What was replaced is hidden from the extractor, so it is filed with what replaced it."""
+        seen = set()
+        while not memory.subjects and (id := memory.replaced_by) and id not in seen:
+            seen.add(id)
+            stored = await self._db.read(MemoryRecord, self._partition, [id])
+            memory = reconciler.successor(memory) or next(iter(stored), memory)
+        return memory.subjects[:MOST_SUBJECTS]
 
 
 def _may_replace(new: MemoryRecord, old: MemoryRecord, known: Sequence[MemoryRecord]) -> bool:

@@ -72,7 +72,8 @@ class Editor:
         def edit(reconciler: Reconciler) -> str:
             new = dated(given, min(at or reconciler.now, reconciler.now).astimezone(UTC), self._transactions.policy)
             memory = reconciler.memories[reconciler.add(Draft(new.replace(expires_at=expires_at or new.expires_at)))]
-            reconciler.put(memory.replace(expires_at=expires_at or memory.expires_at))  # a repeat may shorten it
+            if expires_at:  # a repeat may shorten it
+                reconciler.put(memory.replace(expires_at=expires_at, has_own_expiry=True))
             reconciler.settle(memory.key)
             return memory.id
 
@@ -116,7 +117,7 @@ class Editor:
             inherited = old.model_dump(include={"kind", "pinned", "tags", "key", "metadata", "subjects", "valid_until"})
             inherited["author"] = old.author if old.source == "user" else None
             inherited["offered_tags"] = None if old.is_from_app else old.offered_tags or ()
-            given = self._memory(text, at=reconciler.now, **inherited)
+            given = self._memory(text, at=reconciler.now, has_own_expiry=old.has_own_expiry, **inherited)
             given = given.replace(expires_at=own_expiry(old, self._transactions.policy) or given.expires_at)
             new = reconciler.memories[new_id := reconciler.add(Draft(given))]
             if new_id == old.id:  # the same statement, better put: it still rests on where it was said
@@ -144,7 +145,7 @@ class Editor:
                 again = dated(reconciler.memories[memory_id], reconciler.now, self._transactions.policy)
                 reconciler.put(again.replace(tick=tick()))  # it is the key's value from now on
                 reconciler.supersede(holder.id, memory.id)
-            memory = reconciler.memories[memory_id].unpaused().replace(released=memory.released or held)
+            memory = reconciler.memories[memory_id].unpaused().replace(released=memory.released or held, restored=True)
             reconciler.put(memory.replace(status="active", replaced_by=None, replaced_at=None, was_wrong=None))
             reconciler.settle(memory.key)
             return memory_id

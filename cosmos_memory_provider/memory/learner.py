@@ -10,13 +10,24 @@ from datetime import timedelta
 from .._util import telemetry
 from .._util.batching import batched
 from ..models import Batch, Extractor
-from ..policy import for_learning
+from ..policy import Policy, for_learning
 from ..storage.carried_policy import under_rules
 from ..storage.filtered import Filtered
 from ..storage.head import Head, Overtaken
 from ..storage.jobs import HeldUp
 from ..storage.lease import HeadLease
-from ..storage.records import Comparison, MemoryRecord, Record, State, ThreadRecord, TurnPart, expiry, thread_key
+from ..storage.records import (
+    Comparison,
+    Filing,
+    MemoryRecord,
+    Record,
+    Rereading,
+    State,
+    ThreadRecord,
+    TurnPart,
+    expiry,
+    thread_key,
+)
 from ..storage.transactions import Planned, Transactions
 from ..storage.visibility import Visibility
 from ..stores.protocol import Create, Delete, Partition, Put, Where, Write, in_batches
@@ -42,10 +53,11 @@ BATCH_BYTES = 16_000
 SET_ASIDE_FOR = timedelta(days=30)
 _MOST_PROPOSALS = 48
 _PAGE = 4 * BATCH_PARTS
-_PENDING = Where([TurnPart.type, Comparison.type], [State.PENDING])
+_AGAIN = (Rereading.type, Filing.type)  # these sort last
+_PENDING = Where([TurnPart.type, Comparison.type, *_AGAIN], [State.PENDING])
 
 
-class _TooLarge(Exception):
+class TooLarge(Exception):
     """What the batch changes does not fit one transaction. It should fit in this many `pieces`."""
 
     def __init__(self, pieces: int = 2) -> None:
@@ -54,7 +66,7 @@ class _TooLarge(Exception):
 
 
 @dataclass(slots=True)
-class _Extracted:
+class Extracted:
     """What was decided about a batch, its admitted summary, and the records that were read for it."""
 
     thread: ThreadRecord
@@ -88,18 +100,20 @@ class Learner:
         self._last_id = ""
         self._lease_cleared = False
 
-    async def run(self) -> None:
+    async def run(self) -> bool:
         """Learn what is pending now. Turns that arrive meanwhile are left to fill a batch of their own.
 
-        If the extractor fails on some turns only, the rest are learned, and then its error is raised.
+        If the extractor fails on some turns only, the rest are learned, and then its error is raised. Returns whether
+        `relearn` has queued anything, which is left to a `Relearner`.
         """
         try:
             more, after = True, None
             while more:
                 self._head = await self._transactions.finish_cleanup(self._partition)
                 self._version = self._head.version
-                pending = await self._db.scan(Record, self._partition, _PENDING, limit=_PAGE, after=after)
-                batches = list(_batches([part for part in pending if isinstance(part, TurnPart)]))
+                found = await self._db.scan(Record, self._partition, _PENDING, limit=_PAGE, after=after)
+                pending = [record for record in found if record.type not in _AGAIN]
+                batches = list(in_threads([part for part in pending if isinstance(part, TurnPart)]))
                 comparisons, more = [c for c in pending if isinstance(c, Comparison)], len(pending) == _PAGE
                 self._last_id = batches[-1][-1].id if batches and not (more or comparisons) else ""
                 try:
@@ -115,6 +129,7 @@ class Learner:
         if self._held_up:
             await reindex(self._transactions, self._partition)  # the caller stops at the error
             raise HeldUp(f"Some turns stay pending, as {self._held_up}.") from self._held_up
+        return len(pending) < len(found)
 
     async def _learn(self, parts: Sequence[TurnPart], *, without_context: bool = False) -> None:
         policy = for_learning(under_rules(self._transactions.policy, parts[0].rules), has_extractor=self._has_extractor)
@@ -135,9 +150,9 @@ class Learner:
                 if self._held_up:  # a second failure may mean that everything fails
                     await self._asker.prove_working()
                 self._held_up = error
-        except (Refused, _TooLarge, TooSlow) as error:
+        except (Refused, TooLarge, TooSlow) as error:
             if len(parts) > 1:
-                pieces = error.pieces if isinstance(error, _TooLarge) else 2
+                pieces = error.pieces if isinstance(error, TooLarge) else 2
                 for some in batched(parts, math.ceil(len(parts) / pieces)):
                     await self._learn(some)
             elif isinstance(error, TooSlow):
@@ -159,9 +174,9 @@ class Learner:
 
     async def _read(
         self, visibility: Visibility, repository: MemoryRepository, parts: Sequence[TurnPart], without_context: bool
-    ) -> _Extracted:
+    ) -> Extracted:
         if not visibility.policy.extract:
-            return _Extracted(await repository.thread(parts[0].thread_id, parts[0].at))
+            return Extracted(await repository.thread(parts[0].thread_id, parts[0].at))
         if head := await self._lease.take(self._head):
             if head.version != self._version:
                 await self._still_pending(head, parts)  # the lease's last owner may have just learned them
@@ -173,7 +188,7 @@ class Learner:
             repository.thread(parts[0].thread_id, parts[0].at),
             self._before(visibility, parts[0]),
             repository.about("\n".join(said), self._head.profile),
-            repository.with_keys(policy.keys),
+            self._always_known(repository, parts, policy),
         )
         related = list({memory.id: memory for memory in (*keyed, *related)}.values())
         unexpired = [memory for memory in related if not memory.expired(visibility.now)]
@@ -192,16 +207,21 @@ class Learner:
         )
         extraction = await self._asker.extract(batch)
         if len(extraction.proposals) > _MOST_PROPOSALS and len(parts) > 1:
-            raise _TooLarge(len(extraction.proposals) // _MOST_PROPOSALS + 1)  # before it is reviewed
+            raise TooLarge(len(extraction.proposals) // _MOST_PROPOSALS + 1)  # before it is reviewed
         admission = Admission(utterances, policy, before=before, known=unexpired, tagged=extraction.tagged is True)
         decisions = await decide(extraction, admission, self._asker)
         if not policy.topics:
             decisions.drafts += await asyncio.to_thread(list, admission.unclaimed(decisions.drafts))
         summary = await asyncio.to_thread(admitted_summary, extraction.summary, batch, policy)
-        return _Extracted(thread, decisions, related, summary, batch.summary, other_words(extraction.subjects, policy))
+        return Extracted(thread, decisions, related, summary, batch.summary, other_words(extraction.subjects, policy))
+
+    async def _always_known(
+        self, repository: MemoryRepository, parts: Sequence[TurnPart], policy: Policy
+    ) -> list[MemoryRecord]:
+        return await repository.with_keys(policy.keys)
 
     async def _commit(
-        self, seen: Visibility, repository: MemoryRepository, parts: Sequence[TurnPart], extracted: _Extracted
+        self, seen: Visibility, repository: MemoryRepository, parts: Sequence[TurnPart], extracted: Extracted
     ) -> None:
         asked = await self._asked_before(parts[0])
 
@@ -223,7 +243,7 @@ class Learner:
             writes = list(_with_turns_recreated(saved))
             writes += outcomes.events(happened, visibility.now)
             if len(list(in_batches(writes))) > 1:
-                raise _TooLarge
+                raise TooLarge
             head.passages += len(parts)
             if parts[-1].id == self._last_id:
                 self._lease.leave(head)
@@ -280,7 +300,7 @@ def _learned(
     reconciler: Reconciler,
     parts: Sequence[TurnPart],
     thread: ThreadRecord,
-    extracted: _Extracted,
+    extracted: Extracted,
 ) -> tuple[list[Record], list[Outcome]]:
     """Return the batch's parts and thread as they are to be stored, and its outcomes. Memories go into `reconciler`."""
     result = BatchResult(visibility, reconciler, parts, extracted.decisions)
@@ -305,7 +325,7 @@ def _with_turns_recreated(writes: Sequence[Write]) -> Iterator[Write]:
             yield write
 
 
-def _batches(pending: Sequence[TurnPart]) -> Iterator[list[TurnPart]]:
+def in_threads(pending: Sequence[TurnPart]) -> Iterator[list[TurnPart]]:
     """Split each thread's parts, in order, into batches that fit one model call and one transaction."""
     threads: dict[str, list[TurnPart]] = {}
     for part in pending:

@@ -154,7 +154,9 @@ class MemoryRepository:
             reconciler.put(memory.filed(subjects[subject_id(name)].name for name in memory.subjects))
         head, changed = visibility.head, reconciler.changed
         before = {memory.id: reconciler.stored.get(memory.id, memory) for memory in changed}
-        moved = [new for new in changed if (new.status, new.tags) != (before[new.id].status, before[new.id].tags)]
+        moved = [
+            new for new in changed if (new.status, new.app_tags) != (before[new.id].status, before[new.id].app_tags)
+        ]
         moved += (memory for memory in marking if memory not in moved)
         if moved:
             threads = {id for memory in moved if memory.status != "active" for id in memory.thread_ids}

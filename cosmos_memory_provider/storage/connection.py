@@ -140,5 +140,5 @@ class StoreConnection:
             raise ConfigurationError(
                 f"The store holds {stored['dimensions']}-dimension vectors of {stored['model'] or 'some model'}, but"
                 f" the embedder gives {size} dimensions of {model or 'an unnamed model'}. Use the store's embedder,"
-                " or move to a new store with `cosmos-memory export` and `cosmos-memory import`."
+                " or move to a new store with `cosmos-memory sync`."
             )

@@ -202,7 +202,7 @@ class Transactions:
             head.hide_rules = [rule for rule in head.hide_rules if not rule.expires_at or rule.expires_at > now]
             return Planned(None)
 
-        await self.change(partition, plan)
+        await self.change(partition, plan, shred=True)
 
     async def _clean(self, partition: Partition, head: Head) -> Head:
         assert head.cleanup

@@ -3,6 +3,7 @@
 import random
 import sqlite3
 from contextlib import closing
+from datetime import timedelta
 
 import pytest
 
@@ -109,7 +110,8 @@ async def test_rows_that_moved_between_pages_leave_no_copy(backend):
     await store.close()
 
 
-async def test_a_sweep_reclaims_what_has_expired(bank, backend, clock):
+async def test_a_sweep_reclaims_what_has_expired(open_bank, backend, clock):
+    bank = open_bank(policy=Policy(turn_ttl=timedelta(days=90)))
     await say(bank, "What is the capital of Zanzibar?")
     clock.advance(days=91)
 

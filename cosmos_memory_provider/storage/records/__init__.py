@@ -17,7 +17,7 @@ from .base import (
     thread_key,
     tick,
 )
-from .memories import Comparison, Filing, MemoryRecord, ThreadRecord, key_term, wording_term
+from .memories import Comparison, Filing, MemoryRecord, Rereading, ThreadRecord, key_term, wording_term
 from .subjects import SubjectRecord, subject_id, subject_term
 from .turns import Mark, TurnPart, id_term
 
@@ -32,6 +32,7 @@ __all__ = [
     "Moment",
     "Receipt",
     "Record",
+    "Rereading",
     "State",
     "SubjectRecord",
     "ThreadRecord",

@@ -79,6 +79,7 @@ class Record(BaseModel):
         searched: It has keywords and a vector, so it overrides `search_text` and `visible_text`.
         queued: It may wait for background work, which a sweep must find. What is searched always may.
         exported: An export holds it. With `merged` too, it moves when a guest is merged into a user.
+        copied: The stamp of the sync that put it here. It is stored, but never exported.
     """
 
     type: ClassVar[str]
@@ -91,6 +92,7 @@ class Record(BaseModel):
     id: str
     state: State = State.RESTING
     expires_at: Moment | None = None
+    copied: str = Field(default="", exclude=True)
 
     @classmethod
     def __pydantic_init_subclass__(cls, **_: Any) -> None:
@@ -131,6 +133,7 @@ class Record(BaseModel):
     def item(self, vector: Vector | None = None) -> Item:
         body = self.model_dump(mode="json", exclude={"id", "state"}, exclude_defaults=True)
         body |= {"format": FORMAT, "index_version": INDEX_VERSION} if self.searched else {"format": FORMAT}
+        body |= {"copied": self.copied} if self.copied else {}
         expires = self.expires_at.timestamp() if self.expires_at else None
         fields: dict[str, Any] = {"seq": self.id, **self._indexed()}
         return Item(self.id, self.type, body, state=self.state.value, expires=expires, vector=vector, **fields)

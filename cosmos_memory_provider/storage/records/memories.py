@@ -28,6 +28,8 @@ class MemoryRecord(TimedText):
         sources: The latest turns that said it.
         explicit: It was given to `remember` or `correct`, so it does not rest on a thread alone.
         released: Someone took it out of quarantine, so it does not go back.
+        restored: Someone made it active again, which `relearn` does not undo.
+        has_own_expiry: The app chose its `expires_at`, which `apply_retention` leaves alone.
         source: Whose turn holds its quote.
         author: The name of who said it, if turns have authors, or of the tool that returned it.
         essential: It must never drop out of the profile.
@@ -59,6 +61,8 @@ class MemoryRecord(TimedText):
     replaced_by: str | None = None
     explicit: bool = False
     released: bool = False
+    restored: bool = False
+    has_own_expiry: bool = False
     source: Role = "user"
     author: str | None = None
     essential: bool = False
@@ -222,6 +226,19 @@ class Filing(Comparison):
 
     type = "filing"
     origin = "none"
+
+
+class Rereading(Record):
+    """One batch of learned turn `parts` that `relearn` has queued. `rules` are as for a pending turn."""
+
+    type = "rereading"
+    origin = "none"
+    queued = True
+    exported = False
+
+    state: State = State.PENDING
+    parts: tuple[str, ...]
+    rules: dict[str, Any] = Field(default_factory=dict)
 
 
 class ThreadRecord(Record):

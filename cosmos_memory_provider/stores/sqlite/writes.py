@@ -14,7 +14,7 @@ VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 """
 _INDEX = "INSERT INTO keywords (rowid, terms) VALUES (?, ?)"
 _EXPIRED = """
-SELECT partition, id FROM items INDEXED BY items_by_expiry CROSS JOIN partitions ON partitions.number = partition
+SELECT partition, id, type FROM items INDEXED BY items_by_expiry CROSS JOIN partitions ON partitions.number = partition
 WHERE expires <= ? AND namespace = coalesce(?, namespace) LIMIT 500
 """
 
@@ -33,8 +33,11 @@ def commit(db: sqlite3.Connection, partition: Partition, writes: Sequence[Write]
 def remove_expired(db: sqlite3.Connection, namespace: str | None, now: float) -> None:
     while db.execute(_EXPIRED, (now, namespace)).fetchall():
         with transaction(db, write=True):
-            for partition, id in db.execute(_EXPIRED, (now, namespace)).fetchall():
+            expired = db.execute(_EXPIRED, (now, namespace)).fetchall()
+            for partition, id, _ in expired:
                 _Row(db, partition, id).delete()
+            if any(type != "audit" for _, _, type in expired):  # an event has no text, and is not worth a rewrite
+                db.execute("INSERT INTO shreds DEFAULT VALUES")
 
 
 def rebuild_keywords(db: sqlite3.Connection) -> None:
