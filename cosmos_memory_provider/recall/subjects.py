@@ -1,6 +1,7 @@
 """Recall by subject: choosing the subjects that a query is about, and reading the dated record of each."""
 
 import asyncio
+import math
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from .relevance import OFF_TOPIC, interleaved, topicality
 NEARER, NAMED = 0.4, 1.8  # for each standard deviation that it is nearer than the others, and if the query names it
 BY_MEANING, BY_KEYWORD = 0.9, 1.7  # for the best memory by each that is filed under it. The next ones count for less
 VOTERS = 10
+FEW_SUBJECTS = 10  # among fewer, none can stand out by its nearness, so a name counts for more
 LEAST_SCORE, MOST_BEHIND = 2.0, 3.0
 MOST_SUBJECTS = 3
 # In a record that does not fit, lines with this share of the best score are matches, and get this share of the room.
@@ -57,11 +59,12 @@ def choose(
                 votes[line.space, id] += weight * 2 / (place + 2)
     cosines = [subject.similarity for subject in pool.subjects if subject.similarity is not None] or [0.0]
     usual, spread, is_on_topic = fmean(cosines), pstdev(cosines), topicality(ranked, query) > OFF_TOPIC
+    if_named = NAMED + math.log(max(FEW_SUBJECTS / (len(pool.subjects) or 1), 1))
 
     def score(subject: FoundSubject) -> float:
         lead = (subject.similarity - usual) / spread if subject.similarity and spread and query.understood else 0
         named = subject.record.named_by(said)
-        return NEARER * lead + NAMED * named + votes[subject.space, subject.record.id] * bool(is_on_topic or named)
+        return NEARER * lead + if_named * named + votes[subject.space, subject.record.id] * bool(is_on_topic or named)
 
     scored = sorted(((score(subject), subject) for subject in pool.subjects), key=lambda pair: -pair[0])
     least = max(LEAST_SCORE, scored[0][0] - MOST_BEHIND) if scored else 0
