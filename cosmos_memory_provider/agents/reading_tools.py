@@ -19,7 +19,7 @@ from ..recall.candidates import Candidate
 from ..recall.past import OldValues
 from ..storage.audit import AuditedOwner
 from ..storage.head import DeletionFence
-from ..storage.records import MemoryRecord, subject_id
+from ..storage.records import subject_id
 from ..text.framing import CLOSING, OPENING, line
 
 _NOTHING = "Nothing was found."
@@ -115,19 +115,19 @@ class ReadingTools:
         """A row for each subject, the latest first, and then one for each memory that has none."""
         subjects: dict[str, tuple[str, list[Candidate]]] = {}
         for memory in reversed(lines):
-            for name in _subjects(memory):
+            for name in memory.subjects:
                 subjects.setdefault(subject_id(name), (name, []))[1].append(memory)
         rows = [
             _Row(id, f"subject {_quoted(name)}: {_counted(filed)}, last on {as_line(filed[0], self.timezone)[0]}", True)
             for id, (name, filed) in subjects.items()
         ]
-        unfiled = [memory for memory in lines if not _subjects(memory)]
+        unfiled = [memory for memory in lines if not memory.subjects]
         heading = f"Subjects: {len(rows)}." + (f" Then, under no subject: {_counted(unfiled)}." if unfiled else "")
         return heading, [*rows, *map(self._row, unfiled)]
 
     def _row(self, item: Candidate, *, with_subjects: bool = True) -> _Row:
         day, text = as_line(item, self.timezone)
-        filed = f", under {' '.join(map(_quoted, _subjects(item)))}" if with_subjects and _subjects(item) else ""
+        filed = f", under {' '.join(map(_quoted, item.subjects))}" if with_subjects and item.subjects else ""
         return _Row(item.record.id, f"id {item.record.id} ({item.hit().kind}, {day}{filed}): {text}")
 
     def _page(
@@ -166,10 +166,6 @@ class ReadingTools:
             return datetime.combine(day, of_day, UTC if is_at_an_end else self.timezone or UTC)
 
         return (moment(first, time.min), moment(last, time.max)) if first <= last else None
-
-
-def _subjects(item: Candidate) -> Sequence[str]:
-    return item.record.subjects if isinstance(item.record, MemoryRecord) else ()
 
 
 def _quoted(name: str) -> str:

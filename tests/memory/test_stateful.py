@@ -1,7 +1,8 @@
 """Random lives of several users, checked against a plain model: no leak, no resurrection and no loss."""
 
 import random
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass, field, replace
 
 import pytest
 from agent_framework import Agent, Message, tool
@@ -14,16 +15,32 @@ from cosmos_memory_provider import (
     Playbook,
     Policy,
     Proposal,
+    RuleExtractor,
     Space,
     Turn,
 )
 
 from ..fakes import ScriptedClient, ScriptedExtractor, call
+from ..subjects.diary import ENDED, REPLACED, counts, use
 from ..talk import as_current, by_any_route, session_of
 
 USERS = ["kai", "Kai", "kai#1"]
 STEPS = 60
 PUBLIC = Filter(exclude_tags=["private"])
+NAME = re.compile(r"Z[a-z]{8}")
+
+
+class Filer(RuleExtractor):
+    """Files a home, pet or trip under its list, whose other words hold its name. A pet is also a subject itself."""
+
+    async def extract(self, batch):
+        extraction, proposals, words = await super().extract(batch), [], {}
+        for proposal in extraction.proposals:
+            name = NAME.search(proposal.text)[0]
+            subjects = ["Pets", name] if "cat" in proposal.text else ["Homes" if "live" in proposal.text else "Trips"]
+            proposals.append(replace(proposal, subjects=subjects))
+            words[subjects[0]] = [name, "sundries"]
+        return replace(extraction, proposals=proposals, subjects=words)
 
 
 @dataclass
@@ -47,10 +64,13 @@ class Life:
 class World:
     def __init__(self, seed, open_bank, backend, clock):
         self.random, self.backend, self.clock = random.Random(seed), backend, clock
-        self.open = lambda: open_bank(policy=Policy(batch_delay=self.random.choice([0, 3600])))
+        self.open = lambda: open_bank(
+            extractor=Filer(), policy=Policy(batch_delay=self.random.choice([0, 3600]), episodic_ttl=None, timeout=60)
+        )
         self.banks = [self.open(), self.open()]
         self.lives = {user: Life() for user in USERS}
         self.deleted, self.private, self.names = set(), set(), []
+        self.mistakes = set()
         self.plans = {user: [] for user in USERS}  # of the space that has the same name as the user
 
     @property
@@ -87,13 +107,49 @@ class World:
         assert len(await self.bank.memories(user)) == len(life.current)
         private = self.private | set(life.homes if self.private.intersection(life.homes) else ())  # tags follow updates
         assert len(await self.bank.memories(user, where=PUBLIC)) == len(life.current - private)
+        assert {NAME.search(memory.text)[0] for memory in await self.bank.memories(user, status="ended")} == life.ended
         await self.check(user, life.hidden)
+        await self.check_subjects(user, life, private)
+
+    async def check_subjects(self, user, life, private):
+        """Each subject has just the memories that its reader may see, and marks those that are history."""
+        where = self.random.choice([None, PUBLIC])
+        unseen = private if where else set()
+        filed = {"Homes": set(life.homes[-1:]), "Pets": life.pets, "Trips": life.trips | life.ended}
+        filed |= {name: {name} for name in life.pets}
+        expected = {subject: len(names - unseen) for subject, names in filed.items() if names - unseen}
+        assert {name.title(): count for name, count in (await counts(self.bank, user, where)).items()} == expected
+        stored = {record["name"].title() async for record in self.bank.export(user) if record["type"] == "subject"}
+        assert stored == {subject for subject, names in filed.items() if names}
+        for subject in ("Homes", "Pets", "Trips"):
+            rows = (await use(self.bank, "list", {"subject": subject}, user=user, where=where)).splitlines()
+            listed = {name[0]: row for row in rows if (name := NAME.search(row))}
+            replaced = {name for name, row in listed.items() if REPLACED in row}
+            assert listed.keys() - replaced == filed[subject] - unseen
+            history = set(life.homes[:-1] if subject == "Homes" else ()) - self.mistakes
+            assert replaced <= history - self.private if where else replaced == history
+            assert {name for name, row in listed.items() if ENDED in row} == life.ended & listed.keys()
+
+    async def rename(self, user, life):
+        await self.learn(user, life)
+        if life.pets:
+            await self.bank.rename_subject(user, "Pets", passing := self.name())
+            await self.bank.rename_subject(user, passing, "PETS")
+            self.deleted.add(passing)
+
+    async def forget_ended(self, user, life):
+        await self.learn(user, life)
+        for memory in await self.bank.memories(user, status="ended", limit=1):
+            await self.bank.forget(user, memory.id)
+            life.ended.remove(name := NAME.search(memory.text)[0])
+            self.deleted.add(name)
 
     async def correct(self, user, life):
         await self.learn(user, life)
         if life.homes:
             name = self.name()
             await self.bank.correct(user, (await self.memory(user, life.homes[-1])).id, f"I live in {name}.")
+            self.mistakes.add(life.homes[-1])
             life.homes.append(name)
             await self.check(user, life.hidden)
 
@@ -143,12 +199,12 @@ class World:
 
     async def check(self, user, hidden=()):
         others = {name for other, life in self.lives.items() if other != user for name in life.current | life.hidden}
-        ended = self.lives[user].ended.intersection(hidden)
-        banned = sorted(others | self.deleted | set(hidden) - ended)
+        past = set(hidden) - self.mistakes
+        banned = sorted(others | self.deleted | set(hidden) - past)
         seen = await by_any_route(self.bank, f"Where do I live? {' '.join(banned[:25])}", user)
-        assert [name for name in banned if name.lower() in seen] == []
-        seen = await as_current(self.bank, " ".join(["Where am I?", *sorted(ended)]), user)
-        assert [name for name in ended if name.lower() in seen] == []
+        assert [name for name in (*banned, "sundries") if name.lower() in seen] == []
+        seen = await as_current(self.bank, " ".join(["Where am I?", *sorted(past)]), user)
+        assert [name for name in past if name.lower() in seen] == []
         plans = self.plans[user][-1:]
         unseen = sorted({*banned, *self.private, *(name for each in self.plans.values() for name in each)} - {*plans})
         query = f"What is the plan? {' '.join(sorted(self.private))}"
@@ -161,9 +217,9 @@ class World:
 @pytest.mark.parametrize("seed", range(3))
 async def test_no_leak_no_resurrection_and_no_loss(seed, open_bank, backend, clock):
     world = World(seed, open_bank, backend, clock)
-    weights = {world.move: 5, world.adopt: 4, world.travel: 2, world.learn: 3, world.correct: 1, world.forget: 2}
-    weights |= {world.forget_home: 1, world.erase: 1, world.wait: 1, world.restart: 1}
-    weights |= {world.merge: 2, world.set_plan: 2}
+    weights = {world.move: 5, world.adopt: 4, world.travel: 3, world.learn: 3, world.correct: 1, world.forget: 2}
+    weights |= {world.forget_home: 1, world.erase: 1, world.wait: 2, world.restart: 1}
+    weights |= {world.merge: 2, world.set_plan: 2, world.rename: 1, world.forget_ended: 2}
 
     for step in world.random.choices(list(weights), list(weights.values()), k=STEPS):
         user = world.random.choice(USERS)
@@ -171,6 +227,8 @@ async def test_no_leak_no_resurrection_and_no_loss(seed, open_bank, backend, clo
         await world.check(user)
     for user, life in world.lives.items():
         await world.learn(user, life)
+    for step in (world.travel, world.learn, world.wait, world.erase, world.learn):  # which few seeds would reach
+        await step(user, world.lives[user])
 
 
 # Statements that share words, names and patterns: what the user says, and how the assistant says it back.

@@ -6,10 +6,9 @@ from datetime import UTC, datetime
 from typing import Any, get_args
 
 from ..._util import checks
-from ...bank import MemoryBank
+from ...bank import MemoryBank, engine_of
 from ...console import lookup
 from ...models import Kind, Memory
-from ...policy import Policy
 from ...storage.records import MemoryRecord
 from ..arguments import Commands, command, label, moment, tag
 from ..opening import Services
@@ -61,7 +60,8 @@ def _json_object(text: str) -> dict[str, Any]:
 
 async def remember(args: argparse.Namespace, services: Services) -> None:
     """Add a memory, creating the store if there is none."""
-    saving = services.bank(create=True).remember(
+    bank = services.bank(create=True)
+    saving = bank.remember(
         args.owner,
         args.text,
         kind=args.kind,
@@ -75,7 +75,7 @@ async def remember(args: argparse.Namespace, services: Services) -> None:
         subjects=args.subject,
         valid_until=args.valid_until,
     )
-    _report("Remembered", await with_progress("Remembering", saving), args)
+    _report("Remembered", await with_progress("Remembering", saving), bank, args)
 
 
 async def correct(args: argparse.Namespace, services: Services) -> int:
@@ -84,7 +84,7 @@ async def correct(args: argparse.Namespace, services: Services) -> int:
     if (status := (await _existing(bank, args)).status) != "active":
         raise ValueError(f"{args.id} is {status}. Only an active memory can be corrected: restore or forget it.")
     memory = await with_progress("Correcting", bank.correct(args.owner, args.id, args.text))
-    _report("Corrected", memory, args)
+    _report("Corrected", memory, bank, args)
     if memory.status == "quarantined":
         complain(f"error: {args.id} was not corrected.")
         return 1
@@ -95,7 +95,7 @@ async def restore(args: argparse.Namespace, services: Services) -> None:
     """Release a memory from quarantine, or bring back one that was replaced or taken back."""
     bank = services.bank()
     await _existing(bank, args)
-    _report("Restored", await with_progress("Restoring", bank.restore(args.owner, args.id)), args)
+    _report("Restored", await with_progress("Restoring", bank.restore(args.owner, args.id)), bank, args)
 
 
 async def _existing(bank: MemoryBank, args: argparse.Namespace) -> MemoryRecord:
@@ -104,7 +104,7 @@ async def _existing(bank: MemoryBank, args: argparse.Namespace) -> MemoryRecord:
     raise ValueError(f"{named(args.owner)} has no memory {args.id}. Take an id from `cosmos-memory list --status all`.")
 
 
-def _report(verb: str, memory: Memory, args: argparse.Namespace) -> None:
+def _report(verb: str, memory: Memory, bank: MemoryBank, args: argparse.Namespace) -> None:
     held = memory.status == "quarantined"
     labels = ", ".join([memory.kind, *ends(memory)])
     said = f"{'Quarantined' if held else verb} {memory.id} ({labels}): {memory.text}"
@@ -117,5 +117,5 @@ def _report(verb: str, memory: Memory, args: argparse.Namespace) -> None:
         complain("It has already expired, so it is neither listed nor recalled.")
     elif memory.status == "ended":
         complain("Its date has passed, so it is kept as history. `list --status ended` shows it.")
-    elif memory.confidence < (least := Policy().min_confidence):
-        complain(f"Its confidence is below {least}, so it is kept but by default not recalled.")
+    elif memory.confidence < (least := engine_of(bank).policy.min_confidence):
+        complain(f"Its confidence is below {least}, so it is kept but not recalled.")
