@@ -105,11 +105,18 @@ class Relearner(Learner):
     async def _commit(
         self, seen: Visibility, repository: MemoryRepository, parts: Sequence[TurnPart], extracted: Extracted
     ) -> None:
+        drafts, turns = extracted.decisions.drafts, {part.turn for part in parts}
+        texts = [draft.memory.text for draft in drafts]
+        ids = [
+            *(mark.memory for part in parts for mark in part.marks if mark.memory and not mark.echo),
+            *(old.id for old in extracted.related if old.status != "active" or not turns.isdisjoint(old.sources)),
+            *(id for draft in drafts for id in draft.replaces),
+            *(withdrawal.memory_id for withdrawal in extracted.decisions.withdrawals),
+        ]
+
         async def plan(head: Head) -> Planned[list[outcomes.Outcome]]:
             visibility = self._transactions.visibility(head, seen.policy)
             stored = await self._still_pending(head, parts)
-            texts = [draft.memory.text for draft in extracted.decisions.drafts]
-            ids = [memory.id for memory in extracted.related]
             reconciler = await repository.reconciler(visibility, texts, ids, keys=seen.policy.keys)
             decisions = await asyncio.to_thread(fitted, extracted.decisions, reconciler, visibility)
             result = await asyncio.to_thread(BatchResult, visibility, reconciler, stored, decisions)

@@ -5,6 +5,7 @@ import pytest
 from cosmos_memory_provider import ConfigurationError, Filter, Policy, Proposal, Space, Turn
 
 from ..fakes import ScriptedExtractor, homes
+from ..stand_ins import past
 from ..talk import by_any_route, exported, handed, say, texts
 
 CAT = Proposal("Has a cat.", quote="I have a cat")
@@ -113,6 +114,19 @@ async def test_a_missed_change_is_found_but_a_restore_is_not_undone(open_bank, r
     await bank.restore("ines", (await bank.memories("ines", status="superseded"))[0].id)
     await relearn(*homes("Graz", "Cork"))
     assert await texts(bank) == ["Lives in Graz", "Lives in Cork"]
+
+
+async def test_among_many_memories_too(open_bank, relearn):
+    bank = open_bank(
+        extractor=ScriptedExtractor(CAT, *(Proposal(p.text, quote=p.quote) for p in homes("Graz", "Cork")))
+    )
+    for thread, said in enumerate(("I have a cat", "I live in Graz", "I live in Cork")):
+        await say(bank, said, thread=f"t{thread}")
+    await bank.load(past(memories=150, user="ines"))
+
+    await relearn(Proposal("Owns a cat.", quote=CAT.quote), *homes("Graz", "Cork"))
+
+    assert {text for text in await texts(bank) if not text.startswith("Their")} == {"Owns a cat.", "Lives in Cork"}
 
 
 async def test_memories_with_no_turns_are_filed_and_tagged_with_their_text_untouched(open_bank, relearn, clock):
