@@ -104,7 +104,7 @@ def scan(
 
 def _index(where: Where, by: SortKey) -> str:
     # With no statistics to go on, the planner may walk all of a user's turns to find the few that are pending.
-    if where.terms:
+    if where.terms and not where.states:
         return "NOT INDEXED"
     if by == "priority":
         return "INDEXED BY items_by_priority"
