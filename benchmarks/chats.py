@@ -16,7 +16,7 @@ from statistics import mean
 from agent_framework import Agent, AgentSession
 
 from cosmos_memory_provider import CosmosMemoryContextProvider
-from tests.fakes import Clock, ScriptedClient
+from doubles.fakes import Clock, ScriptedClient
 
 from . import conversations
 from .common import Embedder, Json, parser, progress, report

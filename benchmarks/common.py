@@ -80,7 +80,7 @@ def empty_store(name: str) -> Iterator[Store]:
         with tempfile.TemporaryDirectory() as folder:
             yield SqliteStore(Path(folder) / "memory.db")
     else:
-        from tests.fake_cosmos import KEY, FakeCosmos
+        from doubles.fake_cosmos import KEY, FakeCosmos
 
         with FakeCosmos() as double:
             yield CosmosStore(double.url, credential=KEY)

@@ -16,9 +16,9 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from tests.fake_cosmos import KEY, FakeCosmos
-from tests.fake_cosmos.wire import Request
-from tests.script import CHAT_SECONDS, COSMOS_SECONDS, DIMENSIONS, EMBED_SECONDS
+from doubles.fake_cosmos import KEY, FakeCosmos
+from doubles.fake_cosmos.wire import Request
+from doubles.script import CHAT_SECONDS, COSMOS_SECONDS, DIMENSIONS, EMBED_SECONDS
 
 from .common import Json, parser, progress
 

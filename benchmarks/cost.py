@@ -8,8 +8,8 @@ account until all is learned. Tokens are estimated at four characters each, and 
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tests.fake_cosmos.wire import Request
-from tests.script import FACTS
+from doubles.fake_cosmos.wire import Request
+from doubles.script import FACTS
 
 from .common import Json, progress, report
 from .contest import PREVIEW, STAND_INS, contestants, options, perform, usage

@@ -211,7 +211,7 @@ def shared_store(name: str) -> Iterator[MakeStore]:
         with tempfile.TemporaryDirectory() as folder:
             yield partial(SqliteStore, Path(folder) / "memory.db")
     else:
-        from tests.fake_cosmos import KEY, FakeCosmos
+        from doubles.fake_cosmos import KEY, FakeCosmos
 
         with FakeCosmos() as double:
             yield partial(CosmosStore, double.url, credential=KEY)

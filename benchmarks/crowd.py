@@ -23,9 +23,9 @@ import numpy as np
 
 from cosmos_memory_provider import CosmosMemoryContextProvider, CosmosStore, MemoryBank, Policy, SqliteStore
 from cosmos_memory_provider._util import telemetry
-from tests.fake_cosmos import KEY
-from tests.script import CONVERSATION, COSMOS_SECONDS, Models, converse
-from tests.stand_ins import provider_on
+from doubles.fake_cosmos import KEY
+from doubles.script import CONVERSATION, COSMOS_SECONDS, Models, converse
+from doubles.stand_ins import provider_on
 
 from .common import STORES, Json, Store, milliseconds, parser, progress, report
 from .contest import ROOT
@@ -42,7 +42,7 @@ def open_store(name: str) -> Iterator[Store]:
         with tempfile.TemporaryDirectory() as folder:
             yield SqliteStore(Path(folder) / "memory.db")
         return
-    command = [sys.executable, "-m", "tests.fake_cosmos", "--delay", str(COSMOS_SECONDS)]
+    command = [sys.executable, "-m", "doubles.fake_cosmos", "--delay", str(COSMOS_SECONDS)]
     with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as double:
         try:
             assert double.stdout

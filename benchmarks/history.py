@@ -10,10 +10,10 @@ import asyncio
 from collections.abc import Mapping, Sequence
 
 from cosmos_memory_provider import CosmosStore
-from tests.fake_cosmos import KEY, FakeCosmos
-from tests.fake_cosmos.wire import Request
-from tests.script import CONVERSATION, HALF_THANKS, Exchange, Models, play
-from tests.stand_ins import past, provider_on
+from doubles.fake_cosmos import KEY, FakeCosmos
+from doubles.fake_cosmos.wire import Request
+from doubles.script import CONVERSATION, HALF_THANKS, Exchange, Models, play
+from doubles.stand_ins import past, provider_on
 
 from .common import Json, parser, progress, report
 from .contest import usage

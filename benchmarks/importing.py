@@ -13,7 +13,7 @@ import tempfile
 from datetime import timedelta
 from pathlib import Path
 
-from tests.cli.exports import AT, chatgpt, said
+from doubles.exports import AT, chatgpt, said
 
 from .common import Json, parser, progress, report
 

@@ -21,8 +21,19 @@ from itertools import groupby
 from pathlib import Path
 from statistics import mean
 
-from cosmos_memory_provider import Batch, Extraction, Extractor, MemoryBank, Policy, Proposal, Turn
-from tests.talk import agent_on, session_of
+from agent_framework import Agent, AgentSession
+
+from cosmos_memory_provider import (
+    Batch,
+    CosmosMemoryContextProvider,
+    Extraction,
+    Extractor,
+    MemoryBank,
+    Policy,
+    Proposal,
+    Turn,
+)
+from doubles.fakes import ScriptedClient
 
 from .common import DATA, CachedEmbedder, Json, empty_store, parser, progress, report
 from .conversations import PATIENCE, add_options, embedder
@@ -96,7 +107,8 @@ async def measure(life: Json, store: str, vectors: CachedEmbedder, model: Extrac
 
 
 async def ask(bank: MemoryBank, question: Json) -> Json:
-    (agent, client), session = agent_on(bank, read_only=True), session_of(USER)
+    client, session = ScriptedClient(), AgentSession()
+    agent = Agent(client, context_providers=[CosmosMemoryContextProvider(bank=bank, user_id=USER, read_only=True)])
     await agent.run(question["ask"], session=session)
     block = client.block
     await agent.run("Tell me more.", session=session)

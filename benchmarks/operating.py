@@ -7,7 +7,7 @@ library's own processor time. `growth` is the time for each turn at the larger s
 import asyncio
 
 from cosmos_memory_provider import Batch, Extraction, MemoryBank, Proposal
-from tests.stand_ins import past
+from doubles.stand_ins import past
 
 from .common import HashingEmbedder, Json, empty_store, parser, progress, report, timed
 

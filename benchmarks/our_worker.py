@@ -1,8 +1,8 @@
 """Our contestant's process: it plays the script through our provider, with its default settings."""
 
 from cosmos_memory_provider import CosmosMemoryContextProvider, CosmosStore
-from tests.script import USER, serve
-from tests.stand_ins import provider_on
+from doubles.script import USER, serve
+from doubles.stand_ins import provider_on
 
 
 async def memories(provider: CosmosMemoryContextProvider) -> list[str]:

@@ -24,7 +24,7 @@ from cosmos_memory_provider import (
     Playbook,
     Policy,
 )
-from tests.fakes import ScriptedClient, WordEmbedder, call
+from doubles.fakes import ScriptedClient, WordEmbedder, call
 
 from .common import Json, parser, report
 

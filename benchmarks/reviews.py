@@ -18,7 +18,7 @@ from agent_framework import ChatResponse, Message
 
 from cosmos_memory_provider import ChatExtractor, MemoryBank, RuleExtractor, Turn
 from cosmos_memory_provider._util.batching import batched
-from tests.script import tokens
+from doubles.script import tokens
 
 from .common import HashingEmbedder, Json, empty_store, parser, report
 from .conversations import PATIENCE, add_data, read

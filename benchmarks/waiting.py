@@ -7,7 +7,7 @@ the timing. Round trips are those on the critical path: requests that go out tog
 from collections.abc import Sequence
 from statistics import median_high
 
-from tests.fake_cosmos.wire import Request
+from doubles.fake_cosmos.wire import Request
 
 from .common import Json, milliseconds, progress, report
 from .contest import PREVIEW, STAND_INS, contestants, options, perform

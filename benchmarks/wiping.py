@@ -17,8 +17,8 @@ from typing import Any
 from agent_framework import Agent
 
 from cosmos_memory_provider import CosmosMemoryContextProvider, MemoryBank, Policy, SqliteStore, StoreError, Turn
-from tests.fakes import ScriptedClient
-from tests.stand_ins import past
+from doubles.fakes import ScriptedClient
+from doubles.stand_ins import past
 
 from .common import HashingEmbedder, Json, parser, progress, report, timed
 

@@ -7,9 +7,8 @@ import azure.identity.aio
 from azure.cosmos.aio import CosmosClient
 
 from cosmos_memory_provider.stores.cosmos.container import definition
-
-from .fake_cosmos import KEY, FakeCosmos
-from .fake_openai import FakeCredential, FakeOpenAI
+from doubles.fake_cosmos import KEY, FakeCosmos
+from doubles.fake_openai import FakeCredential, FakeOpenAI
 
 
 @dataclass

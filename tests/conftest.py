@@ -12,20 +12,10 @@ import pytest
 from azure.core.pipeline.transport import AioHttpTransport
 
 from cosmos_memory_provider import CosmosStore, MemoryBank, SqliteStore
+from doubles.fake_cosmos import KEY, FakeCosmos
+from doubles.fakes import Clock, WordEmbedder
 
-from .fake_cosmos import KEY, FakeCosmos
-from .fakes import Clock, WordEmbedder
 from .real_cosmos import SUITES, TARGETS, RealBackend
-
-_REAL_SERVICES = ("COSMOS_", "FOUNDRY_", "AZURE_", "OPENAI_", "AI_FOUNDRY_", "CHAT_MODEL", "EMBEDDING_", "BLOB_")
-
-
-@pytest.fixture(autouse=True)
-def _no_real_services(monkeypatch):
-    """A developer's own settings must not send a test to a real account."""
-    for name in list(os.environ):
-        if name.startswith(_REAL_SERVICES) and not name.startswith("COSMOS_TEST_"):
-            monkeypatch.delenv(name)
 
 
 class SqliteBackend:

@@ -8,8 +8,7 @@ from azure.identity import AzureCliCredential
 
 from cosmos_memory_provider import CosmosStore
 from cosmos_memory_provider.stores.protocol import MAX_WRITES, Delete, Where
-
-from .fake_cosmos import KEY
+from doubles.fake_cosmos import KEY
 
 TARGETS = {"emulator": "COSMOS_TEST_EMULATOR", "live": "COSMOS_TEST_ENDPOINT"}
 REAL = [

@@ -3,8 +3,7 @@
 from agent_framework import Agent, AgentSession
 
 from cosmos_memory_provider import CosmosMemoryContextProvider, Turn
-
-from .fakes import ScriptedClient
+from doubles.fakes import ScriptedClient
 
 
 async def say(bank, text, reply="OK.", *, user="ines", thread="t1", at=None):

@@ -10,8 +10,8 @@ from datetime import datetime, timedelta
 import pytest
 
 from cosmos_memory_provider import ConfigurationError, Extraction, MemoryBank, Policy, Proposal, Turn
+from doubles.fakes import ScriptedExtractor, WordEmbedder
 
-from .fakes import ScriptedExtractor, WordEmbedder
 from .marks import on_sqlite
 from .talk import handed, say, texts
 

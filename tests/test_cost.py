@@ -7,11 +7,11 @@ from collections import Counter
 import pytest
 
 from cosmos_memory_provider import Policy, Proposal, Turn
+from doubles.fakes import ScriptedExtractor
+from doubles.script import CONVERSATION, FACTS, HALF_THANKS, Models, converse, play
+from doubles.stand_ins import past, provider_on
 
-from .fakes import ScriptedExtractor
 from .marks import on_cosmos
-from .script import CONVERSATION, FACTS, HALF_THANKS, Models, converse, play
-from .stand_ins import past, provider_on
 from .talk import agent_on, say, session_of, texts
 
 PORTO = Proposal("Lives in Porto.", quote="I live in Porto")

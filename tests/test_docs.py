@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from doubles.fake_openai import FakeOpenAI
+
 from . import api_reference
-from .fake_openai import FakeOpenAI
 
 ROOT = Path(__file__).parent.parent
 DOCS = sorted((ROOT / "docs").rglob("*.md"))

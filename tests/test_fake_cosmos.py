@@ -18,10 +18,10 @@ from azure.cosmos.exceptions import CosmosBatchOperationError, CosmosHttpRespons
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.fake_cosmos import KEY, FakeCosmos, sql_log
-from tests.fake_cosmos.policy import DEFAULT_INDEXING, Policy
-from tests.fake_cosmos.query import Query
-from tests.fake_cosmos.wire import Refusal
+from doubles.fake_cosmos import KEY, FakeCosmos, sql_log
+from doubles.fake_cosmos.policy import DEFAULT_INDEXING, Policy
+from doubles.fake_cosmos.query import Query
+from doubles.fake_cosmos.wire import Refusal
 
 
 @pytest.fixture(autouse=True)
@@ -556,7 +556,12 @@ async def test_entra_tokens_reach_items_but_create_nothing():
 @asynccontextmanager
 async def separate_process(*flags):
     process = await asyncio.create_subprocess_exec(
-        sys.executable, "-m", "tests.fake_cosmos", *flags, stdout=asyncio.subprocess.PIPE, cwd=Path(__file__).parents[1]
+        sys.executable,
+        "-m",
+        "doubles.fake_cosmos",
+        *flags,
+        stdout=asyncio.subprocess.PIPE,
+        cwd=Path(__file__).parents[1],
     )
     try:
         yield (await asyncio.wait_for(process.stdout.readline(), 60)).decode().strip()

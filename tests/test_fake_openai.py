@@ -6,8 +6,7 @@ from agent_framework import Agent, tool
 from agent_framework.openai import OpenAIChatClient, OpenAIChatCompletionClient, OpenAIEmbeddingClient
 
 from cosmos_memory_provider import Batch, ChatExtractor, Turn
-
-from .fake_openai import FakeCredential, FakeOpenAI, ToolCall
+from doubles.fake_openai import FakeCredential, FakeOpenAI, ToolCall
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ from datetime import timedelta
 import pytest
 
 from cosmos_memory_provider import Turn
+from doubles.stand_ins import past
 
-from .stand_ins import past
 from .talk import exported, say, texts
 
 

@@ -8,10 +8,9 @@ from pathlib import Path
 import pytest
 
 from cosmos_memory_provider import CosmosStore, MemoryBank
-
-from .fake_cosmos import KEY, FakeCosmos
-from .fake_openai import FakeCredential, FakeOpenAI, ToolCall, extract_first_person
-from .fakes import WordEmbedder
+from doubles.fake_cosmos import KEY, FakeCosmos
+from doubles.fake_openai import FakeCredential, FakeOpenAI, ToolCall, extract_first_person
+from doubles.fakes import WordEmbedder
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 

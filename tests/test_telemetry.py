@@ -20,11 +20,11 @@ from cosmos_memory_provider import (
     Policy,
     Turn,
 )
+from doubles.fakes import ScriptedClient, ScriptedExtractor, WordEmbedder
+from doubles.script import Models
+from doubles.stand_ins import Extracting
 
-from .fakes import ScriptedClient, ScriptedExtractor, WordEmbedder
 from .marks import on_cosmos
-from .script import Models
-from .stand_ins import Extracting
 from .talk import agent_on, say, session_of
 
 

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
-from tests.script import FACTS, USER, Models, facts_in, serve, summary_of
+from doubles.script import FACTS, USER, Models, facts_in, serve, summary_of
 
 
 class Embedder:

@@ -4,7 +4,7 @@ import json
 
 from benchmarks import proposals, recorded
 from cosmos_memory_provider import SqliteStore
-from tests.fakes import WordEmbedder
+from doubles.fakes import WordEmbedder
 
 [USER] = (user for user in proposals.labelled()["users"] if user["id"] == "de")
 

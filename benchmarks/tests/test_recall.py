@@ -6,21 +6,24 @@ import pytest
 
 from benchmarks import answers, conversations
 from benchmarks.peers import mem0
-from tests.recall.history import ScaledEmbedder, chores
+from doubles.fakes import WordEmbedder
 
 SAID = {"key": "The spare key is under the gnome.", "far": "Unrelated, and long ago."}
 CONVERSATION = {
     "id": "c",
     "messages": [
         {"id": id, "session": id[:3], "at": "2025-01-01T00:00:00Z", "speaker": "Ana", "text": text}
-        for id, text in {**SAID, **{f"job{n}": text for n, text in enumerate(chores(90))}}.items()
+        for id, text in {
+            **SAID,
+            **{f"job{n}": f"Someone moved the kettle beside the ladder, job{n}." for n in range(90)},
+        }.items()
     ],
     "questions": [{"question": "Who moved the spare key, the kettle or the ladder?", "evidence": ["key", "far"]}],
 }
 
 
 async def test_evidence_that_is_not_recalled_counts_as_missed():
-    async with conversations.open_bank("sqlite", embedder=ScaledEmbedder()) as bank:
+    async with conversations.open_bank("sqlite", embedder=WordEmbedder(512)) as bank:
         await conversations.record(bank, CONVERSATION)
 
         assert await conversations.measure(bank, CONVERSATION) == [{"top_10": 0.5, "block": 0.5}]

@@ -12,8 +12,8 @@ from cosmos_memory_provider import (
     GuidelineProvider,
     Playbook,
 )
+from doubles.fakes import ScriptedClient, StoringClient, call
 
-from ..fakes import ScriptedClient, StoringClient, call
 from ..talk import say, session_of
 
 

@@ -11,8 +11,8 @@ from agent_framework import (
 )
 
 from cosmos_memory_provider import CosmosMemoryContextProvider, DurableHistoryProvider, GuidelineProvider, Playbook
+from doubles.fakes import ScriptedClient, call
 
-from ..fakes import ScriptedClient, call
 from ..marks import on_sqlite
 from ..talk import session_of
 

@@ -8,8 +8,8 @@ from agent_framework.exceptions import ChatClientContentFilterException
 from agent_framework.openai import OpenAIChatClient, OpenAIChatCompletionClient
 
 from cosmos_memory_provider import ChatExtractor, CosmosMemoryContextProvider, GuidelineProvider, Playbook
+from doubles.fake_openai import FakeOpenAI, ToolCall, extract_first_person
 
-from ..fake_openai import FakeOpenAI, ToolCall, extract_first_person
 from ..marks import on_sqlite
 from ..talk import answer, say, texts
 

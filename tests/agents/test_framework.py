@@ -16,8 +16,8 @@ from agent_framework import (
 from agent_framework.orchestrations import GroupChatBuilder, SequentialBuilder
 
 from cosmos_memory_provider.agents import framework
+from doubles.fakes import ScriptedClient, call
 
-from ..fakes import ScriptedClient, call
 from .test_workflows import handoff, magentic, member
 
 

@@ -20,9 +20,9 @@ from cosmos_memory_provider import (
     Policy,
     StoreError,
 )
+from doubles.fake_cosmos import KEY
+from doubles.fakes import ScriptedClient, call
 
-from ..fake_cosmos import KEY
-from ..fakes import ScriptedClient, call
 from ..marks import on_sqlite
 from ..talk import handed, say, session_of
 

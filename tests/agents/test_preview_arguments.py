@@ -4,9 +4,9 @@ import pytest
 from agent_framework import Agent
 
 from cosmos_memory_provider import CosmosMemoryContextProvider, Policy, Proposal
+from doubles.fakes import ScriptedClient, ScriptedExtractor
 
 from ..azure_account import account
-from ..fakes import ScriptedClient, ScriptedExtractor
 from ..marks import on_sqlite
 from ..talk import agent_on, say, session_of, texts
 

@@ -4,8 +4,8 @@ import pytest
 from agent_framework import Agent, AgentLoopMiddleware, Content, InMemoryHistoryProvider, Message, tool
 
 from cosmos_memory_provider import CosmosMemoryContextProvider, Policy
+from doubles.fakes import ScriptedClient, StoringClient, call
 
-from ..fakes import ScriptedClient, StoringClient, call
 from ..talk import agent_on, say, session_of, texts
 
 

@@ -6,7 +6,8 @@ from datetime import UTC, datetime, timedelta, timezone
 import pytest
 from agent_framework import Content, Message, tool
 
-from ..fakes import ScriptedExtractor, call
+from doubles.fakes import ScriptedExtractor, call
+
 from ..marks import on_sqlite
 from ..talk import agent_on, handed, session_of
 

@@ -6,8 +6,8 @@ from agent_framework.openai import OpenAIChatClient
 
 from cosmos_memory_provider import CosmosMemoryContextProvider, DurableHistoryProvider
 from cosmos_memory_provider._util.warning import warn_once
+from doubles.fake_openai import FakeOpenAI, ToolCall
 
-from ..fake_openai import FakeOpenAI, ToolCall
 from ..marks import on_sqlite
 from ..talk import answer
 

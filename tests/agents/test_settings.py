@@ -11,8 +11,8 @@ from cosmos_memory_provider import (
     GuidelineProvider,
     Playbook,
 )
+from doubles.fakes import ScriptedClient, call
 
-from ..fakes import ScriptedClient, call
 from ..marks import on_sqlite
 from ..talk import agent_on, session_of, texts
 

@@ -6,8 +6,8 @@ import pytest
 from agent_framework import ContextProvider, Message
 
 from cosmos_memory_provider import Policy
+from doubles.fakes import ReviewingExtractor, ScriptedExtractor, call
 
-from ..fakes import ReviewingExtractor, ScriptedExtractor, call
 from ..marks import on_cosmos
 from ..talk import agent_on, say, session_of, texts
 

@@ -6,7 +6,8 @@ import gc
 import pytest
 from agent_framework import AgentSession, Message, MessageInjectionMiddleware, chat_middleware, enqueue_messages, tool
 
-from ..fakes import call
+from doubles.fakes import call
+
 from ..marks import on_sqlite
 from ..talk import agent_on, answer, exported, session_of
 

@@ -28,9 +28,9 @@ from opentelemetry.sdk.trace import TracerProvider
 
 from cosmos_memory_provider import CosmosMemoryContextProvider, DurableHistoryProvider, MemoryBank
 from cosmos_memory_provider._util.warning import warn_once
+from doubles.fake_openai import FakeOpenAI
+from doubles.fakes import ScriptedClient, call
 
-from ..fake_openai import FakeOpenAI
-from ..fakes import ScriptedClient, call
 from ..marks import on_sqlite
 from ..talk import texts
 

@@ -3,9 +3,9 @@
 from datetime import timedelta
 
 from cosmos_memory_provider import Hit, Policy, Space, Turn
+from doubles.fakes import ScriptedExtractor, homes
 
 from ..console.sites import DANGEROUS
-from ..fakes import ScriptedExtractor, homes
 
 
 async def test_a_memory_is_found_with_its_status_until_it_expires(bank, clock):

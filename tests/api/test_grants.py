@@ -6,9 +6,9 @@ import pytest
 
 from cosmos_memory_provider import Filter, Grant, Policy, Proposal, Space, Turn
 from cosmos_memory_provider.api.verbs import VERBS
+from doubles.fakes import ScriptedExtractor
 
 from ..console.sites import DANGEROUS
-from ..fakes import ScriptedExtractor
 from ..marks import on_sqlite
 from .callers import holder_of, texts
 

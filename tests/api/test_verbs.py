@@ -7,8 +7,8 @@ import pytest
 from fastapi import FastAPI, HTTPException
 
 from cosmos_memory_provider import ConfigurationError, Grant, Space, StoreError, Turn, memory_api
+from doubles.fakes import ScriptedExtractor, homes
 
-from ..fakes import ScriptedExtractor, homes
 from ..marks import on_sqlite
 from .callers import caller_of, holder_of, texts
 

@@ -9,8 +9,7 @@ from unittest.mock import patch
 import pytest
 
 from cosmos_memory_provider.cli import main, opening
-
-from ..fakes import WordEmbedder
+from doubles.fakes import WordEmbedder
 
 
 @dataclass

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from ..fake_cosmos import KEY
-from ..fake_openai import FakeOpenAI
+from doubles.fake_cosmos import KEY
+from doubles.fake_openai import FakeOpenAI
+
 from .trying import model, run, shown  # noqa: F401
 
 # ruff: noqa: F811
@@ -134,7 +135,7 @@ def test_an_empty_user_is_refused_before_a_file_is_made(chat, tmp_path):
 def process(tmp_path):
     """`chat` in a process of its own, on the default file, with the same cheap embedder."""
     program = (
-        "import signal, sys; from cosmos_memory_provider.cli import main, opening; from tests import fakes;"
+        "import signal, sys; from cosmos_memory_provider.cli import main, opening; from doubles import fakes;"
         "signal.signal(signal.SIGINT, signal.default_int_handler);"  # a job in the background inherits it ignored
         "opening.LocalEmbedder = fakes.WordEmbedder; sys.exit(main(['chat', '--user', 'kim']))"
     )

@@ -20,10 +20,10 @@ from cosmos_memory_provider.recall.reader import Reader
 from cosmos_memory_provider.storage.database import Database
 from cosmos_memory_provider.storage.outbox import Outbox
 from cosmos_memory_provider.stores.protocol import Where
+from doubles.fake_cosmos import KEY
+from doubles.fake_openai import extract_first_person, keep_every_claim
+from doubles.fakes import ScriptedExtractor, WordEmbedder
 
-from ..fake_cosmos import KEY
-from ..fake_openai import extract_first_person, keep_every_claim
-from ..fakes import ScriptedExtractor, WordEmbedder
 from .trying import model as any_model  # noqa: F401
 from .trying import run  # noqa: F401
 

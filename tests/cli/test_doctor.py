@@ -10,10 +10,10 @@ from azure.core.exceptions import ClientAuthenticationError
 from cosmos_memory_provider import MemoryBank
 from cosmos_memory_provider.stores.cosmos import documents, queries
 from cosmos_memory_provider.stores.cosmos.container import definition
+from doubles.fake_openai import FakeCredential
+from doubles.fakes import WordEmbedder
 
 from ..azure_account import account
-from ..fake_openai import FakeCredential
-from ..fakes import WordEmbedder
 from .azure_commands import cli_fixture  # noqa: F401
 
 

@@ -15,11 +15,11 @@ from cosmos_memory_provider import Filter, Policy, Proposal, Space
 from cosmos_memory_provider.cli.importing.files import Source
 from cosmos_memory_provider.cli.importing.formats import FORMATS
 from cosmos_memory_provider.cli.opening import Services
+from doubles.exports import AT, CHATS, MEMORIES, chatgpt, claude, claude_said, lines, mem0, said
+from doubles.fakes import ScriptedExtractor, homes
 
-from ..fakes import ScriptedExtractor, homes
 from ..talk import texts
 from .azure_commands import cli_fixture  # noqa: F401
-from .exports import AT, CHATS, MEMORIES, chatgpt, claude, claude_said, lines, mem0, said
 
 ANA = ("--user", "ana")
 

@@ -11,10 +11,10 @@ import pytest
 from cosmos_memory_provider import Artifacts, AuditEvent, Hit, Memory, Status, Turn
 from cosmos_memory_provider.cli import main
 from cosmos_memory_provider.cli.opening import Services
+from doubles.fake_cosmos import KEY
+from doubles.fakes import ScriptedExtractor, WordEmbedder
 
 from ..console.sites import DANGEROUS, Visitor, product_of
-from ..fake_cosmos import KEY
-from ..fakes import ScriptedExtractor, WordEmbedder
 from ..talk import say, texts
 
 NEEDING_A_STORE = [
@@ -182,8 +182,8 @@ async def test_the_console_takes_the_apps_policy_and_embedder(cli, bank, monkeyp
     monkeypatch.setattr("sys.path", [*sys.path])
     for source, error in [
         ("from cosmos_memory_provider import Policy\npolicy = Policy(min_confidence=0.4)", ""),
-        ("from tests.fakes import WordEmbedder\nembedder = WordEmbedder()", ""),
-        ("from tests.fakes import WordEmbedder\nembedder = WordEmbedder(16)", "dimension"),
+        ("from doubles.fakes import WordEmbedder\nembedder = WordEmbedder()", ""),
+        ("from doubles.fakes import WordEmbedder\nembedder = WordEmbedder(16)", "dimension"),
         ("policy = 3", "must define policy"),
         ("embedder = 3", "must define policy"),
         ("bank = None", "must define policy"),

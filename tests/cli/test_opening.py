@@ -5,10 +5,10 @@ import sys
 import pytest
 
 from cosmos_memory_provider import MemoryBank, Turn
+from doubles.fake_openai import FakeOpenAI
+from doubles.fakes import WordEmbedder
 
 from ..azure_account import account
-from ..fake_openai import FakeOpenAI
-from ..fakes import WordEmbedder
 from .azure_commands import cli_fixture  # noqa: F401
 
 CONNECTION_STRING = "AccountEndpoint=https://127.0.0.1:1/;AccountKey=c2VjcmV0;"
@@ -43,7 +43,7 @@ async def test_on_cosmos_db_the_model_is_the_one_that_the_library_would_use(cli,
 
 APP = """
 from cosmos_memory_provider import Policy
-from tests.fakes import ScriptedExtractor, WordEmbedder, homes
+from doubles.fakes import ScriptedExtractor, WordEmbedder, homes
 
 policy = Policy(mask=lambda text: text.replace("Falcon", "[project]"))
 embedder = WordEmbedder(16)

@@ -3,8 +3,8 @@
 from datetime import UTC, datetime, timedelta
 
 from cosmos_memory_provider import MemoryBank
+from doubles.fakes import ScriptedExtractor, WordEmbedder
 
-from ..fakes import ScriptedExtractor, WordEmbedder
 from ..marks import on_cosmos
 from ..talk import by_any_route, say, texts
 from .test_memory_commands import cli, clock  # noqa: F401

@@ -16,9 +16,9 @@ from pydantic import TypeAdapter
 from cosmos_memory_provider import Artifacts, CosmosStore, DurableSessionStore, MemoryBank, Playbook
 from cosmos_memory_provider.cli import opening
 from cosmos_memory_provider.cli.export_file import MAX_LINE, ExportFile
+from doubles.fake_cosmos import KEY
+from doubles.fakes import ScriptedExtractor, WordEmbedder, homes
 
-from ..fake_cosmos import KEY
-from ..fakes import ScriptedExtractor, WordEmbedder, homes
 from ..talk import by_any_route, say, texts
 from .azure_commands import cli_fixture  # noqa: F401
 

@@ -5,9 +5,8 @@ import io
 import pytest
 
 from cosmos_memory_provider.cli import main, opening
-
-from ..fake_openai import FakeOpenAI
-from ..fakes import WordEmbedder
+from doubles.fake_openai import FakeOpenAI
+from doubles.fakes import WordEmbedder
 
 
 @pytest.fixture

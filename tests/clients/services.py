@@ -10,8 +10,8 @@ from contextlib import AsyncExitStack
 
 from aiohttp import web
 
-from ..fake_openai import FakeCredential, FakeOpenAI, Request
-from ..fakes import WordEmbedder
+from doubles.fake_openai import FakeCredential, FakeOpenAI, Request
+from doubles.fakes import WordEmbedder
 
 _ROUTES = {
     "anthropic": r"/v1/messages",

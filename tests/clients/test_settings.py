@@ -9,10 +9,10 @@ from agent_framework import Agent
 from azure.core.credentials import AccessToken
 
 from cosmos_memory_provider import ConfigurationError, CosmosMemoryContextProvider, MemoryBank
+from doubles.fake_openai import FakeCredential
+from doubles.fakes import ScriptedClient
 
 from ..azure_account import account
-from ..fake_openai import FakeCredential
-from ..fakes import ScriptedClient
 from ..talk import session_of, texts
 
 

@@ -3,9 +3,9 @@
 import asyncio
 
 from cosmos_memory_provider import CosmosMemoryContextProvider
+from doubles.fake_cosmos import FakeCosmos
+from doubles.fake_openai import FakeCredential, FakeOpenAI
 
-from ..fake_cosmos import FakeCosmos
-from ..fake_openai import FakeCredential, FakeOpenAI
 from ..test_samples import provision
 
 

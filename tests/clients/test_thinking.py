@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from cosmos_memory_provider import CosmosMemoryContextProvider, Playbook, Turn
 from cosmos_memory_provider.clients.structured import ask_for_json
 from cosmos_memory_provider.text.thinking import final_answer
+from doubles.fakes import ScriptedClient, call
 
-from ..fakes import ScriptedClient, call
 from ..talk import exported, session_of
 
 WAYS = [

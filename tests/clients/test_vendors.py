@@ -11,8 +11,8 @@ from cosmos_memory_provider import ChatExtractor, ConfigurationError, CosmosMemo
 from cosmos_memory_provider.clients.embedding import get_embeddings
 from cosmos_memory_provider.clients.structured import ask_for_json, is_refusal, strict_object
 from cosmos_memory_provider.errors import describe
+from doubles.fakes import ScriptedClient, WordEmbedder
 
-from ..fakes import ScriptedClient, WordEmbedder
 from ..guidelines.teaching import ADVICE, TASK, messages_of, supports, teach
 from ..marks import on_sqlite
 from ..talk import session_of, texts

@@ -6,8 +6,8 @@ from pathlib import Path
 from starlette.responses import HTMLResponse
 
 from cosmos_memory_provider import Artifacts, Playbook, Proposal, Space
+from doubles.fakes import ScriptedExtractor
 
-from ..fakes import ScriptedExtractor
 from ..marks import on_sqlite
 from ..talk import say, texts
 from .sites import DANGEROUS, OPERATOR_PAGES, TOKEN, USER_PAGES, console_of, product_of, served

@@ -5,8 +5,8 @@ import json
 import re
 
 from cosmos_memory_provider import Filter, Policy, Proposal, Space
+from doubles.fakes import ScriptedExtractor
 
-from ..fakes import ScriptedExtractor
 from ..marks import on_sqlite
 from ..talk import say, texts
 from .sites import DANGEROUS, USER_PAGES, Visitor, links, operator_of, product_of

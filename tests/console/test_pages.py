@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cosmos_memory_provider import Artifacts, MemoryBank, Playbook, Proposal, Turn
+from doubles.fakes import ScriptedExtractor, WordEmbedder
 
-from ..fakes import ScriptedExtractor, WordEmbedder
 from ..marks import on_sqlite
 from ..talk import say, texts
 from .sites import DANGEROUS, OPERATOR_PAGES, USER_PAGES, Visitor, links, operator_of, product_of

@@ -8,8 +8,8 @@ from datetime import timedelta
 import pytest
 
 from cosmos_memory_provider import Artifacts, Playbook, Policy, Proposal, Space, Turn
+from doubles.fakes import ScriptedExtractor
 
-from ..fakes import ScriptedExtractor
 from ..guidelines.teaching import ADVICE, Reviewer, messages_of, supports, teach
 from ..marks import on_sqlite
 from ..talk import say, texts

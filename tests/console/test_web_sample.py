@@ -12,10 +12,10 @@ import pytest
 from agent_framework import ChatResponseUpdate, Content
 
 from cosmos_memory_provider import CosmosStore, MemoryBank, SqliteStore, StoreError
+from doubles.fake_cosmos import KEY, FakeCosmos
+from doubles.fake_openai import FakeCredential, FakeOpenAI
+from doubles.fakes import ScriptedClient, WordEmbedder
 
-from ..fake_cosmos import KEY, FakeCosmos
-from ..fake_openai import FakeCredential, FakeOpenAI
-from ..fakes import ScriptedClient, WordEmbedder
 from .sites import Visitor, links, served
 
 SAMPLE = Path(__file__).parents[2] / "samples" / "web"

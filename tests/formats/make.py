@@ -25,9 +25,9 @@ from cosmos_memory_provider.bank import engine_of
 from cosmos_memory_provider.storage.migrations import FORMAT
 from cosmos_memory_provider.storage.transactions import Transactions
 from cosmos_memory_provider.stores.protocol import Delete
+from doubles.fake_cosmos import KEY, FakeCosmos
+from doubles.fakes import Clock, ScriptedExtractor, WordEmbedder
 
-from ..fake_cosmos import KEY, FakeCosmos
-from ..fakes import Clock, ScriptedExtractor, WordEmbedder
 from ..guidelines.teaching import ADVICE, Reviewer, teach
 from ..talk import say
 

@@ -8,8 +8,8 @@ from azure.cosmos.aio import CosmosClient
 
 from cosmos_memory_provider import Artifacts, DurableHistoryProvider, DurableSessionStore, Playbook
 from cosmos_memory_provider.storage.migrations import FORMAT
+from doubles.fake_cosmos import KEY
 
-from ..fake_cosmos import KEY
 from ..guidelines.teaching import ADVICE, supports
 from ..talk import by_any_route, say, texts
 from .make import SPECIMENS

@@ -20,7 +20,7 @@ DYING = """
 import asyncio, os, sys
 from cosmos_memory_provider import CosmosStore, SqliteStore
 from cosmos_memory_provider.memory import reindex
-from tests.fake_cosmos import KEY
+from doubles.fake_cosmos import KEY
 from tests.formats.make import bank_on
 
 place, database = sys.argv[1:]

@@ -10,8 +10,8 @@ from cosmos_memory_provider import Artifacts, ConfigurationError, Playbook, Turn
 from cosmos_memory_provider.cli import main
 from cosmos_memory_provider.storage.migrations import FORMAT
 from cosmos_memory_provider.stores.protocol import Amend, Delete, Item, Partition, Put, Where
+from doubles.fakes import WordEmbedder
 
-from ..fakes import WordEmbedder
 from ..marks import on_sqlite
 from ..talk import texts
 from .make import HERE

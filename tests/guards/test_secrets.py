@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from cosmos_memory_provider import CosmosMemoryContextProvider, DurableHistoryProvider, Turn
 from cosmos_memory_provider.guards.secrets import asks_for_secret, mask, mask_message
+from doubles.fakes import ScriptedClient
 
-from ..fakes import ScriptedClient
 from ..talk import agent_on, exported, session_of
 
 # Keys are put together here so that no scanner takes this file for a leak.

@@ -6,8 +6,8 @@ import json
 from agent_framework import Agent, Content, Message
 
 from cosmos_memory_provider import GuidelineProvider
+from doubles.fakes import ScriptedClient, call
 
-from ..fakes import ScriptedClient, call
 from ..talk import exported, session_of
 
 ADVICE = "Pass the date to book_table in ISO format."

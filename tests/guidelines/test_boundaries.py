@@ -7,8 +7,8 @@ import pytest
 
 from cosmos_memory_provider import Playbook, Policy
 from cosmos_memory_provider.stores.protocol import Put
+from doubles.fakes import call
 
-from ..fakes import call
 from ..marks import on_sqlite
 from ..talk import session_of
 from .teaching import ADVICE, TASK, Reviewer, agent_with, booking, handed, messages_of, supports, teach, trajectories

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from cosmos_memory_provider import GuidelineProvider, Playbook, calibrate
 from cosmos_memory_provider.guidelines.scoring import Trial, judge
+from doubles.fakes import ScriptedClient
 
-from ..fakes import ScriptedClient
 from ..marks import on_sqlite
 from .teaching import ADVICE, TASK, Reviewer, lines
 

@@ -12,10 +12,10 @@ import pytest
 from cosmos_memory_provider import Playbook
 from cosmos_memory_provider.cli import main
 from cosmos_memory_provider.cli.opening import Services
+from doubles.fake_cosmos import KEY
+from doubles.fake_openai import FakeOpenAI
+from doubles.fakes import WordEmbedder
 
-from ..fake_cosmos import KEY
-from ..fake_openai import FakeOpenAI
-from ..fakes import WordEmbedder
 from ..marks import on_sqlite
 from .teaching import ADVICE, TASK, Reviewer, supports, teach
 

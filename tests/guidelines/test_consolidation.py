@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cosmos_memory_provider import MemoryBank, Playbook
+from doubles.fakes import WordEmbedder
 
-from ..fakes import WordEmbedder
 from .teaching import ADVICE, TASK, Reviewer, handed, supports, teach
 
 LONGER = "Pass the date to book_table in the ISO format only."

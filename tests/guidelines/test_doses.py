@@ -5,8 +5,8 @@ from agent_framework import Agent, InMemoryHistoryProvider
 
 from cosmos_memory_provider import CosmosMemoryContextProvider, GuidelineProvider, Playbook, Policy
 from cosmos_memory_provider._util.warning import warn_once
+from doubles.fakes import ScriptedClient, StoringClient, WordEmbedder
 
-from ..fakes import ScriptedClient, StoringClient, WordEmbedder
 from ..marks import on_cosmos
 from ..talk import session_of
 from .teaching import ADVICE, TASK, Reviewer, agent_with, handed, lines, teach

@@ -15,8 +15,8 @@ from cosmos_memory_provider import (
     Policy,
     StoreError,
 )
+from doubles.fakes import ScriptedClient, StoringClient, call
 
-from ..fakes import ScriptedClient, StoringClient, call
 from ..marks import on_cosmos, on_sqlite
 from ..talk import session_of, texts
 from .teaching import (

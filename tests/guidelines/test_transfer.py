@@ -5,8 +5,8 @@ import json
 import pytest
 
 from cosmos_memory_provider import MemoryBank, Playbook
+from doubles.fakes import WordEmbedder
 
-from ..fakes import WordEmbedder
 from .teaching import ADVICE, TASK, Reviewer, supports, teach
 
 GIVEN, REMOVED = "Ring the guest first.", "Offer a window seat after calling book_table."

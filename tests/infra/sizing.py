@@ -13,9 +13,9 @@ from contextlib import aclosing
 from cosmos_memory_provider import CosmosStore, MemoryBank, Policy, Turn
 from cosmos_memory_provider.clients.settings import Settings
 from cosmos_memory_provider.engine.standalone import StandaloneWorker
+from doubles.fake_cosmos import KEY, FakeCosmos
+from doubles.fake_openai import FakeOpenAI
 
-from ..fake_cosmos import KEY, FakeCosmos
-from ..fake_openai import FakeOpenAI
 from ..talk import agent_on, session_of
 
 THREADS, EXCHANGES = 18, 10

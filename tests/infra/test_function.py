@@ -10,9 +10,9 @@ import pytest
 from azure.cosmos.aio import CosmosClient
 
 from cosmos_memory_provider import ConfigurationError, MemoryBank, Playbook, Policy, StoreError, Turn
+from doubles.fake_cosmos import KEY
+from doubles.fake_openai import FakeOpenAI
 
-from ..fake_cosmos import KEY
-from ..fake_openai import FakeOpenAI
 from ..talk import texts
 from .tools import ROOT
 

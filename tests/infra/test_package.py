@@ -9,7 +9,8 @@ import zipfile
 import pytest
 import yaml
 
-from ..fake_cosmos import KEY
+from doubles.fake_cosmos import KEY
+
 from .tools import ROOT, run
 
 SERVICES = yaml.safe_load((ROOT / "azure.yaml").read_text())["services"]

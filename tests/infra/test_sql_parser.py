@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from cosmos_memory_provider import Filter
+from doubles.fake_cosmos import sql_log
 
-from ..fake_cosmos import sql_log
 from ..marks import on_cosmos
 from ..talk import handed, say
 from .tools import program, run

@@ -10,8 +10,8 @@ import yaml
 from azure.cosmos import CosmosClient, PartitionKey
 
 from cosmos_memory_provider.stores.cosmos.container import definition
+from doubles.fake_cosmos import KEY, FakeCosmos
 
-from ..fake_cosmos import KEY, FakeCosmos
 from ..real_cosmos import CONTAINER, DIMENSIONS, SUITES, TARGETS
 from .tools import ROOT, program, run
 

@@ -13,10 +13,10 @@ from cosmos_memory_provider import ConfigurationError, Filter, Policy, Proposal,
 from cosmos_memory_provider.cli.commands.worker import add_to
 from cosmos_memory_provider.cli.opening import Services
 from cosmos_memory_provider.engine import standalone
+from doubles.fake_cosmos import KEY
+from doubles.fake_openai import FakeOpenAI
+from doubles.fakes import Clock, ScriptedExtractor, WordEmbedder
 
-from ..fake_cosmos import KEY
-from ..fake_openai import FakeOpenAI
-from ..fakes import Clock, ScriptedExtractor, WordEmbedder
 from ..marks import on_cosmos, on_sqlite
 from ..talk import texts
 

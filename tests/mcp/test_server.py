@@ -15,15 +15,15 @@ from cosmos_memory_provider.cli import main
 from cosmos_memory_provider.mcp import server
 from cosmos_memory_provider.mcp.server import MemoryServer
 from cosmos_memory_provider.text.framing import CLOSING, OPENING
+from doubles.fakes import ScriptedClient, WordEmbedder, call
 
-from ..fakes import ScriptedClient, WordEmbedder, call
 from ..marks import on_sqlite
 
 # The real command, with an embedder that prints as a model's loader may.
 COMMAND = """
 import sys
 from cosmos_memory_provider.cli import main, opening
-from tests.fakes import WordEmbedder
+from doubles.fakes import WordEmbedder
 
 class Noisy(WordEmbedder):
     async def get_embeddings(self, values, **options):

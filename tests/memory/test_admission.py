@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from cosmos_memory_provider import Extraction, Policy, Proposal, Turn
+from doubles.fakes import ScriptedExtractor
 
-from ..fakes import ScriptedExtractor
 from ..talk import as_current, by_any_route, handed, say, texts
 
 

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta, timezone
 import pytest
 
 from cosmos_memory_provider import Policy, Proposal, Space, Turn
+from doubles.fakes import ReviewingExtractor, ScriptedExtractor, homes
 
-from ..fakes import ReviewingExtractor, ScriptedExtractor, homes
 from ..talk import by_any_route, say, texts
 
 

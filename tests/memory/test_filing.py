@@ -1,8 +1,8 @@
 """What the app writes with no subject is filed in the background."""
 
 from cosmos_memory_provider import Filter, Proposal, Space
+from doubles.fakes import ScriptedExtractor
 
-from ..fakes import ScriptedExtractor
 from ..talk import exported, texts
 
 FALL = Proposal("Their mother had a fall.", quote="Mum fell", subjects=["Mum"], core=False, kind="episodic")

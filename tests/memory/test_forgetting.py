@@ -8,8 +8,8 @@ from agent_framework import Message, tool
 
 from cosmos_memory_provider import Policy, Proposal, StoreError, Turn
 from cosmos_memory_provider.stores.protocol import Require
+from doubles.fakes import ScriptedExtractor, WordEmbedder, call
 
-from ..fakes import ScriptedExtractor, WordEmbedder, call
 from ..marks import on_cosmos
 from ..talk import agent_on, by_any_route, handed, say, session_of, texts
 

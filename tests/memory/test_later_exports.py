@@ -2,7 +2,8 @@
 
 import pytest
 
-from ..fakes import ScriptedExtractor, homes
+from doubles.fakes import ScriptedExtractor, homes
+
 from ..talk import by_any_route, say, texts
 
 

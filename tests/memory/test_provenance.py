@@ -9,8 +9,8 @@ from agent_framework import Agent
 from cosmos_memory_provider import CosmosMemoryContextProvider, DurableHistoryProvider, Proposal, StoreError, Turn
 from cosmos_memory_provider.storage import redactions
 from cosmos_memory_provider.stores.protocol import Amend, Partition
+from doubles.fakes import ScriptedClient, ScriptedExtractor
 
-from ..fakes import ScriptedClient, ScriptedExtractor
 from ..marks import on_sqlite
 from ..talk import by_any_route, exported, say, session_of, texts
 from .test_forgetting import DiesInCleanup, find

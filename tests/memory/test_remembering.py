@@ -3,8 +3,8 @@
 import pytest
 
 from cosmos_memory_provider import Proposal
+from doubles.fakes import ScriptedExtractor
 
-from ..fakes import ScriptedExtractor
 from ..talk import agent_on, by_any_route, handed, say, session_of, texts
 
 

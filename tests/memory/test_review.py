@@ -9,8 +9,8 @@ import pytest
 
 from cosmos_memory_provider import ChatExtractor, Extraction, Policy, Proposal, Retraction, Turn
 from cosmos_memory_provider._util import telemetry
+from doubles.fakes import ReviewingExtractor, ScriptedClient, ScriptedExtractor, homes
 
-from ..fakes import ReviewingExtractor, ScriptedClient, ScriptedExtractor, homes
 from ..marks import on_sqlite
 from ..talk import by_any_route, handed, say, texts
 

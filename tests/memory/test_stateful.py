@@ -19,8 +19,8 @@ from cosmos_memory_provider import (
     Space,
     Turn,
 )
+from doubles.fakes import ScriptedClient, ScriptedExtractor, call
 
-from ..fakes import ScriptedClient, ScriptedExtractor, call
 from ..subjects.diary import ENDED, REPLACED, counts, use
 from ..talk import as_current, by_any_route, session_of
 

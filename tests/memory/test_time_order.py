@@ -6,9 +6,9 @@ from datetime import timedelta
 import pytest
 
 from cosmos_memory_provider import Policy, Proposal, Turn
+from doubles.fakes import ScriptedExtractor, homes
+from doubles.stand_ins import past
 
-from ..fakes import ScriptedExtractor, homes
-from ..stand_ins import past
 from ..talk import as_current, exported, handed, say, texts
 
 WEEK, YEAR = timedelta(days=7), timedelta(days=365)

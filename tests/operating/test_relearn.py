@@ -3,9 +3,9 @@
 import pytest
 
 from cosmos_memory_provider import ConfigurationError, Filter, Policy, Proposal, Space, Turn
+from doubles.fakes import ScriptedExtractor, homes
+from doubles.stand_ins import past
 
-from ..fakes import ScriptedExtractor, homes
-from ..stand_ins import past
 from ..talk import by_any_route, exported, handed, say, texts
 
 CAT = Proposal("Has a cat.", quote="I have a cat")

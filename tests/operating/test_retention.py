@@ -3,8 +3,8 @@
 from datetime import timedelta
 
 from cosmos_memory_provider import Playbook, Policy, Proposal, Space, Turn
+from doubles.fakes import ScriptedExtractor
 
-from ..fakes import ScriptedExtractor
 from ..guidelines.teaching import ADVICE, Reviewer, supports, teach
 from ..marks import on_sqlite
 from ..talk import by_any_route, exported, say, texts

@@ -18,8 +18,8 @@ from cosmos_memory_provider import (
     Turn,
 )
 from cosmos_memory_provider.stores.protocol import Delete
+from doubles.fakes import ScriptedExtractor, WordEmbedder, homes
 
-from ..fakes import ScriptedExtractor, WordEmbedder, homes
 from ..guidelines.teaching import ADVICE, TASK, Reviewer, supports, teach
 from ..sessions.conftest import azurite, open_roomy_bank, storage  # noqa: F401
 from ..sessions.test_session_store import put, pytestmark, sessions  # noqa: F401

@@ -3,8 +3,8 @@
 import pytest
 
 from cosmos_memory_provider import Filter, Policy, Proposal, Turn
+from doubles.fakes import ScriptedExtractor
 
-from ..fakes import ScriptedExtractor
 from ..talk import agent_on, say, session_of
 
 NO_HEALTH = Filter(exclude_tags=["health"])

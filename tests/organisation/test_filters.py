@@ -8,8 +8,8 @@ import pytest
 
 from cosmos_memory_provider import ChatExtractor, Filter, Policy, Proposal, RuleExtractor, Turn
 from cosmos_memory_provider._util.warning import warn_once
+from doubles.fakes import ScriptedClient, ScriptedExtractor, call
 
-from ..fakes import ScriptedClient, ScriptedExtractor, call
 from ..marks import on_sqlite
 from ..talk import agent_on, say, session_of
 

@@ -6,8 +6,8 @@ from datetime import datetime, timedelta, timezone
 import pytest
 
 from cosmos_memory_provider import Filter, Policy, Proposal, Space, Turn
+from doubles.fakes import ScriptedExtractor, call
 
-from ..fakes import ScriptedExtractor, call
 from ..marks import on_sqlite
 from ..talk import agent_on, by_any_route, say, session_of, texts
 

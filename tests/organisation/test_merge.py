@@ -6,8 +6,8 @@ import pytest
 from agent_framework import Agent
 
 from cosmos_memory_provider import Artifacts, DurableHistoryProvider, Proposal, Space, StoreError, Turn
+from doubles.fakes import ScriptedClient, ScriptedExtractor
 
-from ..fakes import ScriptedClient, ScriptedExtractor
 from ..marks import on_sqlite
 from ..talk import by_any_route, say, session_of, texts
 

@@ -18,8 +18,8 @@ from cosmos_memory_provider import (
     Proposal,
     Turn,
 )
+from doubles.fakes import ScriptedClient, ScriptedExtractor, call
 
-from ..fakes import ScriptedClient, ScriptedExtractor, call
 from ..marks import on_cosmos, on_sqlite
 from ..talk import agent_on, say, session_of, texts
 

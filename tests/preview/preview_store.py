@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from azure.cosmos.aio import CosmosClient
 
-from ..fake_cosmos import KEY
+from doubles.fake_cosmos import KEY
 
 NOW = datetime.now(UTC).replace(microsecond=0)
 _CONTAINERS = {"turn": "memories_turns", "thread_summary": "memories_summaries", "user_summary": "memories_summaries"}

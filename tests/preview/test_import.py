@@ -6,12 +6,12 @@ from contextlib import asynccontextmanager
 import pytest
 
 from cosmos_memory_provider import CosmosMemoryContextProvider, Filter, MemoryBank
+from doubles.fake_cosmos import KEY
+from doubles.fake_openai import FakeOpenAI
+from doubles.fakes import WordEmbedder
 
 from ..azure_account import account
 from ..cli.azure_commands import cli_fixture  # noqa: F401
-from ..fake_cosmos import KEY
-from ..fake_openai import FakeOpenAI
-from ..fakes import WordEmbedder
 from ..marks import on_cosmos, on_sqlite
 from ..talk import as_current, by_any_route, handed, texts
 from .preview_store import ago, document, exchange, fact, fill, procedure

@@ -6,8 +6,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from cosmos_memory_provider import Policy, Turn
-
-from ..fakes import WordEmbedder
+from doubles.fakes import WordEmbedder
 
 EXCERPTS_ONLY = Policy(extract=False, turn_ttl=None)
 AT = datetime(2026, 1, 10, 9, tzinfo=UTC)

@@ -11,8 +11,8 @@ from cosmos_memory_provider.recall.block import Present, pack
 from cosmos_memory_provider.recall.candidates import Candidate
 from cosmos_memory_provider.storage.records import MemoryRecord, TurnPart
 from cosmos_memory_provider.text.framing import CLOSING, OPENING, line, speaker
+from doubles.fakes import ScriptedExtractor
 
-from ..fakes import ScriptedExtractor
 from ..talk import handed, say
 from .history import AT, EXCERPTS_ONLY, block, chores, tell
 

@@ -7,8 +7,8 @@ from agent_framework import Agent, AgentSession, Message
 
 from cosmos_memory_provider import CosmosMemoryContextProvider, Policy, Proposal, Space, Turn
 from cosmos_memory_provider.recall.intent import follows_up
+from doubles.fakes import ScriptedClient, ScriptedExtractor, StoringClient
 
-from ..fakes import ScriptedClient, ScriptedExtractor, StoringClient
 from ..marks import on_sqlite
 from ..talk import agent_on, by_any_route, handed, say, session_of
 from .history import AT, EXCERPTS_ONLY, ScaledEmbedder, block, chores, found, tell

@@ -2,7 +2,8 @@
 
 import pytest
 
-from ..fakes import WordEmbedder
+from doubles.fakes import WordEmbedder
+
 from ..talk import handed
 from .history import EXCERPTS_ONLY, chores, found, tell
 

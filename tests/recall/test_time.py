@@ -6,8 +6,8 @@ import pytest
 
 from cosmos_memory_provider import Policy, Turn
 from cosmos_memory_provider.recall.intent import asks_about_the_past
+from doubles.fakes import call
 
-from ..fakes import call
 from ..talk import agent_on, handed, say, session_of
 from .history import AT, EXCERPTS_ONLY, block, chores, tell
 

@@ -4,8 +4,8 @@ import pytest
 from agent_framework import Agent
 
 from cosmos_memory_provider import ArtifactProvider, Artifacts, MissingUserError
+from doubles.fakes import ScriptedClient, call
 
-from ..fakes import ScriptedClient, call
 from ..talk import session_of
 
 

@@ -18,8 +18,8 @@ from cosmos_memory_provider import (
 )
 from cosmos_memory_provider.agents.transcripts import Line, replay
 from cosmos_memory_provider.sessions.message_text import reworded
+from doubles.fakes import ScriptedClient, ScriptedExtractor, StoringClient, call
 
-from ..fakes import ScriptedClient, ScriptedExtractor, StoringClient, call
 from ..marks import on_cosmos, on_sqlite
 from ..talk import session_of
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import cosmos_memory_provider
 from cosmos_memory_provider.sessions.message_text import to_json
+from doubles.fakes import ScriptedClient
 
-from ..fakes import ScriptedClient
 from ..marks import on_sqlite
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*SessionStore.*experimental")

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from ..fake_cosmos import KEY
-from ..fake_openai import FakeOpenAI, ToolCall
+from doubles.fake_cosmos import KEY
+from doubles.fake_openai import FakeOpenAI, ToolCall
 
 SAMPLE = Path(__file__).parents[2] / "samples" / "work_assistant.py"
 ABOUT_HER = ["My name is Ana Ferreira.", "I work as a product manager.", "I like answers in bullet points."]

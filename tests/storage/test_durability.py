@@ -8,8 +8,8 @@ from agent_framework.exceptions import ChatClientException
 
 from cosmos_memory_provider import ChatExtractor, Policy, Proposal, RuleExtractor, StoreError, Turn
 from cosmos_memory_provider.storage import outbox
+from doubles.fakes import ScriptedClient, ScriptedExtractor
 
-from ..fakes import ScriptedClient, ScriptedExtractor
 from ..marks import on_cosmos
 from ..talk import agent_on, by_any_route, handed, say, session_of, texts
 

@@ -3,8 +3,8 @@
 from datetime import timedelta
 
 from cosmos_memory_provider import Policy, Proposal, Turn
+from doubles.fakes import ScriptedExtractor, homes
 
-from ..fakes import ScriptedExtractor, homes
 from ..talk import by_any_route, handed, say, texts
 
 

@@ -14,10 +14,10 @@ from cosmos_memory_provider import ConfigurationError, CosmosStore, MemoryBank, 
 from cosmos_memory_provider.stores.cosmos import refusals
 from cosmos_memory_provider.stores.cosmos.container import definition
 from cosmos_memory_provider.stores.protocol import Item, Partition, Put, Where
+from doubles.fake_cosmos import KEY
+from doubles.fakes import WordEmbedder
 
 from ..azure_account import Account
-from ..fake_cosmos import KEY
-from ..fakes import WordEmbedder
 from ..marks import on_cosmos
 from ..talk import agent_on, say, session_of, texts
 

@@ -2,7 +2,8 @@ from functools import partial
 
 import pytest
 
-from ..fakes import WordEmbedder
+from doubles.fakes import WordEmbedder
+
 from .diary import Diary
 
 

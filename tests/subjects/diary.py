@@ -4,8 +4,8 @@ import re
 from datetime import UTC, datetime
 
 from cosmos_memory_provider import Policy, Proposal
+from doubles.fakes import ScriptedExtractor, call
 
-from ..fakes import ScriptedExtractor, call
 from ..talk import agent_on, session_of
 
 ENDED, REPLACED = "[that date has passed]", "[no longer true: replaced on"

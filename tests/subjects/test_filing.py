@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from cosmos_memory_provider import Filter, Proposal, Space, StandaloneWorker, Turn
+from doubles.fakes import ScriptedExtractor
 
-from ..fakes import ScriptedExtractor
 from ..marks import on_sqlite
 from ..talk import exported
 from .diary import ENDED, counts, day, load, use

@@ -6,8 +6,8 @@ from datetime import timedelta
 import pytest
 
 from cosmos_memory_provider import Filter, Policy, Proposal
+from doubles.fakes import ScriptedExtractor
 
-from ..fakes import ScriptedExtractor
 from ..talk import agent_on, as_current, session_of, texts
 from .diary import ENDED, REPLACED, day, ids_in, load, use
 

@@ -9,9 +9,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from doubles.fakes import WordEmbedder
+
 from ..cli.test_memory_commands import cli  # noqa: F401
 from ..console.sites import operator_of
-from ..fakes import WordEmbedder
 from ..marks import on_sqlite
 from .diary import ENDED, REPLACED, counts
 

@@ -10,8 +10,8 @@ from mcp import Client
 from cosmos_memory_provider import Filter, Policy, Proposal, Space
 from cosmos_memory_provider.mcp.server import MemoryServer
 from cosmos_memory_provider.text.framing import CLOSING, OPENING
+from doubles.fakes import ScriptedExtractor
 
-from ..fakes import ScriptedExtractor
 from ..marks import on_sqlite
 from ..mcp.test_server import ask
 from ..talk import say, texts

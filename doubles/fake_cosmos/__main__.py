@@ -1,4 +1,4 @@
-"""Serve the double until interrupted: `python -m tests.fake_cosmos --port 8081`."""
+"""Serve the double until interrupted: `python -m doubles.fake_cosmos --port 8081`."""
 
 import argparse
 import signal
@@ -9,7 +9,7 @@ from . import FakeCosmos, control
 
 def main():
     parser = argparse.ArgumentParser(
-        prog="python -m tests.fake_cosmos",
+        prog="python -m doubles.fake_cosmos",
         description="A strict Cosmos DB double on 127.0.0.1. It takes any base64 key and prints its URL when ready.",
         epilog=control.__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,

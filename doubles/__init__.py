@@ -1,0 +1,1 @@
+"""Stand-ins for the services and models, which the tests and the benchmarks share."""
