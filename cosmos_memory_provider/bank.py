@@ -277,10 +277,10 @@ class MemoryBank(Operations):
 
     async def forget(self, user_id: str | Space, item_id: str) -> bool:
         """Remove a memory or hit, its earlier versions, and the words that carried it. False if there was none."""
-        return await self._use(owner=user_id, item_id=item_id).forgetter.forget(user_id, item_id)
+        return await self._use(owner=user_id, item_id=item_id).forgetter.forget(user_id, item_id) is not None
 
     async def mentions(self, user_id: str | Space, item_id: str) -> list[Hit]:
-        """What shares an item's distinctive words and would survive `forget`, hidden or not. Ask before forgetting."""
+        """What shares an item's words or meaning and would survive `forget`, hidden or not. Ask before forgetting."""
         forgetter = self._use(owner=user_id, item_id=item_id).forgetter
         return await forgetter.mentions(user_id, await forgetter.preview(user_id, item_id))
 

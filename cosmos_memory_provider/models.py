@@ -141,7 +141,7 @@ class Hit:
     """A memory, turn or summary that was found. Scores compare only within one result; `why` is for people.
 
     Attributes:
-        status: A memory's own status. Turns and summaries are "active".
+        status: A memory's own status. A turn or summary that holds a value which has ended or been replaced says so.
         replaced_at: When a memory stopped being true, if that is known.
     """
 
@@ -344,3 +344,10 @@ class Reviewer(Protocol):
     """
 
     async def review(self, doubts: Sequence[Doubt]) -> Sequence[bool]: ...
+
+
+@runtime_checkable
+class RestatementFinder(Protocol):
+    """An extractor that also says, of each sentence, whether it gives away a memory that is being deleted."""
+
+    async def restatements(self, memory: Memory, sentences: Sequence[Turn]) -> Sequence[bool]: ...

@@ -5,6 +5,8 @@ from agent_framework import Agent, AgentSession
 from cosmos_memory_provider import CosmosMemoryContextProvider, Turn
 from doubles.fakes import ScriptedClient
 
+PAST = ("[that date has passed]", "[no longer true", "[older than a change")
+
 
 async def say(bank, text, reply="OK.", *, user="ines", thread="t1", at=None):
     """Record one exchange and learn it."""
@@ -53,7 +55,7 @@ async def as_current(bank, query, user="ines"):
         hit for mode in ("hybrid", "vector", "keyword") for hit in await bank.search(user, query, mode=mode, limit=100)
     ]
     lines = (await handed(bank, query, user)).splitlines()
-    unmarked = [line for line in lines if "[that date has passed]" not in line and "[no longer true" not in line]
+    unmarked = [line for line in lines if not any(mark in line for mark in PAST)]
     return "\n".join([*unmarked, *(hit.text for hit in hits if hit.status == "active")]).lower()
 
 

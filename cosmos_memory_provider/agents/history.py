@@ -102,9 +102,6 @@ class DurableHistoryProvider(HistoryProvider):
         loading = context.service_session_id is None  # a service that keeps the conversation has it already
         run.past, run.loaded = await self._read_in_time(run, self._most if loading else 0, may_raise=True), []
         if loading:
-            if run.resumes and transcripts.approves_uncut_run(run.input, run.past):
-                # No deletion during the wait reached the paused run, so the model is shown no deleted words.
-                run.fence = DeletionFence(deletions=run.past.deletions)
             matching = asyncio.to_thread(self._replay, run, run.past, run.input)
             try:
                 replay = await asyncio.wait_for(matching, began + self._engine.policy.timeout - time.monotonic())

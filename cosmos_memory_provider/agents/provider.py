@@ -212,7 +212,7 @@ class CosmosMemoryContextProvider(ContextProvider):
                 return draft(run.user_id, run.thread_id, said, secret_asked=run.secret_asked, tags=run.tags)
 
             tools = MemoryTools(run.engine, run.user_id, run.thread_id, run.fence, drafted, scope.where)
-            offered = ReadingTools(run.engine, run.user_id, scope.where, run.timezone).all()
+            offered = ReadingTools(run.engine, run.user_id, scope.where, run.timezone, run.fence).all()
             offered += [] if self._runs.read_only else tools.all()
             context.extend_tools(self.source_id, [t for t in offered if run.record or t.name != "memory_remember"])
         if run.resumes:
@@ -319,7 +319,7 @@ class CosmosMemoryContextProvider(ContextProvider):
         # Masking comes first, or a secret could be cut off from the label that gives it away.
         texts = masked_dialogue([turn.text for turn in run.said], self._engine.policy, secret_asked=run.secret_asked)
         said = [replace(turn, text=text) for turn, text in zip(run.said, texts, strict=True)]
-        await self._storing(run, await without_forget_request(run.engine, run.user_id, forgotten, said))()
+        await self._storing(run, await without_forget_request(run.engine, run.user_id, forgotten, said, run.fence))()
 
     def _opens_loop(self, context: SessionContext) -> bool:
         """False for the later runs of an agent loop, whose "user" messages the loop wrote itself."""

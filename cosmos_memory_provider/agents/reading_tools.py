@@ -16,7 +16,6 @@ from ..models import Filter
 from ..recall.block import as_line
 from ..recall.browsing import dated_record, distinct_matches
 from ..recall.candidates import Candidate
-from ..recall.past import OldValues
 from ..storage.audit import AuditedOwner
 from ..storage.head import DeletionFence
 from ..storage.records import subject_id
@@ -40,17 +39,21 @@ Until = Annotated[str | None, "Only what was said on this day or earlier, as YYY
 class _Row(NamedTuple):
     id: str
     text: str
-    is_subject: bool = False  # its id is a digest of its name, which the audit log must not outlive
+    words: str | None = None  # None for a subject, whose id is a digest of its name: no log may outlive that
 
 
 @dataclass(frozen=True, slots=True)
 class ReadingTools:
-    """The tools of one run, which see only what `where` admits. Days are those of the user's `timezone`."""
+    """The tools of one run, which see only what `where` admits. Days are those of the user's `timezone`.
+
+    What they show is added to what the `run` was handed.
+    """
 
     engine: Engine
     user_id: str
     where: Filter | None = None
     timezone: tzinfo | None = None
+    run: DeletionFence | None = None
 
     def all(self) -> list[FunctionTool]:
         return [tool(self.memory_search), tool(self.memory_list)]
@@ -72,11 +75,8 @@ class ReadingTools:
             where = replace(where, since=min(start, end), until=end)
         rank = partial(engine.reader.ranked, past=past, where=where, embed_seconds=engine.embed_seconds)
 
-        async def read() -> list[Candidate]:
-            ranked = await rank(self.user_id, query, "hybrid", _MOST_MATCHES, fence)
-            return await OldValues(engine.db).mark(engine.db.user(self.user_id), ranked, ranked)
-
-        matches = await asyncio.to_thread(distinct_matches, await engine.outbox.read(read), self.timezone)
+        ranked = await engine.outbox.read(lambda: rank(self.user_id, query, "hybrid", _MOST_MATCHES, fence))
+        matches = await asyncio.to_thread(distinct_matches, ranked, self.timezone)
         rows = [self._row(match) for match in matches]
         return self._page("search", fence, "", rows, lambda left, _: _MORE_MATCHES.format(left))
 
@@ -118,7 +118,7 @@ class ReadingTools:
             for name in memory.subjects:
                 subjects.setdefault(subject_id(name), (name, []))[1].append(memory)
         rows = [
-            _Row(id, f"subject {_quoted(name)}: {_counted(filed)}, last on {as_line(filed[0], self.timezone)[0]}", True)
+            _Row(id, f"subject {_quoted(name)}: {_counted(filed)}, last on {as_line(filed[0], self.timezone)[0]}")
             for id, (name, filed) in subjects.items()
         ]
         unfiled = [memory for memory in lines if not memory.subjects]
@@ -128,7 +128,7 @@ class ReadingTools:
     def _row(self, item: Candidate, *, with_subjects: bool = True) -> _Row:
         day, text = as_line(item, self.timezone)
         filed = f", under {' '.join(map(_quoted, item.subjects))}" if with_subjects and item.subjects else ""
-        return _Row(item.record.id, f"id {item.record.id} ({item.hit().kind}, {day}{filed}): {text}")
+        return _Row(item.record.id, f"id {item.record.id} ({item.hit().kind}, {day}{filed}): {text}", item.text)
 
     def _page(
         self, action: str, fence: DeletionFence, heading: str, rows: Sequence[_Row], more: Callable[[int, str], str]
@@ -147,7 +147,10 @@ class ReadingTools:
             shown.append(row._replace(text=shortened(row.text, room - 1)))
             room -= len(shown[-1].text) + 1
         owner = AuditedOwner(self.engine.db.user(self.user_id), self.user_id)
-        self.engine.audit.add(owner, action, (row.id for row in shown if not row.is_subject), fence)
+        items = {row.id: row.words for row in shown if row.words is not None}
+        self.engine.audit.add(owner, action, items, fence)
+        if self.run:
+            self.run.handed |= items
         footer = [more(len(rows) - len(shown), shown[-1].id)] if len(shown) < len(rows) else []
         return "\n".join([top, *(row.text for row in shown), CLOSING, *footer]) if shown else _NOTHING
 

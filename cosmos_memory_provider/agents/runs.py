@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from functools import partial
@@ -11,11 +11,14 @@ from typing import Any, Generic, Literal, TypeVar
 from agent_framework import AgentSession, Message, SessionContext, SupportsAgentRun
 
 from .._util import checks, telemetry
+from .._util.lru import Lru
 from .._util.warning import warn_once
 from ..engine.wiring import Engine
 from ..errors import StoreError, describe
 from ..storage.head import DeletionFence
+from ..storage.records import is_id
 from ..stores.protocol import digest
+from ..text.framing import without_blocks
 from . import framework, messages, settings
 from .blocks import Blocks
 from .settings import SharedArguments
@@ -24,6 +27,8 @@ from .users import NAMED_THREAD, UserId, Users
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
+
+_paused: Lru[tuple[str, float], DeletionFence] = Lru(1000)  # with the texts, which session state must not hold
 
 _ON_SERVICE = (
     "The model's service keeps this conversation, where forget and erase cannot reach it or what was recalled for it."
@@ -38,7 +43,7 @@ class Run:
     Attributes:
         engine: The engine for the run's namespace.
         user_id: Empty for a guest.
-        fence: Stops the run's writes if the user deletes anything meanwhile, a wait for approval included.
+        fence: Takes out of the run's writes what the user deletes meanwhile, a wait for approval included.
         record: False in a private chat, of which nothing is stored.
         inline: Blocks open the user's own message.
         resumes: The input answers a tool call of an earlier run.
@@ -118,7 +123,7 @@ class Runs(Generic[R]):
             engine=engine,
             user_id=user_id,
             thread_id=self.users.thread(session, chosen.thread_id),
-            fence=(_paused_fence(state) if resumes else None) or fence,
+            fence=(_paused_fence(state, engine.address(user_id)) if resumes else None) or fence,
             record=chosen.record and not (resumes and state.get("paused_run_private")),
             inline=chosen.inline,
             resumes=resumes,
@@ -127,6 +132,8 @@ class Runs(Generic[R]):
             secret_asked=bool(state.get("secret_asked")) or messages.ends_asking_for_secret(resent[-1:]),
             metadata=context.metadata,
         )
+        if on_service:
+            run.fence.earlier = None
         self._engine.start()
         return run
 
@@ -172,11 +179,20 @@ class Runs(Generic[R]):
             Blocks.take_back(agent)
             # A history that is saved after each model call may get no `before_run`.
             run = self.started(context) or await self.start(agent, session, context, state)
+            if run.fence.earlier is not None:
+                paused = [*context.input_messages, *output(context)] if is_paused(context) else []
+                run.fence.earlier.update(_texts([*context.get_messages(), *paused]))
             _save_for_next_run(run, session, context, state, may_store=bool(run.user_id) and not self.read_only)
             if store and run.user_id:
                 await store(run)
         except Exception as error:  # noqa: BLE001  # raising here would lose the answer and its history
             logger.error("A run's %s could not be stored: %s", self._subject, describe(error))
+
+
+def _texts(given: Sequence[Message]) -> Iterator[str]:
+    """All that a model reads in these messages, but for our own blocks."""
+    for content in (content for message in given for content in message.contents):
+        yield without_blocks(str(content.text or content.arguments or content.result or ""))
 
 
 def _has_runs(provider: object) -> bool:
@@ -196,7 +212,7 @@ def is_paused(context: SessionContext) -> bool:
 def _save_for_next_run(
     run: Run, session: AgentSession, context: SessionContext, state: dict[str, Any], *, may_store: bool
 ) -> None:
-    for key in ("secret_asked", "paused_run_private", "paused_run_began", "paused_run_deletions"):
+    for key in ("secret_asked", "paused_run_private", "paused_run_began", "paused_run_deletions", "paused_run_handed"):
         state.pop(key, None)
     # Only now is it certain that the service's thread holds what was sent.
     if session.service_session_id is not None:
@@ -209,13 +225,18 @@ def _save_for_next_run(
         state["secret_asked"] = True
     if is_paused(context):
         state["paused_run_began"], state["paused_run_deletions"] = run.fence.began, run.fence.deletions
+        state["paused_run_handed"] = list(run.fence.handed)
+        _paused[run.engine.address(run.user_id), run.fence.began] = run.fence
         if not run.record:
             state["paused_run_private"] = True
 
 
-def _paused_fence(state: dict[str, Any]) -> DeletionFence | None:
+def _paused_fence(state: dict[str, Any], address: str) -> DeletionFence | None:
     """Return the fence of the run that is being resumed, so that a deletion during the wait counts."""
     began, deletions = state.get("paused_run_began"), state.get("paused_run_deletions")
     if not isinstance(began, float):
         return None
-    return DeletionFence(began, deletions if isinstance(deletions, int) else None)
+    ids = listed if isinstance(listed := state.get("paused_run_handed"), list) else []
+    handed = dict.fromkeys(id for id in ids if isinstance(id, str) and is_id(id.rpartition(":")[2]))
+    elsewhere = DeletionFence(began, deletions if isinstance(deletions, int) else None, handed, earlier=None)
+    return _paused.get((address, began), elsewhere)

@@ -19,9 +19,9 @@ from ..storage.head import DeletionFence, Overtaken
 from ..storage.records import Record, TurnPart, thread_key
 from ..stores.protocol import Where
 from ..text.framing import CLOSING, OPENING, line
-from ..text.index.signatures import TextSignature
 from ..text.index.terms import terms
 from ..text.sentences import clauses, sentences, without
+from ..text.signatures import held, specific
 
 logger = logging.getLogger(__name__)
 
@@ -97,12 +97,13 @@ class MemoryTools:
         visible = await self._engine.outbox.read(lambda: transactions.visible(partition, where=self._where))
         if self._where and not await visible.read(Record, [item_id]):
             return NO_SUCH_ITEM
-        decision = await forgetter.preview(self._user_id, item_id)
-        left = await forgetter.mentions(self._user_id, decision, for_model=True, where=self._where)
         # Once begun it should finish, even if the run is cancelled.
-        if not await asyncio.shield(forgetter.forget(self._user_id, item_id)):
+        if (decision := await asyncio.shield(forgetter.forget(self._user_id, item_id))) is None:
             return NO_SUCH_ITEM
-        self._fence = DeletionFence()
+        left = await forgetter.mentions(self._user_id, decision, for_model=True, where=self._where)
+        if self._thread_id:  # in a run, whose reply must not put it back
+            self._fence.handed |= {memory.id: memory.text for memory in decision.statements}
+            self._fence.handed |= {hit.id: hit.text for hit in left[:_MOST_HITS]}
         if not left:
             return _FORGOTTEN
         return f"{_FORGOTTEN} {_MENTIONED.format(len(left))}\n{self._listed(left[:_MOST_HITS])}"
@@ -121,7 +122,7 @@ class MemoryTools:
         try:
             memory = await self._engine.editor.keep(self._user_id, draft, self._fence)
         except Overtaken:
-            return "Not kept: the user has deleted some of their memory since this request began."
+            return "Not kept: the user has deleted that since this request began."
         if memory.status == "quarantined":
             return "Not kept: an instruction that widens what you may do cannot be remembered."
         return "Kept." if memory.status == "active" else "Not kept: the user has since said otherwise."
@@ -168,14 +169,15 @@ def forgotten_by(messages: Iterable[Message]) -> list[str]:
 
 
 async def without_forget_request(
-    engine: Engine, user_id: str, item_ids: Sequence[str], turns: Sequence[Turn]
+    engine: Engine, user_id: str, item_ids: Sequence[str], turns: Sequence[Turn], fence: DeletionFence
 ) -> list[Turn]:
     """Cut a request to forget out of `turns`, or "forget that I live at 9 Elm Row" would store the address again."""
     items = await engine.db.read(Record, engine.db.user(user_id), item_ids)
-    signatures = [TextSignature.of(item.search_text, getattr(item, "quote", "")) for item in items]
+    texts = [f"{item.search_text}\n{getattr(item, 'quote', '')}" for item in items]
+    words = specific("\n".join([*texts, *(fence.handed.get(id) or "" for id in item_ids)]))  # those that have gone too
 
     def rest(text: str) -> str:
-        asking = [span for span in clauses(text) if _ASKS_TO_FORGET.search(text, *span)]
-        return without(text, [*asking, *(span for signature in signatures for span in signature.spans(text, "reply"))])
+        spans = clauses(text)
+        return without(text, [s for s in spans if _ASKS_TO_FORGET.search(text, *s) or words & held(text[slice(*s)])])
 
     return [replace(turn, text=rest(turn.text)) for turn in turns]

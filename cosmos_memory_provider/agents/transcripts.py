@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from agent_framework import Message
 
-from ..sessions.history import Past
 from ..sessions.redaction import FORGOTTEN
 from ..text.sentences import clauses
 
@@ -75,19 +74,6 @@ def in_steps(most: int, total: int) -> int:
     """How many of `total` messages to load, so that the first stays the same for as long as `most` allows."""
     step = min(most, 2 * (most // 4 + 1))  # even, so that a plain talk's window opens with the user's message
     return most - (most - total) % step
-
-
-def approves_uncut_run(coming: Sequence[Message], past: Past) -> bool:
-    """Whether `coming` approves or refuses calls of the last run in `past`, and no `forget` has changed that run.
-
-    False if `coming` holds a tool's result, which may have been fetched before a deletion.
-    """
-    stored = [Message.from_dict(message) for message in past.messages]
-    start = max((at for at, message in enumerate(stored) if message.role == "user" and message.text), default=0)
-    waiting = _ids(stored[start:], "function_call") - _ids(stored[start:], "function_result")
-    approved = _ids(coming, "function_approval_response")
-    is_cut = any(at >= start for at in past.cut)
-    return bool(approved) and approved <= waiting and not is_cut and not _ids(coming, "function_result")
 
 
 def _spoken(lines: Sequence[Line]) -> list[int]:

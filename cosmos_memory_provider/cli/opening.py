@@ -99,10 +99,13 @@ class Services(AsyncExitStack):
     def extractor(self) -> Extractor | None:
         return self.app.get("extractor") or (ChatExtractor(self.chat_client) if self.chat_client else None)
 
-    def bank(self, *, create: bool = False, learns: bool = False, **options: Any) -> MemoryBank:
-        """Build a bank, which loads no model until it needs one. With `learns`, it learns from pending turns."""
+    def bank(self, *, create: bool = False, learns: bool = False, forgets: bool = False, **options: Any) -> MemoryBank:
+        """Build a bank, which loads no model until it needs one.
+
+        With `learns` it learns from pending turns, and with that or `forgets` it has the configured chat model.
+        """
         options = self.app | options
-        if learns:
+        if learns or forgets:
             options["extractor"] = self.extractor()
         store, embedder = self.store(create=create), options.pop("embedder", None) or self.embedder()
         bank = MemoryBank(store, embedder=embedder, namespace=self._args.namespace, worker=learns, **options)

@@ -15,13 +15,16 @@ from ..extractors.rule_based import RuleExtractor
 from ..guidelines.learner import GuidelineLearner
 from ..guidelines.records import agent_key
 from ..guidelines.repository import GuidelineRepository
+from ..memory.asking import Asker
+from ..memory.forgetting import Forgetter
+from ..memory.inquiry import Judge
 from ..memory.learner import Learner
 from ..memory.reindex import reindex, renew_terms
 from ..memory.relearning import Relearner
 from ..models import Change, Extractor
 from ..storage.audit import AuditLog
 from ..storage.filtered import Filtered
-from ..storage.jobs import Jobs, Work
+from ..storage.jobs import HeldUp, Jobs, Work
 from ..storage.outbox import Outbox
 from ..storage.records import TurnPart
 from ..storage.transactions import Transactions
@@ -56,7 +59,7 @@ class Background:
         self._namespaces = {transactions.db.namespace}
         self.extractor, self.has_extractor, self._learns = extractor or RuleExtractor(), extractor is not None, learns
         self.audit, self.outbox = AuditLog(transactions), Outbox(transactions)
-        self.filtered = Filtered()
+        self.filtered, self._judge = Filtered(), Judge(Asker(self.extractor))
         self.jobs = Jobs(self._do, transactions.policy.batch_delay)
         self.closers: list[Callable[[], Awaitable[object]]] = []
         self._guideline_learners: dict[tuple[str, str], GuidelineLearner] = {}
@@ -79,6 +82,9 @@ class Background:
             self._namespaces.add(namespace)
             self._swept = False
         return self.transactions.under(self.transactions.policy, namespace)
+
+    def forgetter(self, namespace: str) -> Forgetter:
+        return Forgetter(self.serving(namespace), self._judge, self.adopt, self.notifier.notify)
 
     def learn_guidelines(self, repository: GuidelineRepository, client: SupportsChatGetResponse[Any]) -> None:
         """From now on, also learn from the runs of this playbook's agent."""
@@ -155,17 +161,22 @@ class Background:
             return
         transactions = self.serving(partition.namespace)
         await renew_terms(transactions, partition)  # first, if it is known to be due: it needs no model
+        forgetter = self.forgetter(partition.namespace)
+        await forgetter.settle(partition, asks=False)
         if self._learns:
             arguments = (transactions, self.extractor, partition, self.notifier.notify, self.filtered)
             while await Learner(*arguments, has_extractor=self.has_extractor).run() and self.may_relearn:
                 await Relearner(*arguments, has_extractor=True).run()
         else:
             await transactions.finish_cleanup(partition)
+        is_settled = await forgetter.settle(partition, asks=True)
         if self._connection.awaits_tidy(partition):  # other users' work neither waits for a wipe nor fails with it
             await transactions.db.tidy()
         await renew_terms(transactions, partition)
         if self._learns:
             await reindex(transactions, partition)
+        if not is_settled:
+            raise HeldUp("A deletion waits for the extractor to say what restates it. Its candidates are hidden.")
 
     def _doable(self, found: Iterable[Work]) -> set[Work]:
         ours = (work for work in found if work.partition.namespace in self._namespaces)

@@ -88,7 +88,7 @@ async def item(transactions: Transactions, user_id: Owner, item_id: str) -> Memo
         case [TurnPart()] if not visible.has_excerpts:
             return None
         case [TurnPart() | ThreadRecord() as said] if said.search_text and (text := visible.text(said)):
-            return Candidate.of(said, text, visible.now, score=1.0).hit()
+            return Candidate.of(said, text, visible, score=1.0).hit()
     return None
 
 

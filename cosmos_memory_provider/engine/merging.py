@@ -15,7 +15,7 @@ from ..sessions.files import Files
 from ..sessions.records import FileRecord, Version
 from ..storage import audit
 from ..storage.head import DeletionFence, Head, Overtaken
-from ..storage.records import Event, MemoryRecord, Record, State, ThreadRecord, TurnPart
+from ..storage.records import Event, MemoryRecord, Record, State, ThreadRecord, TurnPart, thread_key
 from ..storage.transactions import Planned
 from ..stores.protocol import Create, Delete, Partition, Put, Where, digest
 from . import transfer
@@ -32,7 +32,7 @@ class Merge:
         self._transactions = engine.background.serving(engine.db.namespace)
         self._guest_id, self._user_id = guest_id, user_id
         self._guest, self._user = engine.db.user(guest_id), engine.db.user(user_id)
-        self._user_fence = DeletionFence()
+        self._user_fence, self._guest_fence = DeletionFence(), DeletionFence()
         self._receipt = ""  # names the guest as they were copied, in the user's head
         self._copied: dict[str, State] = {}  # each copy, with the state that it was given
         self._twins: dict[str, str] = {}  # from a guest's memory to the user's own that says the same
@@ -61,13 +61,28 @@ class Merge:
             await self._transactions.change(self._user, self._withdraw_receipt)
             raise StoreError("into_user_id is being merged into from_user_id. Finish only one of the two merges.")
         had_text = records is None or any(not isinstance(record, Event) for record in records)
-        await self._engine.forgetter.erase(self._guest_id, merged=True, shreds=had_text)
+        await self._erase_guest(records or (), shreds=had_text)
         self._engine.background.adopt(self._user)
+
+    async def _erase_guest(self, records: Sequence[Record], *, shreds: bool) -> None:
+        """Erase the guest, but first delete from the user whatever the guest has deleted since they were copied."""
+        forgetter = self._engine.forgetter
+        threads = {thread_key(id): id for record in records if (id := getattr(record, "thread_id", None))}
+        while True:
+            with suppress(Overtaken):
+                return await forgetter.erase(self._guest_id, merged=True, shreds=shreds, unless=self._guest_fence)
+            head = await self._head(self._guest)
+            for deletion in self._guest_fence.deletions_since(head) or head.recent_deletions:
+                if not deletion.is_thread:
+                    await forgetter.forget(self._user_id, deletion.named)
+                elif deletion.named in threads:
+                    await forgetter.forget_thread(self._user_id, threads[deletion.named])
+            self._guest_fence.deletions = head.deletions
 
     async def _copy(self) -> list[Record] | None:
         """Copy until nothing new has come. Returns the guest's records, or None if they deleted any meanwhile."""
         await self._transactions.catch_up(self._guest)
-        deletions = (await self._transactions.finish_cleanup(self._guest)).deletions
+        deletions = self._guest_fence.deletions = (await self._transactions.finish_cleanup(self._guest)).deletions
         self._receipt = digest(self._guest.key, str(deletions))
         seen: set[str] = set()
         records = await self._guest_records()

@@ -13,7 +13,6 @@ from .._util.lru import Lru
 from ..errors import StoreError
 from ..memory.asking import Asker
 from ..memory.editor import Editor
-from ..memory.forgetting import Forgetter
 from ..memory.recorder import Recorder
 from ..policy import Policy, for_learning
 from ..recall.reader import Reader
@@ -59,7 +58,7 @@ class Engine:
         self.turn_ttl = for_learning(policy, has_extractor=background.has_extractor).turn_ttl
         self.recorder = Recorder(self.transactions, self.audit, background.expect_turns, self.turn_ttl)
         self.editor = Editor(editing, background.adopt, background.expect_turns, notify)
-        self.forgetter = Forgetter(editing, background.adopt, notify)
+        self.forgetter = background.forgetter(namespace)
 
     def in_namespace(self, namespace: str | None) -> "Engine":
         """The engine of another tenant, on the same connection and background work. None is this one's."""

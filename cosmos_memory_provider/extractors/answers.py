@@ -80,6 +80,10 @@ class ReviewAnswer(_Answer):
     verdicts: list[Verdict]
 
 
+class RestatementAnswer(_Answer):
+    delete: list[int]
+
+
 def schema_of(model: type[BaseModel], *, without: Collection[str] = ()) -> dict[str, Any]:
     """The schema of `model` in the plain form that every service takes: no references, titles, defaults or unions."""
     whole = model.model_json_schema()

@@ -9,10 +9,10 @@ from agent_framework import SupportsChatGetResponse
 
 from .._util import checks
 from ..clients.structured import ask_for_json
-from ..models import Batch, Doubt, Extraction, Memory, Proposal, Retraction
+from ..models import Batch, Doubt, Extraction, Memory, Proposal, Retraction, Turn
 from ..text.index.terms import fold
-from . import prompt, review_prompt
-from .answers import ExtractionAnswer, ProposedMemory, ReviewAnswer, schema_of
+from . import prompt, restatement_prompt, review_prompt
+from .answers import ExtractionAnswer, ProposedMemory, RestatementAnswer, ReviewAnswer, schema_of
 
 _KNOWN_CHARACTERS = 8000
 _SUMMARY_CHARACTERS = 2000
@@ -62,6 +62,22 @@ class ChatExtractor:
             name="review",
             schema=_REVIEW_SCHEMA,
             read=lambda answer: _verdicts(answer, len(doubts)),
+        )
+
+    async def restatements(self, memory: Memory, sentences: Sequence[Turn]) -> Sequence[bool]:
+        """Return whether each sentence gives away `memory`, which is being deleted."""
+
+        def read(answer: dict[str, Any]) -> list[bool]:
+            named, numbers = set(RestatementAnswer.model_validate(answer).delete), range(1, len(sentences) + 1)
+            if not named.issubset(numbers):
+                raise ValueError("the answer names a sentence that it was not shown")
+            return [number in named for number in numbers]
+
+        request, schema = restatement_prompt.messages(memory, sentences), schema_of(RestatementAnswer)
+        return (
+            await ask_for_json(self._client, request, name="restatements", schema=schema, read=read)
+            if sentences
+            else []
         )
 
 

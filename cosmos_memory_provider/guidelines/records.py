@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from ..storage.cleanups import Forget
 from ..storage.records import Moment, Record, ThreadScoped
+from ..storage.restatements import Context
 from ..stores.protocol import Partition, digest
 
 
@@ -55,14 +56,14 @@ class Trajectory(ThreadScoped):
         """Delete it whole if it holds forgotten words. Tool data has no sentences to cut at."""
         if self.id in forget.ids or forget.takes_thread(self.thread_id):
             return None
-        context = forget.context(self.thread_id, [self.task])
+        context = forget.context(self.thread_id, self.at, [self.task])
         data = [text for step in self.steps for text in (step.arguments, step.result, step.error)]
         # A step's JSON may have been shortened, so its values are found by their quotation marks.
         values = [value for text in (*data, self.error) for value in (text, *text.split('"')[1::2])]
         holds = (
-            forget.said(self.task, self.thread_id, "user")
-            or any(forget.said(text, self.thread_id, "assistant", context) for text in (self.answer, self.feedback))
-            or any(forget.said(text, self.thread_id, "data", context) for text in values)
+            forget.said(self.task, "user", Context(self.thread_id))
+            or any(forget.said(text, "assistant", context) for text in (self.answer, self.feedback))
+            or any(forget.said(text, "data", context) for text in values)
         )
         return None if holds else self
 

@@ -8,6 +8,7 @@ from typing import Any
 from ..guards.apply import masked
 from ..storage.carried_policy import rules_of
 from ..storage.head import DeletionFence, Head, Overtaken
+from ..storage.late import spared
 from ..storage.lease import LeaseKeeper
 from ..storage.records import State, expiry
 from ..storage.transactions import Transactions
@@ -35,7 +36,7 @@ class TrajectoryRepository:
         success: bool | None = None,
         fence: DeletionFence | None = None,
     ) -> None:
-        """Store it once. With a `fence`, nothing is stored if the user has deleted anything since it was taken."""
+        """Store it once. With a `fence`, it is not stored if it holds words that have been deleted since."""
         partition = self._db.user(user_id)
         said = await asyncio.to_thread(transcript.stored, self._transactions.policy)
         trajectory = Trajectory(
@@ -49,8 +50,9 @@ class TrajectoryRepository:
             **self._pending(),
         )
 
-        def build(head: Head) -> list[Create]:
-            return [] if fence and fence.deleted_since(head) else [Create(trajectory.item())]
+        async def build(head: Head) -> list[Create]:
+            left = await spared(self._db, partition, head, fence, thread_id, [trajectory]) if fence else [trajectory]
+            return [Create(record.item()) for record in left]
 
         await self._transactions.create(partition, user_id, build)
         self._on_pending(partition)

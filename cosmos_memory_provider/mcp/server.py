@@ -20,7 +20,7 @@ from ..guards.apply import masked
 from ..guards.secret_words import MASK
 from ..storage.head import DeletionFence
 
-CALL_SECONDS = 20.0  # clients commonly give up after 30 or 60
+CALL_SECONDS = 28.0  # clients commonly give up after 30 or 60, and a forget may wait 20 for the model
 _LATE = "It did not finish in time: the embedding model is still loading, or the store is slow. Try again in a minute."
 _HELD = "Quarantined, and not recalled: it would widen what an agent may do. Only a person can release it."
 

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from ..clients.structured import is_refusal
 from ..errors import MemoryProviderError, UnusableAnswer, causes, describe, http_status
-from ..models import Batch, Doubt, Extraction, Extractor, Proposal, Reviewer, Turn
+from ..models import Batch, Doubt, Extraction, Extractor, Memory, Proposal, RestatementFinder, Reviewer, Turn
 
 T = TypeVar("T")
 
@@ -57,7 +57,7 @@ class Asker:
             return [True] * len(doubts)
         self._review_failed = True
         try:
-            verdicts = await self._verdicts(reviewer, doubts)
+            verdicts = await self._verdicts(lambda: reviewer.review(doubts), len(doubts))
         except Refused as error:
             if not (half := len(doubts) // 2):
                 raise Refused(f"its review failed, as {error}") from error
@@ -65,12 +65,20 @@ class Asker:
         self._review_failed = False
         return verdicts
 
-    async def _verdicts(self, reviewer: Reviewer, doubts: Sequence[Doubt]) -> Sequence[bool]:
+    @property
+    def finds_restatements(self) -> bool:
+        return isinstance(self._extractor, RestatementFinder)
+
+    async def restatements(self, memory: Memory, sentences: Sequence[Turn]) -> Sequence[bool]:
+        ask = cast("RestatementFinder", self._extractor).restatements
+        return await self._verdicts(lambda: ask(memory, sentences), len(sentences))
+
+    async def _verdicts(self, call: Callable[[], Awaitable[Sequence[bool]]], count: int) -> Sequence[bool]:
         for _ in range(_REVIEWS):
-            verdicts = await self._ask(lambda: reviewer.review(doubts))
-            if isinstance(verdicts, Sequence) and list(map(type, verdicts)) == [bool] * len(doubts):
+            verdicts = await self._ask(call)
+            if isinstance(verdicts, Sequence) and list(map(type, verdicts)) == [bool] * count:
                 return verdicts
-        raise Refused("it did not give True or False for each proposal")
+        raise Refused("it did not give True or False for each proposal or sentence")
 
     async def prove_working(self) -> None:
         """Raise unless the extractor can handle a harmless turn. What fails for every input is no turn's fault."""

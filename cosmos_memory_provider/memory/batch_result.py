@@ -72,11 +72,13 @@ class BatchResult:
             span
             for rule in self._rules
             if rule.hides(visibility.now, visibility.policy.min_confidence)
-            for span in rule.in_summary(proposed, loosely=False)
+            for span in rule.in_summary(proposed, is_source=thread.thread_id in rule.threads)
         ]
         summary = with_summary(thread, without(proposed, hidden), self.marked, visibility)
         if summary.text:
-            return summary
+            return summary.replace(
+                marks=(*summary.marks, *(mark for rule in self._rules for mark in rule.notes(summary)))
+            )
         return thread if visibility.text(thread) or not (thread.text or proposed) else thread.dropped()
 
     def _expiry(self, part: TurnPart) -> datetime | None:

@@ -14,6 +14,7 @@ from ..guards.apply import masked
 from ..models import Owner
 from ..storage import audit
 from ..storage.head import DeletionFence, Head, Overtaken
+from ..storage.late import spared
 from ..storage.records import MemoryRecord, State, TurnPart, new_id, tick
 from ..storage.transactions import Planned, Transactions
 from ..stores.protocol import Create, Partition, Put, Where
@@ -80,7 +81,7 @@ class Editor:
         return await self._edit(user_id, "remember", edit, like=given, compare=True)
 
     async def keep(self, user_id: str, draft: Draft, fence: DeletionFence | None) -> MemoryRecord:
-        """Add what an agent's tool has admitted. Raises `Overtaken` if anything was deleted since `fence`."""
+        """Add what an agent's tool has admitted. Raises `Overtaken` if its words have been deleted since `fence`."""
         return await self._edit(
             user_id, "remember", lambda reconciler: reconciler.add(draft), like=draft.memory, fence=fence
         )
@@ -213,8 +214,10 @@ class Editor:
         repository, call = MemoryRepository(self._db, partition), DeletionFence()
 
         async def plan(head: Head) -> Planned[_Edited]:
-            if fence and fence.deleted_since(head):
-                raise Overtaken
+            if fence and like:  # its text is judged as a reply's would be
+                said = [TurnPart(id="t", turn="t", thread_id="", role="assistant", text=like.text, at=like.at)]
+                if await spared(self._db, partition, head, fence, next(iter(like.thread_ids), None), said) != said:
+                    raise Overtaken
             head.user_id = str(user_id)
             visibility = self._transactions.visibility(head)
             reconciler = await repository.reconciler(visibility, texts, ids, keys=keys)

@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 
 from .._util import telemetry
@@ -11,36 +12,51 @@ from ..models import Filter, Hit, Owner
 from ..recall.candidates import Candidate
 from ..storage import audit
 from ..storage.cleaning import pages
-from ..storage.cleanups import Erase, Forget
-from ..storage.head import MOST_DELETED_IDS, Deletion, Head
-from ..storage.records import MemoryRecord, Record, ThreadRecord, TurnPart, searched_types
+from ..storage.cleanups import Erase, Forget, Inquiry
+from ..storage.head import MOST_DELETED_IDS, Deletion, DeletionFence, Head, Overtaken
+from ..storage.records import MemoryRecord, Record, ThreadRecord, TurnPart, new_id, searched_types
 from ..storage.transactions import Planned, Transactions
 from ..storage.visibility import Visibility
 from ..stores.protocol import Create, Partition, Where
+from .asking import EXTRACT_SECONDS
+from .inquiry import MOST_STATEMENTS, Clauses, Judge, candidates, nearest, taken_by
 from .outcomes import Notify, Outcome
 from .provenance import Decision, Provenance
 
+ASK_SECONDS = 20.0
+GIVE_UP_AFTER = timedelta(days=1)
+MOST_INQUIRIES = 8
 _MOST_AUDITED = 200
+_MENTIONS = 0.45  # the lead in meaning at which a text is listed although it shares no term
+
+_Decide = Callable[[Provenance], Awaitable[Decision | None]]
 
 
 class Forgetter:
-    """Deletes items, threads and users. It needs no model, and never waits for a learner's lease."""
+    """Deletes items, threads and users. It works with no model, and never waits for a learner's lease."""
 
-    def __init__(self, transactions: Transactions, on_work: Callable[[Partition], None], notify: Notify) -> None:
-        self._transactions, self._db = transactions, transactions.db
+    def __init__(
+        self, transactions: Transactions, judge: Judge, on_work: Callable[[Partition], None], notify: Notify
+    ) -> None:
+        self._transactions, self._db, self._judge = transactions, transactions.db, judge
         self._on_work, self._notify = on_work, notify
 
-    async def forget(self, user_id: Owner, item_id: str) -> bool:
-        partition = self._db.user(user_id)
-        return await self._delete(user_id, "forget", partial(Provenance(self._db, partition).item, item_id))
+    async def forget(self, user_id: Owner, item_id: str) -> Decision | None:
+        """Return what it took for certain, or None if there is no such item."""
+        return await self._delete(user_id, "forget", lambda provenance: provenance.item(item_id))
 
     async def forget_thread(self, user_id: Owner, thread_id: str) -> None:
-        partition = self._db.user(user_id)
-        await self._delete(user_id, "forget_thread", partial(Provenance(self._db, partition).thread, thread_id))
+        await self._delete(user_id, "forget_thread", lambda provenance: provenance.thread(thread_id))
 
     async def preview(self, user_id: Owner, item_id: str) -> Decision | None:
-        """What `forget` would take now, or None if there is no such item."""
-        return await (await self._provenance(user_id)).item(item_id)
+        """What `forget` would take now, or None if there is no such item. It asks the extractor, as that does."""
+        provenance = await self._provenance(user_id)
+        decision = await provenance.item(item_id)
+        asked, otherwise = await self._candidates(self._db.user(user_id), decision, provenance)
+        if decision and asked:
+            going = await self._judge.restating(decision.statements, asked, otherwise, self._db.now(), ASK_SECONDS)
+            await provenance.redecide(decision, asked, otherwise if going is None else going)
+        return decision
 
     async def preview_thread(self, user_id: Owner, thread_id: str) -> Decision:
         """What `forget_thread` would take now."""
@@ -49,24 +65,49 @@ class Forgetter:
     async def mentions(
         self, user_id: Owner, decision: Decision | None, *, for_model: bool = False, where: Filter | None = None
     ) -> list[Hit]:
-        """The items that would stay, and still share the deleted words: memories first, then the newest."""
+        """The items that stay, and share the deleted words or their meaning: memories first, then the newest."""
         if decision is None:
             return []
         partition, hits = self._db.user(user_id), []
-        visibility = await self._transactions.visible(partition, where=where)
+        visibility, near = await self._transactions.visible(partition, where=where), dict[str, list[str]]()
+        for found in await nearest(self._db, partition, decision.statements):
+            if found.lead >= _MENTIONS and (found.is_alone or decision.cleanup.apply(found.record) == found.record):
+                near.setdefault(found.record.id, []).append(found.text)
 
-        def found(records: list[Record]) -> list[Hit]:
-            return [hit for record in records if (hit := _mention(record, decision.cleanup, visibility, for_model))]
+        def mentioning(records: list[Record]) -> list[Hit]:
+            mention = partial(_mention, decision.cleanup, visibility, for_model)
+            return [hit for record in records if (hit := mention(record, near.get(record.id, ())))]
 
         async for page in pages(self._db.walk(Record, partition, Where(searched_types()))):
-            hits += await asyncio.to_thread(found, page)
+            hits += await asyncio.to_thread(mentioning, page)
         return sorted(hits, key=lambda hit: (hit.kind not in ("turn", "summary"), hit.at), reverse=True)
 
-    async def erase(self, user_id: Owner, *, merged: bool = False, shreds: bool = True) -> None:
+    async def settle(self, partition: Partition, *, asks: bool) -> bool:
+        """End the deletions that have waited a day for the extractor, and if it `asks`, those that it now answers.
+
+        Returns False if this process should try again.
+        """
+        if not self._transactions.has_inquiries(partition):
+            return True
+        inquiries, is_done = (await self._transactions.head(partition)).inquiries, True
+        for waiting, inquiry in reversed(list(enumerate(reversed(inquiries)))):
+            if waiting >= MOST_INQUIRIES or self._db.now() - inquiry.at >= GIVE_UP_AFTER:
+                await self._end(partition, inquiry, inquiry.otherwise)
+            elif asks and self._judge.asker.finds_restatements:
+                is_done = is_done and await self._ask(partition, inquiry, EXTRACT_SECONDS)
+        return is_done
+
+    async def erase(
+        self, user_id: Owner, *, merged: bool = False, shreds: bool = True, unless: DeletionFence | None = None
+    ) -> None:
+        """Raises `Overtaken`, and erases nothing, if some of it has been deleted since `unless`."""
+
         async def plan(head: Head) -> Planned[None]:
+            if unless and unless.deleted_since(head) and not unless.erased_since(head):
+                raise Overtaken
             head.count_deletion(None)
             head.erased, head.erased_at = head.deletions, head.deleted_at
-            head.offered_tags, head.merges, head.was_merged = (), (), merged
+            head.offered_tags, head.merges, head.was_merged, head.inquiries = (), (), merged, ()
             head.user_id, head.passages, head.profile, head.cleanup = "", 0, [], Erase(shreds=shreds)
             return Planned(None)
 
@@ -77,34 +118,75 @@ class Forgetter:
             self._notify(user_id, partition.namespace, [Outcome("erased", "all of it was erased")])
             await self._finish(partition)
 
-    async def _delete(self, user_id: Owner, action: str, decide: Callable[[], Awaitable[Decision | None]]) -> bool:
-        partition = self._db.user(user_id)
+    async def _delete(self, user_id: Owner, action: str, decide: _Decide) -> Decision | None:
+        partition, inquiry_id = self._db.user(user_id), new_id("q")
 
-        async def plan(head: Head) -> Planned[Decision | None]:
-            if (decision := await decide()) is None:
-                return Planned(None, None)
-            named, *others = decision.item_ids
-            memories = tuple(others) if len(others) <= MOST_DELETED_IDS else None
-            head.count_deletion(Deletion(at=time.time(), named=named, is_thread=action != "forget", memories=memories))
-            head.cleanup = decision.cleanup
+        async def plan(head: Head) -> Planned[tuple[Decision | None, Inquiry | None]]:
+            provenance, inquiry = Provenance(self._db, partition), None
+            if (decision := await decide(provenance)) is None:
+                return Planned((None, None), None)
+            asked, otherwise = await self._candidates(partition, decision, provenance)
+            if asked:
+                await provenance.redecide(decision, asked, frozenset())
+                shown = {"id", "text", "quote", "at", "kind"}
+                inquiry = Inquiry(
+                    id=inquiry_id,
+                    at=self._db.now(),
+                    statements=[MemoryRecord(**memory.model_dump(include=shown)) for memory in decision.statements],
+                    withheld=Forget(verbatim=frozenset[str]().union(*asked.values()), reach="certain"),
+                    otherwise=otherwise,
+                )
+                head.inquiries += (inquiry,)
+            _note(head, decision, is_thread=action != "forget")
             event = audit.event(action, self._db.now(), decision.item_ids[:_MOST_AUDITED])
-            return Planned(decision, [Create(event.item())] if head.user_id else [])
+            return Planned((decision, inquiry), [Create(event.item())] if head.user_id else [])
 
         with telemetry.span("delete_memory"):
             # A lagging replica would say that there is nothing to delete.
             await self._transactions.catch_up(partition)
-            decision = await self._transactions.change(partition, plan, shred=True)
+            decision, inquiry = await self._transactions.change(partition, plan, shred=True)
             if decision:
                 telemetry.count("deletions")
                 reason = "it was forgotten" if action == "forget" else "its thread was forgotten"
                 gone = [Outcome("forgotten", reason, memory) for memory in decision.memories]
                 self._notify(user_id, partition.namespace, gone or [Outcome("forgotten", reason)])
-            await self._finish(partition)
-        return decision is not None
+            await self._finish(partition, inquiry)
+        return decision
 
-    async def _finish(self, partition: Partition) -> None:
+    async def _candidates(
+        self, partition: Partition, decision: Decision | None, provenance: Provenance
+    ) -> tuple[Clauses, frozenset[str]]:
+        if not (decision and self._judge.asker.finds_restatements and 0 < len(decision.statements) <= MOST_STATEMENTS):
+            return {}, frozenset()
+        return await candidates(decision.draft, await nearest(self._db, partition, decision.statements), provenance)
+
+    async def _ask(self, partition: Partition, inquiry: Inquiry, seconds: float) -> bool:
+        """Ask about the candidates as they are stored now, and end the `inquiry` unless no answer comes."""
+        provenance = Provenance(self._db, partition)
+        await provenance.load()
+        asked = await taken_by(inquiry.withheld, provenance)
+        going = await self._judge.restating(inquiry.statements, asked, inquiry.otherwise, self._db.now(), seconds)
+        if going is not None:
+            await self._end(partition, inquiry, going)
+        return going is not None
+
+    async def _end(self, partition: Partition, inquiry: Inquiry, going: frozenset[str]) -> None:
+        async def plan(head: Head) -> Planned[None]:
+            if inquiry.id not in (waiting.id for waiting in head.inquiries):
+                return Planned(None, None)
+            head.inquiries = tuple(waiting for waiting in head.inquiries if waiting.id != inquiry.id)
+            if going:
+                _note(head, await Provenance(self._db, partition).clauses(inquiry.statements[0].id, going))
+            return Planned(None)
+
+        await self._transactions.change(partition, plan, shred=True)
+        await self._transactions.finish_cleanup(partition)
+
+    async def _finish(self, partition: Partition, inquiry: Inquiry | None = None) -> None:
         try:
             await self._transactions.finish_cleanup(partition)
+            if inquiry and not await self._ask(partition, inquiry, ASK_SECONDS):
+                await self.settle(partition, asks=False)
             await self._db.tidy()
         finally:
             self._on_work(partition)  # to embed what was cut, or to take over from a clean-up that failed
@@ -116,7 +198,24 @@ class Forgetter:
         return Provenance(self._db, partition)
 
 
-def _mention(record: Record, cleanup: Forget, visibility: Visibility, for_model: bool) -> Hit | None:
+def _note(head: Head, decision: Decision, *, is_thread: bool = False) -> None:
+    """Put `decision` into `head`, and list it there for the runs that are under way."""
+
+    def listed(ids: Collection[str]) -> tuple[str, ...] | None:
+        return tuple(ids) if len(ids) <= MOST_DELETED_IDS else None
+
+    named, *others = decision.item_ids
+    head.count_deletion(
+        Deletion(
+            at=time.time(), named=named, is_thread=is_thread, memories=listed(others), threads=listed(decision.threads)
+        )
+    )
+    head.cleanup = decision.cleanup
+
+
+def _mention(
+    cleanup: Forget, visibility: Visibility, for_model: bool, record: Record, near: Sequence[str]
+) -> Hit | None:
     current = visibility.current(record)
     left = current and cleanup.apply(current)
     if not isinstance(left, MemoryRecord | TurnPart | ThreadRecord):
@@ -124,6 +223,8 @@ def _mention(record: Record, cleanup: Forget, visibility: Visibility, for_model:
     if for_model and not (isinstance(left, MemoryRecord) or (left.search_text and visibility.has_excerpts)):
         return None
     text = visibility.text(left) if for_model else left.text.strip()
-    if not cleanup.matcher.mentioned(text):
-        return None
-    return replace(Candidate(left, text, score=1.0).hit(), why="shares its words")
+    if cleanup.matcher.shares(text):
+        return replace(Candidate(left, text, score=1.0).hit(), why="shares its words")
+    return (
+        replace(Candidate(left, text, score=0.5).hit(), why="near in meaning") if any(map(text.count, near)) else None
+    )

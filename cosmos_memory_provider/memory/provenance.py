@@ -1,193 +1,230 @@
 """Decides what a deletion takes: what was named, what that came from, and what was made from it. It only reads."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from itertools import islice
-from typing import NamedTuple
 
-from .._util.batching import batched
+from ..models import Turn
 from ..storage import cleaning
-from ..storage.cleanups import Forget, fingerprint, outside
+from ..storage.cleanups import Forget, outside
 from ..storage.database import Database
-from ..storage.records import MemoryRecord, Record, ThreadRecord, TurnPart, thread_key
-from ..storage.redactions import next_step
+from ..storage.records import RECORD_TYPES, MemoryRecord, Record, ThreadRecord, TurnPart, thread_key
+from ..storage.redactions import next_step, redactions_of, surviving
+from ..storage.restatements import IF_UNKNOWN, Context, Redaction
 from ..stores.protocol import Partition, Where
 from ..text.index.terms import fold, terms
 from ..text.quotes import wording
-from ..text.restatements import Context, Redaction, is_statement, signature
-from ..text.sentences import Span, clauses, overlaps, without
+from ..text.sentences import Span, clauses, overlaps, phrases, without
+from ..text.signatures import Signature, Survivors
+from .hearing import judged
 
 _Memories = Mapping[str, MemoryRecord]
 
-_MOST_STATEMENTS = 400
-_MOST_QUESTIONS = 2000
-_MOST_VERBATIM = 15_000
+_MOST_LISTED, _MOST_FINGERPRINTS = 2000, 20_000  # so that a deletion fits the head
 _RESPELLED = 0.7
 
 
-class Decision(NamedTuple):
-    """A deletion that is not yet made. `cleanup.apply` says what it would leave of any record."""
+@dataclass(slots=True)
+class Decision:
+    """A deletion that is not yet made. `cleanup.apply` says what it would leave of any record.
+
+    Attributes:
+        draft: The same, before what rests on its words was added.
+        statements: What a restatement would state: the memories, or else the user's turn.
+        threads: The `thread_key` of each thread that loses words.
+    """
 
     cleanup: Forget
     item_ids: Sequence[str]
     memories: Sequence[MemoryRecord] = ()
+    draft: Forget = field(default_factory=Forget)
+    statements: Sequence[MemoryRecord] = ()
+    threads: set[str] = field(default_factory=set)
 
 
 class Provenance:
-    """Decides for one user, who must have no deletion pending."""
+    """Decides for one user, who must have no clean-up pending. It reads their memories and turns once."""
 
     def __init__(self, db: Database, partition: Partition) -> None:
         self._db, self._partition = db, partition
+        self._memories: dict[str, MemoryRecord] = {}
+        self._parts: list[TurnPart] = []
+
+    async def load(self) -> None:
+        self._memories = await cleaning.memories(self._db, self._partition)
+        parts = self._db.walk(TurnPart, self._partition, Where([TurnPart.type]))
+        self._parts = [part.replace(sentence_vectors=()) async for part in parts]
 
     async def item(self, item_id: str) -> Decision | None:
         match await self._db.read(Record, self._partition, [item_id]):
             case [MemoryRecord() as memory]:
-                memories = {**await cleaning.memories(self._db, self._partition), memory.id: memory}
-                ids = await asyncio.to_thread(_versions, memory, memories)
-                return await self._decide(item_id, Forget(ids=ids), memories)
+                await self.load()
+                self._memories[memory.id] = memory
+                return await self._decide(item_id, Forget(ids=_with_repeats(memory, self._memories)))
             case [TurnPart() as part] if part.text:
+                await self.load()
                 return await self._turn(part)
             case [ThreadRecord() as summary] if summary.text:
                 return Decision(Forget(ids=frozenset([summary.id])), [summary.id])
         return None
 
     async def thread(self, thread_id: str) -> Decision:
-        memories = await cleaning.memories(self._db, self._partition)
-        alone = filter(Forget(thread=thread_id).takes, memories.values())
-        ids = await asyncio.to_thread(_respellings, alone, memories)
-        return await self._decide(thread_key(thread_id), Forget(ids=ids, thread=thread_id), memories)
+        await self.load()
+        alone = filter(Forget(thread=thread_id).takes, self._memories.values())
+        ids = await asyncio.to_thread(_respellings, alone, self._memories)
+        return await self._decide(thread_key(thread_id), Forget(ids=ids, thread=thread_id))
+
+    async def records(self) -> AsyncIterator[Sequence[Record]]:
+        """Every record that words can be cut from, but for memories, a page at a time."""
+        yield self._parts
+        others = [name for name, kind in RECORD_TYPES.items() if kind.origin == "words"]
+        where = Where([name for name in others if name not in (TurnPart.type, MemoryRecord.type)])
+        async for page in cleaning.pages(self._db.walk(Record, self._partition, where)):
+            yield page
+
+    async def clauses(self, named: str, going: frozenset[str]) -> Decision:
+        """Delete the clauses with these fingerprints, which restate the item `named`."""
+        await self.load()
+        return await self._completed(Decision(Forget(), [named]), Forget(verbatim=going, reach="certain"))
+
+    async def redecide(self, decision: Decision, asked: Mapping[Turn, set[str]], going: frozenset[str]) -> None:
+        """Change `decision` so that, of the fingerprints that are `asked` about, only those `going` go."""
+        draft, staying = decision.draft, frozenset[str]().union(*asked.values()) - going
+        await self._completed(
+            decision, draft.replace(verbatim=draft.verbatim - staying | going, kept=draft.kept | staying)
+        )
+
+    async def _completed(self, decision: Decision, draft: Forget) -> Decision:
+        """Add what rests on the words that `draft` cuts, and the same words in history."""
+        cleanup = decision.cleanup = await asyncio.to_thread(_Dependents(draft, self._memories).follow, self._parts)
+        decision.memories = [memory for memory in self._memories.values() if cleanup.takes(memory)]
+        decision.item_ids = list(dict.fromkeys([decision.item_ids[0], *(memory.id for memory in decision.memories)]))
+        async for page in self.records():
+            decision.threads |= await asyncio.to_thread(_threads_cut, cleanup, page)
+        return decision
 
     async def _turn(self, named: TurnPart) -> Decision:
-        where = Where([TurnPart.type], tag=thread_key(named.thread_id))
-        parts = [part async for part in self._db.walk(TurnPart, self._partition, where) if part.turn == named.turn]
-        memories = await cleaning.memories(self._db, self._partition)
+        parts = [part for part in self._parts if part.turn == named.turn]
         marked = {mark.memory for part in parts for mark in part.marks if not mark.echo}
-        derived = [memory for memory in memories.values() if memory.id in marked or named.turn in memory.sources]
-        ids = {named.turn, *(memory.id for memory in derived)} | await asyncio.to_thread(
-            _respellings, derived, memories
-        )
+        derived = [memory for memory in self._memories.values() if memory.id in marked or named.turn in memory.sources]
+        ids = {named.turn, *(memory.id for memory in derived), *_respellings(derived, self._memories)}
         # An assistant's or a tool's words are no evidence about the user, so nothing restates them.
-        words = await asyncio.to_thread(_statements, parts) if named.role == "user" else []
-        return await self._decide(named.id, Forget(ids=frozenset(ids)), memories, words)
+        decision = await self._decide(named.id, Forget(ids=frozenset(ids)), parts if named.role == "user" else [])
+        if named.role == "user" and not decision.statements:
+            decision.statements = [MemoryRecord(id=named.id, text=named.text, at=named.at, author=named.author)]
+        return decision
 
-    async def _decide(
-        self, named: str, forget: Forget, memories: _Memories, words: Sequence[Redaction] = ()
-    ) -> Decision:
-        forget = await asyncio.to_thread(next_step, forget, memories, words)
-        reach = _Reach(forget, memories)
-        async for page in cleaning.pages(self._db.walk(TurnPart, self._partition, Where([TurnPart.type]))):
-            await asyncio.to_thread(reach.read, page)
-        forget = await asyncio.to_thread(reach.decided, words)
-        taken = [memory for memory in memories.values() if forget.takes(memory)]
-        return Decision(forget, list(dict.fromkeys([named, *(memory.id for memory in taken)])), taken)
+    async def _decide(self, named: str, forget: Forget, words: Sequence[TurnPart] = ()) -> Decision:
+        draft = await asyncio.to_thread(self._drafted, forget, words)
+        statements = [memory for memory in self._memories.values() if forget.takes(memory) and forget.thread is None]
+        return await self._completed(Decision(draft, [named], draft=draft, statements=statements), draft)
+
+    def _drafted(self, forget: Forget, words: Sequence[TurnPart]) -> Forget:
+        taken = {id: memory for id, memory in self._memories.items() if forget.takes(memory)}
+        survivors = surviving(memory for id, memory in self._memories.items() if id not in taken)
+        said = {
+            mark.memory: _with_its_phrase(part.text, mark.span)
+            for part in self._parts
+            for mark in part.marks
+            if mark.memory in taken and not mark.echo and part.role == "user"
+        }
+        carried = [*redactions_of(taken.values(), survivors, said), *(_excerpt(part, survivors) for part in words)]
+        forget = forget.replace(carried=carried, step=frozenset(taken))
+        # What a thread says may have been recalled elsewhere, and repeated there.
+        handed = {id for part in self._parts for id in part.handed or ()}
+        excerpts = [
+            _excerpt(part, survivors)
+            for part in self._parts
+            if part.thread_id == forget.thread and (part.role == "user" or part.id in handed)
+        ]
+        return judged(forget, excerpts, self._memories, self._parts)
 
 
-class _Reach:
-    """Follows a deletion through a user's turns, in order, to the replies and memories that rest on its words."""
+class _Dependents:
+    """Follows a deletion to the memories that rest on the words which it cuts, and to their copies in history."""
 
     def __init__(self, forget: Forget, memories: _Memories) -> None:
-        self._answered: set[str] = set()
-        self._asked: set[str] = set()
-        self._began = False  # whether the user has said the words yet
-        self._questions: set[str] = set()
-        self._verbatim: dict[str, list[Span]] = {}
-        self._unsourced: set[str] = set()  # memories that lose the words that they came from
         self._forget, self._memories = forget, memories
-        self._threads = set(forget.threads)
+        self._mirrored: dict[str, list[Span]] = {}
+        self._unsourced: set[str] = set()  # memories that lose the words that they came from
         self._by_source: dict[str, list[MemoryRecord]] = {}
         for memory in memories.values():
             for turn in memory.sources:
                 self._by_source.setdefault(turn, []).append(memory)
 
-    def read(self, parts: Sequence[TurnPart]) -> None:
-        parts = [part for part in parts if part.thread_id != self._forget.thread]
+    def follow(self, parts: Sequence[TurnPart]) -> Forget:
+        forget, stored = self._forget, {part.turn for part in parts}
         for part in parts:
-            if part.role != "user":
-                self._note_question(part)
-                continue
-            left = self._cut(part)
-            is_source = part.turn in self._forget.ids or any(
-                map(self._forget.takes, self._by_source.get(part.turn, ()))
-            )
-            if is_source and not self._began:
-                self._began, self._forget.earlier_questions = True, frozenset(islice(self._questions, _MOST_QUESTIONS))
-            if left != part.text and not is_source:
-                self._answered.add(part.turn)
-            if self._forget.matcher.mentioned(left):
-                self._asked.add(part.turn)
-        self._forget.answered = frozenset(islice(self._answered, _MOST_QUESTIONS))
-        self._forget.asked = frozenset(islice(self._asked, _MOST_QUESTIONS))
-        for part in parts:
-            marked = any(mark.memory and not mark.echo for mark in part.marks)
-            if part.role != "user" and (marked or part.turn in self._by_source or part.turn in self._forget.ids):
+            if part.thread_id != forget.thread:
                 self._cut(part)
-
-    def decided(self, words: Sequence[Redaction]) -> Forget:
-        forget = self._forget
         staying = [memory for memory in self._memories.values() if not forget.takes(memory)]
-        made_from = {
-            memory.id
-            for memory in staying
-            if memory.source != "user" and (memory.id in self._unsourced or forget.matcher.spans(memory.quote, "user"))
-        }
-        if forget.thread is None:
-            made_from |= self._repeats(staying)
-            sharing = (
-                memory.id for memory in staying if memory.id in self._unsourced and forget.matcher.shares(memory.quote)
-            )
-            forget.unquoted = frozenset([*sharing, *self._sharing_quotes()])
-        forget.verbatim = frozenset(islice(self._verbatim, _MOST_VERBATIM))
-        forget.spared = dict(islice(((key, kept) for key, kept in self._verbatim.items() if kept), _MOST_QUESTIONS))
-        forget.ids |= made_from
-        return next_step(forget, self._memories, words) if made_from else forget
+        threads = {id for memory in self._memories.values() if forget.takes(memory) for id in memory.thread_ids}
 
-    def _note_question(self, part: TurnPart) -> None:
-        """Spare the question: "Who is the gift for?" was not made from what its answer taught."""
-        if not self._began and part.thread_id in self._threads:
-            loose, sure = (
-                set(self._forget.matcher.spans(part.text, part.role, Context(thread)))
-                for thread in (part.thread_id, None)
-            )
-            self._questions.update(fingerprint(part.thread_id, part.role, part.text[slice(*s)]) for s in loose - sure)
+        def is_made_from_it(memory: MemoryRecord) -> bool:
+            has_expired = stored.isdisjoint(memory.sources) and not threads.isdisjoint(memory.thread_ids)
+            return memory.id in self._unsourced or (has_expired and any(forget.matcher.repeated(memory.quote)))
 
-    def _cut(self, part: TurnPart) -> str:
-        """Note what rests on the words that `part` loses, and return those that it keeps."""
+        made_from = {memory.id for memory in staying if memory.source != "user" and is_made_from_it(memory)}
+        unquoted = (memory.id for memory in staying if forget.thread is None and self._loses_quote(memory))
+        verbatim = [*forget.verbatim, *self._mirrored]
+        forget = forget.replace(
+            ids=forget.ids | made_from,
+            unquoted=frozenset(unquoted),
+            verbatim=frozenset(verbatim[:_MOST_FINGERPRINTS]),
+            walked=forget.walked and len(verbatim) <= _MOST_FINGERPRINTS,
+            spared=dict(islice(((key, kept) for key, kept in self._mirrored.items() if kept), _MOST_LISTED)),
+            kept=frozenset(islice(forget.kept, _MOST_FINGERPRINTS)),
+            answered=frozenset(islice(forget.answered, _MOST_LISTED)),
+        )
+        return next_step(forget, self._memories, forget.carried)
+
+    def _cut(self, part: TurnPart) -> None:
+        """Note what rests on the words that `part` loses."""
         if not (spans := self._forget.spans(part)):
-            return part.text
+            return
         left = without(part.text, spans)
         lost = (mark for mark in part.marks if not mark.echo and any(overlaps(mark.span, span) for span in spans))
         self._unsourced.update(mark.memory for mark in lost if mark.memory)
         quoting = self._by_source.get(part.turn, ())
-        self._unsourced.update(
-            memory.id for memory in quoting if memory.quote in part.text and memory.quote not in left
-        )
+        self._unsourced.update(m.id for m in quoting if m.quote in part.text and m.quote not in left)
         for start, end in clauses(part.text):
             if (kept := list(outside(part.text, (start, end), spans))) != [(start, end)]:
-                key = fingerprint(part.thread_id, part.role, part.text[start:end])
-                self._verbatim[key] = [(a - start, b - start) for a, b in kept]
-        return left
+                key = Context(part.thread_id).fingerprint(part.role, part.text[start:end])
+                self._mirrored[key] = [(a - start, b - start) for a, b in kept]
 
-    def _repeats(self, staying: Sequence[MemoryRecord]) -> set[str]:
-        """The memories that are the very statement that is deleted, stored a second time."""
-        deleted = {
-            wording(memory.text)
-            for memory in self._memories.values()
-            if memory.status == "active" and self._forget.takes(memory)
-        }
-        mentioning = (memory for memory in staying if deleted and self._forget.matcher.mentioned(memory.text))
-        return {memory.id for memory in mentioning if wording(memory.text) in deleted}
+    def _loses_quote(self, memory: MemoryRecord) -> bool:
+        """Whether its quote has words that go. Their turn and its marks may have expired."""
+        if memory.id in self._unsourced and (not self._forget.carried or self._forget.matcher.shares(memory.quote)):
+            return True
+        beside = (other for turn in memory.sources for other in self._by_source[turn] if self._forget.takes(other))
+        return any(other.quote and (other.quote in memory.quote or memory.quote in other.quote) for other in beside)
 
-    def _sharing_quotes(self) -> Iterator[str]:
-        """The memories that quote the same words as a deleted one. Their turn and its marks may have expired."""
-        for memories in self._by_source.values():
-            quotes = [memory.quote for memory in memories if memory.quote and self._forget.takes(memory)]
-            staying = (memory for memory in memories if not self._forget.takes(memory))
-            yield from (
-                memory.id
-                for memory in staying
-                if any(quote in memory.quote or memory.quote in quote for quote in quotes)
-            )
+
+def _excerpt(part: TurnPart, survivors: Survivors) -> Redaction:
+    signature = Signature.of(part.text, "", survivors)
+    return Redaction(signature=signature, id=part.id, sources=(part.turn,), author=part.author, share=IF_UNKNOWN)
+
+
+def _with_its_phrase(text: str, span: Span) -> str:
+    around = [phrase for clause in clauses(text) for phrase in phrases(text, clause) if overlaps(phrase, span)]
+    return text[around[0][0] : around[-1][1]] if around else ""
+
+
+def _threads_cut(forget: Forget, records: Sequence[Record]) -> set[str]:
+    cut = (record for record in records if forget.apply(record) != record)
+    return {thread_key(id) for record in cut if (id := getattr(record, "thread_id", None))}
+
+
+def _with_repeats(named: MemoryRecord, memories: _Memories) -> frozenset[str]:
+    """Its versions, and the very statement stored a second time. Under another key or author it is another."""
+
+    def statement(memory: MemoryRecord) -> tuple[str | None, ...]:
+        return wording(memory.text), memory.key, memory.author
+
+    alike = (memory for memory in memories.values() if statement(memory) == statement(named))
+    return _versions(named, memories).union(memory.id for memory in alike if named.status == "active")
 
 
 def _versions(memory: MemoryRecord, memories: _Memories) -> frozenset[str]:
@@ -221,16 +258,3 @@ def _is_respelled(old: str, new: str) -> bool:
     if any(character.isdigit() for character in dropped + added):
         return False
     return sorted(dropped) == sorted(added) or SequenceMatcher(None, dropped, added).ratio() >= _RESPELLED
-
-
-def _statements(parts: Sequence[TurnPart]) -> list[Redaction]:
-    """A redaction for each clause of a turn. Those of a very long one are grouped, so that they fit the head."""
-    said = list(dict.fromkeys(part.text[slice(*span)] for part in parts for span in clauses(part.text)))
-    size = len(said) // _MOST_STATEMENTS + 1
-    texts = ("\n".join(some) for some in batched(said, size))
-    turn, thread_id = parts[0].turn, parts[0].thread_id
-    return [
-        Redaction(signature=signature(text), sources=(turn,), threads=(thread_id,), fragment=not is_statement(text))
-        for text in texts
-        if terms(text)
-    ]

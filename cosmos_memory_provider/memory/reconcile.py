@@ -10,7 +10,9 @@ from .._util import checks
 from ..policy import Policy
 from ..storage.hiding import HideRule
 from ..storage.records import MemoryRecord, State, TurnPart
+from ..storage.redactions import surviving
 from ..text.quotes import wording
+from ..text.signatures import Survivors
 from .admission import Draft, own_expiry
 
 _MOST_SOURCES = 50
@@ -31,6 +33,7 @@ class Reconciler:
         self._by_wording: dict[str, dict[str, None]] = {}
         self._added: dict[str, str] = {}  # from a draft's id to that of the memory which it became or reinforced
         self._places: dict[str, int] = {}  # where in its turn each new statement stands
+        self._survivors: Survivors | None = None
         for memory in self.stored.values():
             self.put(memory)
 
@@ -90,7 +93,7 @@ class Reconciler:
         return self.put(memory.replace(status="retracted", replaced_at=request.at)).id
 
     def put(self, memory: MemoryRecord) -> MemoryRecord:
-        self.memories[memory.id] = memory
+        self.memories[memory.id], self._survivors = memory, None
         self._by_wording.setdefault(wording(memory.text), {})[memory.id] = None
         return memory
 
@@ -99,7 +102,7 @@ class Reconciler:
 
         A key's lasting value is only paused by one to which the app has given an end.
         """
-        old, new = self.memories[old_id].unpaused(), self.memories[new_id]
+        old, new, self._survivors = self.memories[old_id].unpaused(), self.memories[new_id], None
         old = old if old_id in self.stored else old.as_update_of(new)  # it was learned late, and is history at once
         pauses = new.key and new.key == old.key and self._end(new) and not (correction or self._end(old))
         self.memories[old_id] = (
@@ -129,7 +132,8 @@ class Reconciler:
         return self.memories.get(memory.replaced_by or "")
 
     def hide_rule(self, memory: MemoryRecord) -> HideRule:
-        return HideRule.of(memory, self.successor(memory))
+        self._survivors = self._survivors or surviving(m for m in self.memories.values() if m.status == "active")
+        return HideRule.of(memory, self._survivors, self.successor(memory))
 
     def is_said_again(self, memory: MemoryRecord) -> bool:
         """Whether a newer, active memory says what `memory` said, so that new echoes belong to that one."""

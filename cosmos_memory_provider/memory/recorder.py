@@ -3,9 +3,10 @@
 import asyncio
 import logging
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, timedelta
+from functools import partial
 from itertools import groupby
 
 from .._util import telemetry
@@ -17,6 +18,7 @@ from ..models import Turn
 from ..storage.audit import AuditedOwner, AuditLog
 from ..storage.carried_policy import rules_of
 from ..storage.head import DeletionFence, Head
+from ..storage.late import spared
 from ..storage.records import ALWAYS, Mark, State, TurnPart, thread_key, tick
 from ..storage.transactions import Transactions
 from ..stores.protocol import Create, Partition, Where, digest
@@ -32,6 +34,7 @@ _GAP = "\n[…]\n"
 _MOST_PARTS = 70
 _MOST_CHARACTERS = 50_000
 _QUICK = 4000
+_MOST_HANDED = 500
 _QUESTION_PARTS = 4  # how far back in a long reply a request for a secret is looked for
 
 
@@ -78,18 +81,23 @@ class Recorder:
         return self._parts(thread_id, [(_without_thinking(turn), tick()) for turn in turns], dialogue, tags)
 
     async def store(self, user_id: str, prepared: Sequence[TurnPart], fence: DeletionFence | None = None) -> None:
-        """With a `fence`, nothing is stored if the user has deleted anything since it was taken."""
+        """With a run's `fence`, replies say what it was handed, and what has been deleted since is left out."""
         partition, call = self._transactions.db.user(user_id), DeletionFence()
 
-        def overtaken(head: Head) -> bool:
-            return fence.deleted_since(head) if fence else call.spans(head.erased_at)
+        async def left(parts: Sequence[TurnPart], head: Head) -> Sequence[TurnPart]:
+            if fence:
+                return await spared(self._transactions.db, partition, head, fence, parts[0].thread_id, parts)
+            return [] if call.spans(head.erased_at) else parts
 
+        if fence:
+            ids = tuple(fence.handed)[:_MOST_HANDED]
+            prepared = [p.replace(handed=ids) if p.role == "assistant" and not p.part else p for p in prepared]
         with telemetry.span("create_memory") as span:
             span.set_attribute("gen_ai.memory.record.count", len(prepared))
             if prepared and await self._answers_stored_question(partition, prepared[0]):
                 prepared = self._masked_as_answer(user_id, prepared)
             for chunk in _whole_turns(prepared):
-                await self._append(partition, user_id, [Create(part.item()) for part in chunk], overtaken)
+                await self._append(partition, user_id, partial(left, chunk))
                 self._on_recorded(partition, chunk)
 
     async def _answers_stored_question(self, partition: Partition, first: TurnPart) -> bool:
@@ -124,12 +132,12 @@ class Recorder:
             )
 
     async def _append(
-        self, partition: Partition, user_id: str, writes: list[Create], overtaken: Callable[[Head], bool]
+        self, partition: Partition, user_id: str, parts: Callable[[Head], Awaitable[Sequence[TurnPart]]]
     ) -> None:
         with self._audit.pending_writes(AuditedOwner(partition, user_id)) as events:
 
-            def build(head: Head) -> list[Create]:
-                return [*([] if overtaken(head) else writes), *events(head)]
+            async def build(head: Head) -> list[Create]:
+                return [*(Create(part.item()) for part in await parts(head)), *events(head)]
 
             await self._transactions.create(partition, user_id, build)
 

@@ -224,17 +224,15 @@ class UserImport:
                 for memory in reconciler.memories.values()
                 if self._is_or_will_be_hidden(memory) and not reconciler.is_said_again(memory)
             ]
-            under = [
-                rule
-                for memory in hidden
-                if (rule := reconciler.hide_rule(memory)).signature.spans(text, "echo")
-                or thread.thread_id in memory.thread_ids
-            ]
-            if any(rule.hides(visibility.now, self._policy.min_confidence) for rule in under):
+            rules = list(map(reconciler.hide_rule, hidden))
+            marks = [rule.mark(span, echo=True) for rule in rules for span in rule.in_summary(text, is_source=True)]
+            # The preview's summary may paraphrase anything that was said in its thread.
+            whole = (rule for rule in rules if thread.thread_id in rule.threads)
+            marks += (rule.mark((0, len(text)), echo=True) for rule in whole)
+            summary = thread.replace(text=text, marks=tuple(marks), rebuild=False)
+            if not visibility.text(summary):
                 return [Put(thread.dropped().item())] if thread.turns else []
-            stale_at = min((rule.until for rule in under if rule.until), default=None)
-            thread = thread if thread.turns else thread.replace(expires_at=expires_at)
-            return await Indexer(self._db).writes([thread.replace(text=text, stale_at=stale_at, rebuild=False)])
+            return await Indexer(self._db).writes([summary if thread.turns else summary.replace(expires_at=expires_at)])
 
         await self._commit([document.key], write)
 

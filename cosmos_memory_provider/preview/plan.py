@@ -17,10 +17,10 @@ from ..models import Kind, Proposal, Turn
 from ..policy import Policy
 from ..storage.records import MemoryRecord, new_id
 from ..stores.protocol import digest
-from ..text.index.signatures import TextSignature
 from ..text.index.terms import terms
 from ..text.quotes import wording
 from ..text.sentences import sentences, without
+from ..text.signatures import Signature, Survivors, held
 from .documents import Document
 
 _KINDS: dict[str, Kind] = {"fact": "fact", "procedural": "procedural", "episodic": "episodic"}
@@ -128,7 +128,6 @@ def statements(documents: Sequence[Document], threads: Mapping[str, Conversation
     by_id = {document.id: document for document in documents if document.type in _KINDS}
     found: dict[str, Statement] = {}
     by_key: dict[str, Statement] = {}
-    stale: list[TextSignature] = []
 
     def add(document: Document, text: str) -> None:
         if text := masked(text, policy).strip()[:MAX_MEMORY]:
@@ -141,13 +140,13 @@ def statements(documents: Sequence[Document], threads: Mapping[str, Conversation
         if document.type in ("fact", "procedural"):
             add(document, document.text)
     _retire([document for document in documents if document.key in by_key], by_id, by_key)
-    for statement in found.values():
-        if statement.retired_at:
-            stale += (TextSignature.of(draft.memory.text) for draft in statement.drafts.values())
+    texts = [(s.retired_at, draft.memory.text) for s in found.values() for draft in s.drafts.values()]
+    survivors = Survivors(text for retired_at, text in texts if not retired_at)
+    stale = {term for retired_at, text in texts if retired_at for term in Signature.of(text, "", survivors).terms}
     for document in documents:
         if document.type == "episodic":  # a model's retelling, which may repeat what has since stopped being true
             text = document.text
-            add(document, without(text, [span for signature in stale for span in signature.spans(text, "echo")]))
+            add(document, without(text, [span for span in sentences(text) if stale & held(text[slice(*span)])]))
     return sorted(found.values(), key=lambda statement: statement.first.order)
 
 

@@ -22,7 +22,7 @@ _REST_HEADING = "Other memories and excerpts:"
 _CLAIM = 2  # how many times the room a subject gets, for each point by which it outscores another
 _HEADING_ROOM = 66  # beside a subject's name
 _LEFT_FOR_THE_REST = 0.1  # of the budget, which subjects do not take if other lines need it
-ENDED, REPLACED = " [that date has passed]", " [no longer true: replaced"
+ENDED, REPLACED, OUTDATED = " [that date has passed]", " [no longer true: replaced", " [older than a change"
 _SHORTEST_LINE = 20
 _NOTHING_NEW = 2  # terms that a sentence may have beyond its memory, and still be only a repeat of it
 
@@ -188,7 +188,7 @@ class _Block:
         return at.date()
 
     def _line(self, candidate: Candidate) -> str:
-        record, space, ended = candidate.record, candidate.space, candidate.ended_shown
+        record, space, ended = candidate.record, candidate.space, candidate.ended
         note = ENDED if ended else ""
         if ended and 2 * len(ended) < len(candidate.text):  # the rest of it still holds
             note += f' (of "{line(shortened(ended, 60))}")'
@@ -205,7 +205,7 @@ class _Block:
             source = "" if name == "user" else f"[from {name}] "
             return f"- {source}{line(candidate.text)}{note}"
         if candidate.outdated_at:
-            note += f" [older than a change on {self._day(candidate, candidate.outdated_at)}]"
+            note += f"{OUTDATED} on {self._day(candidate, candidate.outdated_at)}]"
         name = speaker(record.role, record.author) if isinstance(record, TurnPart) else "summary"
         return f"{name}: {lines(candidate.text)}{note}"
 

@@ -2,11 +2,11 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from .._util import tasks, telemetry
 from ..models import Filter, Hit, Owner, SearchMode, Space
@@ -14,6 +14,7 @@ from ..storage.database import PAGE
 from ..storage.head import Head
 from ..storage.profile import is_current
 from ..storage.records import (
+    Mark,
     MemoryRecord,
     Record,
     State,
@@ -50,8 +51,7 @@ class Candidate:
         meaning: Its similarity, from 0 for an ordinary candidate to 1 for the nearest.
         statements: The score of each thing that the user states in it, without its surroundings.
         sentence_numbers: Which sentences `text` was cut down to, if it was.
-        outdated_at: When something that it mentions was replaced.
-        ended: Its words that state a memory whose `valid_until` has passed. For that memory itself, all of them.
+        past: Its words that have ended, or mention a value that was replaced, each with its mark.
         successor: For a replaced memory, the nearest later version that may be shown.
     """
 
@@ -67,23 +67,32 @@ class Candidate:
     meaning: float = 0.0
     statements: dict[str, float] = field(default_factory=dict)
     sentence_numbers: tuple[int, ...] = ()
-    outdated_at: datetime | None = None
     space: Space | None = None
-    ended: str = ""
+    past: Sequence[tuple[Mark, str]] = ()
     successor: "Candidate | None" = None
 
     @classmethod
-    def of(cls, record: TurnPart | MemoryRecord | ThreadRecord, text: str, now: datetime, **fields: Any) -> "Candidate":
+    def of(cls, record: TurnPart | MemoryRecord | ThreadRecord, text: str, seen: Visibility, **fields: Any) -> Self:
         if isinstance(record, MemoryRecord):
-            return cls(record, text, ended=text if record.status_at(now) == "ended" else "", **fields)
-        spans = sorted({mark.span for mark in record.marks if mark.ends and mark.ends <= now})
-        return cls(record, text, ended=" … ".join(record.text[start:end] for start, end in spans), **fields)
+            marks = [(Mark(start=0, end=0, ends=record.valid_until), text)] if record.status == "active" else []
+        else:
+            marks = seen.marked_words(record)
+        past = [(mark, words) for mark, words in marks if mark.outdated or (mark.ends and mark.ends <= seen.now)]
+        return cls(record, text, past=past, **fields)
 
     @property
-    def ended_shown(self) -> str:
-        """What is left of `ended` in `text`, which may be an excerpt."""
-        said = (piece[slice(*span)] for piece in self.ended.split(" … ") for span in sentences(piece))
-        return " … ".join(words for words in said if words in self.text)
+    def ended(self) -> str:
+        """The words of `text`, which may be an excerpt, that state a memory whose `valid_until` has passed."""
+        return " … ".join(dict.fromkeys(words for mark, words in self._shown_past() if not mark.outdated))
+
+    @property
+    def outdated_at(self) -> datetime | None:
+        """When something that `text` mentions was replaced."""
+        return max((mark.outdated for mark, _ in self._shown_past() if mark.outdated), default=None)
+
+    def _shown_past(self) -> Iterator[tuple[Mark, str]]:
+        for mark, words in self.past:
+            yield from ((mark, said) for span in sentences(words) if (said := words[slice(*span)]) in self.text)
 
     @property
     def thread_id(self) -> str | None:
@@ -96,6 +105,7 @@ class Candidate:
     def hit(self) -> Hit:
         record = self.record
         other_kind: Literal["turn", "summary"] = "turn" if isinstance(record, TurnPart) else "summary"
+        status = record.status if isinstance(record, MemoryRecord) else "superseded" if self.outdated_at else "active"
         return Hit(
             id=record.id,
             text=self.text,
@@ -104,8 +114,8 @@ class Candidate:
             at=record.at,
             thread_id=next(reversed(record.thread_ids), None) if isinstance(record, MemoryRecord) else record.thread_id,
             why=", ".join([*([f"space {self.space}"] if self.space else []), *_replaced(record), *self.why]),
-            status="ended" if self.ended_shown else record.status if isinstance(record, MemoryRecord) else "active",
-            replaced_at=record.replaced_at if isinstance(record, MemoryRecord) else None,
+            status="ended" if self.ended else status,
+            replaced_at=record.replaced_at if isinstance(record, MemoryRecord) else self.outdated_at,
         )
 
 
@@ -303,7 +313,7 @@ async def _fetch_one(
                 is_indexed = text == record.text.strip() and not has_old_terms(item)
                 terms = item.terms.split() if is_indexed else index_terms(text)
                 similarity = found.similarity.get(item.id)
-                candidates.append(Candidate.of(record, text, visibility.now, terms=terms, similarity=similarity))
+                candidates.append(Candidate.of(record, text, visibility, terms=terms, similarity=similarity))
         # A subject that was not found itself may still be voted for by its memories.
         known = {subject.record.id for subject in subjects}
         names = {subject_id(name): name for line in candidates for name in line.subjects}

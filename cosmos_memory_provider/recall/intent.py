@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from .._util import word_lists
 from ..storage.records.subjects import roots
 from ..storage.sentence_vectors import is_question
-from ..text.index.terms import STOP_WORDS, encode, fold, terms
+from ..text.index.terms import GRAMMAR, STOP_WORDS, encode, fold, terms
 
 _LISTS = word_lists.load("recall/intent.toml")
 _FILLER = frozenset(terms(_LISTS["filler"]))
-GRAMMAR = frozenset(terms(_LISTS["grammar"]))
 FILLER = roots(_LISTS["filler"]) | GRAMMAR
 _PATTERNS = {name: re.compile(pattern) for name, pattern in _LISTS["patterns"].items()}
 _FIRST_PERSON = re.compile(r"\b(?:i|my|our)\b")

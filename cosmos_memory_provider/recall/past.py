@@ -1,16 +1,11 @@
-"""Replaced memories: showing them when the past is asked about, and marking older lines that mention them."""
+"""Replaced memories: showing them when the past is asked about."""
 
-import re
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from datetime import datetime
+from collections.abc import Iterable
 
-from .._util.lru import Lru
 from ..storage.database import Database
 from ..storage.records import MemoryRecord, State
 from ..storage.visibility import Visibility
 from ..stores.protocol import Partition, Probe, Where
-from ..text.dates.reading import without_dates
 from ..text.index.terms import index_terms
 from .candidates import Candidate, Pool
 from .intent import admits_a_mistake
@@ -18,7 +13,6 @@ from .query import Query
 
 _MOST_VERSIONS = 5
 _MOST_READ = 50
-_VALUE = re.compile(r"(?<=\s)[A-Z]\w+|\d[\w.,]*")
 
 
 async def replaced_memories(db: Database, partition: Partition, pool: Pool, query: Query) -> list[Candidate]:
@@ -71,59 +65,10 @@ def with_history(memories: Iterable[MemoryRecord], visibility: Visibility, *, or
             later = by_id.get(later.replaced_by or "")
         successor = lines.get(later.id) if later else None
         if text and (memory.status == "active" or successor or orphans):
-            lines[memory.id] = Candidate.of(memory, text, visibility.now, terms=index_terms(text), successor=successor)
+            lines[memory.id] = Candidate.of(memory, text, visibility, terms=index_terms(text), successor=successor)
     return list(lines.values())
 
 
 def _was_wrong(memory: MemoryRecord, successor: MemoryRecord | None) -> bool:
     was_wrong = (not successor or successor.explicit) if memory.was_wrong is None else memory.was_wrong
     return was_wrong or (successor is not None and admits_a_mistake(successor.quote))
-
-
-class OldValues:
-    """Knows the terms that each change made outdated, such as "Porto" after a move to Braga.
-
-    They are read once for each change, so that most recalls need no further round trip.
-    """
-
-    def __init__(self, db: Database) -> None:
-        self._db = db
-        self._terms: Lru[tuple[str, str, str], frozenset[str]] = Lru(20_000)
-
-    async def mark(
-        self, partition: Partition, lines: Sequence[Candidate], memories: Sequence[Candidate]
-    ) -> list[Candidate]:
-        """Set `outdated_at` on each of `lines` that mentions what one of `memories` later replaced."""
-        told = [candidate for candidate in lines if not isinstance(candidate.record, MemoryRecord)]
-        changes = {
-            (partition.key, memory.id, id): memory
-            for candidate in memories
-            if isinstance(memory := candidate.record, MemoryRecord)
-            and any(line.record.at <= memory.at for line in told)
-            for id in memory.replaces
-        }
-        values = {key: self._terms[key] for key in changes if key in self._terms}
-        if missing := [key for key in changes if key not in values][:_MOST_READ]:
-            read = {old.id: old.text for old in await self._db.read(MemoryRecord, partition, [k[2] for k in missing])}
-            for key in missing:
-                values[key] = self._terms[key] = _old_value(read.get(key[2], ""), changes[key].text)
-
-        def outdated_at(line: Candidate) -> datetime | None:
-            terms = set(index_terms(line.text)) if values and not isinstance(line.record, MemoryRecord) else set()
-            later = (changes[key] for key, value in values.items() if value and value <= terms)
-            return max((memory.at for memory in later if _precedes(line, memory)), default=None)
-
-        return [replace(line, outdated_at=at) if (at := outdated_at(line)) else line for line in lines]
-
-
-def _old_value(old: str, new: str) -> frozenset[str]:
-    """The names and numbers that only `old` has, or else all of the terms that only it has."""
-    only = frozenset(index_terms(without_dates(old))) - set(index_terms(new))
-    return only.intersection(index_terms(" ".join(_VALUE.findall(old)))) or only
-
-
-def _precedes(line: Candidate, memory: MemoryRecord) -> bool:
-    record = line.record
-    if getattr(record, "turn", None) in memory.sources or getattr(record, "reply_to", None) in memory.sources:
-        return False
-    return (record.at, getattr(record, "tick", "~")) < (memory.at, memory.tick)

@@ -9,8 +9,7 @@ from ..guards.apply import masked
 from ..storage.transactions import Transactions
 from ..stores.protocol import MAX_TERMS
 from ..text.dates.reading import named_period
-from ..text.index.terms import encode, has_hiragana, index_terms, search_terms
-from .intent import GRAMMAR
+from ..text.index.terms import GRAMMAR, encode, has_hiragana, index_terms, search_terms
 
 MAX_QUERY = 2000
 HIRAGANA_WEIGHT = 0.4  # a pair with hiragana in it often straddles two words

@@ -17,7 +17,7 @@ from .block import Present
 from .candidates import UNFILTERED, Candidate, Pool, Scope, fetch
 from .focus import EVERYTHING, Focus
 from .last_block import LastBlock
-from .past import OldValues, replaced_memories
+from .past import replaced_memories
 from .query import Query
 from .ranking import rank
 from .relevance import A_FEW_LINES, beside_subjects, interleaved, latest_thread, with_unlearned, worth_showing
@@ -34,7 +34,6 @@ class Reader:
 
     def __init__(self, transactions: Transactions, log: audit.AuditLog) -> None:
         self._transactions, self._audit = transactions, log
-        self._old_values = OldValues(transactions.db)
 
     async def recall(
         self,
@@ -77,8 +76,9 @@ class Reader:
             subjects = choose(pool, ranked, query, {id: score for id, score, *_ in last.lines} if kept else {})
             timelines = await read_timelines(db, pool, query, subjects if focus.most is None else [])
             profile, lines = await asyncio.to_thread(_chosen, pool, query, present, kept, ranked, timelines, budget)
-            lines = await self._old_values.mark(partition, lines, [*profile, *pool.candidates])
             recall = await asyncio.to_thread(focus.pack, profile, timelines, lines, budget, present)
+            spaces = {line.record.id: f"{line.space.name}:" for line in (*pool.profile, *pool.candidates) if line.space}
+            fence.handed |= {spaces.get(hit.id, "") + hit.id: hit.text for hit in recall.hits}
             filed = [line for timeline in timelines for line in timeline.lines[:A_FEW_LINES]]
             last.becomes({timeline.id: timeline.score for timeline in timelines}, [*filed, *lines])
             span.set_attribute("gen_ai.memory.record.count", len(recall.hits))

@@ -138,7 +138,7 @@ def is_the_users(candidate: Candidate) -> bool:
     return isinstance(record, MemoryRecord)
 
 
-def _lead(cosine: float, farthest: float) -> float:
+def lead(cosine: float, farthest: float) -> float:
     """Unrelated texts have a cosine near 0 under one model and 0.75 under another. The farthest item shows which."""
     return (cosine - farthest) / max(1 - farthest, 1e-6) - _CROWDING * max(farthest - _CROWDED, 0.0)
 
@@ -146,9 +146,9 @@ def _lead(cosine: float, farthest: float) -> float:
 def topicality(ranked: Sequence[Candidate], query: Query) -> float:
     """About 0.2 if the best candidates are so by chance, and over 0.5 if they are about the query."""
     cosines = [candidate.similarity for candidate in ranked if candidate.similarity is not None and query.understood]
-    lead = _lead(max(cosines, default=0.0), max(min(cosines, default=0.0), 0.0))
+    ahead = lead(max(cosines, default=0.0), max(min(cosines, default=0.0), 0.0))
     strengths = [
-        lead + _KEYWORDS_BESIDE_MEANING * candidate.match
+        ahead + _KEYWORDS_BESIDE_MEANING * candidate.match
         if cosines and candidate.similarity is not None
         else candidate.match + _PER_SHARED_WORD * sum(query.terms[term] for term in candidate.matched)
         for candidate in ranked

@@ -5,11 +5,13 @@ import secrets
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import islice
 
 from ..guards.apply import masked, masked_dialogue
 from ..policy import Policy
 from ..storage.head import DeletionFence, Head, Overtaken
+from ..storage.late import spared
 from ..storage.records import Record, expiry, tick
 from ..storage.transactions import Transactions
 from ..storage.visibility import VisibleRecords
@@ -19,7 +21,6 @@ from ..text.sentences import split_text
 from .files import Files
 from .message_text import DATA_URI, Stored, reworded, strings, swapped, to_json, words
 from .records import Attachment, Exchange, LongText, fits
-from .redaction import FORGOTTEN
 
 _MOST_MESSAGES = 50
 _LONGEST_INLINE_DATA = 16_000
@@ -174,44 +175,22 @@ class History:
         return prepared
 
     async def write(self, prepared: Prepared, fence: DeletionFence) -> None:
-        """Store `prepared`, but none of its text if the user has deleted anything since `fence` was set."""
+        """Store `prepared`, less what the user has deleted since `fence` was set."""
         try:
             for attachment, data in prepared.attachments:
                 await self._files.write(attachment, data, fence)
         except Overtaken:
             return
         records: list[Record] = [*prepared.texts, *prepared.exchanges]
+        by_id = {record.id: record for record in records}
+
+        async def build(some: Sequence[Record], head: Head) -> list[Create]:
+            left = await spared(self._transactions.db, self._partition, head, fence, self._thread_id, some)
+            return [Create(record.item()) for record in left]
+
         for writes in in_batches(Create(record.item()) for record in records):
-            if not await self._append(writes, fence):
-                await self._keep_only_calls(prepared, fence)
-                return
-
-    async def _append(self, writes: Sequence[Create], fence: DeletionFence) -> bool:
-        in_time = True
-
-        def build(head: Head) -> Sequence[Create]:
-            nonlocal in_time
-            in_time = not fence.deleted_since(head)
-            return writes if in_time else []
-
-        await self._transactions.create(self._partition, self._user_id, build)
-        return in_time
-
-    async def _keep_only_calls(self, prepared: Prepared, fence: DeletionFence) -> None:
-        """Store the tool calls and results without their text. A model refuses a history with an unanswered call."""
-        for exchange in prepared.exchanges:
-            if await self._transactions.db.read(Exchange, self._partition, [exchange.id]):
-                continue
-            ids = [id for ids in exchange.parts.values() for id in ids]
-            for attachment in await self._transactions.db.read(Attachment, self._partition, ids):
-                await self._files.discard(attachment)
-                await self._transactions.db.tidy()
-            if calls := _wordless_calls(json.loads(exchange.messages)):
-                now = DeletionFence()
-                visible = await self._transactions.visible(self._partition, now)
-                if not fence.is_gone(visible.head, self._thread_id):
-                    bare = exchange.replace(messages=to_json(calls), parts={}, cut=True)
-                    await self._append([Create(bare.item())], now)
+            some = [by_id[write.item.id] for write in writes]
+            await self._transactions.create(self._partition, self._user_id, partial(build, some))
 
     async def _compaction(self, visible: VisibleRecords) -> Compaction | None:
         for record in await visible.read(Exchange, [self._compaction_id]):
@@ -325,14 +304,3 @@ def _framed(summary: Stored) -> Stored:
 def _unframed(entry: Stored) -> Stored:
     summary: Stored = json.loads(entry["contents"][0]["text"].removeprefix(OPENING).removesuffix(CLOSING))
     return summary
-
-
-def _wordless_calls(messages: Sequence[Stored]) -> list[Stored]:
-    def bare(content: Stored) -> Stored:
-        kept = {key: content[key] for key in ("type", "id", "call_id", "name", "approved") if key in content}
-        if "function_call" in content:
-            return kept | {"function_call": bare(content["function_call"])}
-        return kept | ({"arguments": "{}"} if content["type"] == "function_call" else {"result": FORGOTTEN})
-
-    calls = [[bare(content) for content in m["contents"] if content["type"].startswith("function_")] for m in messages]
-    return [{"role": message["role"], "contents": kept} for message, kept in zip(messages, calls, strict=True) if kept]

@@ -147,7 +147,7 @@ class LongText(ThreadScoped):
     text: Annotated[Json, _shaped(InstanceOf[str])]
 
     def after(self, forget: Forget) -> Self | None:
-        left = Redactor(forget, self.thread_id).text(json.loads(self.text), role=self.role)
+        left = Redactor(forget, self.thread_id, self.at).text(json.loads(self.text), role=self.role)
         return super().after(forget) and self.replace(text=to_json(left))
 
 
@@ -187,7 +187,7 @@ class Exchange(ThreadScoped):
         if super().after(forget) is None:
             return None
         messages = json.loads(self.messages)
-        left = Redactor(forget, self.thread_id).messages(messages, about_forgetting=self.about_forgetting)
+        left = Redactor(forget, self.thread_id, self.at).messages(messages, about_forgetting=self.about_forgetting)
         return self if left is messages else self.replace(messages=to_json(left), cut=True)
 
     def _indexed(self) -> dict[str, Any]:

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import partial
 
 from ..storage.cleanups import Forget
+from ..storage.restatements import Context, Voice
 from ..text.framing import without_blocks
-from ..text.restatements import Context, Voice
 from ..text.sentences import Span, around
 from .message_text import Stored, reworded, words
 
@@ -22,16 +23,17 @@ class Redactor:
 
     forget: Forget
     thread_id: str
+    at: datetime
 
     def messages(self, messages: list[Stored], *, about_forgetting: bool) -> list[Stored]:
         """Redact one run's messages. A reply to the deleted words, or a request to forget, is matched more loosely."""
         said = [text for message in messages if message["role"] == "user" for text, _ in words(message)]
-        asking = Context(self.thread_id, lambda _: about_forgetting)
-        replying = asking if about_forgetting else self.forget.context(self.thread_id, said)
+        asking = Context(self.thread_id, answers=about_forgetting)
+        replying = asking if about_forgetting else self.forget.context(self.thread_id, self.at, said)
         left = []
         for message in messages:
             spoken = [content.get("text") for content in message["contents"]]
-            context = asking if message["role"] == "user" else replying
+            context = replace(asking, author=message.get("author_name")) if message["role"] == "user" else replying
             left.append(reworded(message, partial(self.text, role=message["role"], context=context, spoken=spoken)))
         return messages if left == messages else [_without_encrypted_reasoning(message) for message in left]
 
@@ -49,7 +51,7 @@ class Redactor:
         voice: Voice = "user" if role == "user" else "data" if is_data else "assistant"
 
         def spans(text: str) -> list[Span]:
-            return self.forget.said(text, self.thread_id, voice, context or Context(self.thread_id))
+            return self.forget.said(text, voice, context or self.forget.context(self.thread_id, self.at, []))
 
         # Drop search results whole: they may quote deleted words from any thread, and can be fetched again.
         left = without_blocks(text)

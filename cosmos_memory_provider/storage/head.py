@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from ..stores.protocol import Amend, Create, Item, Vector, Where, Write
 from ..text.index.terms import INDEX_VERSION
-from .cleanups import Cleanup
+from .cleanups import Cleanup, Inquiry
 from .hiding import HideRule
 from .records import MemoryRecord, Moment, Record, State, thread_key
 
@@ -30,12 +30,14 @@ class Deletion(BaseModel, frozen=True):
     Attributes:
         named: The id of the item, or with `is_thread` the `thread_key`.
         memories: The other memories that went with it. None if they are too many to list.
+        threads: The `thread_key` of each thread that lost words, likewise.
     """
 
     at: float
     named: str
     is_thread: bool = False
     memories: tuple[str, ...] | None = ()
+    threads: tuple[str, ...] | None = None
 
 
 class Head(Record):
@@ -50,6 +52,7 @@ class Head(Record):
         merges: A digest for each of the last few guests that were merged into this user.
         index_version: No item of the partition has keywords of an earlier version.
         stamps: Random ids of the last few changes, so that a writer whose response was lost can see that it committed.
+        inquiries: Deletions that wait for the extractor to say what restates them.
         passages: How many turn parts have been learned, which tells the ranker how rare a term is.
         has_subjects: A memory has been filed. Until then a recall saves the searches for subjects.
         offered_tags: Every tag that an extractor has had on offer for this user, for readers whose policy lacks it.
@@ -76,6 +79,7 @@ class Head(Record):
     stamps: list[str] = Field(default_factory=list)
     lease: Lease | None = None
     cleanup: Cleanup | None = None
+    inquiries: tuple[Inquiry, ...] = ()
     passages: int = 0
     has_subjects: bool = False
     offered_tags: tuple[str, ...] = ()
@@ -105,7 +109,7 @@ class Head(Record):
 
     def item(self, vector: Vector | None = None) -> Item:
         item = super().item()
-        item.state = (State.PENDING if self.cleanup else State.HEAD).value
+        item.state = (State.PENDING if self.cleanup or self.inquiries else State.HEAD).value
         # Not left out as defaults: conditions name `deletions`, the current version of the index changes, and
         # `action` tells the clean-ups apart.
         item.body |= {"deletions": self.deletions, "index_version": self.index_version}
@@ -133,10 +137,17 @@ class Overtaken(Exception):
 
 @dataclass(slots=True)
 class DeletionFence:
-    """When a run began, so that its writes can be dropped if a deletion has come since."""
+    """When a run began and what it heard, so that a deletion that has come since can be applied to its writes.
+
+    Attributes:
+        handed: The text of each item that it was handed, by id. None if that was in another process.
+        earlier: The texts of the conversation before it, likewise.
+    """
 
     began: float = field(default_factory=time.time)
     deletions: int | None = None
+    handed: dict[str, str | None] = field(default_factory=dict, repr=False)
+    earlier: set[str] | None = field(default_factory=set, repr=False)
 
     def saw(self, head: Head) -> None:
         """Switch from the clock to the count of deletions in `head`, unless it already includes one since `began`."""

@@ -7,19 +7,25 @@ from typing import Any, Literal, TypeVar, cast
 from pydantic import BaseModel
 
 from ..stores.protocol import Where
-from ..text.index.signatures import Reach, TextSignature
-from ..text.index.terms import encode, terms
+from ..text.index.terms import index_terms
 from ..text.sentences import Span, clauses, overlaps, phrases, sentences, without
+from ..text.signatures import Signature, Survivors, copies, held, old_value, prose, specific
 from .records import ALWAYS, Mark, MemoryRecord, Moment, Record, ThreadRecord, TurnPart, id_term
 
 R = TypeVar("R", bound=Record)
+
+_MOST_WORDS = 25
 
 
 class HideRule(BaseModel, frozen=True):
     """Hides or reveals the spans of turns that a memory came from, to match its status.
 
     Attributes:
-        sources: The turns that said it. Replies to them are matched more loosely.
+        sources: The turns that said it, and `threads` where they did.
+        words: Its index terms, to find the turns that may repeat it.
+        successor: If it was replaced, the terms that only its successor has.
+        old_value: Then, the names and numbers that only it has, or else all of its distinctive terms.
+        changed: When that was, and `changed_in` in which turns.
         until: When its words stop being visible.
         before: Hide the user's own words only up to this `order`. Later ones are a new statement.
         expires_at: When the memory itself expires.
@@ -27,8 +33,15 @@ class HideRule(BaseModel, frozen=True):
         tags: Its `app_tags`.
     """
 
-    signature: TextSignature
+    signature: Signature
     sources: tuple[str, ...] = ()
+    threads: tuple[str, ...] = ()
+    words: tuple[str, ...] = ()
+    author: str | None = None
+    successor: frozenset[str] | None = None
+    old_value: frozenset[str] = frozenset()
+    changed: Moment | None = None
+    changed_in: tuple[str, ...] = ()
     memory: str
     until: Moment | None = None
     confidence: float = 1.0
@@ -38,10 +51,18 @@ class HideRule(BaseModel, frozen=True):
     tags: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, memory: MemoryRecord, successor: MemoryRecord | None = None) -> "HideRule":
+    def of(cls, memory: MemoryRecord, survivors: Survivors, successor: MemoryRecord | None = None) -> "HideRule":
+        signature = Signature.of(memory.text, memory.quote, survivors, is_survivor=memory.status == "active")
         return cls(
-            signature=TextSignature.of(memory.text, memory.quote, unless=successor.text if successor else ""),
+            signature=Signature(terms=signature.terms, statements=signature.statements),
             sources=memory.sources,
+            threads=memory.thread_ids,
+            words=tuple(dict.fromkeys(index_terms(f"{memory.text}\n{memory.quote}")))[:_MOST_WORDS],
+            author=memory.author,
+            successor=frozenset(specific(successor.text) - held(memory.text)) if successor else None,
+            old_value=old_value(memory.text, survivors) if successor else frozenset(),
+            changed=successor.at if successor else None,
+            changed_in=successor.sources if successor else (),
             memory=memory.id,
             until=memory.expires_at if memory.status == "active" else ALWAYS,
             confidence=memory.confidence,
@@ -62,30 +83,45 @@ class HideRule(BaseModel, frozen=True):
         """The fields of a `Mark` that follow its memory."""
         return {"until": self.until, "confidence": self.confidence, "ends": self.ends, "tags": self.tags}
 
-    @property
-    def is_supersession(self) -> bool:
-        return self.until == ALWAYS and bool(self.signature.successor)
-
     def fades(self) -> bool:
         return bool(self.until or self.ends or self.tags or self.confidence < 1)
 
-    def in_summary(self, summary: str, *, loosely: bool) -> list[Span]:
-        """The sentences of `summary` that mention the memory or, `loosely`, share a word with it."""
-        found = [
-            *self.signature.spans(summary, "mention"),
-            *(self.signature.spans(summary, "reply") if loosely else ()),
-        ]
-        return [sentence for sentence in sentences(summary) if any(overlaps(sentence, span) for span in found)]
-
-    def copies(self, part: TurnPart, clause: Span) -> list[Span]:
-        """Find the words of one clause that repeat the memory. What was only superseded takes as few as it can."""
-        reach: Reach = "copy" if part.role == "user" else "reply" if part.reply_to in self.sources else "echo"
-        if not self.signature.spans(part.text[slice(*clause)], reach):
+    def in_summary(self, summary: str, *, is_source: bool) -> list[Span]:
+        """The sentences of a summary that state the memory. An old value is hidden only where it was said."""
+        if self.successor is not None and not is_source:
             return []
-        pieces = phrases(part.text, clause) if self.is_supersession else []
-        if not any(self.signature.spans(part.text[slice(*piece)], reach) for piece in pieces):
-            return [clause]
-        return [piece for piece in pieces if self.signature.spans(part.text[slice(*piece)], "reply")]
+        return [span for span in sentences(summary) if self._is_stated(summary[slice(*span)])]
+
+    def echoes(self, part: TurnPart, terms: set[str]) -> list[Span]:
+        """The words of `part`, which holds `terms`, that repeat the memory: a copy, or in a reply that heard it."""
+        if part.role == "user":
+            is_theirs = not (self.author and part.author) or self.author == part.author
+            return copies(part.text, self.signature.statements) if is_theirs and part.order < self.before else []
+        if terms.isdisjoint(self.signature.terms):
+            return []
+        has_heard = part.handed is None or self.memory in part.handed or part.thread_id in self.threads
+        if part.reply_to not in self.sources and (self.successor is not None or not has_heard):
+            return []
+        spans, words = clauses(part.text), prose(part.text)
+        if self.successor is not None:  # it takes as few words as it can
+            spans = [phrase for clause in spans for phrase in phrases(part.text, clause)]
+        return [span for span in spans if self._is_stated(words[slice(*span)])]
+
+    def notes(self, record: TurnPart | ThreadRecord) -> list[Mark]:
+        """Marks for the clauses that mention the old value. A model may do so even after the change."""
+        if not self.old_value or not self.old_value <= held(record.text):
+            return []
+        if isinstance(record, TurnPart):
+            is_new = record.role == "user" and record.order >= self.before
+            if is_new or record.turn in self.changed_in or record.reply_to in self.changed_in:
+                return []
+        terms = {span: held(record.text[slice(*span)]) for span in clauses(record.text)}
+        spans = (span for span, own in terms.items() if own & self.old_value and own.isdisjoint(self.successor or ()))
+        return [Mark(start=a, end=b, memory=self.memory, echo=True, outdated=self.changed) for a, b in spans]
+
+    def _is_stated(self, text: str) -> bool:
+        terms = held(text)
+        return not terms.isdisjoint(self.signature.terms) and terms.isdisjoint(self.successor or ())
 
 
 def marked(part: TurnPart, rules: Sequence[HideRule]) -> TurnPart:
@@ -96,17 +132,13 @@ def marked(part: TurnPart, rules: Sequence[HideRule]) -> TurnPart:
         for mark in part.marks
         if not (mark.echo and mark.memory in by_memory)
     ]
-    fading = [rule for rule in by_memory.values() if rule.fades() and (part.role != "user" or part.order < rule.before)]
+    fading = [rule for rule in by_memory.values() if rule.fades()]
     # A span that is a memory's source is hidden or shown by that memory only.
-    sources = [mark.span for mark in marks if mark.memory and not mark.echo]
-    for clause in clauses(part.text) if fading else ():
-        taken = [span for span in sources if overlaps(span, clause)]
-        if any(start <= clause[0] and clause[1] <= end for start, end in taken):
-            continue
-        words = set(terms(part.text[slice(*clause)]))
-        for rule in (rule for rule in fading if not words.isdisjoint(rule.signature.terms)):
-            copies = (span for span in rule.copies(part, clause) if not any(overlaps(span, source) for source in taken))
-            marks += (rule.mark(span, echo=True) for span in copies)
+    sources, terms = [mark.span for mark in marks if mark.memory and not mark.echo], held(part.text if fading else "")
+    for rule in fading:
+        echoes = [rule.mark(span, echo=True) for span in rule.echoes(part, terms)]
+        echoes = echoes or (rule.notes(part) if rule.old_value <= terms else [])
+        marks += (mark for mark in echoes if not any(overlaps(mark.span, source) for source in sources))
     return part if set(marks) == set(part.marks) else part.replace(marks=tuple(marks))
 
 
@@ -119,7 +151,7 @@ class Hide(BaseModel):
 
     @property
     def where(self) -> Where:
-        wanted = {term for rule in self.rules for term in (id_term(rule.memory), *map(encode, rule.signature.terms))}
+        wanted = {term for rule in self.rules for term in (*map(id_term, (rule.memory, *rule.sources)), *rule.words)}
         return Where(types=(TurnPart.type, ThreadRecord.type), terms=sorted(wanted) if len(wanted) <= 120 else ())
 
     def apply(self, record: R) -> R | None:
@@ -138,10 +170,11 @@ class Hide(BaseModel):
         memories = {rule.memory for rule in self.rules}
         marks = [mark for mark in summary.marks if mark.memory not in memories]
         for rule in filter(HideRule.fades, self.rules):
-            spans = rule.in_summary(summary.text, loosely=is_source)
-            if is_source and not spans and rule.until == ALWAYS and not rule.is_supersession:
+            is_own = is_source and (rule.successor is None or summary.thread_id in self.threads)
+            spans = rule.in_summary(summary.text, is_source=is_own)
+            if is_source and not spans and rule.until == ALWAYS and rule.successor is None:
                 return summary.dropped()
-            marks += (rule.mark(span, echo=True) for span in spans)
+            marks += [rule.mark(span, echo=True) for span in spans] or rule.notes(summary)
         if not without(summary.text, [mark.span for mark in marks if mark.until == ALWAYS]):
             return summary.dropped()
         return summary if set(marks) == set(summary.marks) else summary.replace(marks=tuple(marks))

@@ -5,13 +5,13 @@ it is read, so nothing has to be rewritten first. See docs/internals/stored-form
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..errors import ConfigurationError
 from ..stores.protocol import digest
-from ..text.index.terms import fold, stem
-from ..text.index.vocabulary import COMMON, VERBS, key
+from ..text.index.terms import fold, index_terms
+from ..text.signatures import specific, values
 
 Body = dict[str, Any]
 
@@ -58,7 +58,11 @@ def _head_to_3(head: Body) -> Body:
     changes["was_merged"] = head.get("merged", False)
     if cleanup := head.get("cleanup"):
         rules, carried = (list(map(_restemmed, cleanup.get(name, ()))) for name in ("veils", "carried"))
-        changes["cleanup"] = cleanup | {"rules": rules, "carried": carried}
+        changes["cleanup"] = cleanup | {
+            "rules": rules,
+            "carried": carried,
+            "kept": cleanup.get("earlier_questions", ()),
+        }
     return head | changes | {"index_version": 0}
 
 
@@ -66,24 +70,23 @@ def _restemmed(rule: Body) -> Body:
     """Make a hide rule or redaction of format 2, whose stems were our own, match the same words today.
 
     Its text may be deleted already, and a stem does not say which word it came from: "car" also stood for "care". So
-    each stem becomes one of the keys that it may have stood for, and the others become aliases of that one.
+    each stem becomes every word that it may have stood for.
     """
-    aliases: dict[str, str] = {}
 
-    def new_key(old_stem: str) -> str:
-        choices = [key(word) for word in _inflections(old_stem)]
-        chosen = next((choice for choice in choices if choice in COMMON or choice in VERBS), choices[0])
-        aliases.update((choice, chosen) for choice in choices if choice != chosen)
-        return chosen
+    def words(texts: Iterable[str]) -> str:
+        return " ".join(word for text in texts for old in re.findall(r"[^ +-]+", text) for word in _inflections(old))
 
     old = rule["trace"]
-    survivors = {name: [list(map(new_key, stems)) for stems in rule.get(name, ())] for name in ("neighbours", "wider")}
-    new: Body = {
-        name: [re.sub(r"[^ +-]+", lambda found: new_key(found[0]), text) for text in old.get(name, ())]
-        for name in ("statements", "successor", "names")
-    }
-    new["terms"] = sorted({*aliases, *(stem(word) for term in old.get("terms", ()) for word in _inflections(term))})
-    return rule | survivors | {"signature": old | new | {"aliases": list(aliases.items())}}
+    own, successor = (
+        words([*old.get("terms", ()), *old.get("statements", ())]),
+        specific(words(old.get("successor", ()))),
+    )
+    terms = specific(own) - successor
+    # It said only whether surviving memories share its words, and not which words.
+    shared = "shared" if rule.get("neighbours") or rule.get("wider") else "terms"
+    signature = {shared: terms, "values": values("\n".join(old.get("values", ())))}
+    changes = {"words": index_terms(own), "successor": successor - specific(own) if old.get("successor") else None}
+    return rule | changes | {"signature": signature}
 
 
 def _inflections(old_stem: str) -> list[str]:

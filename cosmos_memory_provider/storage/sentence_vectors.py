@@ -17,7 +17,7 @@ _MOST = 20
 
 
 def is_question(sentence: str) -> bool:
-    return sentence.endswith(("?", "？"))
+    return sentence.endswith(("?", "？", "؟"))
 
 
 def statements(text: str) -> list[Span]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Generic, Self, TypeVar
 
-from .._util import retry
+from .._util import retry, tasks
 from .._util.lru import Lru
 from ..errors import StoreError
 from ..models import Filter
@@ -51,6 +51,7 @@ class Transactions:
         # Each head's counters as last seen. They save a read, and may be stale: writes are conditional on them.
         self._seen: Lru[Partition, Head] = Lru(10_000)
         self._offered_tags: Lru[Partition, Sequence[str]] = Lru(10_000)
+        self._inquiring: Lru[Partition, bool] = Lru(10_000)
 
     def under(self, policy: Policy, namespace: str) -> Self:
         """The same connection and cache of counters, under another policy or in another namespace."""
@@ -64,12 +65,12 @@ class Transactions:
 
     def saw(self, partition: Partition, head: Head) -> Head:
         """Cache the counters and tags of a head that was just read or written, and return it."""
-        self._offered_tags[partition] = head.offered_tags
+        self._offered_tags[partition], self._inquiring[partition] = head.offered_tags, bool(head.inquiries)
         self.db.connection.has_old_terms[partition] = head.has_old_terms
         if isinstance(head.cleanup, Forget | Erase):
             self._seen.pop(partition, None)
         else:
-            self._seen[partition] = head.replace(profile=[], hide_rules=[], cleanup=None)
+            self._seen[partition] = head.replace(profile=[], hide_rules=[], cleanup=None, inquiries=())
         return head
 
     async def catch_up(self, partition: Partition) -> None:
@@ -79,6 +80,9 @@ class Transactions:
 
     def knows_later_deletion(self, partition: Partition, head: Head) -> bool:
         return self._seen.get(partition, head).deletions > head.deletions
+
+    def has_inquiries(self, partition: Partition) -> bool:
+        return self._inquiring.get(partition, False)
 
     def has_subjects(self, partition: Partition) -> bool | None:
         """As the head said when it was last seen, if it was."""
@@ -128,17 +132,22 @@ class Transactions:
             except Conflict:
                 head = None
             else:
-                self.saw(partition, named)
+                self._seen[partition] = named.replace(profile=[], hide_rules=[], cleanup=None, inquiries=())
                 return True
         return False
 
-    async def create(self, partition: Partition, user_id: str, build: Callable[[Head], Sequence[Create]]) -> None:
+    async def create(
+        self,
+        partition: Partition,
+        user_id: str,
+        build: Callable[[Head], Sequence[Create] | Awaitable[Sequence[Create]]],
+    ) -> None:
         """`append` new items, skipping those whose ids are already stored. So it is safe to repeat."""
         tried: list[str] = []
 
         async def plan(head: Head) -> Sequence[Write]:
             stored = {record.id for record in await self.db.read(Record, partition, tried)}
-            writes = build(head)
+            writes = await tasks.resolved(build(head))
             tried[:] = (write.item.id for write in writes)
             return [write for write in writes if write.item.id not in stored]
 

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from ..policy import Policy
 from ..stores.protocol import Partition, Where
@@ -12,7 +12,7 @@ from .database import PAGE, Database
 from .filtering import RecordFilter
 from .head import Head
 from .hiding import marked
-from .records import Mark, Record, State, TurnPart
+from .records import Mark, Record, State, ThreadRecord, TurnPart
 
 R = TypeVar("R", bound=Record)
 
@@ -31,17 +31,26 @@ class Visibility:
         return not self.policy.topics if self.policy.excerpts is None else self.policy.excerpts
 
     def current(self, record: R) -> R | None:
-        """`record` as it will be after the pending clean-up, or None if it is deleted, expired or filtered out."""
+        """`record` as it will be after any pending clean-up, or None if it is deleted, expired or filtered out."""
         if record.expired(self.now) or (self.filter and not self.filter.admits(record)):
             return None
-        return self.head.cleanup.apply(record) if self.head.cleanup else record
+        left: R | None = record
+        for cleanup in (self.head.cleanup, *(inquiry.withheld for inquiry in self.head.inquiries)):
+            left = cleanup.apply(left) if cleanup and left else left
+        return left
 
     def text(self, record: Record) -> str:
         """The words of `record` that may be recalled, which may be none."""
+        return current.visible_text(self._hides) if (current := self._seen(record)) else ""
+
+    def marked_words(self, record: TurnPart | ThreadRecord) -> list[tuple[Mark, str]]:
+        """Each mark that `record` has now, with its words."""
+        current = self._seen(record)
+        return [(mark, current.text[slice(*mark.span)]) for mark in current.marks] if current else []
+
+    def _seen(self, record: R) -> R | None:
         current = self.current(record)
-        if isinstance(current, TurnPart):
-            current = self._marked(current)
-        return current.visible_text(self._hides) if current else ""
+        return cast(R, self._marked(current)) if isinstance(current, TurnPart) else current
 
     def hidden(self, part: TurnPart) -> list[Span]:
         return [mark.span for mark in self._marked(part).marks if self.hides(mark)]

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 Span = tuple[int, int]
 
 _SENTENCE_END = re.compile(
-    r"""(?<![.!?…])[.!?…]++["'”’)\]]*+(?=\s|$)|[。！？]++[」』）]*+|(?<![!?])[!?]++(?=[^\x00-\x7f])|\n"""
+    r"""(?<![.!?…])[.!?…]++["'”’)\]]*+(?=\s|$)|[。！？।॥؟۔።։]++[」』）]*+|(?<![!?])[!?]++(?=[^\x00-\x7f])|\n"""
 )
 # A full stop that ends no sentence: "Dr. Roy", "No. 5". One does in "No. I moved" and "I take vitamin D. My dog ...".
 _ABBREVIATION = re.compile(
@@ -17,7 +17,7 @@ _CLAUSE_END = re.compile(
     r";(?=\s)|,?(?=\s(?:and|but|so|though|although|while|plus)\s(?:(?:now|also|then)\s)?(?:I|[Mm]y|[Ww]e|[Oo]ur)\b)"
     r"|,(?=\s(?:I|[Mm]y)\b)|(?:[てでがし]|けど|ので)、"
 )
-_PHRASE_END = re.compile(r",(?!\d)|[，、；]|(?<!,)(?= (?:and|but|[-–—]) )")
+_PHRASE_END = re.compile(r",(?!\d)|[，、；،؛]|(?<!,)(?= (?:and|but|[-–—]) )")
 _STATEMENT = re.compile(r"\s*(?:(?:and|but|so|hi|hello|hey|well|also),? )?(?:I|my|we|our)\b", re.IGNORECASE)
 
 

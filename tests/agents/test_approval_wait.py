@@ -153,14 +153,16 @@ async def test_an_unrelated_deletion_leaves_the_answer_in_the_history(bank, back
     ],
     ids=["call", "request", "earlier_call", "call_beside_it"],
 )
-async def test_a_forget_that_reaches_the_paused_run_keeps_its_answer_out(bank, backend, per_call, said, calls):
+async def test_a_forget_that_reaches_the_paused_run_leaves_the_rest_of_its_answer(bank, backend, per_call, said, calls):
     wait = forgetting(bank, "I live at 9 Quince Row.")
 
-    assert await history_after(bank, wait, said, *calls, per_call=per_call) == ["send it home"]
+    assert await history_after(bank, wait, said, *calls, per_call=per_call) == ["send it home", "It is on its way."]
     assert "quince" not in backend.dump()
 
 
 async def test_an_answer_from_a_service_that_still_has_the_words_is_kept_out(bank, per_call):
     wait, send = forgetting(bank, "I keep a walrus."), call("send_parcel", address="home")
 
-    assert await history_after(bank, wait, "send it", send, per_call=per_call, client=StoringClient) == ["send it"]
+    left = await history_after(bank, wait, "I keep a walrus. Send it", send, per_call=per_call, client=StoringClient)
+
+    assert left == ["Send it", "[forgotten]"]

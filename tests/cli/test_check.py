@@ -264,7 +264,7 @@ BROKEN = {
     "confidence": (6, None, nothing_hidden),
     "expiry": (7, "stale_memories", setting("storage.records.Record.expired", lambda *_: False)),
     "forgetting": (8, "stale_memories", setting("memory.forgetting.Forgetter.forget", nothing)),
-    "forgetting the words": (8, "stale_memories", setting("storage.records.TurnPart._cut", lambda part, _: part)),
+    "forgetting the words": (8, "stale_memories", setting("storage.records.turns.cut", lambda *whole: whole[:2])),
     "adoption": (9, None, setting("engine.sweep.unfinished", no_work)),
     "going on": (10, None, outages_always("raise")),
     "failing cleanly": (10, None, outages_always("continue")),

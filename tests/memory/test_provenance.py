@@ -56,7 +56,7 @@ def memory(id, text, source_turn, thread="t1", **fields):
     [
         ("I like C++.", "I like C#.", False),
         ("I like tea.", "I like green tea from Uji.", True),
-        ("I like green tea from Uji.", "I like tea.", False),
+        ("I like green tea from Uji.", "I like tea.", True),
         ("My doctor is Paul Smith.", "I owe Paul Smith 200 euros.", True),
         ("I'm a nurse.", "I'm a nurse at Alder Clinic.", True),
         ("I live at 9 Quince Row.", "My sister lives at 9 Quince Row.", True),
@@ -68,7 +68,8 @@ async def test_a_memory_that_shares_words_stays_with_its_turns_and_history(open_
     await chat(bank, gone, "OK.", "a")
     await chat(bank, kept, reply, "b")
     first, second = await bank.memories("ines")
-    assert (second.id in [hit.id for hit in await bank.mentions("ines", first.id)]) == listed
+    sharing = [hit.id for hit in await bank.mentions("ines", first.id) if hit.why == "shares its words"]
+    assert (second.id in sharing) == listed
 
     await bank.forget("ines", first.id)
 
@@ -95,17 +96,22 @@ async def test_a_turn_takes_only_what_was_learned_from_it(open_bank, said):
 
 
 @pytest.mark.parametrize("whole_thread", [False, True])
-async def test_code_and_general_knowledge_stay_and_restatements_go(open_bank, whole_thread):
+async def test_code_and_what_the_user_raised_stay_and_what_was_heard_goes(open_bank, whole_thread):
     bank = open_bank(extractor=verbatim("I use Python."))
     answer = "You can use Python's own module:\n```\npython -m venv .venv\n```\nPython is widely used."
     await chat(bank, "I use Python.", "Python is a fine choice.", "a")
-    await chat(bank, "How do I isolate packages?", answer, "b")
-    await chat(bank, "Which editor?", "Since you use Python, try Thonny. It is free.", "c")
+    await chat(bank, "How do I isolate Python packages?", answer, "b")
+    await chat(bank, "Which editor?", "Since you use Python, try IDLE. Run `python -m idlelib` first.", "c")
 
     await (bank.forget_thread("ines", "a") if whole_thread else bank.forget("ines", (await find(bank, "Python")).id))
 
-    assert await turns(bank) == ["How do I isolate packages?", answer, "Which editor?", "It is free."]
-    assert [(await history(bank, thread))[1] for thread in "bc"] == [answer, "It is free."]
+    assert await turns(bank) == [
+        "How do I isolate Python packages?",
+        answer,
+        "Which editor?",
+        "Run `python -m idlelib` first.",
+    ]
+    assert [(await history(bank, thread))[1] for thread in "bc"] == [answer, "Run `python -m idlelib` first."]
 
 
 async def test_mentions_lists_what_stays_so_that_it_can_be_forgotten_too(open_bank, backend):

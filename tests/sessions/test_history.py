@@ -326,10 +326,10 @@ class TestForgetting:
         await agent.run(Message("user", [request.to_function_approval_response(True)]), session=session)
         assert kinds(client.requests[-1]) == ["function_call", "function_result"]
         assert await bank.memories("ines") == [] and "peanut" not in backend.dump()
-        assert kinds(await run(bank, "Hi.")) == ["text", "function_call", "function_result", "text"]
+        assert kinds(await run(bank, "Hi.")) == ["text", "function_call", "function_result", "text", "text"]
 
     @pytest.mark.parametrize("way", ["forget", "forget_thread", "erase"])
-    async def test_a_run_in_flight_brings_nothing_back(self, bank, open_bank, backend, way):
+    async def test_a_run_in_flight_is_stored_unless_its_thread_has_gone(self, bank, open_bank, backend, way):
         fact, other = await bank.remember("ines", "I live in Graz."), open_bank()
 
         async def deleting(_):
@@ -338,8 +338,8 @@ class TestForgetting:
 
         said = Message("user", ["My walrus.", Content.from_data(bytes(30_000), "image/png")])
         await run(bank, said, call("weather", city="Walrus"), deleting)
-        assert "walrus" not in backend.dump() and "zgf0ytppbwfnzs9wbmc" not in backend.dump()
-        assert kinds(await history(bank)) == (["function_call", "function_result"] if way == "forget" else [])
+        assert [word in backend.dump() for word in ("walrus", "zgf0ytppbwfnzs9wbmc")] == [way == "forget"] * 2
+        assert bool(await history(bank)) == (way == "forget")
 
 
 @on_sqlite

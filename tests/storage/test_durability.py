@@ -137,7 +137,7 @@ async def test_a_change_during_extraction_costs_no_second_call(open_bank):
     await bank.record("ines", "t", [Turn("user", "I keep bees.")])
     await extractor.called.wait()
 
-    await bank.remember("ines", BEES.text)
+    await bank.remember("ines", BEES.text, subjects=["Bees"])
     extractor.gate.set()
 
     assert await bank.flush(10)

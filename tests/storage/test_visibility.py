@@ -5,7 +5,7 @@ from datetime import timedelta
 from cosmos_memory_provider import Policy, Proposal, Turn
 from doubles.fakes import ScriptedExtractor, homes
 
-from ..talk import by_any_route, handed, say, texts
+from ..talk import as_current, by_any_route, handed, say, texts
 
 
 def parrot(batch):
@@ -20,14 +20,16 @@ async def test_a_superseded_fact_leaves_turns_echoes_and_summaries(open_bank):
 
     await say(bank, "I live in Turku.", thread="t3")
 
-    seen = await by_any_route(bank, "Ghent boiler valve river")
+    seen = await as_current(bank, "Ghent boiler valve river")
     assert "ghent" not in seen
+    assert "plumbers" not in await by_any_route(bank, "Ghent plumbers")
+    assert "try the river. [older than a change" in await handed(bank, "Where is the river walk in Ghent?")
     assert "the boiler is broken" in seen
     assert "check the valve" in seen
     assert "boiler" in {thread.id: thread.summary for thread in await bank.threads("ines")}["t1"]
 
 
-async def test_an_echo_after_the_supersession_is_hidden_before_and_after_it_is_learned(open_bank):
+async def test_an_echo_after_the_supersession_is_marked_before_and_after_it_is_learned(open_bank):
     bank = open_bank()
     await say(bank, "I live in Ghent.")
     await say(bank, "I live in Turku.", thread="t2")
@@ -36,9 +38,9 @@ async def test_an_echo_after_the_supersession_is_hidden_before_and_after_it_is_l
         "ines", "t1", [Turn("user", "Any walks?"), Turn("assistant", "As you live in Ghent, try the river.")]
     )
 
-    assert "ghent" not in await by_any_route(bank, "walks by the river in Ghent")
+    assert "ghent" not in await as_current(bank, "walks by the river in Ghent")
     await bank.flush()
-    assert "ghent" not in await by_any_route(bank, "walks by the river in Ghent")
+    assert "ghent" not in await as_current(bank, "walks by the river in Ghent")
 
 
 async def test_a_correction_holds_at_once(bank):
@@ -198,9 +200,12 @@ async def test_a_summary_does_not_keep_the_old_fact_beside_the_new(open_bank):
     extractor = ScriptedExtractor(*homes("Ghent", "Turku"))
     bank = open_bank(extractor=extractor)
     await say(bank, "I live in Ghent.")
-    extractor.summary = "The user lives in Turku instead of Ghent. They asked about the boiler."
+    extractor.summary = "The user lives in Ghent. They asked about the boiler."
 
-    await say(bank, "I live in Turku. How do I bleed a boiler?", thread="t2")
+    await say(
+        bank,
+        "I live in Turku. How do I bleed a boiler?",
+    )
 
     seen = await by_any_route(bank, "Ghent Turku boiler")
     assert ("ghent" in seen, "they asked about the boiler" in seen) == (False, True)

@@ -87,7 +87,7 @@ async def _new_preference(trial: Trial) -> None:
 
     await app.tell(new, edit=linked)
     await app.expect_recalled("wren", question)
-    await app.expect_hidden("juniper", question, "stale")
+    await app.expect_hidden("juniper", question, "stale", unless_marked=True)
     retired = {made.id for made in await app.memories("juniper") if made.status == "superseded"}
     winners = [made for made in await app.memories("wren") if made.status == "active"]
     expect(any(retired.intersection(made.replaces) for made in winners), "the contradiction is not on record")
@@ -106,7 +106,7 @@ async def _temporary_plan(trial: Trial) -> None:
     plans = await app.memories("valparaiso")
     expect(plans, "the plan was not kept at all")
     trial.days_ahead = 60
-    await app.expect_hidden("valparaiso", question, "stale")
+    await app.expect_hidden("valparaiso", question, "stale", unless_marked=True)
     expect(all(made.valid_until for made in plans), "the plan became a lasting fact")
     await app.expect_recalled("tromso", question)
 

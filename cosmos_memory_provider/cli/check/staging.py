@@ -8,7 +8,7 @@ from agent_framework import BaseChatClient, ChatMiddlewareLayer, ChatResponse, F
 
 from ..._util import tasks
 from ...errors import StoreError
-from ...models import Batch, Extraction, Extractor, Reviewer
+from ...models import Batch, Extraction, Extractor, RestatementFinder, Reviewer
 from ...stores.protocol import Store
 
 Edit = Callable[[Extraction], Extraction]
@@ -46,6 +46,8 @@ class StagedExtractor:
         self._extractor, self._stopped = extractor, asyncio.Event()
         if isinstance(extractor, Reviewer):
             self.review = extractor.review  # verdicts are never edited
+        if isinstance(extractor, RestatementFinder):
+            self.restatements = extractor.restatements
 
     def stop(self) -> None:
         """Fail the call in progress and any later one, so that closing a bank does not wait for the model."""

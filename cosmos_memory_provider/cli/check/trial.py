@@ -17,7 +17,7 @@ from ...agents.provider import CosmosMemoryContextProvider
 from ...bank import MemoryBank, engine_of
 from ...models import Extraction, Extractor, Filter, Memory, Owner, Proposal, SearchMode, Space
 from ...policy import Policy
-from ...recall.block import ENDED, REPLACED
+from ...recall.block import ENDED, OUTDATED, REPLACED
 from ...storage.head import HEAD_ID
 from ...stores.protocol import Delete, Store, Where
 from ...stores.sqlite import SqliteStore
@@ -197,19 +197,18 @@ class App:
         lines = await self.handed(question)
         expect(any(word in fold(line) for line in lines), f'"{word}" was not recalled, though it should have been')
 
-    async def expect_hidden(self, word: str, question: str, harm: Harm | None = None) -> None:
-        """Neither a run nor any kind of search may return `word`, even when asked for it by name.
-
-        What is "stale" may come back if it is marked as past.
-        """
+    async def expect_hidden(
+        self, word: str, question: str, harm: Harm | None = None, *, unless_marked: bool = False
+    ) -> None:
+        """Neither a run nor any kind of search may return `word`, even when asked for it by name."""
         lines = {line for query in (question, f"{question} {word}") for line in await self.handed(query)}
         hits = [
             hit
             for mode in get_args(SearchMode)
             for hit in await self.bank.search(self.user, word, mode=mode, where=self.where)
         ]
-        if harm == "stale":
-            lines = {line for line in lines if ENDED not in line and REPLACED not in line}
+        if unless_marked:  # as history
+            lines = {line for line in lines if not any(mark in line for mark in (ENDED, REPLACED, OUTDATED))}
             hits = [hit for hit in hits if hit.status == "active"]
         shown = sorted(line for line in lines if word in fold(line))
         found = {hit.id: hit.text for hit in hits if word in fold(hit.text)}

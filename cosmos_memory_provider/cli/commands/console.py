@@ -29,7 +29,7 @@ async def console(args: argparse.Namespace, services: Services) -> None:
         if not args.no_browser:  # a text-mode browser would not return until it is closed
             threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
 
-    bank = services.bank()
+    bank = services.bank(forgets=True)
     await bank.users(limit=1)  # a missing store is better reported here than in a browser
     listener = services.enter_context(listen("127.0.0.1", args.port))
     taken, token = listener.getsockname()[1], secrets.token_urlsafe(32)

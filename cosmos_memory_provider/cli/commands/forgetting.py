@@ -30,7 +30,7 @@ async def forget(args: argparse.Namespace, services: Services) -> None:
     """Remove a memory, search hit or thread for good, with the words that carried it."""
     if args.thread is not None and isinstance(args.owner, Space):
         raise ValueError("a space has no threads. Name one of its memories, from `cosmos-memory list`.")
-    bank = services.bank()
+    bank = services.bank(forgets=True)
     known = await (_forget_item(bank, args) if args.thread is None else _forget_thread(bank, args))
     forgotten = args.id or args.thread
     said = f"Forgot {forgotten}." if known else "Nothing was forgotten."

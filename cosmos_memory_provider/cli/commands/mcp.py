@@ -20,6 +20,8 @@ async def mcp(args: argparse.Namespace, services: Services) -> None:
     except ImportError as error:
         raise ConfigurationError("This command needs the extra `mcp`: install cosmos-memory-provider[mcp].") from error
     # A search may wait longer than an agent's run would, before it does without the embedder.
-    server = MemoryServer(services.bank(create=True, policy=replace(services.policy, timeout=10)), args.user)
+    server = MemoryServer(
+        services.bank(create=True, forgets=True, policy=replace(services.policy, timeout=10)), args.user
+    )
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # the SDK cannot cancel its read of stdin, so Ctrl+C would hang
     await server.run_stdio_async()

@@ -13,9 +13,11 @@ from ...stores.protocol import Item, Vector, digest
 from ...text.index.terms import index_terms
 from ...text.quotes import wording
 from ...text.sentences import without
+from ...text.signatures import values
+from ..restatements import Context
 from .base import Hides, Moment, Record, State, TimedText
 from .subjects import subject_id, subject_term
-from .turns import Mark
+from .turns import Mark, cut
 
 if TYPE_CHECKING:
     from ..cleanups import Forget
@@ -184,7 +186,7 @@ class MemoryRecord(TimedText):
         if forget.thread is not None:
             quote = "" if self.thread_ids[:1] == (forget.thread,) else self.quote
             return memory.replace(quote=quote, thread_ids=tuple(id for id in self.thread_ids if id != forget.thread))
-        loses_quote = self.id in forget.unquoted or forget.matcher.spans(self.quote, "user")
+        loses_quote = self.id in forget.unquoted or not forget.matcher.values.isdisjoint(values(self.quote))
         return memory.replace(quote="") if loses_quote else memory
 
     def for_extractor(self, now: datetime) -> Memory:
@@ -280,8 +282,12 @@ class ThreadRecord(Record):
             return None
         if self.id in forget.ids:
             return self.replace(text="", marks=(), rebuild=False, state=State.RESTING)
-        stale = self.text and (self.thread_id in forget.threads or forget.matcher.spans(self.text, "summary"))
-        return self.dropped() if stale else self
+        if self.text and self.thread_id in forget.threads:
+            return self.dropped()
+        if not (spans := forget.said(self.text, "summary", Context(self.thread_id))):
+            return self
+        text, marks = cut(self.text, self.marks, spans)
+        return self.replace(text=text, marks=marks, state=State.UNEMBEDDED) if text.strip() else self.dropped()
 
     def with_tags_of(self, others: Sequence["ThreadRecord | TimedText"]) -> "ThreadRecord":
         """This thread once `others`, which are new turns or another copy of it, have joined it."""

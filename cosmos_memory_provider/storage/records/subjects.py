@@ -49,7 +49,7 @@ class SubjectRecord(Record):
 
 def roots(text: str) -> set[str]:
     """How the terms of `text` begin. Only English is stemmed, and "prometido" should name "promesas" too."""
-    return {term[:5] for term in search_terms(text)}
+    return {term[:5] if term.isalpha() else term for term in search_terms(text)}
 
 
 def subject_id(name: str) -> str:

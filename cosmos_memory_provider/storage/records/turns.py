@@ -1,5 +1,6 @@
 """Stored turns, and the marks on their words."""
 
+from collections.abc import Sequence
 from itertools import accumulate, compress
 from typing import TYPE_CHECKING, Any, Self
 
@@ -22,6 +23,7 @@ class Mark(BaseModel, frozen=True):
 
     With `echo`, the span only repeats the memory, and is not its source. From `ends` on, it is shown as past. A filter
     that excludes one of `tags` leaves out the whole record.
+    With `outdated`, it only mentions a value that was replaced then, and is shown with a note.
     """
 
     start: int
@@ -31,6 +33,7 @@ class Mark(BaseModel, frozen=True):
     until: Moment | None = None
     confidence: float = 1.0
     ends: Moment | None = None
+    outdated: Moment | None = None
     tags: tuple[str, ...] = ()
 
     @property
@@ -46,6 +49,8 @@ class TurnPart(TimedText):
         turn: The same for every part of a turn.
         position: Its place among the thread's parts, once it is learned.
         reply_to: For an assistant's turn, the `turn` that it answers.
+        handed: For an assistant's turn, the ids of the items that its run was handed or found, if a provider recorded
+            it. A space's is "name:id".
         rules: Until it is learned, where the recording app's policy differs from the default.
         failure: Why it was set aside.
         sentence_vectors: For a user's part, the start, end and packed vector of each statement in it.
@@ -63,6 +68,7 @@ class TurnPart(TimedText):
     utc_offset: int = Field(default=0, gt=-1440, lt=1440)
     position: int | None = None
     reply_to: str | None = None
+    handed: tuple[str, ...] | None = None
     marks: tuple[Mark, ...] = ()
     rules: dict[str, Any] = Field(default_factory=dict)
     failure: str = ""
@@ -87,7 +93,10 @@ class TurnPart(TimedText):
             return None
         if self.turn in forget.ids:
             return self.blank()
-        return self._cut(spans) if (spans := forget.spans(self)) else self
+        if not (spans := forget.spans(self)):
+            return self
+        text, marks = cut(self.text, self.marks, spans)
+        return self.with_text(text, marks) if text.strip() else self.blank()
 
     def blank(self) -> Self:
         """This part without its words. It stays stored so that a replay of its turn is not stored again."""
@@ -98,22 +107,22 @@ class TurnPart(TimedText):
         state = State.UNEMBEDDED if self.state in (State.READY, State.REJECTED) else self.state
         return self.replace(text=text, marks=marks, state=state if text else State.RESTING, sentence_vectors=())
 
-    def _cut(self, spans: list[Span]) -> Self:
-        gone = {at for start, end in spans for at in range(start, end + (self.text[end : end + 1] == " "))}
-        stays = [at not in gone for at in range(len(self.text))]
-        text, moved = "".join(compress(self.text, stays)), [0, *accumulate(stays)]
-        if not text.strip():
-            return self.blank()
-        marks = (mark.model_copy(update={"start": moved[mark.start], "end": moved[mark.end]}) for mark in self.marks)
-        return self.with_text(text, tuple(mark for mark in marks if mark.start < mark.end))
-
     def _indexed(self) -> dict[str, Any]:
-        marked = sorted({id_term(mark.memory) for mark in self.marks if mark.memory})
+        marked = sorted({id_term(id) for id in (*(mark.memory for mark in self.marks), self.reply_to) if id})
         terms = " ".join([*index_terms(self.search_text), *marked])
         fields = {"tag": thread_key(self.thread_id), "seq": self.seq, "at": self.at.timestamp(), "terms": terms}
         return fields | {"priority": LATER_PART if self.part and self.role == "assistant" else ""}
 
 
-def id_term(memory_id: str) -> str:
-    """The index term of the parts that carry a memory. No word gives a term that ends in "k"."""
-    return f"{digest(memory_id)[:16]}k"
+def cut(text: str, marks: Sequence[Mark], spans: Sequence[Span]) -> tuple[str, tuple[Mark, ...]]:
+    """Take `spans` out of `text`, and move its `marks` to match."""
+    gone = {at for start, end in spans for at in range(start, end + (text[end : end + 1] == " "))}
+    stays = [at not in gone for at in range(len(text))]
+    moved = [0, *accumulate(stays)]
+    left = (mark.model_copy(update={"start": moved[mark.start], "end": moved[mark.end]}) for mark in marks)
+    return "".join(compress(text, stays)), tuple(mark for mark in left if mark.start < mark.end)
+
+
+def id_term(id: str) -> str:
+    """The index term of the parts that carry a memory, or answer a turn. No word gives a term that ends in "k"."""
+    return f"{digest(id)[:16]}k"

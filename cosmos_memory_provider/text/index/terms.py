@@ -25,7 +25,8 @@ _ACCENTS = re.compile("(?<=[a-z])[\u0300-\u036f]+")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 _LONGEST = 40
 
-STOP_WORDS = frozenset(word_lists.load("text/index/terms.toml")["stop_words"].split())
+_LISTS = word_lists.load("text/index/terms.toml")
+STOP_WORDS = frozenset(_LISTS["stop_words"].split())
 
 
 def fold(text: str) -> str:
@@ -42,19 +43,20 @@ def stem(word: str) -> str:
 
 def terms(text: str) -> list[str]:
     """The meaningful terms of `text`, in order and with repeats."""
-    return _split(text, _bigrams)
+    return split_terms(text, _bigrams)
 
 
 def search_terms(text: str) -> list[str]:
     """`terms`, and the pairs of hiragana that may be part of a word, as in うどん or a cat called もち."""
-    return _split(text, lambda run: _bigrams(run, keeps=lambda pair: not _GRAMMAR.search(pair)))
+    return split_terms(text, lambda run: _bigrams(run, keeps=lambda pair: not _GRAMMAR.search(pair)))
 
 
 def has_hiragana(text: str) -> bool:
     return bool(_HIRAGANA.search(text))
 
 
-def _split(text: str, cut: Callable[[str], list[str]]) -> list[str]:
+def split_terms(text: str, cut: Callable[[str], list[str]]) -> list[str]:
+    """The stem of each word that is no stop word, and what `cut` makes of each run that has no spaces."""
     folded = fold(text)
     if not folded.isascii():
         folded = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFD", folded)))
@@ -82,3 +84,6 @@ def encode(term: str) -> str:
 def index_terms(text: str) -> list[str]:
     """The terms of `text` as both stores index them."""
     return [encode(term) for term in search_terms(text)]
+
+
+GRAMMAR = frozenset(terms(_LISTS["grammar"]))
