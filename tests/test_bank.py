@@ -153,7 +153,7 @@ async def test_another_embedder_is_refused_and_damages_nothing(open_bank, other)
     wrong = open_bank(embedder=other, worker=False)
 
     for call in (wrong.recall("ines", "bees"), wrong.remember("ines", "I own a canoe."), wrong.__aenter__()):
-        with pytest.raises(ConfigurationError, match="export"):
+        with pytest.raises(ConfigurationError, match="sync"):
             await call
 
     assert await texts(open_bank()) == ["I keep bees."]

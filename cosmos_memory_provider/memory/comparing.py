@@ -78,7 +78,8 @@ class Comparer:
             return _Answer()
         related = filter(visibility.text, await repository.about("\n".join(memory.text for memory in by_id.values())))
         known = [] if only_files else [*[memory for memory in related if memory.id not in by_id][:KNOWN], *new[:-1]]
-        if not (known or only_files) and all(memory.subjects for memory in new):
+        is_space = self._partition == self._db.user(Space(visibility.head.user_id or "-"))  # the app files its own
+        if not (known or only_files) and (is_space or all(memory.subjects for memory in new)):
             return _Answer()
         said = Utterance.all_in([as_turn(memory) for memory in by_id.values()])
         batch = Batch(
@@ -90,7 +91,7 @@ class Comparer:
         extraction = await self._asker.extract(batch)
         answer = _Answer(words=other_words(extraction.subjects, policy))
         filing = Admission(said, policy, tagged=only_files and extraction.tagged is True)
-        for proposal in extraction.proposals:  # only its labels are used, so it needs no review
+        for proposal in () if is_space else extraction.proposals:  # only its labels are used, so it needs no review
             with suppress(Inadmissible):
                 answer.readings.append(filing.admit(proposal)[0].memory)
         replacing = [proposal for proposal in extraction.proposals if known and getattr(proposal, "replaces", None)]

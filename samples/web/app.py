@@ -65,7 +65,6 @@ agent = Agent(
     client,
     instructions="You are a friendly assistant. Answer briefly, in plain text.",
     context_providers=[DurableHistoryProvider(bank, max_messages=40), CosmosMemoryContextProvider(bank=bank)],
-    # With `store` off, a recalled block does not stay in the model service's thread after its memory is deleted.
 )
 replies = Replies(agent, bank, timeout=float(os.environ.get("REPLY_TIMEOUT", "60")))
 

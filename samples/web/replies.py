@@ -99,7 +99,7 @@ class Replies:
             if stored := await self._stored(sent):
                 as_written = sent.text in stored[0].text and written.strip() in "".join(m.text for m in stored[1:])
                 return "saved" if as_written else "masked"
-        # A run stores nothing if the user deletes anything meanwhile, as its reply may repeat what was deleted.
+        # A run stores nothing if the user erases their memory, or deletes this conversation, meanwhile.
         return "queued" if (await self._bank.status()).queued else "dropped"
 
     async def _stored(self, sent: Sent) -> list[Message]:

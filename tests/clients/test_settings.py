@@ -128,7 +128,7 @@ async def test_settings_as_people_have_them(keyed, monkeypatch, variables, versi
     for name, value in variables.items():
         monkeypatch.setenv(name, value.format(keyed.openai.url))
     async with MemoryBank.from_env() as bank:
-        await bank.remember("ines", "Keeps bees.")
+        await bank.remember("ines", "Keeps bees.", subjects=["Bees"])  # filed, so only the embedder is called
     assert stored_sizes(keyed) == {512}
     assert {request.query["api-version"] for request in keyed.openai.requests} == {version}
 

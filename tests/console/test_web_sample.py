@@ -126,7 +126,7 @@ async def test_it_remembers_each_user_across_a_restart(model):
 
 async def test_the_sign_in_cannot_be_skipped(model):
     async with running() as (app, bank):
-        await bank.remember("ines", "Keeps bees")
+        await bank.remember("ines", "Keeps bees", subjects=["Bees"])
         ines = await signed_in(app, "ines")
         assert "bees" not in (await ines.get("/memory/memories")).text  # a name is not an id
         forged = await ines.post("/chat?thread=a", data={"message": "Hi"}, headers={"Origin": "https://other.test"})
@@ -361,13 +361,12 @@ async def test_no_message_is_lost_or_doubled_in_a_browser(chat, page):
     assert await chat.box.input_value() == "Typed ahead"
 
     [user_id] = await chat.bank.users()
-    memory = await chat.bank.remember(user_id, "Plays the oboe")
-    await chat.send("Three", "You play the oboe.")
-    await chat.shows("oboe")
+    memory = await chat.bank.remember(user_id, "Plays the oboe", subjects=["Music"])
+    await chat.send("Three", "3")
+    await chat.shows("3")
     await chat.bank.forget(user_id, memory.id)
     chat.model.types(None)
-    await is_kept("Three", "deleted from your memory")
-    await send_again("3", None)
+    await chat.ready()
 
     await page.context.clear_cookies()
     await chat.send("Four")
