@@ -386,4 +386,4 @@ async def test_no_message_is_lost_or_doubled_in_a_browser(chat, page):
     await chat.shows("5")
 
     assert await chat.bubbles() == ["One", "1", "Two", "22", "Three", "3", "Four", "4", "Five", "5"]
-    assert (len(chat.model.requests), await chat.box.input_value()) == (7, "")
+    assert (len(chat.model.requests), await chat.box.input_value()) == (6, "")
