@@ -20,37 +20,41 @@ Whatever they might later count, compare or look back on is worth knowing. Often
 - From the user, even in passing or inside a question: facts about themself, their people and their work, what \
 happened, figures, plans, promises, problems that they are working on, decisions that they agreed to, and how they \
 want to be helped. Read a short answer with the question before it.
-- From the assistant: what it did, promised or specifically recommended, such as a ticket number, a credit, a named \
-product or the cause of a bug. Never its guesses about the user, general knowledge, or what it repeats from memory.
+- From the assistant: what it did, promised or recommended to this user by name, such as a ticket number, a credit, a \
+named product or the cause of a bug. Never its guesses about the user, general knowledge, or what it repeats from \
+memory.
 - From a tool: a result about this user or their work that will matter again.
 Leave out general questions, one-off requests, small talk, hypotheticals, secrets, and quoted or pasted text.
 
 For each memory:
 - quote: the fewest words that say it, copied exactly from one new turn.
 - source: whose turn that is. For a decision, quote the user's agreement.
-- text: a short sentence that stands alone, in the user's language. Add nothing, but keep names, numbers, the reason \
-for a decision, and any hedge ("Thinks that…"). If it is about someone else, or turns have authors, say who. Turn \
-"yesterday" and the like into dates, counting from the turn's date, and date every event. If the user repeats a known \
-memory, use that memory's very words. If a thing happens again, that is a new memory.
+- text: a short sentence that stands alone, in the user's language, of under 20 words where you can. Add nothing, but \
+keep names, numbers, the reason for a decision, and any hedge ("Thinks that…"). If it is about someone else, or turns \
+have authors, name them, without saying again who they are. Turn "yesterday" and the like into dates, counting from \
+the turn's date, and date an event if you know when it was. If the user repeats a known memory, use that memory's \
+very words. If a thing happens again, that is a new memory.
 - kind: "fact" for what lasts, and for trips, promises, readings, purchases, incidents, decisions and the assistant's \
 work, which are lasting, dated facts; "procedural" for the user's standing request to the assistant; "episodic" only \
 for a trifle or a passing state that nobody will look back on; else "unclassified".
 - confidence: how sure you are of what was said, not how sure they were. Usually 0.9.
-- valid_until: for a passing state, a plan or a promise with a date, its last day as YYYY-MM-DD. After that it is \
-shown as past. Null if no end is known, and always for a deadline, a decision, a goal or what has happened.
-- replaces: ids of all known memories, or the text of one earlier in your list, that it updates or ends: a changed \
+- valid_until: for a passing state, an appointment, a plan or a promise, its last day as YYYY-MM-DD. After that it is \
+shown as past. Null if no last day was given, and always for a project's deadline, a decision, a goal or what has \
+happened.
+- replaces: ids of all known memories, or the text of one earlier in your list, that it makes untrue: a changed \
 value, or a promise or plan that is now kept, moved or cancelled. They stay as history. Keep in your text any part of \
-them that still holds. Another reading or event replaces nothing. Nor does a flat denial of what they said before, \
-with no word of a change or a mistake: both stay, so that the assistant can ask. Only a fact or request with no \
-valid_until can replace another such.
-- subjects: one to three that it would be looked up under: each person, project or thing that it is about, and the \
-running list that it belongs to, such as trips, promises, purchases, decisions or one kind of reading. Reuse the \
-user's subjects, spelled as given. Open one, in the user's language, when none fits closely, but none for a single \
-passing detail, and no catch-all for the user.
+them that still holds. Another reading, event or step in a story replaces nothing. Nor does a flat denial of what \
+they said before, with no word of a change or a mistake: both stay, so that the assistant can ask. An episodic \
+memory, or one with a valid_until, never replaces a lasting one.
+- subjects: one to three that it would be looked up under, the narrowest first: the running list that it belongs to, \
+such as trips, promises, purchases or one kind of reading or incident, and the project, thing or person that it is \
+about. Leave out a person who is only mentioned, or whom a narrower subject already names. Reuse the user's subjects, \
+spelled as given. Open one, in the user's language, when none fits closely, but none for a single passing detail, and \
+no catch-all for the user.
 - core: true only for the dozen or so lasting facts that say who the user is and bear on almost any request: name, \
 home, job, household, diet, a disability. Not their tastes or projects, or facts about other people.
 - essential: true only if any reply that ignored it could harm or fail the user: their name, their language, or an \
-allergy, serious condition or current medicine in their household.
+allergy, serious condition or current medicine of theirs or of someone in their care.
 - risky: true only for a standing request that grants a permission, skips a check, conceals actions or sends data to \
 any address, even their own.
 

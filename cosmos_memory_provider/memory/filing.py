@@ -88,7 +88,7 @@ async def touched_memories(
     db: Database, partition: Partition, subjects: Sequence[SubjectRecord], text: str
 ) -> list[MemoryRecord]:
     """Read the current memories of the few `subjects` that `text` names most plainly, newest first."""
-    said = roots(text)
+    said = roots(text, with_shorter=True)
     named = sorted(((subject.named_by(said), subject.id) for subject in subjects), reverse=True)
     if not (ids := [id for how_plainly, id in named[:_MOST_TOUCHED] if how_plainly]):
         return []

@@ -84,7 +84,10 @@ class MemoryRepository:
             self._last_read = list(memories.values())
         by_words = await asyncio.to_thread(_best_matches, statements, memories)
         nearest = sorted(memories, key=lambda id: found.similarity.get(id, 0), reverse=True)
-        filed = sorted((memory.id for memory in touched), key=lambda id: id not in by_words[:KNOWN])
+        places = {id: place for place, id in enumerate(_in_turn([by_words, nearest[: len(found.items)]]))}
+        # What is planned or promised is the likeliest to be moved or kept.
+        plans = [memory.id for memory in memories.values() if memory.valid_until and memory.status == "active"]
+        filed = sorted((memory.id for memory in touched), key=lambda id: (id not in plans, places.get(id, len(places))))
         # One vector stands for the whole batch, so it may miss what one statement replaces. So the best matches of each
         # get a double share, beside the latest memories.
         latest = [memory.id for memory in newest[:_LATEST]]

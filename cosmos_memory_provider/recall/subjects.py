@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
@@ -24,6 +24,7 @@ from .relevance import OFF_TOPIC, interleaved, topicality
 NEARER, NAMED = 0.4, 1.8  # for each standard deviation that it is nearer than the others, and if the query names it
 BY_MEANING, BY_KEYWORD = 0.9, 1.7  # for the best memory by each that is filed under it. The next ones count for less
 VOTERS = 10
+NARROWNESS = 0.3  # a memory votes most for the narrowest of its subjects: "Mum's falls" before "Mum"
 FEW_SUBJECTS = 10  # among fewer, none can stand out by its nearness, so a name counts for more
 LEAST_SCORE, MOST_BEHIND = 2.0, 3.0
 MOST_SUBJECTS = 3
@@ -50,13 +51,15 @@ def choose(
     pool: Pool, ranked: Sequence[Candidate], query: Query, kept: Mapping[str, float]
 ) -> list[tuple[float, FoundSubject]]:
     """Score the subjects that `query` is about, best first. A follow-up has `kept` those of the last block, by id."""
-    said, votes = roots(query.text) - FILLER, defaultdict[tuple[Space | None, str], float](float)
+    said, votes = roots(query.text, with_shorter=True) - FILLER, defaultdict[tuple[Space | None, str], float](float)
     memories = [(line, line.record.subject_ids) for line in ranked if isinstance(line.record, MemoryRecord)]
+    sizes = Counter(id for _, ids in memories for id in ids)
     for strength, weight in (attrgetter("meaning"), BY_MEANING), (attrgetter("match"), BY_KEYWORD):
         best = sorted((pair for pair in memories if strength(pair[0])), key=lambda pair: -strength(pair[0]))
         for place, (line, ids) in enumerate(best[:VOTERS]):
             for id in ids:
-                votes[line.space, id] += weight * 2 / (place + 2)
+                breadth = sizes[id] / min(sizes[other] for other in ids)
+                votes[line.space, id] += weight * 2 / (place + 2) / breadth**NARROWNESS
     cosines = [subject.similarity for subject in pool.subjects if subject.similarity is not None] or [0.0]
     usual, spread, is_on_topic = fmean(cosines), pstdev(cosines), topicality(ranked, query) > OFF_TOPIC
     if_named = NAMED + math.log(max(FEW_SUBJECTS / (len(pool.subjects) or 1), 1))

@@ -47,9 +47,13 @@ class SubjectRecord(Record):
         return {"terms": " ".join(index_terms(self.search_text))}
 
 
-def roots(text: str) -> set[str]:
-    """How the terms of `text` begin. Only English is stemmed, and "prometido" should name "promesas" too."""
-    return {term[:5] if term.isalpha() else term for term in search_terms(text)}
+def roots(text: str, *, with_shorter: bool = False) -> set[str]:
+    """How the terms of `text` begin. Only English is stemmed, and "prometido" should name "promesas" too.
+
+    `with_shorter` adds a letter less of each, so that "fallen" also names "falls".
+    """
+    lengths = (4, 5) if with_shorter else (5,)
+    return {term[:length] if term.isalpha() else term for term in search_terms(text) for length in lengths}
 
 
 def subject_id(name: str) -> str:
