@@ -1,4 +1,7 @@
-"""Runs a small BERT sentence embedder from its safetensors with NumPy, for models that publish no ONNX build."""
+"""Runs a small BERT sentence embedder from its safetensors with NumPy, for models that publish no ONNX build.
+
+mem0's environment runs this file too.
+"""
 
 import json
 from collections.abc import Sequence
@@ -6,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from agent_framework import Embedding, GeneratedEmbeddings
 from numpy.typing import NDArray
 
 Floats = NDArray[Any]
@@ -14,25 +16,22 @@ Floats = NDArray[Any]
 _AT_ONCE, _MOST_TOKENS = 16, 256
 
 
-class BertEmbedder:
+class Bert:
     """Pools by the mean. Like the library, it puts no prefix such as "query:" before a text."""
 
     def __init__(self, model: str) -> None:
         self.model = model
-        self.additional_properties: dict[str, object] = {}
         self._weights: dict[str, Floats] = {}
 
-    async def get_embeddings(
-        self, values: Sequence[str], *, options: object = None
-    ) -> GeneratedEmbeddings[list[float]]:
+    def embed(self, values: Sequence[str]) -> list[Floats]:
         if not self._weights:
             self._load()
-        texts = sorted(set(values), key=len)
-        vectors: dict[str, list[float]] = {}
+        texts = sorted(dict.fromkeys(values), key=len)
+        vectors: dict[str, Floats] = {}
         for start in range(0, len(texts), _AT_ONCE):
             batch = texts[start : start + _AT_ONCE]
-            vectors.update(zip(batch, self._embed(batch).tolist(), strict=True))
-        return GeneratedEmbeddings([Embedding(vector=vectors[text], model=self.model) for text in values])
+            vectors.update(zip(batch, self._embed(batch), strict=True))
+        return [vectors[text] for text in values]
 
     def _load(self) -> None:
         from huggingface_hub import hf_hub_download

@@ -9,8 +9,8 @@ import sys
 import tempfile
 import time
 import zlib
-from collections.abc import Awaitable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Awaitable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from agent_framework import Embedding, GeneratedEmbeddings, SupportsGetEmbedding
 
 from cosmos_memory_provider import CosmosStore, LocalEmbedder, SqliteStore
 
-from .bert import BertEmbedder
+from .bert import Bert
 
 Json = dict[str, Any]
 Store = SqliteStore | CosmosStore
@@ -27,6 +27,7 @@ Embedder = SupportsGetEmbeddings[str, list[float], Any]
 
 DATA = Path(__file__).parent / "data"
 STORES = ("sqlite", "cosmos")
+PATIENCE = 3600
 
 
 def parser(description: str) -> argparse.ArgumentParser:
@@ -86,11 +87,22 @@ def empty_store(name: str) -> Iterator[Store]:
             yield CosmosStore(double.url, credential=KEY)
 
 
+@asynccontextmanager
+async def open_chat(base_url: str, model: str, **options: Any) -> AsyncIterator[Any]:
+    """A chat client for an OpenAI-compatible endpoint, whose key, if it needs one, is in BENCHMARK_API_KEY."""
+    from agent_framework.openai import OpenAIChatCompletionClient
+    from openai import AsyncOpenAI
+
+    key = os.environ.get("BENCHMARK_API_KEY", "unused")
+    async with AsyncOpenAI(base_url=base_url, api_key=key, timeout=PATIENCE) as client:
+        yield OpenAIChatCompletionClient(model=model, async_client=client, **options)
+
+
 class CachedEmbedder:
     """Asks the default local model, or the named one, once for each text. A `path` keeps that model's answers."""
 
     def __init__(self, path: Path | None = None, model: str | None = None) -> None:
-        self._embedder = BertEmbedder(model) if model else LocalEmbedder()
+        self._embedder = Bert(model) if model else LocalEmbedder()
         self.model = self._embedder.model
         self.additional_properties: Json = {}
         self._db = sqlite3.connect(path or ":memory:", isolation_level=None, timeout=60)
@@ -101,12 +113,14 @@ class CachedEmbedder:
         self, values: Sequence[str], *, options: object = None
     ) -> GeneratedEmbeddings[list[float]]:
         if missing := [text for text in dict.fromkeys(values) if not self._find(text)]:
-            vectors = [
-                np.array(embedding.vector, np.float32).tobytes()
-                for embedding in await self._embedder.get_embeddings(missing)
-            ]
+            vectors = [np.array(vector, np.float32).tobytes() for vector in await self._embed(missing)]
             self._db.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", zip(missing, vectors, strict=True))
         return GeneratedEmbeddings([Embedding(vector=self._find(text), model=self.model) for text in values])
+
+    async def _embed(self, texts: list[str]) -> Sequence[Any]:
+        if isinstance(self._embedder, Bert):
+            return self._embedder.embed(texts)
+        return [embedding.vector for embedding in await self._embedder.get_embeddings(texts)]
 
     def _find(self, text: str) -> list[float]:
         row = self._db.execute("SELECT vector FROM vectors WHERE text = ?", (text,)).fetchone()

@@ -1,7 +1,5 @@
 """LoCoMo: how much of the evidence for a question about a long conversation is recalled.
 
-With --endpoint it measures answers instead: a chat model answers with no memory, with ours and with mem0's.
-
 The data (--locomo or LOCOMO_PATH) is five conversations without their unanswerable questions, as `[{"id", "messages":
 [{"id", "session", "at", "speaker", "text"}], "questions": [{"question", "answer", "category", "evidence"}]}]`. A
 photo's caption is appended to its message. `python -m benchmarks.chart REPORT` draws the chart from --output.
@@ -13,7 +11,7 @@ from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from . import answers, conversations
+from . import conversations
 from .common import Json, parser, progress, report
 from .peers import mem0
 
@@ -59,14 +57,8 @@ def main() -> None:
     conversations.add_data(arguments, "locomo")
     conversations.add_options(arguments)
     mem0.add_option(arguments)
-    answers.add_options(arguments)
     options = arguments.parse_args()
-    if options.endpoint and not options.model:
-        arguments.error("--endpoint needs --model")
     data = conversations.read(options, "locomo")[: options.first]
-    if options.endpoint:
-        report(asyncio.run(answers.compare(data, options)), options.output)
-        return
     with ProcessPoolExecutor(len(options.stores) + 1) as processes:
         runs = {store: processes.submit(ours, store, data, options) for store in options.stores}
         runs |= {"mem0": processes.submit(theirs, options.mem0, data)} if options.mem0 else {}

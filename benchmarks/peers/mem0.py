@@ -1,7 +1,7 @@
 """mem0 as a peer: installed from PyPI into an environment of its own, and run there with its telemetry off.
 
-It runs as it installs by default, so without spaCy, and with `infer=False`, local Qdrant, BM25 and our embedding model.
-It builds no block, so its results are packed as ours are, with nothing charged for a frame.
+It runs as it installs by default, so without spaCy, and with local Qdrant, BM25 and our embedding model. `search`
+stores messages as they are, with `infer=False`.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import tempfile
 import venv
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from cosmos_memory_provider.clients.local_embedder import THREADS
 from cosmos_memory_provider.text.index.terms import STOP_WORDS
@@ -35,26 +36,26 @@ def add_option(parser: argparse.ArgumentParser) -> None:
 
 def search(environment: Path, conversations: Sequence[Json], limit: int) -> tuple[str, list[list[Json]]]:
     """mem0's version, and for each question of each conversation its `ranked` ids, `seconds` and `cpu`."""
-    task = {
-        "limit": limit,
-        "threads": THREADS,
-        "stop_words": sorted(STOP_WORDS),
-        "conversations": [
-            {
-                "messages": [(message["id"], _line(message)) for message in conversation["messages"]],
-                "questions": [question["question"] for question in conversation["questions"]],
-            }
-            for conversation in conversations
-        ],
-    }
+    task = [
+        {
+            "messages": [(message["id"], _line(message)) for message in conversation["messages"]],
+            "questions": [question["question"] for question in conversation["questions"]],
+        }
+        for conversation in conversations
+    ]
+    found = run(environment, "rank", conversations=task, limit=limit)
+    return found["version"], found["answers"]
+
+
+def run(environment: Path, verb: str, **task: object) -> Any:
+    """The result of the worker's function `verb`."""
     with tempfile.TemporaryDirectory() as folder:
-        source, target = Path(folder, "task.json"), Path(folder, "found.json")
-        source.write_text(json.dumps(task), encoding="utf-8")
+        source, target = Path(folder, "task.json"), Path(folder, "result.json")
+        source.write_text(json.dumps(task | {"threads": THREADS, "stop_words": sorted(STOP_WORDS)}))
         # Isolated mode keeps this file from being imported in place of the real mem0.
         worker = Path(__file__).with_name("mem0_worker.py")
-        subprocess.run([_python(environment), "-I", worker, source, target], check=True, stdout=2)
-        found = json.loads(target.read_text(encoding="utf-8"))
-    return found["version"], found["answers"]
+        subprocess.run([python_in(environment), "-I", worker, verb, source, target], check=True, stdout=2)
+        return json.loads(target.read_bytes())
 
 
 def block(conversation: Json, ranked: Sequence[str], budget: int = 4000) -> str:
@@ -74,7 +75,7 @@ def _line(message: Json) -> str:
     return f"{message['speaker']}: {message['text']}"
 
 
-def _python(environment: Path) -> Path:
+def python_in(environment: Path) -> Path:
     python = environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     if not python.exists():
         progress(f"Installing mem0 into {environment}")

@@ -4,7 +4,7 @@ import argparse
 
 import pytest
 
-from benchmarks import answers, conversations
+from benchmarks import conversations
 from benchmarks.peers import mem0
 from doubles.fakes import WordEmbedder
 
@@ -34,11 +34,6 @@ def test_the_peer_gets_the_whole_budget_and_no_more():
 
     assert 3900 < len(block) <= 4000
     assert block.startswith(f"2025-01-01:\nAna: {SAID['key']}\n")
-
-
-def test_answers_are_scored_by_their_words():
-    assert answers.word_f1("She lives in Ghent.", "Ghent") == pytest.approx(2 / 3)
-    assert answers.word_f1("", "Ghent") == 0
 
 
 def test_a_benchmark_without_its_data_is_skipped(tmp_path, capsys):

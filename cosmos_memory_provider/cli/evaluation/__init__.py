@@ -1,0 +1,1 @@
+"""Scoring memory on labelled conversations, for `cosmos-memory eval` and the benchmarks."""

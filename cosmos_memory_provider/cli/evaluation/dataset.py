@@ -1,0 +1,86 @@
+"""The file that `eval` reads: one user's dated exchanges, and questions about them."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from ...text.index.terms import fold
+from ..decoding import decoded
+from ..times import read_time
+
+
+def _moment(value: object) -> datetime:
+    at = read_time(str(value))
+    if not 1970 < at.year < 9000:  # lifetimes are added to it
+        raise ValueError(f"the year {at.year} is out of range")
+    return at.replace(tzinfo=at.tzinfo or UTC)
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is blank")
+    return text
+
+
+def _alternatives(need: str) -> str:
+    if not all(fragment.strip() for fragment in need.split("|")):
+        raise ValueError("a blank fragment would be found in every block")
+    return need
+
+
+Moment = Annotated[datetime, BeforeValidator(_moment)]
+Text = Annotated[str, AfterValidator(_not_blank)]
+
+
+class Exchange(BaseModel):
+    date: Moment
+    user: Text
+    assistant: str = ""
+
+
+class Question(BaseModel):
+    """Each of `needs` is a fragment that the block should hold, with its alternatives joined by `|`."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    ask: Text
+    needs: list[Annotated[str, AfterValidator(_alternatives)]] | None = None
+    answer: Text | None = None
+    kind: str | None = None
+
+    def missing_from(self, block: str) -> list[str]:
+        held = fold(block)
+        return [need for need in self.needs or () if not any(fold(fragment) in held for fragment in need.split("|"))]
+
+    def evidence_in(self, block: str) -> float | None:
+        """The share of the needs that `block` holds, or None if the question has none."""
+        return 1 - len(self.missing_from(block)) / len(self.needs) if self.needs else None
+
+
+class Dataset(BaseModel):
+    exchanges: list[Exchange] = Field(min_length=1)
+    questions: list[Question] = Field(min_length=1)
+    asked_at: Moment = Field(default_factory=lambda read: max(exchange.date for exchange in read["exchanges"]))
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        self.exchanges.sort(key=lambda exchange: exchange.date)
+        if self.asked_at < self.exchanges[-1].date:
+            raise ValueError("asked_at is before the last exchange")
+        return self
+
+
+def read_dataset(path: Path) -> Dataset:
+    """Raises `ValueError`, which names the first place in the file that is wrong."""
+    try:
+        with path.open("rb") as file, decoded(file) as text:
+            return Dataset.model_validate_json(text.read())
+    except UnicodeError:
+        raise ValueError(f"{path} is not text. Save it as UTF-8.") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"]).lstrip(".")
+        fault = ": ".join(filter(None, [str(path), place, first["msg"].removeprefix("Value error, ")]))
+        raise ValueError(f"{fault}. `cosmos-memory eval --help` shows the format.") from None
