@@ -77,17 +77,9 @@ async def consolidate(
 async def _check_wordings(repository: GuidelineRepository, client: SupportsChatGetResponse[Any]) -> None:
     """Ask about the learned wordings that have no verdict yet."""
     wordings = (wording for guideline in (await repository.read()).values() for wording in guideline.wordings)
-    unchecked = [wording.text for wording in wordings if wording.run and wording.personal is None]
-    verdicts = await which_are_personal(client, unchecked)
-
-    def checked(guideline: GuidelineRecord) -> GuidelineRecord:
-        wordings = tuple(
-            wording.model_copy(update={"personal": verdicts.get(wording.text, wording.personal)})
-            for wording in guideline.wordings
-        )
-        return guideline.replace(wordings=wordings)
-
-    await repository.edit(lambda contents: {id: checked(guideline) for id, guideline in contents.items()})
+    unchecked = [wording.text for wording in wordings if wording.run and not wording.checked]
+    verdicts = {folded_words(text): verdict for text, verdict in (await which_are_personal(client, unchecked)).items()}
+    await repository.edit(lambda contents: {id: record.with_verdicts(verdicts) for id, record in contents.items()})
 
 
 def _repeats(contents: Contents) -> Iterator[Pair]:

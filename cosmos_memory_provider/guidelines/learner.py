@@ -120,13 +120,19 @@ class GuidelineLearner:
     async def _checked(self, lessons: Sequence[Lesson], run: str) -> list[Wording]:
         """The lessons' wordings, each with the model's verdict. The text stands in for a task that is personal."""
         stored = (wording for guideline in (await self._repository.read()).values() for wording in guideline.wordings)
-        judged = [wording for wording in stored if wording.personal is not None]
+        judged = [wording for wording in stored if wording.checked]
         personal = dict.fromkeys((wording.task for wording in judged if wording.task != wording.text), False)
-        personal |= {wording.text: bool(wording.personal) for wording in judged}
+        personal |= {wording.text: wording.personal for wording in judged}
         new = (text for lesson in lessons for text in (lesson.text, lesson.task) if text not in personal)
         personal |= await which_are_personal(self.client, new)
         return [
-            Wording(text=text, task=text if personal.get(task) else task, run=run, personal=personal.get(text))
+            Wording(
+                text=text,
+                task=text if personal.get(task) else task,
+                run=run,
+                personal=personal.get(text, True),
+                checked=text in personal,
+            )
             for text, task, _ in lessons
         ]
 
@@ -145,7 +151,9 @@ def _edits_for(taught: Sequence[GuidelineRecord], run: str, user: str, contents:
     alone = sum(guideline.users == {user} and not guideline.approved for guideline in contents.values())
     for new in taught:
         if id := known.get(folded_words(new.text)):
-            edits[id] = contents[id].with_runs(new.runs, () if run in contents[id].runs else new.wordings)
+            verdicts = {folded_words(wording.text): wording.personal for wording in new.wordings if wording.checked}
+            repeated = contents[id].with_verdicts(verdicts)
+            edits[id] = repeated.with_runs(new.runs, () if run in repeated.runs else new.wordings)
         elif len(contents) < MOST_GUIDELINES and alone < MOST_OF_ONE_USER:
             edits[new.id] = new
         else:

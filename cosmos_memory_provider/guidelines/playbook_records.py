@@ -26,14 +26,16 @@ class Wording(BaseModel, frozen=True):
     Attributes:
         vector: Of `task`; empty while the embedder is down. A store never reads its own vectors back.
         run: The run that gave it; empty for an operator's.
-        personal: The model's verdict on whether `text` tells of its user. None until it has given one.
+        personal: `text` may tell of its user, so it is not shared. Format 2 has none: word rules had cleared it.
+        checked: The model has given its verdict on that.
     """
 
     text: str
     task: str
     vector: str = ""
     run: str = ""
-    personal: bool | None = None
+    personal: bool = False
+    checked: bool = False
 
 
 class GuidelineRecord(Record):
@@ -80,7 +82,7 @@ class GuidelineRecord(Record):
     @property
     def is_cleared(self) -> bool:
         """Whether its text may reach users other than the one whose run gave it."""
-        return self.approved or self.wordings[0].personal is False
+        return self.approved or not self.wordings[0].personal
 
     def is_own(self, user: str | None) -> bool:
         """Whether `user` taught it, and may have its text."""
@@ -89,6 +91,15 @@ class GuidelineRecord(Record):
 
     def with_support_recorded(self) -> Self:
         return self.replace(settled_support=self.support, settled_users=len(self.users))
+
+    def with_verdicts(self, personal: Mapping[str, bool]) -> Self:
+        """Record the model's verdicts, which are given by the `folded_words` of each text."""
+
+        def judged(wording: Wording) -> Wording:
+            verdict = personal.get(folded_words(wording.text))
+            return wording if verdict is None else wording.model_copy(update={"personal": verdict, "checked": True})
+
+        return self.replace(wordings=tuple(map(judged, self.wordings)))
 
     def with_runs(self, runs: Mapping[str, str], wordings: Iterable[Wording]) -> Self:
         """Add these runs and wordings. A run counts once, however often it comes."""
@@ -111,7 +122,7 @@ class GuidelineRecord(Record):
             return None
         wordings = tuple(wording for wording in self.wordings if not wording.run or wording.run in runs)
         if self.wordings[0] not in wordings:
-            wordings = tuple(sorted(wordings, key=lambda wording: (wording.personal is not False, len(wording.text))))
+            wordings = tuple(sorted(wordings, key=lambda wording: (wording.personal, len(wording.text))))
         # Runs past the cap kept no wording of their own, so they take over the one that they agreed with.
         wordings = wordings or (self.wordings[0].model_copy(update={"run": next(iter(runs))}),)
         left = self.replace(runs=runs, wordings=wordings)

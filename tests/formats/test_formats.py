@@ -10,7 +10,7 @@ from cosmos_memory_provider import Artifacts, DurableHistoryProvider, DurableSes
 from cosmos_memory_provider.storage.migrations import FORMAT
 from doubles.fake_cosmos import KEY
 
-from ..guidelines.teaching import ADVICE, supports
+from ..guidelines.teaching import ADVICE, Reviewer, handed, supports, teach
 from ..talk import by_any_route, say, texts
 from .make import SPECIMENS
 
@@ -72,6 +72,25 @@ async def test_learning_carries_on(restored, open_bank):
 
     assert {"I work at Acme.", "I live in Porto."} <= set(await texts(bank))
     assert await texts(bank, status="superseded") == ["I live in Ghent.", "I live in Turku."]
+
+
+async def test_a_shared_guideline_stays_shared_with_no_model_and_if_the_model_gives_no_verdict(restored):
+    assert await handed(Playbook(restored, "host"), user="omar") == [ADVICE]
+
+    playbook = Playbook(restored, "host", chat_client=Reviewer(personal=None))
+    await playbook.consolidate()
+
+    assert await handed(playbook, user="omar") == [ADVICE]
+
+
+@pytest.mark.parametrize("asked_by", ["a consolidation", "a run that repeats it"])
+async def test_a_shared_guideline_is_withheld_once_the_model_finds_it_personal(restored, open_bank, asked_by):
+    bank = open_bank()
+    playbook = Playbook(bank, "host", chat_client=Reviewer(ADVICE, personal=["ISO"]))
+
+    await (playbook.consolidate() if asked_by == "a consolidation" else teach(bank, playbook, "noor"))
+
+    assert await handed(playbook, user="omar") == []
 
 
 async def test_an_export_loads(specimen, bank):
