@@ -31,7 +31,7 @@ class Scrubber:
         self._tool_words = {fold(name) for step in run.steps for name in (step.tool, *_KEY.findall(step.arguments))}
         self._all = fold("\n".join(run.texts()))
         self._all_joined = _joined(self._all)
-        self._numbers_said = set(re.findall(r"\d+", fold(f"{run.task}\n{run.feedback}")))
+        self._numbers_said = set(re.findall(r"\d+", fold(run.task)))
 
     def __call__(self, text: str) -> str:
         """`text` with each particular replaced by `BLANK`."""
@@ -42,7 +42,7 @@ class Scrubber:
         return re.sub(rf"{BLANK}(?:[ ,.'_-]{{0,2}}{BLANK})+", BLANK, _CODE.sub(self._code, text))
 
     def _code(self, match: re.Match[str]) -> str:
-        """Something with digits. Small numbers stay unless they are the user's: they are a tool's limits."""
+        """Something with digits. Small numbers stay unless the task has them: they are limits and rules."""
         code = fold(match[0])
         if not any(map(str.isdigit, code)) or code in self._tool_words or _STANDARD.fullmatch(code):
             return match[0]

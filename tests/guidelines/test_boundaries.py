@@ -60,6 +60,15 @@ async def test_a_wording_that_the_model_has_not_cleared_reaches_only_those_who_t
     assert await handed(playbook) == [ILLNESS]
 
 
+async def test_a_small_number_is_kept_from_the_feedback_but_not_from_the_task(bank):
+    playbook = Playbook(bank, "host", chat_client=Reviewer("Give book_table at most 12 guests, so split up 17."))
+
+    await playbook.learn("ines", messages_of("Book for 17."), success=False, feedback="A table seats 12, not 17.")
+    assert await bank.flush(10)
+
+    assert await supports(playbook) == {"Give book_table at most 12 guests, so split up <value>.": 1}
+
+
 async def test_a_consolidation_asks_again_where_there_was_no_verdict(bank):
     reviewer = Reviewer(ADVICE, personal=None)
     playbook = Playbook(bank, "host", chat_client=reviewer)
