@@ -1,46 +1,62 @@
-"""Learn guidelines from the training tasks, then measure each dose on the test tasks.
+"""Learn a shop's unwritten conventions from failed runs, then measure each dose on held-out requests.
 
-Set OPENAI_BASE_URL to an OpenAI-compatible server. docs/reference/performance.md has what a small model scored.
+Set OPENAI_CHAT_MODEL and OPENAI_API_KEY, and OPENAI_BASE_URL for a server of your own. Then run
+`python samples/guidelines/main.py`. It needs the extra `local`, and makes about 250 model calls. Delete shop.db to
+train again.
 """
 
-import argparse
 import asyncio
+import os
 
-from held_out import build, check, tasks
-from scenarios import TRAINING
-from small_model import client
+from agent_framework import Agent, AgentResponse, SupportsChatGetResponse
+from agent_framework.openai import OpenAIChatCompletionClient
+from audit import complaints
+from scenarios import HELD_OUT, TRAINING, Scenario
+from shop import Shop
 
 from cosmos_memory_provider import GuidelineProvider, MemoryBank, Playbook, Policy, calibrate
 
 
-async def train(playbook: Playbook) -> None:
-    provider = GuidelineProvider(playbook, dose="none", user_id="trainer")
-    for task in TRAINING:
-        agent = build(task, provider)
-        session = agent.create_session()
-        passed = check(task, await agent.run(task["prompt"], session=session))
-        await provider.report(session, success=passed)
-        print(f"{'passed' if passed else 'failed'}  {task['prompt']}", flush=True)
+async def train(playbook: Playbook, client: SupportsChatGetResponse, scenario: Scenario) -> list[str]:
+    """Run one scenario and report how it turned out. Returns the complaints."""
+    shop, guidelines = Shop(scenario.order), GuidelineProvider(playbook, dose="none", user_id="trainer")
+    agent = shop.agent(client, guidelines)
+    session = agent.create_session()
+    await agent.run(scenario.prompt, session=session)
+    found = complaints(scenario, shop)
+    await guidelines.report(session, success=not found, feedback=" ".join(found))
+    return found
 
 
-async def main(store: str, count: int | None) -> None:
-    # The long quiet time keeps the learning from competing with the runs for a local model.
-    async with MemoryBank(store, policy=Policy(extract=False, batch_delay=3600)) as bank:
+async def measure(playbook: Playbook, client: SupportsChatGetResponse) -> None:
+    shops: dict[Scenario, Shop] = {}
+
+    def build(task: dict, guidelines: GuidelineProvider) -> Agent:
+        shop = shops[task["given"]] = Shop(task["given"].order)
+        return shop.agent(client, guidelines)
+
+    def check(task: dict, response: AgentResponse) -> bool:
+        return not complaints(task["given"], shops[task["given"]])
+
+    tasks = [{"prompt": scenario.prompt, "given": scenario} for scenario in HELD_OUT]
+    print(await calibrate(playbook, tasks, build=build, check=check))
+
+
+async def main() -> None:
+    client = OpenAIChatCompletionClient(os.environ["OPENAI_CHAT_MODEL"])
+    async with MemoryBank("shop.db", policy=Policy(extract=False)) as bank:
         # Every training run is our own, so no second user has to confirm what it teaches.
-        playbook = Playbook(bank, "office", chat_client=client(), min_users=1)
+        playbook = Playbook(bank, "shop", chat_client=client, min_users=1)
         if not await playbook.guidelines():
-            await train(playbook)
-            if not await bank.flush(timeout=1800):
-                raise SystemExit("The learning did not finish. Is the model still answering?")
-            await playbook.consolidate()
+            for scenario in TRAINING:
+                print(scenario.prompt, *(await train(playbook, client, scenario) or ["Passed."]), sep="\n    ")
+        if not await bank.flush(timeout=1800):
+            raise SystemExit("The learning did not finish. Is the model still answering?")
+        await playbook.consolidate()
         for guideline in await playbook.guidelines():
-            print(f"support {guideline.support}  {guideline.text}  (for: {guideline.task})", flush=True)
-        print(await calibrate(playbook, tasks[:count], build=build, check=check))
+            print(f"Support {guideline.support}: {guideline.text}")
+        await measure(playbook, client)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("store", nargs="?", default="office.db", help="a SQLite file; a trained one is reused")
-    parser.add_argument("--tasks", type=int, metavar="N", help="test on the first N tasks only")
-    args = parser.parse_args()
-    asyncio.run(main(args.store, args.tasks))
+    asyncio.run(main())

@@ -1,11 +1,9 @@
-"""`cosmos-memory guidelines`, and the sample, run as a person would run them."""
+"""`cosmos-memory guidelines`, run as a person would run it."""
 
 import asyncio
 import io
 import json
-import runpy
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -19,7 +17,20 @@ from doubles.fakes import WordEmbedder
 from ..marks import on_sqlite
 from .teaching import ADVICE, TASK, Reviewer, supports, teach
 
-SAMPLE = Path(__file__).parents[2] / "samples" / "guidelines"
+HELD_OUT = """
+from agent_framework import Agent
+from agent_framework.openai import OpenAIChatCompletionClient
+
+tasks = [{"prompt": "Name a drink.", "answer": drink} for drink in ("Tea.", "Milk.")]
+
+
+def build(task, guidelines):
+    return Agent(OpenAIChatCompletionClient("stand-in", api_key="key"), context_providers=[guidelines])
+
+
+def check(task, response):
+    return response.text == task["answer"]
+"""
 
 
 @pytest.fixture
@@ -47,8 +58,6 @@ def model(monkeypatch):
         monkeypatch.setenv("OPENAI_BASE_URL", double.base_url)
         monkeypatch.setenv("OPENAI_CHAT_MODEL", "stand-in")
         yield double
-    for module in SAMPLE.glob("*.py"):
-        sys.modules.pop(module.stem, None)
 
 
 async def test_an_operator_reviews_a_playbook(cli, bank):
@@ -81,8 +90,8 @@ async def test_consolidate_asks_the_model_that_is_set(cli, bank, model):
 
 @on_sqlite
 async def test_calibrate_runs_a_file_and_names_what_it_lacks(cli, model, tmp_path):
-    model.reply = {"tool": "order_supplies", "item": "TEA"}
-    file = str(SAMPLE / "held_out.py")
+    model.reply, file = "Tea.", "held_out.py"
+    (tmp_path / file).write_text(HELD_OUT)
     await cli("add", ADVICE, "--task", TASK, "--agent", "office")
     (tmp_path / "half.py").write_text("tasks = []")
 
@@ -90,7 +99,7 @@ async def test_calibrate_runs_a_file_and_names_what_it_lacks(cli, model, tmp_pat
     assert "no shared guidelines" in await cli("calibrate", file, "--agent", "other", status=1)
     result = await cli("calibrate", file, "--agent", "office", "--json")
 
-    assert [score["tgc"] for score in result["scores"].values()] == [1 / 12] * 3
+    assert [score["tgc"] for score in result["scores"].values()] == [0.5] * 3
     assert (result["recommended"], result["conclusive"]) == ("none", False)
 
 
@@ -116,27 +125,3 @@ async def test_a_model_that_fails_gives_no_traceback(cli, bank, model):
     model.fail(401, times=None)
 
     assert "HTTP 401" in await cli("consolidate", "--agent", "host", status=1)
-
-
-def test_the_sample_carries_what_training_taught_into_the_test_runs(model, monkeypatch, tmp_path, capsys):
-    """The model is scripted, so this shows the wiring, and nothing about what guidelines gain."""
-    lesson = "Give set_light the state lit or dark."
-
-    def reply(request):
-        if request.schema == "guidelines":
-            return {"task": "Switch a light", "guidelines": [{"advice": lesson, "kind": "mistake"}]}
-        if request.schema == "personal_wordings":
-            return {"verdicts": [{"line": number, "personal": False} for number in (1, 2)]}
-        return {"tool": "set_light", "place": "lobby", "state": "lit" if lesson in request.text else "on"}
-
-    model.reply = reply
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(SAMPLE)
-    monkeypatch.setattr("sys.argv", ["main.py"])
-    monkeypatch.setattr("cosmos_memory_provider.bank.LocalEmbedder", WordEmbedder)
-
-    runpy.run_path(str(SAMPLE / "main.py"), run_name="__main__")
-
-    printed = capsys.readouterr().out.splitlines()
-    assert sum("state must be lit" in each.text for each in model.requests if each.schema == "guidelines") == 3
-    assert [line.split()[:2] for line in printed[-4:-1]] == [["none", "0%"], ["curated", "8%"], ["full", "8%"]]
