@@ -9,13 +9,15 @@ It decides who keeps a conversation before it calls any provider, so `keep_threa
 message that it injects looks like one that other middleware made up, so `track_injections` wraps what injects it.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, wraps
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
+import agent_framework
 from agent_framework import (
     AgentSession,
     ChatContext,
@@ -31,10 +33,24 @@ from agent_framework import (
     apply_compaction,
 )
 
+from .._util.warning import warn_once
+
+TESTED = (1, 26)
 _CLAIMS = "_cosmos_memory_claims"
 _NEED_THE_SERVICE = ("conversation_id", "previous_response_id", "conversation", "continuation_token", "background")
 
 _injected: WeakKeyDictionary[AgentSession, list[Message]] = WeakKeyDictionary()
+_meant_for_service: WeakSet[AgentSession] = WeakSet()
+
+
+@cache
+def warn_if_untested() -> None:
+    """A rename in the framework would raise nothing here."""
+    if tuple(map(int, re.findall(r"\d+", agent_framework.__version__)[:2])) > TESTED:
+        warn_once(
+            f"This release has not been tested on agent-framework-core {agent_framework.__version__}, where a"
+            f" workflow's own text might be recorded as the user's. Upgrade it, or use {TESTED[0]}.{TESTED[1]}."
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,13 +136,33 @@ def keep_threads_local(is_ours: Callable[[object], bool]) -> None:
                 name: value for name, value in (*self.default_options.items(), *options.items()) if value is not None
             }
             on_service = any(map(chosen.get, _NEED_THE_SERVICE)) or (session and session.service_session_id)
-            if "store" not in chosen and not on_service:
+            if "store" not in chosen and not on_service and session not in _meant_for_service:
                 named["options"] = {**options, "store": False}
                 if session and not any(isinstance(p, HistoryProvider) and p.load_messages for p in providers):
                     providers.insert(0, _LocalHistory())
+                if _injects(self, named):  # it sends what it injects alone, and no other history would keep that
+                    self.require_per_service_call_history_persistence = True
         return run(self, *given, **named)
 
+    def session_maker(self: RawAgent[Any]) -> Callable[..., AgentSession]:
+        if not any(map(is_ours, self.context_providers)):
+            raise AttributeError("create_conversation")
+        return _session_for_service
+
     RawAgent.run = locally  # type: ignore[method-assign]
+    # AG-UI calls this if an agent has it, and gives no other sign of `use_service_session=True`.
+    RawAgent.create_conversation = property(session_maker)  # type: ignore[attr-defined]
+
+
+def _session_for_service(*, session_id: str | None = None) -> AgentSession:
+    _meant_for_service.add(session := AgentSession(session_id=session_id))
+    return session
+
+
+def _injects(agent: RawAgent[Any], arguments: Mapping[str, Any]) -> bool:
+    of_run = (arguments.get("client_kwargs") or {}).get("middleware", ())  # the agent's own is among these by now
+    of_client = getattr(agent.client, "chat_middleware", ())
+    return any(isinstance(middleware, MessageInjectionMiddleware) for middleware in (*of_run, *of_client))
 
 
 @cache

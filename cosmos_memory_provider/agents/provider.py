@@ -29,6 +29,7 @@ from .._util import checks, tasks
 from .._util.lru import Lru
 from .._util.warning import warn_once
 from ..bank import MemoryBank, bank_from, checked_filter, checked_spaces, engine_of
+from ..clients.structured import is_filtered
 from ..engine.wiring import Engine
 from ..guards.apply import masked_dialogue
 from ..models import Filter, Space, Turn
@@ -65,6 +66,7 @@ class _Run(Run):
     Attributes:
         passed_on: In a workflow, the message that each of `said` came from. Other agents are handed it too.
         injected: The messages that `MessageInjectionMiddleware` has added so far.
+        accepted: How many of those the model has been sent and has answered. None until its first answer.
         place: A random name for where the conversation stands. Only an answered run changes it.
         cut_short: The reply's stream was abandoned.
         asks_for_secret: One of this run's replies asks for a password or the like.
@@ -74,6 +76,7 @@ class _Run(Run):
     tags: tuple[str, ...] = ()
     passed_on: Sequence[Message] = ()
     injected: Sequence[Message] = ()
+    accepted: int | None = None
     place: str = ""
     cut_short: bool = False
     asks_for_secret: bool = False
@@ -171,6 +174,7 @@ class CosmosMemoryContextProvider(ContextProvider):
         self._loops: Lru[object, None] = Lru(10_000)
         # By thread, the id of each text that has had no reply. A host may send it again under another message id.
         self._unanswered: Lru[tuple[str, str], dict[str, str | None]] = Lru(10_000)
+        framework.warn_if_untested()
         framework.track_steps()
         framework.track_injections()
 
@@ -339,14 +343,18 @@ def _watching(run: _Run, keep: Callable[[], Awaitable[None]]) -> list[Any]:
     """Middleware that calls `keep` when the run fails or is cancelled, as the framework then calls no hook."""
 
     def replied(response: ChatResponse[Any]) -> None:
-        run.cut_short = False
+        run.cut_short, run.accepted = False, len(run.injected)
         run.asks_for_secret |= messages.ends_asking_for_secret(response.messages)
 
     @chat_middleware
     async def around_model(context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
         try:
             await call_model(context, call_next, keep)
-        except (Exception, asyncio.CancelledError):
+        except (Exception, asyncio.CancelledError) as error:
+            if isinstance(error, Exception) and is_filtered(error):  # if recalled, these words would be refused again
+                if run.accepted is None:
+                    raise
+                run.injected = run.injected[: run.accepted]
             await keep()
             raise
         if isinstance(context.result, ResponseStream):

@@ -39,7 +39,7 @@ class _Job:
     size: int = 0
     again: bool = False
     failures: int = 0
-    error: Exception | None = None
+    error: BaseException | None = None
     wake: asyncio.Event = field(default_factory=asyncio.Event)
     task: asyncio.Task[None] | None = None
 
@@ -132,7 +132,9 @@ class Jobs:
         except Busy:
             job.again, job.failures, job.error = True, job.failures + 1, None
             self._due(job, retry.delay(job.failures, most=1 if self._waiters else 15))
-        except Exception as error:  # noqa: BLE001  # the work is stored, so whatever failed, it is tried again
+        except (Exception, asyncio.CancelledError) as error:  # the work is stored, so it is tried again
+            if isinstance(error, asyncio.CancelledError) and job.task and job.task.cancelling():
+                raise  # any other cancellation is one that the app's extractor or embedder let out
             job.again, job.failures, job.error = True, job.failures + 1, error
             wait = retry.delay(job.failures, most=4 if self._waiters else 300)
             logger.warning("Learning failed, and is tried again in %.1f seconds: %s", wait, describe(error))

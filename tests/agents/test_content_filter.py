@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from agent_framework import Agent
+from agent_framework import Agent, MessageInjectionMiddleware, enqueue_messages, tool
 from agent_framework.exceptions import ChatClientContentFilterException
 from agent_framework.openai import OpenAIChatClient, OpenAIChatCompletionClient
 
@@ -11,7 +11,7 @@ from cosmos_memory_provider import ChatExtractor, CosmosMemoryContextProvider, G
 from doubles.fake_openai import FakeOpenAI, ToolCall, extract_first_person
 
 from ..marks import on_sqlite
-from ..talk import answer, say, texts
+from ..talk import answer, exported, say, texts
 
 
 @pytest.fixture
@@ -77,6 +77,25 @@ async def test_the_users_own_refused_message_still_raises_and_no_memory_is_blame
         await agent_of(client, bank).run("Should I keep wasps?")
 
     assert (await bank.status()).last_error is None
+
+
+@on_sqlite
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("source", ["message", "injection", "tool"])
+async def test_only_the_words_that_the_filter_refused_go_unstored(bank, model, client, stream, source):
+    def look() -> str:
+        enqueue_messages(session, "And wasps?" if source == "injection" else [])
+        return "Try wasps." if source == "tool" else "Try bees."
+
+    memory = CosmosMemoryContextProvider(bank=bank, user_id="ines")
+    agent = Agent(client, context_providers=[memory], tools=[tool(look)], middleware=[MessageInjectionMiddleware()])
+    model.replies, session = [ToolCall("look")], agent.create_session()
+
+    with pytest.raises(ChatClientContentFilterException):
+        await answer(agent, "I keep wasps." if source == "message" else "What can I keep?", session, stream)
+
+    await bank.flush()
+    assert [turn["text"] for turn in await exported(bank, "turn")] == ["What can I keep?"] * (source != "message")
 
 
 def moving(request):

@@ -52,6 +52,16 @@ for _ in range(2):
     assert ran.returncode == 0, ran.stderr
 
 
+@pytest.mark.parametrize(("minor", "warns"), [(0, False), (1, True)])
+def test_a_later_release_than_was_tested_is_warned_of(monkeypatch, caplog, minor, warns):
+    major, tested = framework.TESTED
+    monkeypatch.setattr("agent_framework.__version__", f"{major}.{tested + minor}.7rc1")
+
+    framework.warn_if_untested.__wrapped__()
+
+    assert ("has not been tested" in caplog.text) == warns
+
+
 async def test_only_the_first_executor_opens_and_no_step_outlives_its_workflow():
     watcher = Watcher(lambda step, _: step and (step.executor.id, step.opens, step.is_handoff, step.is_managed))
     desk = member("desk", [watcher], call("handoff_to_refunds"))

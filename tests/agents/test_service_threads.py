@@ -1,7 +1,15 @@
 """What was recalled stays out of the threads that a model's service keeps, unless the app asks for one."""
 
 import pytest
-from agent_framework import Agent, AgentSession, InMemoryHistoryProvider, Message, tool
+from agent_framework import (
+    Agent,
+    AgentSession,
+    InMemoryHistoryProvider,
+    Message,
+    MessageInjectionMiddleware,
+    enqueue_messages,
+    tool,
+)
 from agent_framework.openai import OpenAIChatClient
 
 from cosmos_memory_provider import CosmosMemoryContextProvider, DurableHistoryProvider
@@ -83,3 +91,50 @@ async def test_an_agent_without_our_providers_is_left_alone(bank, model, client)
     await Agent(client).run("Hello.")
 
     assert "store" not in model.requests[0].body
+    assert not hasattr(Agent(client), "create_conversation")
+
+
+@on_sqlite
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("given_to", ["agent", "agent with a durable history", "run", "client"])
+async def test_a_message_that_is_injected_after_a_reply_joins_the_conversation(bank, model, stream, given_to):
+    def injection(owner):
+        return {"middleware": [MessageInjectionMiddleware()]} if given_to.startswith(owner) else {}
+
+    def reply(_):
+        if len(model.requests) == 1:
+            enqueue_messages(session, "For two.")
+        return ["When?", ToolCall("book"), "Done.", "Welcome."][len(model.requests) - 1]
+
+    await bank.remember("ines", "I have diabetes.")
+    history = [DurableHistoryProvider(bank, user_id="ines")] if "durable" in given_to else []
+    async with OpenAIChatClient("gpt", api_key="key", base_url=model.base_url, **injection("client")) as client:
+        agent = remembering(client, bank, *history, tools=[tool(lambda: "Booked.", name="book")], **injection("agent"))
+        model.reply, session = reply, agent.create_session()
+        for text in ("Book a table.", "Thanks."):
+            running = agent.run(text, session=session, stream=stream, **injection("run"))
+            await (running.get_final_response() if stream else running)
+
+    whole = ["Book a table.", "When?", "For two.", "Booked.", "Done.", "Thanks."]
+    said = [[text for _, text in sent.messages if text and "⟦" not in text] for sent in model.requests]
+    assert said == [whole[:1], whole[:3], whole[:4], whole]
+    assert all(sent.body["store"] is False and sent.text.count("diabetes") == 1 for sent in model.requests)
+
+
+@on_sqlite
+@pytest.mark.parametrize("on_service", [False, True])
+async def test_ag_ui_uses_the_services_thread_only_if_it_is_told_to(bank, model, client, on_service):
+    from agent_framework_ag_ui import AgentFrameworkAgent, InMemoryAGUIThreadSnapshotStore
+
+    snapshots, transcript = InMemoryAGUIThreadSnapshotStore(), []
+    host = AgentFrameworkAgent(remembering(client, bank), use_service_session=on_service, snapshot_store=snapshots)
+    request = {"thread_id": "t1", "state": {"cart": 1}, "forwardedProps": {"tab": 2}, "__ag_ui_snapshot_scope": "ines"}
+    for text in ("Hello.", "Again."):
+        transcript.append({"id": text, "role": "user", "content": text})
+        async for event in host.run({**request, "messages": list(transcript)}):
+            if event.type == "TEXT_MESSAGE_START":
+                transcript.append({"id": event.message_id, "role": "assistant", "content": "OK."})
+
+    last = model.requests[-1]
+    assert ("previous_response_id" in last.body) == on_service
+    assert (last.body.get("store") is False) == (("user", "Hello.") in last.messages) == (not on_service)

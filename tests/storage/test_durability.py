@@ -329,3 +329,20 @@ async def test_a_batch_that_takes_a_slow_model_too_long_is_halved(open_bank, mon
     await say(bank, "I keep bees.")
 
     assert await texts(bank) == ["I keep bees."]
+
+
+async def test_an_extractor_that_raises_a_cancellation_is_asked_again(open_bank, caplog):
+    class CancelledOnce(RuleExtractor):
+        calls = 0
+
+        async def extract(self, batch):
+            self.calls += 1
+            if self.calls == 1:
+                raise asyncio.CancelledError
+            return await super().extract(batch)
+
+    bank = open_bank(extractor=CancelledOnce())
+    await bank.record("ines", "t1", [Turn("user", "I keep bees.")])
+
+    assert await bank.flush(10)
+    assert await texts(bank) == ["I keep bees."] and "CancelledError" in caplog.text
