@@ -11,7 +11,7 @@ app = func.FunctionApp()
 logger = logging.getLogger("memory_worker")
 
 # The host collects every log at INFO, at which the SDKs write a line for each request.
-for name in ("azure.core", "azure.cosmos", "azure.identity", "httpx"):
+for name in ("azure.core", "azure.cosmos", "azure.identity", "httpx", "httpx2"):
     logging.getLogger(name).setLevel(logging.WARNING)
 
 

@@ -95,8 +95,9 @@ module models 'modules/models.bicep' = {
     tags: tags
     sku: modelSku
     models: [
-      { name: chatModel, version: chatModelVersion, capacity: chatCapacity }
-      { name: embeddingModel, version: embeddingModelVersion, capacity: embeddingCapacity }
+      { name: chatModel, version: chatModelVersion, capacity: chatCapacity, upgrade: 'OnceCurrentVersionExpired' }
+      // A new embedding model's vectors would be noise beside the stored ones.
+      { name: embeddingModel, version: embeddingModelVersion, capacity: embeddingCapacity, upgrade: 'NoAutoUpgrade' }
     ]
   }
 }
@@ -175,7 +176,7 @@ module api 'modules/api.bicep' = if (deployApi) {
   dependsOn: [access]
 }
 
-// What `CosmosMemoryContextProvider()` reads, and nothing else.
+// What `CosmosMemoryContextProvider()` reads.
 output COSMOS_ENDPOINT string = settings.COSMOS_ENDPOINT
 output COSMOS_DATABASE string = settings.COSMOS_DATABASE
 output COSMOS_CONTAINER string = settings.COSMOS_CONTAINER
@@ -184,3 +185,7 @@ output CHAT_MODEL string = settings.CHAT_MODEL
 output EMBEDDING_MODEL string = settings.EMBEDDING_MODEL
 output EMBEDDING_DIMENSIONS string = settings.EMBEDDING_DIMENSIONS
 output BLOB_ENDPOINT string = settings.BLOB_ENDPOINT
+
+// azd feeds the outputs back in as parameters. Without these, a new default version would meet the old model's name.
+output CHAT_MODEL_VERSION string = chatModelVersion
+output EMBEDDING_MODEL_VERSION string = embeddingModelVersion

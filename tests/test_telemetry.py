@@ -179,3 +179,15 @@ async def test_embedding_tokens_are_counted_if_the_embedder_reports_them(open_ba
 
     await open_bank(embedder=Reporting()).search("ines", "Where do I live?")
     assert seen.moved("embedding_tokens") == 7 * seen.moved("embedding_calls") > 0
+
+
+async def test_spans_follow_the_conventions_for_memory(bank, backend, seen):
+    await bank.record("ines", "t1", [Turn("user", "I keep bees."), Turn("assistant", "Nice."), Turn("user", "Thanks!")])
+    await bank.flush()
+    await bank.search("ines", "bees")
+    await bank.erase("ines")
+
+    counts = {span.name: span.attributes.get("gen_ai.memory.record.count") for span in seen.spans()}
+    assert (counts["create_memory"], counts["upsert_memory"]) == (3, 1)
+    assert len({span.attributes["gen_ai.memory.store.id"] for span in seen.spans()}) == 1
+    assert {span.kind.name for span in seen.spans()} == {"CLIENT" if backend.name == "cosmos" else "INTERNAL"}

@@ -1,5 +1,7 @@
 """OpenTelemetry spans and metrics. They carry names and numbers, never a user's text or id."""
 
+import hashlib
+import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, MutableMapping
@@ -87,14 +89,16 @@ def one_run(metadata: MutableMapping[str, Any]) -> Iterator[None]:
 
 
 @contextmanager
-def span(operation: str) -> Iterator[trace.Span]:
+def span(operation: str, address: str) -> Iterator[trace.Span]:
     """A span named by the GenAI conventions, with what was counted while it was open.
 
-    Of an error it keeps only the type, as a message may quote a user.
+    It keeps only a digest of the store's `address` and the type of an error, as a path or message may name a user.
     """
     labels, used, began = {_OPERATION: operation}, Counter[str](), time.perf_counter()
+    store = {"gen_ai.memory.store.id": hashlib.sha256(os.fsencode(address)).hexdigest()[:16]}
+    kind = trace.SpanKind.CLIENT if address.startswith(("https://", "http://")) else trace.SpanKind.INTERNAL
     with _tracer.start_as_current_span(
-        operation, attributes=dict(labels), record_exception=False, set_status_on_exception=False
+        operation, kind=kind, attributes=labels | store, record_exception=False, set_status_on_exception=False
     ) as current:
         token = _open_spans.set((*_open_spans.get(), (operation, used)))
         try:

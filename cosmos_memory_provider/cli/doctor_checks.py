@@ -3,6 +3,7 @@
 import asyncio
 import os
 import secrets
+import sqlite3
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,14 +21,15 @@ from ..models import Batch, Turn
 from ..storage.connection import ABOUT
 from ..storage.migrations import FORMAT
 from ..stores.cosmos import CosmosStore
-from ..stores.cosmos.container import SORTED, indexed_sorts
-from ..stores.cosmos.inspection import connected, shortfalls
+from ..stores.cosmos.container import FILTERED, SORTED, indexed_sorts
+from ..stores.cosmos.inspection import connected, shortfalls, unindexed
 from ..stores.cosmos.probes import CHARGED_ITEMS, Behaviour, Probes
 from ..stores.protocol import Conflict, Partition, Store
 from ..text.framing import CLOSING, OPENING
 from .opening import Services
 
 MODEL_SECONDS = 120.0
+_BACKPORTS = ((3, 44, 6), (3, 50, 7))
 _SAID = "I live in Graz, and I am allergic to peanuts. Please always answer briefly."
 
 
@@ -95,6 +97,9 @@ class Doctor:
                 yield await _blobs(store)
         else:
             yield Finding("store", "ok", f"opened {store.path}")
+            if _has_wal_reset_bug(sqlite3.sqlite_version_info):
+                detail = f"SQLite {sqlite3.sqlite_version} can, rarely, corrupt a file that two processes write at once"
+                yield Finding("sqlite", "warn", detail, "Write from one process, or use a Python with SQLite 3.51.3.")
 
     async def _embedder(self) -> AsyncIterator[Finding]:
         name = "embedding model"
@@ -143,6 +148,11 @@ async def _no_size() -> int:
     raise AssertionError("a store that may not be created needs no vector size")
 
 
+def _has_wal_reset_bug(version: tuple[int, ...]) -> bool:
+    """See https://sqlite.org/wal.html#walresetbug."""
+    return version < (3, 51, 3) and not any(version >= fix and version[:2] == fix[:2] for fix in _BACKPORTS)
+
+
 def _not_signed_in(error: Exception) -> bool:
     return any(isinstance(cause, ClientAuthenticationError) for cause in causes(error))
 
@@ -182,10 +192,10 @@ async def _container(store: CosmosStore) -> AsyncIterator[Finding]:
                 yield Finding("container", "fail", "; ".join(faults), fix)
             else:
                 yield Finding("container", "ok", "its key, time to live, indexes and search policies are ours")
+            fix = "Run `azd provision`, or apply the indexingPolicy of infra/modules/container.bicep. No data moves."
+            if unindexed(connection.properties).intersection(FILTERED):
+                yield Finding("filters", "warn", "without indexes on tags and kinds, a Filter costs more", fix)
             if indexed_sorts(connection.properties) != set(SORTED):
-                fix = (
-                    "Run `azd provision`, or add the compositeIndexes of infra/modules/container.bicep. No data moves."
-                )
                 yield Finding("sorting", "warn", "without composite indexes, sorts cost more as users are added", fix)
             probes = Probes(connection)
             await probes.plant()
@@ -215,11 +225,11 @@ async def _tried(behaviour: Behaviour) -> Finding:
 
 async def _charges(probes: Probes, store: Store) -> Finding:
     try:
-        write, recall = await probes.charges(store)
+        write, recall, filtered = await probes.charges(store)
     except (StoreError, Conflict) as error:
         return Finding("charges", "skip", f"they could not be measured. {error}").quoting(error)
     detail = f"{write:.1f} request units to store a turn with its vector, {recall:.1f} to recall among {CHARGED_ITEMS}"
-    return Finding("charges", "ok", detail)
+    return Finding("charges", "ok", f"{detail}, {filtered:.1f} with a filter")
 
 
 async def _blobs(store: Store) -> Finding:
@@ -266,6 +276,7 @@ def _model_failed(check: str, variable: str, error: Exception) -> Finding:
         401: role,
         403: role,
         404: f"Set {variable} to the name of a deployment, not of a model, in the account at FOUNDRY_ENDPOINT.",
+        410: f"The model has been retired. Deploy a current one, and set {variable} to it.",
         429: "The deployment is out of quota. Raise its capacity.",
     }
     fix = fixes.get(status or 0, "Check the model's endpoint, the network and any proxy or firewall.")

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 from agent_framework import Embedding, GeneratedEmbeddings
@@ -26,7 +27,7 @@ class LocalEmbedder:
     """A `SupportsGetEmbeddings` that needs no account, from the extra `local`.
 
     `model` is the default, which knows English only, or any name that fastembed lists. It is downloaded from
-    Hugging Face on first use, and cached.
+    Hugging Face on first use, into `~/.cache/fastembed` or `FASTEMBED_CACHE_PATH`.
     """
 
     def __init__(self, model: str = DEFAULT_MODEL) -> None:
@@ -67,4 +68,12 @@ def _load(model: str) -> Any:
             raise ConfigurationError(f"fastembed has no model {model!r}. See TextEmbedding.list_supported_models().")
         source = ModelSource(hf=name)
         TextEmbedding.add_custom_model(name, PoolingType.MEAN, normalization=True, sources=source, dim=384)
-    return TextEmbedding(name, threads=THREADS)
+    return TextEmbedding(name, cache_dir=_cache_folder(), threads=THREADS)
+
+
+def _cache_folder() -> str | None:
+    """None leaves it to fastembed, which takes its variable, or else the temporary folder that a clean-up empties."""
+    home = os.path.expanduser("~")
+    if "FASTEMBED_CACHE_PATH" in os.environ or not os.access(home, os.W_OK):
+        return None
+    return str(Path(os.environ.get("XDG_CACHE_HOME") or Path(home, ".cache"), "fastembed"))

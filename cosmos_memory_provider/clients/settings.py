@@ -22,6 +22,7 @@ VARIABLES = {
     "cosmos_database": ("COSMOS_DATABASE",),
     "cosmos_container": ("COSMOS_CONTAINER",),
     "cosmos_key": ("COSMOS_KEY",),
+    "cosmos_preferred_locations": ("COSMOS_PREFERRED_LOCATIONS",),
     "blob_endpoint": ("BLOB_ENDPOINT",),
     "foundry_endpoint": ("FOUNDRY_PROJECT_ENDPOINT", "FOUNDRY_ENDPOINT", "AZURE_OPENAI_ENDPOINT"),
     "foundry_key": ("FOUNDRY_API_KEY", "AZURE_OPENAI_API_KEY"),

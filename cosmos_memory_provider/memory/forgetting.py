@@ -112,7 +112,7 @@ class Forgetter:
             return Planned(None)
 
         partition = self._db.user(user_id)
-        with telemetry.span("delete_memory"):
+        with self._db.span("delete_memory"):
             await self._transactions.change(partition, plan, finish_first=False, shred=shreds)
             telemetry.count("deletions")
             self._notify(user_id, partition.namespace, [Outcome("erased", "all of it was erased")])
@@ -141,7 +141,7 @@ class Forgetter:
             event = audit.event(action, self._db.now(), decision.item_ids[:_MOST_AUDITED])
             return Planned((decision, inquiry), [Create(event.item())] if head.user_id else [])
 
-        with telemetry.span("delete_memory"):
+        with self._db.span("delete_memory"):
             # A lagging replica would say that there is nothing to delete.
             await self._transactions.catch_up(partition)
             decision, inquiry = await self._transactions.change(partition, plan, shred=True)

@@ -136,10 +136,11 @@ class Learner:
         visibility = self._transactions.visibility(self._head, policy)
         repository = MemoryRepository(self._db, self._partition)
         try:
-            with telemetry.span("upsert_memory") as span:
-                span.set_attribute("gen_ai.memory.record.count", len(parts))
+            with self._db.span("upsert_memory") as span:
                 extracted = await self._read(visibility, repository, parts, without_context)
-                await self._commit(visibility, repository, parts, extracted)
+                happened = await self._commit(visibility, repository, parts, extracted)
+                written = {outcome.memory.id for outcome in happened if outcome.memory}
+                span.set_attribute("gen_ai.memory.record.count", len(written))
                 telemetry.count("learned_turns", sum(part.part == 0 for part in parts))
         except Failed as error:
             if starts := [at for at, part in enumerate(parts) if at and part.role == "user" and not part.part]:
@@ -222,7 +223,7 @@ class Learner:
 
     async def _commit(
         self, seen: Visibility, repository: MemoryRepository, parts: Sequence[TurnPart], extracted: Extracted
-    ) -> None:
+    ) -> Sequence[Outcome]:
         asked = await self._asked_before(parts[0])
 
         async def plan(head: Head) -> Planned[tuple[Head, list[Outcome]]]:
@@ -258,6 +259,7 @@ class Learner:
         if self._head.cleanup:
             cleaned = await self._transactions.finish_cleanup(self._partition, known=self._head)
             self._head = self._head.replace(cleanup=None, version=cleaned.version)
+        return happened
 
     async def _set_aside(self, visibility: Visibility, part: TurnPart, reason: str) -> None:
         async def plan(head: Head) -> Planned[None]:

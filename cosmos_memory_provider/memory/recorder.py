@@ -9,7 +9,6 @@ from datetime import UTC, timedelta
 from functools import partial
 from itertools import groupby
 
-from .._util import telemetry
 from .._util.lru import Lru
 from .._util.strings import shortened
 from ..guards.apply import Dialogue, dangerous_spans, masked
@@ -92,7 +91,7 @@ class Recorder:
         if fence:
             ids = tuple(fence.handed)[:_MOST_HANDED]
             prepared = [p.replace(handed=ids) if p.role == "assistant" and not p.part else p for p in prepared]
-        with telemetry.span("create_memory") as span:
+        with self._transactions.db.span("create_memory") as span:
             span.set_attribute("gen_ai.memory.record.count", len(prepared))
             if prepared and await self._answers_stored_question(partition, prepared[0]):
                 prepared = self._masked_as_answer(user_id, prepared)

@@ -104,7 +104,7 @@ class Relearner(Learner):
 
     async def _commit(
         self, seen: Visibility, repository: MemoryRepository, parts: Sequence[TurnPart], extracted: Extracted
-    ) -> None:
+    ) -> Sequence[outcomes.Outcome]:
         drafts, turns = extracted.decisions.drafts, {part.turn for part in parts}
         texts = [draft.memory.text for draft in drafts]
         ids = [
@@ -139,6 +139,7 @@ class Relearner(Learner):
         happened = await self._transactions.change(self._partition, plan)
         outcomes.report(happened)
         self._notify(self._head.user_id, self._partition.namespace, happened)
+        return happened
 
     async def _set_aside(self, visibility: Visibility, part: TurnPart, reason: str) -> None:
         logger.error("Turn %s was not learned again, as %s. What it gave before stays.", part.id, reason)

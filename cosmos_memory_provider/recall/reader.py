@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import groupby, zip_longest
 from operator import attrgetter
 
-from .._util import telemetry
 from ..models import Filter, Hit, Owner, Recall, SearchMode
 from ..storage import audit
 from ..storage.head import DeletionFence
@@ -50,7 +49,7 @@ class Reader:
     ) -> Recall:
         """Build a block. It keeps the lines and subjects of the `last` one, and then becomes that."""
         fence, last = fence or DeletionFence(), last or LastBlock()
-        with telemetry.span("search_memory") as span:
+        with self._transactions.db.span("search_memory") as span:
             query = Query.of(text, self._transactions, present.timezone)
             partition = self._transactions.db.user(user_id)
             budget = budget or self._transactions.policy.budget
@@ -114,7 +113,7 @@ class Reader:
         embed_seconds: float | None = None,
     ) -> list[Candidate]:
         """What `search` finds. The caller audits those that it shows."""
-        with telemetry.span("search_memory") as span:
+        with self._transactions.db.span("search_memory") as span:
             query = Query.of(text, self._transactions)
             partition = self._transactions.db.user(user_id)
             pool = await fetch(

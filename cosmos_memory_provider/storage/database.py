@@ -2,10 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import TypeVar, cast
 
-from .._util import checks
+from opentelemetry.trace import Span
+
+from .._util import checks, telemetry
 from ..models import Owner, Space
 from ..stores.protocol import Entry, Item, Partition, SortKey, Where
 from .connection import StoreConnection
@@ -23,6 +26,9 @@ class Database:
         self.connection, self.namespace = connection, namespace
         self.vectors, self.now = connection.vectors, connection.now
         self.store, self.commit = connection.store, connection.commit
+
+    def span(self, operation: str) -> AbstractContextManager[Span]:
+        return telemetry.span(operation, self.connection.address)
 
     def in_namespace(self, namespace: str) -> "Database":
         return Database(self.connection, namespace)

@@ -130,7 +130,7 @@ class Where:
         due: Matches the items that have an `at`, no later than this.
         below: Matches a `priority` that sorts before this.
         since: Matches an `at` from this on, and `until` one before that.
-        required: At least one condition of each list must hold. They need no index.
+        required: At least one condition of each list must hold. A search may ignore these, and `excluded`.
         excluded: A condition on a list that must not hold.
     """
 

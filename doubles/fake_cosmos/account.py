@@ -76,9 +76,10 @@ class Account:
         return {
             "id": "double",
             "writableLocations": locations,
-            "readableLocations": locations,
+            "readableLocations": locations
+            + [{"name": name, "databaseAccountEndpoint": f"{url}/"} for name, url in self.settings.regions.items()],
             "enableMultipleWriteLocations": False,
-            "userConsistencyPolicy": {"defaultConsistencyLevel": "Session"},
+            "userConsistencyPolicy": {"defaultConsistencyLevel": self.settings.consistency},
         }
 
     def _manage(self, request, resources, name, plural, create):

@@ -36,6 +36,8 @@ class FakeCosmos:
         full_text: When false, the full-text functions are refused with 400, as by an emulator.
         batch_conditions: When false, a batch ignores its etags and patch conditions, as an emulator has.
         partition_delete: Whether the account has the capability to delete by partition key.
+        consistency: The level that the account reports. It changes nothing else.
+        regions: The URLs of further regions to read from, by name.
     """
 
     def __init__(self, port=0, tls=False):
@@ -50,6 +52,8 @@ class FakeCosmos:
         self.full_text = True
         self.batch_conditions = True
         self.partition_delete = False
+        self.consistency = "Session"
+        self.regions = {}
         self._account = Account(self)
         self._faults = []
         self._healed = asyncio.Event()

@@ -31,6 +31,11 @@ resource container 'Microsoft.DocumentDB/databaseAccounts/sqlDatabases/container
           { path: '/seq/?' }
           { path: '/priority/?' }
           { path: '/at/?' }
+          { path: '/body/tags/*' }
+          { path: '/body/offered_tags/*' }
+          { path: '/body/explicit/*' }
+          { path: '/body/kind/*' }
+          { path: '/body/subject_ids/*' }
         ]
         excludedPaths: [{ path: '/*' }, { path: '/embedding/*' }]
         compositeIndexes: [

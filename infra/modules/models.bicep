@@ -3,7 +3,7 @@ param name string
 param location string
 param tags object
 param sku string
-param models { name: string, version: string, capacity: int }[]
+param models { name: string, version: string, capacity: int, upgrade: string }[]
 
 resource account 'Microsoft.CognitiveServices/accounts@2023-05-01' = {
   name: name
@@ -26,7 +26,7 @@ resource deployments 'Microsoft.CognitiveServices/accounts/deployments@2023-05-0
     sku: { name: sku, capacity: model.capacity }
     properties: {
       model: { format: 'OpenAI', name: model.name, version: model.version }
-      versionUpgradeOption: 'NoAutoUpgrade' // a new embedding model's vectors would be noise beside the stored ones
+      versionUpgradeOption: model.upgrade
     }
   }
 ]

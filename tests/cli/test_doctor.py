@@ -2,6 +2,7 @@
 
 import json
 import re
+import sqlite3
 
 import azure.identity.aio
 import pytest
@@ -14,6 +15,7 @@ from doubles.fake_openai import FakeCredential
 from doubles.fakes import WordEmbedder
 
 from ..azure_account import account
+from ..stores.test_emulator_gaps import crashing_on_functions_beside_a_vector
 from .azure_commands import cli_fixture  # noqa: F401
 
 
@@ -87,23 +89,27 @@ async def test_it_prints_the_services_whole_message(sound, cli):
 
 async def test_it_prints_what_the_service_charged(sound, cli):
     out = (await cli("doctor")).out
-    write, recall = map(float, re.search(r"([\d.]+) request units to store .*, ([\d.]+) to recall", out).groups())
-    *_, stored, first, second, third, _, _ = (request for request in sound.cosmos.requests if request.kind != "meta")
+    figures = re.search(r"([\d.]+) request units to store .*, ([\d.]+) to recall .*, ([\d.]+) with", out).groups()
+    write, recall, filtered = map(float, figures)
+    stored, *searches, _, _ = [request for request in sound.cosmos.requests if request.kind != "meta"][-9:]
     assert write == pytest.approx(stored.charge / len(stored.body), abs=0.06)
-    assert recall == pytest.approx(first.charge + second.charge + third.charge, abs=0.06)
+    assert recall == pytest.approx(sum(request.charge for request in searches[:3]), abs=0.06)
+    assert filtered == pytest.approx(sum(request.charge for request in searches[3:]), abs=0.06)
+    assert b"c.body.tags" in searches[-1].raw
 
 
 async def test_a_container_of_format_1_passes_with_a_warning(empty, troubles):
     body = definition("memory", 512)
     del body["indexingPolicy"]["compositeIndexes"], body["indexingPolicy"]["excludedPaths"][1]
+    del body["indexingPolicy"]["includedPaths"][8:]
     await empty.deploy(body)
     found = await troubles()
-    assert list(found) == ["sorting"] and found["sorting"].startswith("warn")
+    assert list(found) == ["filters", "sorting"] and all(finding.startswith("warn") for finding in found.values())
 
 
 async def test_a_container_with_other_policies(empty, troubles):
     body = definition("memory", 256)
-    del body["defaultTtl"], body["indexingPolicy"]["fullTextIndexes"], body["indexingPolicy"]["includedPaths"][-1]
+    del body["defaultTtl"], body["indexingPolicy"]["fullTextIndexes"], body["indexingPolicy"]["includedPaths"][7]
     await empty.deploy(body)
     found = await troubles()
     assert all(fault in found["container"] for fault in ("time to live is off", "/terms", "/at/? is not indexed"))
@@ -116,6 +122,18 @@ async def test_no_full_text_search_is_only_a_warning(sound, troubles):
     found = await troubles()
     assert set(found) == {"hybrid search", "keyword search", "long queries", "server ranking"}
     assert all(finding.startswith("warn") for finding in found.values())
+
+
+async def test_a_filter_that_crashes_vector_search_is_only_a_warning(sound, troubles):
+    crashing_on_functions_beside_a_vector(sound.cosmos)
+    found = await troubles()
+    assert list(found) == ["filtered search"] and found["filtered search"].startswith("warn")
+
+
+@pytest.mark.parametrize(("level", "faults"), [("Eventual", ["consistency"]), ("Strong", [])])
+async def test_the_accounts_consistency_level(sound, troubles, level, faults):
+    sound.cosmos.consistency = level
+    assert list(await troubles()) == faults
 
 
 async def test_wrong_answers_are_noticed_as_well_as_refusals(sound, troubles, monkeypatch):
@@ -135,6 +153,7 @@ async def test_wrong_answers_are_noticed_as_well_as_refusals(sound, troubles, mo
         ("content_filter", lambda request: "⟦Memory" in request.text, "preamble", "jailbreak"),
         (404, "embeddings", "embedding model", "EMBEDDING_MODEL"),
         (403, "embeddings", "embedding model", "OpenAI User"),
+        (410, "embeddings", "embedding model", "retired"),
         (429, "embeddings", "embedding model", "quota"),
     ],
 )
@@ -149,9 +168,19 @@ async def test_a_model_that_cannot_write_json(sound, troubles):
     assert "structured output" in (await troubles())["extraction"]
 
 
-async def test_a_sqlite_store_and_the_wrong_embedder(troubles, tmp_path):
+async def test_a_sqlite_store_and_the_wrong_embedder(troubles, tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 51, 3))
     assert "There is no store" in (await troubles("--store", "memory.db"))["store"]
     async with MemoryBank(tmp_path / "memory.db", embedder=WordEmbedder(), worker=False):
         pass
     assert list(await troubles("--store", "memory.db")) == ["chat model"]
     assert "vectors of words" in (await troubles("--store", "memory.db", "--embedder", "other"))["vectors"]
+
+
+async def test_a_sqlite_that_has_the_wal_reset_bug(troubles, tmp_path, monkeypatch):
+    async with MemoryBank(tmp_path / "memory.db", embedder=WordEmbedder(), worker=False):
+        pass
+    mended, faulty = [(3, 44, 6), (3, 50, 7), (3, 52, 0)], [(3, 44, 5), (3, 45, 9), (3, 51, 2)]
+    for version in (*mended, *faulty):
+        monkeypatch.setattr(sqlite3, "sqlite_version_info", version)
+        assert ("sqlite" in await troubles("--store", "memory.db")) == (version in faulty)

@@ -80,11 +80,24 @@ def test_the_other_containers_have_the_names_that_the_code_uses(main):
 
 
 def test_the_outputs_are_the_provider_s_settings_without_the_keys(main):
-    needed = {name for name in VARIABLES if not name.endswith(("_key", "_version"))}
+    needed = {name for name in VARIABLES if not name.endswith(("_key", "_version", "_locations"))}
+    outputs = dict(main["outputs"])
 
-    assert set(main["outputs"]) == {name.upper() for name in needed}
+    for use in ("chat", "embedding"):  # azd reads a model's name back as a parameter, so its version must go with it
+        assert outputs.pop(f"{use.upper()}_MODEL_VERSION")["value"] == f"[parameters('{use}ModelVersion')]"
+    assert set(outputs) == {name.upper() for name in needed}
     assert all(name.upper() in VARIABLES[name] for name in needed)
-    assert all(each["value"].endswith(f".{name}]") for name, each in main["outputs"].items())
+    assert all(each["value"].endswith(f".{name}]") for name, each in outputs.items())
+
+
+def test_only_the_chat_model_is_upgraded_when_it_retires(main):
+    [deployment] = resources(main, "Microsoft.CognitiveServices/accounts/deployments")
+
+    assert deployment["properties"]["versionUpgradeOption"].endswith(".upgrade]")
+    assert {model["name"]: model["upgrade"] for model in given(module(main, "models"), "models")} == {
+        "[parameters('chatModel')]": "OnceCurrentVersionExpired",
+        "[parameters('embeddingModel')]": "NoAutoUpgrade",
+    }
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import runpy
 from datetime import timedelta
 
@@ -258,3 +259,12 @@ async def test_the_trigger_names_only_what_the_templates_provide(host):
     assert f"id: '{trigger['leaseContainerName']}'" in cosmos
     assert not trigger.get("createLeaseContainerIfNotExists")
     assert int(learn.get_settings_dict("retry_policy")["max_retry_count"]) > 0
+
+
+async def test_the_sdks_log_no_line_for_each_request(app, host, models, caplog):
+    await tell(app, "I keep bees.")
+    caplog.set_level(logging.INFO)
+
+    await host.tick()
+
+    assert calls(models) and not [record.name for record in caplog.records if record.name.startswith(("http", "azure"))]

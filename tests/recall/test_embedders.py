@@ -2,6 +2,7 @@
 
 import pytest
 
+from cosmos_memory_provider import LocalEmbedder
 from doubles.fakes import WordEmbedder
 
 from ..talk import handed
@@ -43,3 +44,24 @@ async def test_text_that_the_embedder_cannot_read_is_reported_once(open_bank, ca
     await tell(bank, "犬も飼っています。")
 
     assert caplog.text.count("knows only English") == warnings
+
+
+@pytest.mark.parametrize("variable", [None, "XDG_CACHE_HOME", "FASTEMBED_CACHE_PATH"])
+async def test_a_local_model_is_kept_outside_the_temporary_folder(monkeypatch, tmp_path, variable):
+    def note(self, name, cache_dir, threads):
+        raise LookupError(define_cache_dir(cache_dir))
+
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
+    from fastembed.common.utils import define_cache_dir
+
+    monkeypatch.setattr("fastembed.TextEmbedding.__init__", note)
+    for name in ("XDG_CACHE_HOME", "FASTEMBED_CACHE_PATH"):
+        monkeypatch.delenv(name, raising=False)
+    for name in ("HOME", "USERPROFILE", *filter(None, [variable])):
+        monkeypatch.setenv(name, str(tmp_path))
+
+    with pytest.raises(LookupError) as raised:
+        await LocalEmbedder("BAAI/bge-small-en").get_embeddings(["Hello."])
+
+    folders = {None: ".cache/fastembed", "XDG_CACHE_HOME": "fastembed", "FASTEMBED_CACHE_PATH": ""}
+    assert raised.value.args == (tmp_path / folders[variable],)

@@ -13,8 +13,9 @@ from azure.cosmos.aio import CosmosClient
 from cosmos_memory_provider import ConfigurationError, CosmosStore, MemoryBank, Policy, StoreError, Turn
 from cosmos_memory_provider.stores.cosmos import refusals
 from cosmos_memory_provider.stores.cosmos.container import definition
+from cosmos_memory_provider.stores.cosmos.settings import CosmosSettings
 from cosmos_memory_provider.stores.protocol import Item, Partition, Put, Where
-from doubles.fake_cosmos import KEY
+from doubles.fake_cosmos import KEY, FakeCosmos
 from doubles.fakes import WordEmbedder
 
 from ..azure_account import Account
@@ -262,3 +263,22 @@ async def test_an_error_names_its_code_substatus_and_activity_but_not_its_messag
     said = str(raised.value)
     assert re.search(rf"HTTP 403, code Forbidden, substatus {substatus}, activity id [-0-9a-f]{{36}}", said)
     assert advice in said and "injected" not in said
+
+
+@pytest.mark.parametrize("given_by", ["argument", "variable"])
+async def test_reads_go_to_the_preferred_region_and_writes_to_the_first(open_bank, backend, monkeypatch, given_by):
+    cosmos = backend.cosmos
+    await open_bank(worker=False).remember("ines", "I keep bees.")
+    monkeypatch.setenv("COSMOS_PREFERRED_LOCATIONS", "Mars Central, West Europe")
+    settings = CosmosSettings(KEY, cosmos_endpoint=cosmos.url, cosmos_database=backend.database)
+    store = settings.store() if given_by == "variable" else backend.store(preferred_locations=["West Europe"])
+
+    with FakeCosmos() as west:
+        west._account, cosmos.regions = cosmos._account, {"West Europe": west.url}
+        cosmos.counts.clear()
+        async with open_bank(store, worker=False) as bank:
+            await bank.remember("ines", "I own a canoe.")
+
+    assert set(west.counts) - {"meta"} == {"read", "query"} and set(cosmos.counts) - {"meta"} == {"batch"}
+    with pytest.raises(TypeError, match="list of regions"):
+        backend.store(preferred_locations="West Europe")

@@ -1,8 +1,10 @@
 """Memory works on the double when it is bent in each way that the emulator's users have reported."""
 
+from datetime import timedelta
+
 import pytest
 
-from cosmos_memory_provider import ConfigurationError
+from cosmos_memory_provider import ConfigurationError, Filter, Policy
 from cosmos_memory_provider.stores.cosmos.inspection import connected, shortfalls
 
 from ..marks import on_cosmos
@@ -49,7 +51,21 @@ async def test_an_agent_learns_updates_and_forgets(bank, cosmos, gap):
     assert await texts(bank) == ["I keep bees."]
 
 
-async def test_an_expired_turn_that_queries_still_return_is_not_recalled(bank, backend, clock):
+@pytest.mark.parametrize("where", [Filter(exclude_tags=["health"]), Filter(tags=["hobby"]), Filter(subjects=["Hives"])])
+async def test_a_filter_that_crashes_a_vector_query_still_holds(bank, cosmos, where):
+    await bank.remember("ines", "I keep bees.", tags=["hobby"], subjects=["Hives"])
+    await bank.remember("ines", "I am allergic to bees.", tags=["health"])
+    await bank.flush()
+    crashing_on_functions_beside_a_vector(cosmos)
+
+    for mode in ("vector", "hybrid"):
+        assert [hit.text for hit in await bank.search("ines", "bees", mode=mode, where=where)] == ["I keep bees."]
+    block = (await bank.recall("ines", "Tell me about bees.", where=where)).text
+    assert "I keep bees." in block and "allergic" not in block
+
+
+async def test_an_expired_turn_that_queries_still_return_is_not_recalled(open_bank, backend, clock):
+    bank = open_bank(policy=Policy(turn_ttl=timedelta(days=90)))
     await agent_on(bank)[0].run("The boiler code is on the fridge.", session=session_of("ines"))
     await bank.flush()
     assert "fridge" in await handed(bank, "Where is the boiler code?")

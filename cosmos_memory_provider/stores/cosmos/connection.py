@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -65,9 +64,16 @@ class CosmosConnection:
         database: str,
         name: str,
         dimensions: Callable[[], Awaitable[int]] | None,
+        regions: Sequence[str],
     ) -> "CosmosConnection":
         """Sign in and read the container, creating it if it is missing and there are `dimensions` to give it."""
-        client = CosmosClient(endpoint, credential, retry_throttle_total=3, retry_throttle_backoff_max=5)  # type: ignore[arg-type]  # takes sync credentials too
+        client = CosmosClient(
+            endpoint,
+            credential,  # type: ignore[arg-type]  # takes sync credentials too
+            preferred_locations=list(regions),
+            retry_throttle_total=3,
+            retry_throttle_backoff_max=5,
+        )
         proxy = client.get_database_client(database).get_container_client(name)
 
         async def connect() -> Mapping[str, Any]:
@@ -89,6 +95,11 @@ class CosmosConnection:
         self._closed = True
         await self._client.close()
 
+    async def consistency(self) -> str:
+        """The account's default level, such as "Session"."""
+        account = await _send(self._client.client_connection.GetDatabaseAccount)
+        return str((account.ConsistencyPolicy or {}).get("defaultConsistencyLevel"))
+
     async def read(self, partition: Partition, id: str) -> Mapping[str, Any] | None:
         async def request() -> Mapping[str, Any] | None:
             try:
@@ -102,13 +113,13 @@ class CosmosConnection:
         return await self._in_session(partition, request)
 
     async def query(self, query: SqlQuery, partition: Partition) -> list[dict[str, Any]]:
-        """Run a query within one partition. A sort goes without its composite index if that is missing or unbuilt."""
-        unindexed = re.sub(r"(?<=ORDER BY )c\.pk \w+, ", "", query.text)
-        plain = partial(self._rows, unindexed, query, partition, has_fallback=query.uses_full_text)
-        if unindexed == query.text:
+        """Run a query within one partition, or its fallback if the service refuses it."""
+        name, plainer = query.fallback or ("", query.text)
+        plain = partial(self._rows, plainer, query, partition, has_fallback=query.uses_full_text)
+        if not query.fallback:
             return await plain()
-        indexed = partial(self._rows, query.text, query, partition, has_fallback=True)
-        return await self.refusals.attempt("indexed sort", indexed, plain)
+        whole = partial(self._rows, query.text, query, partition, has_fallback=True)
+        return await self.refusals.attempt(name, whole, plain)
 
     async def _rows(
         self, text: str, query: SqlQuery, partition: Partition, *, has_fallback: bool

@@ -7,6 +7,8 @@ from ...errors import ConfigurationError
 
 _INDEXED = ("pk", "namespace", "type", "state", "tag", "seq", "priority", "at")
 SORTED = ("seq", "priority", "at")
+# What a `Filter` tests. Without an index, the service opens each of the user's items, vector and all.
+FILTERED = tuple(f"/body/{field}/*" for field in ("tags", "offered_tags", "explicit", "kind", "subject_ids"))
 
 
 def definition(name: str, dimensions: int) -> dict[str, Any]:
@@ -24,7 +26,7 @@ def definition(name: str, dimensions: int) -> dict[str, Any]:
         "indexingPolicy": {
             "indexingMode": "consistent",
             "automatic": True,
-            "includedPaths": [{"path": f"/{field}/?"} for field in _INDEXED],
+            "includedPaths": [{"path": path} for path in (*(f"/{field}/?" for field in _INDEXED), *FILTERED)],
             "excludedPaths": [{"path": "/*"}, {"path": "/embedding/*"}],
             # An index is shared by all the users of a physical partition. These keep a sort to one user's items.
             "compositeIndexes": [

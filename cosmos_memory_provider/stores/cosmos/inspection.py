@@ -6,7 +6,7 @@ from typing import Any
 
 from ...errors import ConfigurationError
 from .connection import CosmosConnection
-from .container import definition, vector_size
+from .container import FILTERED, definition, vector_size
 from .store import CosmosStore
 
 _DEFAULT_INDEXING = {"includedPaths": [{"path": "/*"}]}
@@ -15,8 +15,7 @@ _DEFAULT_INDEXING = {"includedPaths": [{"path": "/*"}]}
 @asynccontextmanager
 async def connected(store: CosmosStore, container: str | None = None) -> AsyncIterator[CosmosConnection]:
     """A connection of its own to the store's container, or to one beside it. Nothing is created."""
-    name = container or store.container
-    connection = await CosmosConnection.open(store.endpoint, store._credential, store.database, name, None)
+    connection = await store._connect(container or store.container, None)
     try:
         yield connection
     finally:
@@ -34,28 +33,33 @@ async def existing_vector_size(store: CosmosStore) -> int | None:
         return None
 
 
-def shortfalls(properties: Mapping[str, Any]) -> list[str]:
-    """Where a container that we can open lacks something that we would have given it."""
+def unindexed(properties: Mapping[str, Any]) -> set[str]:
+    """The paths that we would have indexed, and this container does not."""
     wanted = definition(properties["id"], vector_size(properties))["indexingPolicy"]
     indexing = properties.get("indexingPolicy", _DEFAULT_INDEXING)
-
-    def paths(policy: Mapping[str, Any], name: str) -> set[str]:
-        return {entry["path"].replace('"', "") for entry in policy.get(name) or ()}
-
-    included, excluded = paths(indexing, "includedPaths"), paths(indexing, "excludedPaths")
-    unindexed = {
+    included, excluded = _paths(indexing, "includedPaths"), _paths(indexing, "excludedPaths")
+    return {
         path
-        for path in paths(wanted, "includedPaths")
+        for path in _paths(wanted, "includedPaths")
         if not included & {path, f"{path[:-1]}*"} and ("/*" not in included or excluded & {path, f"{path[:-1]}*"})
     }
-    searchable = paths(properties.get("fullTextPolicy") or {}, "fullTextPaths") & paths(indexing, "fullTextIndexes")
+
+
+def shortfalls(properties: Mapping[str, Any]) -> list[str]:
+    """Where a container that we can open lacks something that every release has given it."""
+    indexing, missing = properties.get("indexingPolicy", _DEFAULT_INDEXING), unindexed(properties) - set(FILTERED)
+    searchable = _paths(properties.get("fullTextPolicy") or {}, "fullTextPaths") & _paths(indexing, "fullTextIndexes")
     ttl = properties.get("defaultTtl")
     faults = {
         "time to live is off, so expired text is never removed": ttl is None,
         f"the default time to live is {ttl} seconds, where -1 is expected": ttl not in (None, -1),
         "indexing is not consistent": indexing.get("indexingMode", "consistent").lower() != "consistent",
-        f"{', '.join(sorted(unindexed))} is not indexed": bool(unindexed),
-        "/embedding has no vector index": "/embedding" not in paths(indexing, "vectorIndexes"),
+        f"{', '.join(sorted(missing))} is not indexed": bool(missing),
+        "/embedding has no vector index": "/embedding" not in _paths(indexing, "vectorIndexes"),
         "/terms has no full-text policy and index": "/terms" not in searchable,
     }
     return [fault for fault, found in faults.items() if found]
+
+
+def _paths(policy: Mapping[str, Any], name: str) -> set[str]:
+    return {entry["path"].replace('"', "") for entry in policy.get(name) or ()}

@@ -20,6 +20,7 @@ from ..protocol import (
     Conflict,
     Create,
     Delete,
+    Holds,
     Item,
     Partition,
     Probe,
@@ -77,26 +78,31 @@ class Probes:
     async def remove(self) -> None:
         await self._commit(*(Delete(row["id"]) for row in await self._rows(self._scan())))
 
-    async def charges(self, store: Store) -> tuple[float, float]:
-        """Return the request units of storing one turn with its vector, and of a recall among `CHARGED_ITEMS`."""
+    async def charges(self, store: Store) -> tuple[float, float, float]:
+        """Return the request units to store a turn with its vector, to recall, and to recall with a `Filter`."""
         text, where = " ".join(f"word{number}" for number in range(50)), Where([TYPE], ["ready"])
         turns = [self._item(str(number), number, text, number / 10) for number in range(CHARGED_ITEMS)]
         writes = [Create(replace(turn, body={"text": text}, state="ready")) for turn in turns]
-        start = telemetry.totals["request_units"]
-        await self._commit(*writes)
-        stored = telemetry.totals["request_units"]
-        await store.scan(self._partition, Where([TYPE], ["pending"]), limit=CHARGED_ITEMS)
-        await store.search(self._partition, Probe(where, turns[0].vector, index_terms(text)[:3], limit=CHARGED_ITEMS))
-        return (stored - start) / CHARGED_ITEMS, telemetry.totals["request_units"] - stored
+
+        async def recall(among: Where) -> None:
+            probe = Probe(among, turns[0].vector, index_terms(text)[:3], limit=CHARGED_ITEMS)
+            await store.scan(self._partition, Where([TYPE], ["pending"]), limit=CHARGED_ITEMS)
+            await store.search(self._partition, probe)
+
+        write = await _charge(self._commit(*writes)) / CHARGED_ITEMS
+        filtered = replace(where, excluded=Holds("tags", ["private"]))
+        return write, await _charge(recall(where)), await _charge(recall(filtered))
 
     def behaviours(self) -> list[Behaviour]:
         vectors = "Enable the capability EnableNoSQLVectorSearch. It can take 15 minutes to work."
+        session = "Set the account's consistency to Session or stronger."
         return [
+            Behaviour("consistency", "the account's level is Session or stronger", self._is_consistent, session),
             Behaviour(
                 "own writes",
                 "a read sees the write before it, and scans come in order",
                 self._reads_its_writes,
-                "Set the account's consistency to Session or stronger.",
+                session,
             ),
             Behaviour("transactions", "a batch with a false condition changes nothing", self._is_atomic, _UNSAFE),
             Behaviour("patches", "a patch keeps the item's vector", self._patch_keeps_vector, _UNSAFE),
@@ -106,6 +112,13 @@ class Probes:
                 "an item with no vector takes no other's place",
                 self._passes_over_missing_vectors,
                 "Recall is not affected: it searches only items that have a vector.",
+                vital=False,
+            ),
+            Behaviour(
+                "filtered search",
+                "a filter on tags works with vector order",
+                self._filters_by_tag,
+                "A Filter still holds, but a narrow one may miss matches. Emulators have this fault: use an account.",
                 vital=False,
             ),
             Behaviour("hybrid search", "a keyword filter works with vector order", self._filters, _SLOWER, False),
@@ -125,6 +138,9 @@ class Probes:
                 "Work that a process left is never picked up. Give the role at the container's scope or above.",
             ),
         ]
+
+    async def _is_consistent(self) -> bool:
+        return await self._connection.consistency() in ("Session", "BoundedStaleness", "Strong")
 
     async def _reads_its_writes(self) -> bool:
         read = await self._connection.read(self._partition, "bare")
@@ -159,6 +175,10 @@ class Probes:
 
     async def _passes_over_missing_vectors(self) -> bool:
         return await self._ids(queries.nearest(self._partition, self._probe, 2)) == ["near", "middle"]
+
+    async def _filters_by_tag(self) -> bool:
+        where = replace(self._where, required=[[Holds("tags", ["kettle"])]], excluded=Holds("tags", ["harbour"]))
+        return await self._ids(queries.nearest(self._partition, replace(self._probe, where=where), 10)) == ["middle"]
 
     async def _filters(self) -> bool:
         probe = replace(self._probe, terms=index_terms("kettle"))
@@ -200,7 +220,7 @@ class Probes:
         return Item(
             id,
             TYPE,
-            {"version": 1},
+            {"version": 1, "tags": words.split()[:2]},
             tag=self._partition.key,
             seq=str(place),
             at=float(place),
@@ -213,3 +233,9 @@ class Probes:
         # Spread over every dimension, as a model's are, so that quantization does not flatten the differences.
         vector = np.resize([np.cos(angle), np.sin(angle)], self._size)
         return np.asarray(vector / np.linalg.norm(vector), dtype=np.float32)
+
+
+async def _charge(work: Awaitable[None]) -> float:
+    before = telemetry.totals["request_units"]
+    await work
+    return telemetry.totals["request_units"] - before

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 from ..._util.batching import batched
-from ..protocol import MAX_TERMS, Holds, Partition, Probe, SortKey, Where
+from ..protocol import MAX_TERMS, Holds, Partition, Probe, SortKey, Vector, Where
 from .documents import FIELDS, numbers
 
 _ITEM = ", ".join(f"c.{field}" for field in FIELDS)
@@ -14,13 +14,18 @@ _MOST_FOUND = 50_000  # the service refuses a TOP past 32 bits, and the SDK will
 
 
 class SqlQuery:
-    """Builds a query. One with a `partition` is sent with its key, and takes one request."""
+    """Builds a query. One with a `partition` is sent with its key, and takes one request.
+
+    Attributes:
+        fallback: A name for what the service may refuse in this query, and the text without it.
+    """
 
     def __init__(self, partition: Partition | None, where: Where) -> None:
         self.partition = partition
         self.parameters: list[dict[str, Any]] = []
         self.text = ""
         self.uses_full_text = False
+        self.fallback: tuple[str, str] | None = None
         self._conditions: list[str] = []
         if partition:
             self.where("c.pk = {}", partition.key)
@@ -34,12 +39,14 @@ class SqlQuery:
         for comparison, bound in (("at >=", where.since), ("at <", where.until), ("priority <", where.below)):
             if bound is not None:
                 self.where(f"c.{comparison} {{}}", bound)
+        first_on_body = len(self._conditions)
         for alternatives in where.required:
             self._conditions.append(f"({' OR '.join(test for holds in alternatives for test in self._tests(holds))})")
         if where.excluded:
             field = f"c.body.{where.excluded.field}"
             for value in where.excluded.values:  # a test of a missing field is neither true nor false
                 self.where(f"(NOT IS_DEFINED({field}) OR NOT ARRAY_CONTAINS({field}, {{}}))", value)
+        self._on_body = self._conditions[first_on_body:]
         self.containing(where.terms)
 
     def _tests(self, holds: Holds) -> Iterator[str]:
@@ -74,7 +81,16 @@ class SqlQuery:
     def sort(self, field: str, *, top: int, descending: bool) -> Self:
         """Select the first `top` items in the order of `field`. Naming the key too uses their composite index."""
         direction = "DESC" if descending else "ASC"
+        self.fallback = "indexed sort", self.select(_ITEM, top=top, order=f"c.{field} {direction}").text
         return self.select(_ITEM, top=top, order=f"c.pk {direction}, c.{field} {direction}")
+
+    def rank(self, vector: Vector, *, top: int, order: str) -> Self:
+        """Select the best `top` items. The emulator crashes on conditions on the body, which callers test again."""
+        self.parameters.append({"name": "@vector", "value": numbers(vector)})
+        self.select(f"{_ITEM}, {_DISTANCE} AS similarity", top=top, order=order)
+        if self._on_body:
+            self.fallback = "filtered vector", self.text.replace(f" AND {' AND '.join(self._on_body)}", "")
+        return self
 
 
 def read(partition: Partition, ids: Sequence[str]) -> SqlQuery:
@@ -139,5 +155,4 @@ def _best(query: SqlQuery, probe: Probe, top: int, order: str = _DISTANCE) -> Sq
     top = min(top, _MOST_FOUND)
     if probe.vector is None:
         return query.sort("at", top=top, descending=True)
-    query.parameters.append({"name": "@vector", "value": numbers(probe.vector)})
-    return query.select(f"{_ITEM}, {_DISTANCE} AS similarity", top=top, order=order)
+    return query.rank(probe.vector, top=top, order=order)

@@ -12,6 +12,7 @@ class CosmosSettings(Settings):
     _store: CosmosStore | None = None
 
     def store(self, *, create: bool = True) -> CosmosStore:
+        regions = (self.get("cosmos_preferred_locations") or "").split(",")
         try:
             self._store = CosmosStore(
                 self.url("cosmos_endpoint", "https://NAME.documents.azure.com"),
@@ -19,6 +20,7 @@ class CosmosSettings(Settings):
                 database=self.get("cosmos_database") or "ai_memory",
                 container=self.get("cosmos_container") or "memory",
                 blob_endpoint=self.get("blob_endpoint"),
+                preferred_locations=[region.strip() for region in regions if region.strip()],
                 create=create,
             )
         except ValueError as error:

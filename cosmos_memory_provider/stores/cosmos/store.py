@@ -32,6 +32,8 @@ class CosmosStore:
             `ORDER BY RANK RRF`, which takes five in a row.
         blob_endpoint: The URL of the storage account for artifacts over 1 MiB. An Entra `credential` opens it too;
             with an account key, end the URL with a SAS token.
+        preferred_locations: The regions to read from, best first, such as `["West Europe"]`. By default, and for every
+            write, it is the account's first.
         create: Whether to create a missing database and container. Only a key is allowed to.
     """
 
@@ -44,12 +46,16 @@ class CosmosStore:
         container: str = "memory",
         hybrid: Literal["client", "server"] = "client",
         blob_endpoint: str | None = None,
+        preferred_locations: Sequence[str] = (),
         create: bool = True,
     ) -> None:
         if not checks.string("endpoint", endpoint).startswith(("https://", "http://")):
             raise ValueError("endpoint must be a URL such as https://ACCOUNT.documents.azure.com")
         _check_credential(credential)
         checks.one_of("hybrid", hybrid, ("client", "server"))
+        if isinstance(preferred_locations, str):
+            raise TypeError('preferred_locations must be a list of regions, such as ["West Europe"]')
+        self._regions = [checks.identifier("preferred_locations", region) for region in preferred_locations]
         self.endpoint = endpoint
         self.database = checks.identifier("database", database)
         self.container = checks.identifier("container", container)
@@ -63,9 +69,7 @@ class CosmosStore:
 
     async def open(self, dimensions: Callable[[], Awaitable[int]]) -> int | None:
         async with self._opening():
-            connection = self._connection or await CosmosConnection.open(
-                self.endpoint, self._credential, self.database, self.container, dimensions if self._create else None
-            )
+            connection = self._connection or await self._connect(self.container, dimensions if self._create else None)
             try:
                 size = vector_size(connection.properties)
             except BaseException:
@@ -138,6 +142,11 @@ class CosmosStore:
 
     async def tidy(self, namespace: str | None, now: float) -> None:
         """The service reclaims expired and deleted items by itself."""
+
+    async def _connect(self, container: str, dimensions: Callable[[], Awaitable[int]] | None) -> CosmosConnection:
+        return await CosmosConnection.open(
+            self.endpoint, self._credential, self.database, container, dimensions, self._regions
+        )
 
     @property
     def _open(self) -> CosmosConnection:
