@@ -11,7 +11,7 @@ from agent_framework import SupportsGetEmbeddings
 
 from ._util import checks
 from .clients.local_embedder import LocalEmbedder
-from .engine import listing, merging
+from .engine import explaining, listing, merging
 from .engine.background import Background
 from .engine.wiring import Engine, connect
 from .errors import ConfigurationError
@@ -19,6 +19,7 @@ from .extractors.chat import ChatExtractor
 from .models import (
     AuditEvent,
     Change,
+    Explanation,
     Extractor,
     Filter,
     Hit,
@@ -312,6 +313,13 @@ class MemoryBank(Operations):
         events = await listing.listed(engine.transactions, Event, user_id, None, limit, after, newest_first)
         return [event.public() for event in events]
 
+    async def explain(self, user_id: str, thread_id: str) -> list[Explanation]:
+        """What each reply of a thread was handed or found with a tool, oldest first.
+
+        A reply that was given to `record` was handed what `recall` gave for its `thread_id` since the reply before.
+        """
+        return await explaining.explain(self._use(user_id=user_id, thread_id=thread_id), user_id, thread_id)
+
     async def threads(self, user_id: str, *, limit: int | None = None, after: str | None = None) -> list[Thread]:
         """A user's threads, most recent first. `after` is the last id you saw."""
         checks.page(limit, after)
@@ -339,6 +347,13 @@ def engine_of(bank: MemoryBank) -> Engine:
     """The internals of a bank, for the providers and the other facades."""
     checks.instance("bank", bank, MemoryBank, "a MemoryBank")
     return bank._engine
+
+
+def with_a_users_rights(bank: MemoryBank) -> MemoryBank:
+    """A view of `bank` whose edits have the rights of what a user says, and that explains nothing from a space."""
+    view = copy(bank)
+    view._engine = bank._engine.for_user()
+    return view
 
 
 def bank_from(settings: CosmosSettings, kind: type[B], **options: Any) -> B:

@@ -166,12 +166,31 @@ class Recall:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AuditEvent:
-    """One reading or change of a user's memory: ids and a time, never text."""
+    """One reading or change of a user's memory: ids and a time, never text.
+
+    Attributes:
+        thread_id: The thread that it was for, until that is forgotten.
+        caller: "agent", "app", "http", "mcp", "command", "console", "pages" or "background". Empty if it is not known.
+    """
 
     id: str
     action: str
     at: datetime
     item_ids: tuple[str, ...] = ()
+    thread_id: str | None = None
+    caller: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Explanation:
+    """What one reply was handed or found with a tool, as it may be seen now.
+
+    A hit's `why` names its space and says how it has changed. One that is gone has no text, and is "retracted".
+    """
+
+    at: datetime
+    turn_id: str
+    hits: Sequence[Hit] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -191,3 +191,10 @@ async def test_spans_follow_the_conventions_for_memory(bank, backend, seen):
     assert (counts["create_memory"], counts["upsert_memory"]) == (3, 1)
     assert len({span.attributes["gen_ai.memory.store.id"] for span in seen.spans()}) == 1
     assert {span.kind.name for span in seen.spans()} == {"CLIENT" if backend.name == "cosmos" else "INTERNAL"}
+
+
+async def test_a_recalls_span_names_its_audit_event(bank, seen):
+    await bank.remember("ines", "Keeps bees")
+    await agent_on(bank)[0].run("Hello", session=session_of("ines"))
+    [span], [event] = seen.spans("search_memory"), [e for e in await bank.audit("ines") if e.action == "recall"]
+    assert span.attributes["cosmos_memory.audit_event"] == event.id

@@ -215,8 +215,8 @@ class CosmosMemoryContextProvider(ContextProvider):
                 said, draft = self._all_said(run), run.engine.recorder.draft
                 return draft(run.user_id, run.thread_id, said, secret_asked=run.secret_asked, tags=run.tags)
 
-            tools = MemoryTools(run.engine, run.user_id, run.thread_id, run.fence, drafted, scope.where)
-            offered = ReadingTools(run.engine, run.user_id, scope.where, run.timezone, run.fence).all()
+            tools = MemoryTools(run.engine, run.user_id, run.thread_id, run.caller, run.fence, drafted, scope.where)
+            offered = ReadingTools(run.engine, run.user_id, run.caller, scope.where, run.timezone, run.fence).all()
             offered += [] if self._runs.read_only else tools.all()
             context.extend_tools(self.source_id, [t for t in offered if run.record or t.name != "memory_remember"])
         if run.resumes:

@@ -16,7 +16,7 @@ from ..models import Filter
 from ..recall.block import as_line
 from ..recall.browsing import dated_record, distinct_matches
 from ..recall.candidates import Candidate
-from ..storage.audit import AuditedOwner
+from ..storage.audit import AuditedOwner, Caller
 from ..storage.head import DeletionFence
 from ..storage.records import subject_id
 from ..text.framing import CLOSING, OPENING, line
@@ -40,6 +40,7 @@ class _Row(NamedTuple):
     id: str
     text: str
     words: str | None = None  # None for a subject, whose id is a digest of its name: no log may outlive that
+    whole: str = ""  # the visible text that `words` were cut from, if they were
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +52,7 @@ class ReadingTools:
 
     engine: Engine
     user_id: str
+    caller: Caller
     where: Filter | None = None
     timezone: tzinfo | None = None
     run: DeletionFence | None = None
@@ -77,7 +79,8 @@ class ReadingTools:
 
         ranked = await engine.outbox.read(lambda: rank(self.user_id, query, "hybrid", _MOST_MATCHES, fence))
         matches = await asyncio.to_thread(distinct_matches, ranked, self.timezone)
-        rows = [self._row(match) for match in matches]
+        texts = {line.record.id: line.text for line in ranked}
+        rows = [self._row(match)._replace(whole=texts[match.record.id]) for match in matches]
         return self._page("search", fence, "", rows, lambda left, _: _MORE_MATCHES.format(left))
 
     async def memory_list(
@@ -147,10 +150,12 @@ class ReadingTools:
             shown.append(row._replace(text=shortened(row.text, room - 1)))
             room -= len(shown[-1].text) + 1
         owner = AuditedOwner(self.engine.db.user(self.user_id), self.user_id)
-        items = {row.id: row.words for row in shown if row.words is not None}
-        self.engine.audit.add(owner, action, items, fence)
+        items = [(row.id, row.words, row.whole or row.words) for row in shown if row.words is not None]
+        with self.caller.calling():
+            self.engine.audit.add(owner, action, (id for id, *_ in items), self.run or fence)
         if self.run:
-            self.run.handed |= items
+            for item in items:
+                self.run.hand(*item)
         footer = [more(len(rows) - len(shown), shown[-1].id)] if len(shown) < len(rows) else []
         return "\n".join([top, *(row.text for row in shown), CLOSING, *footer]) if shown else _NOTHING
 

@@ -53,7 +53,8 @@ async def recall_for(
         last=last,
         scope=scope,
     )
-    recall = await runs.read(run, read) or Recall()
+    with run.caller.calling():
+        recall = await runs.read(run, read) or Recall()
     state.pop("subject", None)
     if last.lines:
         state["subject"] = last.lines

@@ -15,6 +15,7 @@ from .._util.lru import Lru
 from .._util.warning import warn_once
 from ..engine.wiring import Engine
 from ..errors import StoreError, describe
+from ..storage.audit import Caller
 from ..storage.head import DeletionFence
 from ..storage.records import is_id
 from ..stores.protocol import digest
@@ -65,6 +66,10 @@ class Run:
     secret_asked: bool
     metadata: dict[str, Any] = field(repr=False)
     timezone: tzinfo | None = None
+
+    @property
+    def caller(self) -> Caller:
+        return Caller("agent", self.thread_id if self.record else None)
 
 
 R = TypeVar("R", bound=Run)

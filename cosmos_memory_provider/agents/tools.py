@@ -15,6 +15,7 @@ from ..memory.admission import Admission, Draft, Inadmissible
 from ..memory.evidence import Utterance
 from ..models import Doubt, Filter, Hit, Proposal, Turn
 from ..recall.block import ENDED
+from ..storage.audit import Caller
 from ..storage.head import DeletionFence, Overtaken
 from ..storage.records import Record, TurnPart, thread_key
 from ..stores.protocol import Where
@@ -48,12 +49,13 @@ class MemoryTools:
         engine: Engine,
         user_id: str,
         thread_id: str,
+        caller: Caller,
         fence: DeletionFence,
         said: Callable[[], Sequence[TurnPart]],
         where: Filter | None = None,
     ) -> None:
         self._engine, self._user_id, self._thread_id = engine, user_id, thread_id
-        self._fence, self._said, self._where = fence, said, where
+        self._fence, self._said, self._where, self._caller = fence, said, where, caller
 
     def all(self) -> list[FunctionTool]:
         tools = [tool(self.forget, name=FORGET, approval_mode="always_require")]
@@ -84,7 +86,8 @@ class MemoryTools:
 
         async def keep() -> None:
             nonlocal outcome
-            outcome = await self._keep(draft)
+            with self._caller.calling():
+                outcome = await self._keep(draft)
 
         await self._engine.outbox.write(keep)
         return outcome
@@ -97,8 +100,9 @@ class MemoryTools:
         visible = await self._engine.outbox.read(lambda: transactions.visible(partition, where=self._where))
         if self._where and not await visible.read(Record, [item_id]):
             return NO_SUCH_ITEM
-        # Once begun it should finish, even if the run is cancelled.
-        if (decision := await asyncio.shield(forgetter.forget(self._user_id, item_id))) is None:
+        with self._caller.calling():  # once begun it should finish, even if the run is cancelled
+            decision = await asyncio.shield(forgetter.forget(self._user_id, item_id))
+        if decision is None:
             return NO_SUCH_ITEM
         left = await forgetter.mentions(self._user_id, decision, for_model=True, where=self._where)
         if self._thread_id:  # in a run, whose reply must not put it back

@@ -19,6 +19,7 @@ from .._util.json_lines import json_line
 from .._version import __version__
 from ..bank import MemoryBank
 from ..errors import Forbidden, StoreError, describe
+from ..storage.audit import Caller
 from .grants import Authorize, Grant
 from .verbs import VERBS, Verb
 
@@ -97,7 +98,8 @@ def _endpoint(verb: Verb, bank: MemoryBank, authorize: Authorize) -> _Endpoint:
             if not (grant := await tasks.resolved(authorize(request))):
                 raise HTTPException(401, _ERRORS[401], {"WWW-Authenticate": "Bearer"})
             checks.instance("authorize's result", grant, Grant, "a Grant or None")
-            return await _answer(verb, bank, grant, request)
+            with Caller("http").calling():
+                return await _answer(verb, bank, grant, request)
         except HTTPException:
             raise
         except ClientDisconnect:

@@ -2,13 +2,12 @@
 
 import inspect
 from collections.abc import AsyncIterator
-from copy import copy
 from dataclasses import replace
 from typing import Annotated, Any, Literal, get_args, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, create_model
 
-from ..bank import MOST_SPACES, MemoryBank, engine_of
+from ..bank import MOST_SPACES, MemoryBank, engine_of, with_a_users_rights
 from ..errors import Forbidden
 from ..models import Memory, Owner, Space, Turn
 from ..storage.audit import AuditedOwner
@@ -64,7 +63,7 @@ class Verb:
         is_user, is_shared = grant.user_id is not None, isinstance(owner, Space)
         if is_user:
             self._check_for_user(given, is_shared)
-            bank = _with_a_users_rights(bank)
+            bank = with_a_users_rights(bank)
         result = getattr(bank, self.name)(*([] if owner is None else [owner]), **given)
         if owner is not None and isinstance(result, AsyncIterator):
             await _audit_export(bank, owner)
@@ -104,13 +103,6 @@ async def _audit_export(bank: MemoryBank, owner: Owner) -> None:
         engine.audit.add(AuditedOwner(partition, str(owner)), "export", (), DeletionFence())
 
 
-def _with_a_users_rights(bank: MemoryBank) -> MemoryBank:
-    """A view of `bank` whose edits have the rights of what a user says, and not those of the app."""
-    view, engine = copy(bank), copy(engine_of(bank))
-    view._engine, engine.editor = engine, engine.editor.for_user()
-    return view
-
-
 def _for_user(result: Any, is_shared: bool) -> Any:
     """`result` without the app's metadata, and without what a space no longer shows."""
     match result:
@@ -136,6 +128,7 @@ VERBS = [
     Verb("profile", users="spaces"),
     Verb("get", users="spaces"),
     Verb("threads", users="own"),
+    Verb("explain", users="own"),
     Verb("remember", users="own", writes=True),
     Verb("correct", users="own", writes=True),
     Verb("mentions", users="own"),

@@ -14,6 +14,7 @@ from agent_framework.exceptions import AgentFrameworkException
 
 from .._version import __version__
 from ..errors import MemoryProviderError, describe
+from ..storage.audit import Caller
 from . import commands
 from .environment import load_env_file
 from .opening import Services
@@ -42,7 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 async def _run(args: argparse.Namespace) -> int:
     async with Services(args) as services:
-        status = await args.run(args, services)
+        with Caller("command").calling():
+            status = await args.run(args, services)
     return status or 0
 
 

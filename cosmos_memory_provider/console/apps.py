@@ -9,7 +9,7 @@ from starlette.routing import BaseRoute, Mount, Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from .._util import checks, tasks
-from ..bank import MemoryBank
+from ..bank import MemoryBank, with_a_users_rights
 from . import data_pages, forgetting, memories, operating, recalling
 from .protection import SecurityHeaders, TokenGate
 from .request import SCOPE_KEY, PageError, PageRequest, Site
@@ -32,7 +32,7 @@ def for_users(
                 await PlainTextResponse("Sign in to see your memory.", 401)(scope, receive, send)
                 return
             checks.identifier("user_id's result", found)
-            scope[SCOPE_KEY] = Site(bank, scope.get("root_path", ""), found, home=home)
+            scope[SCOPE_KEY] = Site(with_a_users_rights(bank), scope.get("root_path", ""), found, home=home)
         await router(scope, receive, send)
 
     return SecurityHeaders(app)

@@ -7,13 +7,15 @@ from urllib.parse import quote
 
 from starlette.responses import Response, StreamingResponse
 
+from .._util import checks
 from .._util.json_lines import json_line
 from ..artifacts import Artifacts
 from ..bank import engine_of
+from ..engine import explaining, listing
 from ..guidelines.records import Contribution
 from ..storage.audit import AuditedOwner
 from ..storage.head import DeletionFence
-from ..storage.records import ThreadRecord, TurnPart, thread_key
+from ..storage.records import Event, ThreadRecord, TurnPart, thread_key
 from . import lookup
 from .request import PAGE, Page, PageError, PageRequest, get, not_found, post
 
@@ -43,7 +45,24 @@ async def transcript(request: PageRequest) -> Response:
     start = next((n // PAGE * PAGE for n, part in enumerate(parts) if part.id == request.query("at")), 0)
     after = parts[start - 1].id if start else request.after
     page = Page.within(parts, attrgetter("id"), after)
-    return request.render("thread", 200 if parts or summary else 404, page=page, after=after, summary=summary)
+    engine = engine_of(request.bank)
+    shown = {part.id for part in page.items}
+    replies = [reply for reply in await explaining.replies(engine, request.records, parts) if reply.part.id in shown]
+    handed = await explaining.handed_items(engine, request.records, replies)
+    status = 200 if parts or summary else 404
+    return request.render("thread", status, page=page, after=after, summary=summary, handed=handed)
+
+
+async def why(request: PageRequest) -> Response:
+    """One reply of a thread, or else its last, with what it was handed."""
+    engine, turn = engine_of(request.bank), request.query("turn")
+    parts = [part async for part in request.records.walk(TurnPart, thread_key(request.query("thread")))]
+    replies = await explaining.replies(engine, request.records, parts)
+    if not (reply := next((reply for reply in reversed(replies) if turn in ("", reply.part.id)), None)):
+        raise PageError(404, "No such reply", "It may have expired or been forgotten, or never have been stored.")
+    handed = (await explaining.handed_items(engine, request.records, [reply]))[reply.part.id]
+    text = "".join(part.text for part in parts if part.turn == reply.part.turn)
+    return request.render("why", reply=reply.part, text=text, handed=handed)
 
 
 async def artifacts(request: PageRequest) -> Response:
@@ -69,7 +88,10 @@ async def delete_artifact(request: PageRequest) -> Response:
 
 
 async def audit(request: PageRequest) -> Response:
-    found = await request.bank.audit(request.owner, limit=PAGE + 1, after=request.after, newest_first=True)
+    checks.page(None, request.after)
+    engine = engine_of(request.bank)
+    await engine.audit.flush(AuditedOwner(request.records.partition, request.name))
+    found = await listing.listed(engine.transactions, Event, request.owner, None, PAGE + 1, request.after, True)
     return request.render("audit", page=Page.of(found, attrgetter("id")))
 
 
@@ -119,6 +141,7 @@ ROUTES = [get("/audit", audit), get("/data", data), get("/export", export), post
 USER_ROUTES = [
     get("/threads", threads),
     get("/thread", transcript),
+    get("/why", why),
     get("/artifacts", artifacts),
     get("/download", download),
     post("/delete-artifact", delete_artifact),

@@ -50,7 +50,10 @@ class FormGuard:
     def __init__(self, request: Request, owner: str) -> None:
         self._request = request
         self._secret = request.cookies.get(_FORM_COOKIE) or secrets.token_urlsafe(32)
-        self.token = hmac.new(self._secret.encode(), owner.encode(), "sha256").hexdigest()
+        self.token = self.token_for(owner)
+
+    def token_for(self, owner: str) -> str:
+        return hmac.new(self._secret.encode(), owner.encode(), "sha256").hexdigest()
 
     def key_of(self, text: str) -> str:
         """A name for `text` that only this browser and user give it, and that does not reveal it."""

@@ -21,6 +21,7 @@ from ..bank import MemoryBank, engine_of
 from ..engine import listing
 from ..errors import MemoryProviderError
 from ..models import Owner, Space
+from ..storage.audit import Caller
 from ..storage.records import MemoryRecord, Record, ThreadRecord, TurnPart
 from ..storage.visibility import VisibleRecords
 from . import lookup
@@ -36,7 +37,7 @@ SCOPE_KEY = "cosmos_memory.site"
 _LARGEST_FIELD = 256 * 1024
 _QUERY_COOKIE = "cosmos_memory_query"
 _LARGEST_COOKIE = 3500
-_PLACE = ("id", "thread", "show", "tag", "after", "at", "back", "left")
+_PLACE = ("id", "thread", "turn", "show", "tag", "after", "at", "back", "left")
 _OWN_PAGE = re.compile(r"([a-z]+(/\w+)?)?(\?[\w=&%.~+-]*)?", re.ASCII)
 
 
@@ -228,7 +229,8 @@ def _endpoint(view: View) -> Callable[[Request], Awaitable[Response]]:
                     return await _no_such_owner(request)
                 left = await visible.read(Record, list(dict.fromkeys(request.query("left").split()))[: 2 * PAGE])
                 request.left = [record for record in left if isinstance(record, MemoryRecord | TurnPart | ThreadRecord)]
-            return await view(request)
+            with Caller("console" if request.is_operator else "pages").calling():
+                return await view(request)
         except PageError as error:
             return request.refuse(error)
         except (ValueError, csv.Error) as error:

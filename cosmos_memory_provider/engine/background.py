@@ -22,7 +22,7 @@ from ..memory.learner import Learner
 from ..memory.reindex import reindex, renew_terms
 from ..memory.relearning import Relearner
 from ..models import Change, Extractor
-from ..storage.audit import AuditLog
+from ..storage.audit import AuditLog, Caller
 from ..storage.filtered import Filtered
 from ..storage.jobs import HeldUp, Jobs, Work
 from ..storage.outbox import Outbox
@@ -60,7 +60,7 @@ class Background:
         self.extractor, self.has_extractor, self._learns = extractor or RuleExtractor(), extractor is not None, learns
         self.audit, self.outbox = AuditLog(transactions), Outbox(transactions)
         self.filtered, self._judge = Filtered(), Judge(Asker(self.extractor))
-        self.jobs = Jobs(self._do, transactions.policy.batch_delay)
+        self.jobs = Jobs(self._do_in_background, transactions.policy.batch_delay)
         self.closers: list[Callable[[], Awaitable[object]]] = []
         self._guideline_learners: dict[tuple[str, str], GuidelineLearner] = {}
         self._sweeping: asyncio.Task[None] | None = None
@@ -153,6 +153,10 @@ class Background:
                 await part.close()
             for close in self.closers:
                 await close()
+
+    async def _do_in_background(self, work: Work) -> None:
+        with Caller("background").calling():
+            await self._do(work)
 
     async def _do(self, work: Work) -> None:
         partition = work.partition

@@ -149,7 +149,7 @@ class Merge:
         match record:
             case TurnPart():
                 marks = (mark.model_copy(update={"memory": renamed(mark.memory)}) for mark in record.marks)
-                return record.replace(marks=tuple(marks))
+                return record.replace(marks=tuple(marks), handed=record.handed and tuple(map(renamed, record.handed)))
             case MemoryRecord():
                 return record.replace(replaced_by=renamed(record.replaced_by))
             case Trajectory():  # its support for guidelines goes with the guest, so it is learned again

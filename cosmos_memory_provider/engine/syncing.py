@@ -29,7 +29,7 @@ from .wiring import Engine
 
 _AT_ONCE = 96
 _OWNERS = Where([Head.type, GuidelineRecord.type, Removal.type, AppValue.type])
-_READINGS = ("recall", "search", "export")
+_READINGS = ("recall", "search", "list", "explain", "export")
 _SEARCHED = (State.READY, State.UNEMBEDDED, State.REJECTED)
 _HEADS_OWN = ("version", "stamps", "lease", "index_version")
 

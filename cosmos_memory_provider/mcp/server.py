@@ -18,8 +18,10 @@ from ..bank import MemoryBank, engine_of
 from ..errors import MemoryProviderError
 from ..guards.apply import masked
 from ..guards.secret_words import MASK
+from ..storage.audit import Caller
 from ..storage.head import DeletionFence
 
+_MCP = Caller("mcp")
 CALL_SECONDS = 28.0  # clients commonly give up after 30 or 60, and a forget may wait 20 for the model
 _LATE = "It did not finish in time: the embedding model is still loading, or the store is slow. Try again in a minute."
 _HELD = "Quarantined, and not recalled: it would widen what an agent may do. Only a person can release it."
@@ -31,8 +33,8 @@ class MemoryServer(MCPServer[None]):
     def __init__(self, bank: MemoryBank, user_id: str) -> None:
         super().__init__("cosmos-memory", version=__version__, lifespan=self._warming, log_level=None)
         self._engine, self._user_id = engine_of(bank), checks.identifier("--user", user_id)
-        self._agent_tools = MemoryTools(self._engine, user_id, "", DeletionFence(), said=list)
-        self._reading = ReadingTools(self._engine, user_id)
+        self._agent_tools = MemoryTools(self._engine, user_id, "", _MCP, DeletionFence(), said=list)
+        self._reading = ReadingTools(self._engine, user_id, _MCP)
         reads = ToolAnnotations(read_only_hint=True, open_world_hint=False)
         # In MCP, a tool that is not destructive only adds. Remembering may replace an older fact.
         changes = ToolAnnotations(destructive_hint=True, open_world_hint=False)
@@ -94,7 +96,8 @@ class MemoryServer(MCPServer[None]):
             raise ToolError(f"{name} takes only {' and '.join(taken[name])}, and always acts for the same user.")
         try:
             async with asyncio.timeout(CALL_SECONDS):
-                return await super().call_tool(name, arguments, context)
+                with _MCP.calling():
+                    return await super().call_tool(name, arguments, context)
         except TimeoutError:
             raise ToolError(_LATE) from None
         except UnexpectedToolError as error:

@@ -242,7 +242,7 @@ class Learner:
             learned, happened = await asyncio.to_thread(_learned, visibility, reconciler, fresh, thread, extracted)
             saved = await repository.save(visibility, reconciler, learned, words=extracted.words)
             writes = list(_with_turns_recreated(saved))
-            writes += outcomes.events(happened, visibility.now)
+            writes += outcomes.events(happened, visibility.now, thread.thread_id)
             if len(list(in_batches(writes))) > 1:
                 raise TooLarge
             head.passages += len(parts)

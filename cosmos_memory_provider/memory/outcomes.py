@@ -50,13 +50,13 @@ def changes(stored: Mapping[str, MemoryRecord], changed: Sequence[MemoryRecord])
             yield Outcome("retracted", "the user took it back", memory)
 
 
-def events(outcomes: Sequence[Outcome], now: datetime) -> list[Create]:
+def events(outcomes: Sequence[Outcome], now: datetime, thread_id: str | None = None) -> list[Create]:
     """The writes of one audit event for each action, with the ids of the stored memories that it concerns."""
     ids: dict[str, list[str]] = {outcome.action: [] for outcome in outcomes}
     for outcome in outcomes:
         if outcome.memory:
             ids[outcome.action].append(outcome.memory.id)
-    return [Create(audit.event(action, now, item_ids).item()) for action, item_ids in ids.items()]
+    return [Create(audit.event(action, now, item_ids, thread_id).item()) for action, item_ids in ids.items()]
 
 
 def report(outcomes: Sequence[Outcome]) -> None:

@@ -90,7 +90,8 @@ class Recorder:
 
         if fence:
             ids = tuple(fence.handed)[:_MOST_HANDED]
-            prepared = [p.replace(handed=ids) if p.role == "assistant" and not p.part else p for p in prepared]
+            handed = {"handed": ids, "extents": tuple(fence.extents.get(id, ()) for id in ids)}
+            prepared = [p.replace(**handed) if p.role == "assistant" and not p.part else p for p in prepared]
         with self._transactions.db.span("create_memory") as span:
             span.set_attribute("gen_ai.memory.record.count", len(prepared))
             if prepared and await self._answers_stored_question(partition, prepared[0]):

@@ -76,13 +76,28 @@ class Reader:
             timelines = await read_timelines(db, pool, query, subjects if focus.most is None else [])
             profile, lines = await asyncio.to_thread(_chosen, pool, query, present, kept, ranked, timelines, budget)
             recall = await asyncio.to_thread(focus.pack, profile, timelines, lines, budget, present)
-            spaces = {line.record.id: f"{line.space.name}:" for line in (*pool.profile, *pool.candidates) if line.space}
-            fence.handed |= {spaces.get(hit.id, "") + hit.id: hit.text for hit in recall.hits}
+            event_id = self._hand_over(user_id, recall.hits, pool, fence, present.thread_id)
+            span.set_attribute("cosmos_memory.audit_event", event_id)
             filed = [line for timeline in timelines for line in timeline.lines[:A_FEW_LINES]]
             last.becomes({timeline.id: timeline.score for timeline in timelines}, [*filed, *lines])
             span.set_attribute("gen_ai.memory.record.count", len(recall.hits))
-        self._audit.add(audit.AuditedOwner(partition, str(user_id)), "recall", (hit.id for hit in recall.hits), fence)
         return recall
+
+    def _hand_over(
+        self, user_id: Owner, hits: Sequence[Hit], pool: Pool, fence: DeletionFence, thread_id: str | None
+    ) -> str:
+        """Note a block's `hits` for the run and in the audit log. Returns the event's id."""
+        lines, spaces, extents = {line.record.id: line for line in (*pool.profile, *pool.candidates)}, {}, []
+        for hit in hits:
+            line, key = lines.get(hit.id), hit.id
+            if line and line.space:
+                spaces[hit.id], key = line.space.name, f"{line.space}:{hit.id}"
+            fence.hand(key, hit.text, line.text if line else hit.text)
+            extents.append(fence.extents[key])
+        owner, ids = audit.AuditedOwner(self._transactions.db.user(user_id), str(user_id)), [hit.id for hit in hits]
+        return self._audit.add(
+            owner, "recall", ids, fence, thread_id, spaces=spaces, extents=extents if thread_id else ()
+        )
 
     async def search(
         self,

@@ -4,8 +4,9 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from .._util import tasks
 from ..errors import MemoryProviderError
@@ -22,8 +23,33 @@ MOST_WAITING = 10_000
 _AT_ONCE = 25
 
 
-def event(action: str, now: datetime, item_ids: Iterable[str] = ()) -> Event:
-    return Event(id=new_id("a"), action=action, at=now, item_ids=tuple(item_ids), expires_at=expiry(now, RETENTION))
+class Caller(NamedTuple):
+    """Who reads or changes memory, and for which thread."""
+
+    kind: Literal["agent", "app", "http", "mcp", "command", "console", "pages", "background"]
+    thread_id: str | None = None
+
+    @contextmanager
+    def calling(self) -> Iterator[None]:
+        """Put this caller in the events of whatever is done within."""
+        token = _caller.set(self)
+        try:
+            yield
+        finally:
+            _caller.reset(token)
+
+
+_APP = Caller("app")
+_caller = ContextVar("caller", default=_APP)
+
+
+def event(
+    action: str, now: datetime, item_ids: Iterable[str] = (), thread_id: str | None = None, **fields: Any
+) -> Event:
+    kind, own_thread = _caller.get()
+    fields |= {"caller": kind, "thread_id": own_thread if kind == "agent" else thread_id}  # a private chat names none
+    fields["expires_at"] = expiry(now, RETENTION)
+    return Event(id=new_id("a"), action=action, at=now, item_ids=tuple(item_ids), **fields)
 
 
 class AuditedOwner(NamedTuple):
@@ -43,23 +69,37 @@ class AuditLog:
         self._nearly_full = tasks.PerLoop(asyncio.Event)
         self._timer: asyncio.Task[None] | None = None
 
-    def add(self, owner: AuditedOwner, action: str, item_ids: Iterable[str], fence: DeletionFence) -> None:
+    def add(
+        self,
+        owner: AuditedOwner,
+        action: str,
+        item_ids: Iterable[str],
+        fence: DeletionFence,
+        thread_id: str | None = None,
+        **fields: Any,
+    ) -> str:
+        """Return the event's id."""
+        entry = event(action, self._transactions.db.now(), item_ids, thread_id, **fields)
         if self._count >= MOST_WAITING:
             logger.error("An audit event was lost: %d already wait for the store.", self._count)
-            return
-        entry = event(action, self._transactions.db.now(), item_ids)
+            return entry.id
         self._waiting.setdefault(owner, {})[entry.id] = entry, fence
         self._count += 1
         if self._count % (MOST_WAITING // 10) == 0:
             self._nearly_full().set()
         if self._timer is None or self._timer.done():
             self._timer = tasks.spawn(self._flush_periodically())
+        return entry.id
 
     @contextmanager
     def pending_writes(self, owner: AuditedOwner) -> Iterator[Callable[[Head], Sequence[Create]]]:
         """Yield a builder of the writes for some buffered events. They leave the buffer unless the block raises."""
         taken = list(self._waiting.get(owner, {}).values())[:_AT_ONCE]
-        yield lambda head: [Create(entry.item()) for entry, fence in taken if not fence.erased_since(head)]
+        yield lambda head: [
+            Create((entry.replace(thread_id=None) if fence.is_gone(head, entry.thread_id) else entry).item())
+            for entry, fence in taken
+            if not fence.erased_since(head)
+        ]
         waiting = self._waiting.get(owner, {})
         self._count -= sum(waiting.pop(entry.id, None) is not None for entry, _ in taken)
         if not waiting:

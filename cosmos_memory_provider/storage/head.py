@@ -10,9 +10,11 @@ from pydantic import BaseModel, Field
 
 from ..stores.protocol import Amend, Create, Item, Vector, Where, Write
 from ..text.index.terms import INDEX_VERSION
+from ..text.sentences import sentences
 from .cleanups import Cleanup, Inquiry
 from .hiding import HideRule
 from .records import MemoryRecord, Moment, Record, State, thread_key
+from .records.base import Extent
 
 HEAD_ID = "head"
 MOST_DELETIONS = 50
@@ -142,12 +144,20 @@ class DeletionFence:
     Attributes:
         handed: The text of each item that it was handed, by id. None if that was in another process.
         earlier: The texts of the conversation before it, likewise.
+        extents: How much it was shown of those items.
     """
 
     began: float = field(default_factory=time.time)
     deletions: int | None = None
     handed: dict[str, str | None] = field(default_factory=dict, repr=False)
     earlier: set[str] | None = field(default_factory=set, repr=False)
+    extents: dict[str, Extent] = field(default_factory=dict, repr=False)
+
+    def hand(self, id: str, shown: str, whole: str) -> None:
+        """Note that the run was `shown` these words of an item's `whole` visible text."""
+        spans, seen = sentences(whole), f"{self.handed.get(id) or ''}\n{shown}"
+        numbers = [number for number, span in enumerate(spans) if whole[slice(*span)] in seen]
+        self.handed[id], self.extents[id] = shown, (len(whole), *(numbers if len(numbers) < len(spans) else ()))
 
     def saw(self, head: Head) -> None:
         """Switch from the clock to the count of deletions in `head`, unless it already includes one since `began`."""

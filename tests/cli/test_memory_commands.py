@@ -15,7 +15,7 @@ from doubles.fake_cosmos import KEY
 from doubles.fakes import ScriptedExtractor, WordEmbedder
 
 from ..console.sites import DANGEROUS, Visitor, product_of
-from ..talk import say, texts
+from ..talk import agent_on, say, session_of, texts
 
 NEEDING_A_STORE = [
     ["list", "--user", "ines"],
@@ -23,6 +23,7 @@ NEEDING_A_STORE = [
     ["recall", "tea", "--user", "ines"],
     ["subjects", "--user", "ines"],
     ["audit", "--user", "ines"],
+    ["explain", "t1", "--user", "ines"],
     ["correct", "m1", "Tea", "--user", "ines"],
     ["restore", "m1", "--user", "ines"],
     ["forget", "m1", "--user", "ines", "--yes"],
@@ -92,6 +93,16 @@ async def test_a_memory_from_remember_to_forget(cli, backend):
     assert (await cli("forget", second["id"], "--user", "ines", "--yes", "--json")).json == {"forgotten": second["id"]}
     assert (await cli("list", "--user", "ines", "--status", "all", "--json")).json == []
     assert "porto" not in backend.dump() and "lisbon" not in backend.dump()
+
+
+async def test_explain_prints_what_each_reply_was_handed(cli, bank):
+    await bank.remember("ines", "Keeps bees")
+    await agent_on(bank)[0].run("Hello", session=session_of("ines", "chat"))
+    assert "Keeps bees" in (await cli("explain", "chat", "--user", "ines")).out
+    [reply] = (await cli("explain", "chat", "--user", "ines", "--json")).json
+    assert set(reply) == {"at", "turn_id", "hits"}
+    assert "no stored replies" in (await cli("explain", "other", "--user", "ines")).out
+    assert {event.caller for event in await bank.audit("ines") if event.action == "explain"} == {"command"}
 
 
 async def test_search_recall_and_audit_see_one_user(cli, bank):

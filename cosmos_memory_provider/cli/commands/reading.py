@@ -1,4 +1,4 @@
-"""`list`, `search`, `recall` and `audit`: looking into a user's memory, or a space's."""
+"""`list`, `search`, `recall`, `explain` and `audit`: looking into a user's memory, or a space's."""
 
 import argparse
 from collections.abc import Sequence
@@ -36,6 +36,9 @@ def add_to(commands: Commands) -> None:
     parser.add_argument("--why", action="store_true", help="also show why each item ranked")
     parser.add_argument("--space", action="append", default=[], type=space, metavar="NAME", help="recall from it too")
     _add_filter(parser, _KINDS_OF_HIT)
+
+    parser = command(commands, "explain", explain, user=True)
+    parser.add_argument("thread", metavar="THREAD", help="a thread's id")
 
     _add_paging(command(commands, "audit", audit, owner=True))
 
@@ -98,12 +101,28 @@ async def recall(args: argparse.Namespace, services: Services) -> None:
         print_table(["SCORE", "WHY", "TEXT"], ((f"{hit.score:.2f}", hit.why, hit.text) for hit in block.hits))
 
 
+async def explain(args: argparse.Namespace, services: Services) -> None:
+    """Show what each reply of a thread was handed, as it stands now."""
+    replies = await services.bank().explain(args.user, args.thread)
+    if args.json or not replies:
+        print_result(replies, f"That thread of {named(args.user)} has no stored replies.", as_json=args.json)
+        return
+    for reply in replies:
+        say(f"Reply {reply.turn_id}, {reply.at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC")
+        rows = ((hit.id, hit.kind, hit.text + (f" [{hit.why}]" if hit.why else "")) for hit in reply.hits)
+        print_list(reply.hits, ["ID", "KIND", "TEXT"], rows, "Nothing is recorded as handed to it.", as_json=False)
+        say()
+
+
 async def audit(args: argparse.Namespace, services: Services) -> None:
     """List the readings and changes of a user's memory, oldest first."""
     events = await services.bank().audit(args.owner, limit=args.limit, after=args.after, newest_first=args.newest_first)
-    rows = ((e.id, f"{e.at.astimezone(UTC):%Y-%m-%d %H:%M:%S}", e.action, _some(e.item_ids)) for e in events)
+    rows = (
+        (e.id, f"{e.at.astimezone(UTC):%Y-%m-%d %H:%M:%S}", e.action, e.caller, e.thread_id or "", _some(e.item_ids))
+        for e in events
+    )
     empty = f"No audit events for {named(args.owner)}."
-    print_list(events, ["ID", "TIME (UTC)", "ACTION", "ITEMS"], rows, empty, as_json=args.json)
+    print_list(events, ["ID", "TIME (UTC)", "ACTION", "CALLER", "THREAD", "ITEMS"], rows, empty, as_json=args.json)
 
 
 def _labels(memory: Memory) -> str:

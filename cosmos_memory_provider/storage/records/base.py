@@ -23,6 +23,8 @@ ALWAYS = datetime(1970, 1, 1, tzinfo=UTC)
 Moment = Annotated[AwareDatetime, AfterValidator(lambda moment: moment.astimezone(UTC))]
 Hides = Callable[[float, datetime | None], bool]
 """Whether words of this confidence, which are visible until this time, are hidden from a reader."""
+Extent = tuple[int, ...]
+"""How much of an item a model was shown: the length of its visible text, and unless it was all, which sentences."""
 Origin = Literal["words", "thread", "owner", "none"]
 
 RECORD_TYPES: dict[str, type["Record"]] = {}
@@ -179,15 +181,36 @@ class TimedText(Record):
 
 
 class Event(Record):
+    """An audit event. `spaces` names the space of each item that has one. A thread's recall has their `extents`."""
+
     type = "audit"
-    origin = "none"
+    origin = "thread"
 
     action: str
     at: Moment
     item_ids: tuple[str, ...] = ()
+    thread_id: str | None = None
+    caller: str = ""
+    spaces: dict[str, str] = Field(default_factory=dict)
+    extents: tuple[Extent, ...] = ()
+
+    @property
+    def tick(self) -> str:
+        return self.id[1:17]
+
+    @property
+    def handed(self) -> list[str]:
+        """Its ids as a reply lists them."""
+        return [f"{self.spaces[id]}:{id}" if id in self.spaces else id for id in self.item_ids]
+
+    def after(self, forget: "Forget") -> Self:
+        return self.replace(thread_id=None) if forget.takes_thread(self.thread_id) else self
 
     def public(self) -> AuditEvent:
-        return AuditEvent(id=self.id, action=self.action, at=self.at, item_ids=self.item_ids)
+        return AuditEvent(**{name: getattr(self, name) for name in AuditEvent.__slots__})
+
+    def _indexed(self) -> dict[str, Any]:
+        return {"tag": thread_key(self.thread_id)} if self.thread_id else {}
 
 
 class Receipt(Record):

@@ -10,7 +10,7 @@ from ...models import Role
 from ...stores.protocol import digest
 from ...text.index.terms import index_terms
 from ...text.sentences import Span, without
-from .base import Hides, Moment, State, TimedText, thread_key
+from .base import Extent, Hides, Moment, State, TimedText, thread_key
 
 if TYPE_CHECKING:
     from ..cleanups import Forget
@@ -50,7 +50,7 @@ class TurnPart(TimedText):
         position: Its place among the thread's parts, once it is learned.
         reply_to: For an assistant's turn, the `turn` that it answers.
         handed: For an assistant's turn, the ids of the items that its run was handed or found, if a provider recorded
-            it. A space's is "name:id".
+            it. A space's is "name:id". `extents` has one for each.
         rules: Until it is learned, where the recording app's policy differs from the default.
         failure: Why it was set aside.
         sentence_vectors: For a user's part, the start, end and packed vector of each statement in it.
@@ -69,6 +69,7 @@ class TurnPart(TimedText):
     position: int | None = None
     reply_to: str | None = None
     handed: tuple[str, ...] | None = None
+    extents: tuple[Extent, ...] = ()
     marks: tuple[Mark, ...] = ()
     rules: dict[str, Any] = Field(default_factory=dict)
     failure: str = ""
