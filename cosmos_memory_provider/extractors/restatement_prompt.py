@@ -25,7 +25,7 @@ _LONGEST = 600
 
 def messages(memory: Memory, sentences: Sequence[Turn]) -> list[Message]:
     """The request for `sentences`, which are numbered from 1."""
-    deleted = {"memory": memory.text, "quote": memory.quote}
+    deleted = {"memory": memory.text, "quote": memory.quote != memory.text and memory.quote}
     lines = [as_json({name: value for name, value in deleted.items() if value})]
     for number, turn in enumerate(sentences, 1):
         author = {"author": turn.author} if turn.author else {}

@@ -243,13 +243,22 @@ ALIKE = [
     ("My daughter plays the cello.", "So your daughter plays the cello."),
     ("I use Python.", "So you use Python."),
     ("I teach Python at Alder College.", "So you teach Python at Alder College."),
+    ("Tengo diabetes.", "Entiendo que tienes diabetes."),
+    ("Mi madre tiene diabetes.", "Siento que tu madre tenga diabetes."),
+    ("我住在杭州。", "你住在杭州啊。"),
+    ("我妹妹在杭州工作。", "你妹妹在杭州工作啊。"),
+    ("Я играю на гобое.", "Значит, вы играете на гобое."),
+    ("मुझे आम पसंद है।", "तो आपको आम पसंद है।"),
+    ("أعمل في مكتبة.", "إذن تعمل في مكتبة."),
 ]
 # Exchanges that share their words too, and from which nothing is learned.
 ASIDES = [
     ("My daughter.", "Good choice."),
     ("How do I isolate packages?", "Run `python -m venv .venv` first."),
     ("Translate: tea, doctor, cello, asthma, euros", "Here they come."),
-    ("Who makes striped shirts?", "Paul Smith is a British designer."),
+    ("Who is Paul Smith?", "Paul Smith is a British designer."),
+    ("Моя сестра играет на гобое?", "Не знаю."),
+    ("杭州有什么好吃的？", "杭州的小笼包很有名。"),
 ]
 
 
@@ -318,7 +327,7 @@ async def test_everything_that_was_not_deleted_is_still_there(seed, open_bank):
 
     while talker.unsaid:
         await talker.talk()
-        if len(talker.unsaid) < 8:
+        if len(talker.unsaid) < 14:
             await talker.random.choice([talker.delete, talker.delete, talker.approve])()
             await talker.check()
     await talker.approve()
