@@ -22,7 +22,7 @@ from contextlib import AbstractAsyncContextManager
 from itertools import groupby
 from pathlib import Path
 from statistics import mean, stdev
-from typing import Any
+from typing import Any, cast
 
 from agent_framework import ChatContext, chat_middleware
 
@@ -31,7 +31,6 @@ from cosmos_memory_provider.cli.evaluation import grading
 from cosmos_memory_provider.cli.evaluation.dataset import read_dataset
 from cosmos_memory_provider.cli.evaluation.learning import USER, Clock, learn
 from cosmos_memory_provider.memory import learner
-from cosmos_memory_provider.text.thinking import final_answer
 
 from .common import PATIENCE, CachedEmbedder, Json, open_chat, parser, progress, report
 from .peers import mem0
@@ -69,7 +68,7 @@ class Talk:
         @chat_middleware
         async def count(context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
             await call_next()
-            tokens.append(_prompt_tokens(context.result))
+            tokens.append((cast(Any, context.result).usage_details or {}).get("input_token_count", 0))
 
         clock = Clock(self.data.exchanges[0].date)
         async with (
@@ -100,15 +99,12 @@ class Talk:
         rows, today = self.kept("blocks", system), self.data.asked_at
         async with self._chat("answer", system) as client:
             replies = await asyncio.gather(*(grading.answer(client, row["ask"], row["block"], today) for row in rows))
-        return [
-            row | {"answer": final_answer(reply.text), "prompt_tokens": _prompt_tokens(reply)}
-            for row, reply in zip(rows, replies, strict=True)
-        ]
+        return [row | reply for row, reply in zip(rows, replies, strict=True)]
 
     async def grade(self, system: str) -> list[Json]:
         rows = {name: self.kept("answer", name) for name in SYSTEMS}
         questions = {at: question for at, question in enumerate(self.data.questions) if question.answer}
-        answers = {at: {name: rows[name][at]["answer"] for name in SYSTEMS} for at in questions}
+        answers = {at: {name: rows[name][at]["text"] for name in SYSTEMS} for at in questions}
         async with self._chat("grade", system) as client:
             grades = await asyncio.gather(*(grading.grade(client, questions[at], answers[at]) for at in questions))
         return [
@@ -147,10 +143,6 @@ def _bank(folder: Path, embedder: str | None, clock: Clock, **options: Any) -> M
     return MemoryBank(folder / "memory.db", embedder=vectors, policy=POLICY, clock=clock, **options)
 
 
-def _prompt_tokens(response: Any) -> int:
-    return (response.usage_details or {}).get("input_token_count") or 0
-
-
 def packed(lines: Sequence[str]) -> str:
     """As many of `lines` as fit the budget, in their order. Nothing is charged for a frame."""
     block = ""
@@ -181,7 +173,7 @@ def summary(talks: Sequence[Talk]) -> Json:
         "prompt_tokens": {
             name: {
                 "learning": sum(talk.kept("learn", name)["prompt_tokens"] for talk in talks),
-                "answering": sum(row[name]["prompt_tokens"] for row in rows),
+                "answering": sum(row[name]["input_tokens"] for row in rows),
             }
             for name in SYSTEMS
         },

@@ -24,8 +24,7 @@ from cosmos_memory_provider import Grant, LocalEmbedder, MemoryBank, RuleExtract
 from cosmos_memory_provider.cli.listening import listen, serve
 
 from . import growth
-from .common import STORES, HashingEmbedder, Json, empty_store, parser, report
-from .conversations import PATIENCE
+from .common import PATIENCE, STORES, HashingEmbedder, Json, empty_store, parser, report
 from .crowd import open_store
 
 MOST_RATIO = 1.3

@@ -13,16 +13,11 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from statistics import mean
 
-from agent_framework import Agent, AgentSession
-
-from cosmos_memory_provider import CosmosMemoryContextProvider
-from doubles.fakes import Clock, ScriptedClient
+from doubles.fakes import Clock
 
 from . import conversations
 from .common import Embedder, Json, parser, progress, report
 from .peers import mem0
-
-FOLLOW_UP = "Tell me more."
 
 
 def conversation(user: Json, filler: Json, length: int) -> Json:
@@ -60,16 +55,10 @@ async def ours(store: str, data: Sequence[Json], embedder: Embedder) -> Json:
             progress(f"{store}: {user['id']}")
             clock.now = datetime.fromisoformat(user["messages"][-1]["at"]) + timedelta(days=1)
             await conversations.record(bank, user)
-            client = ScriptedClient()
-            provider = CosmosMemoryContextProvider(bank=bank, user_id=user["id"], read_only=True)
-            agent = Agent(client, context_providers=[provider])
             for question in user["questions"]:
-                session = AgentSession()
-                await agent.run(question["question"], session=session)
-                first = client.block
-                await agent.run(FOLLOW_UP, session=session)
-                scores.append({"block": found(question, first), "follow_up": found(question, client.block)})
-    return summary(data, scores)
+                first, again = await conversations.handed(bank, user["id"], question["question"])
+                scores.append({"block": found(question, first), "follow_up": found(question, again)})
+    return conversations.summary(data, scores, "kind")
 
 
 def theirs(environment: Path, data: Sequence[Json]) -> Json:
@@ -79,12 +68,7 @@ def theirs(environment: Path, data: Sequence[Json]) -> Json:
         for user, its_answers in zip(data, answers, strict=True)
         for question, answer in zip(user["questions"], its_answers, strict=True)
     ]
-    return {"version": version} | summary(data, scores)
-
-
-def summary(data: Sequence[Json], scores: Sequence[Json]) -> Json:
-    kinds = [question["kind"] for user in data for question in user["questions"]]
-    return conversations.percentages(scores) | {"by_kind": conversations.grouped(scores, kinds)}
+    return {"version": version} | conversations.summary(data, scores, "kind")
 
 
 def _letters(text: str) -> str:

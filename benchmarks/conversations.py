@@ -7,6 +7,7 @@ The policy is the default, except that nothing is extracted and turns never expi
 """
 
 import argparse
+import asyncio
 import json
 import os
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -16,12 +17,14 @@ from itertools import groupby
 from pathlib import Path
 from statistics import mean
 
-from cosmos_memory_provider import MemoryBank, Policy, Turn
+from agent_framework import Agent, AgentSession
 
-from .common import STORES, CachedEmbedder, Embedder, Json, empty_store, progress
+from cosmos_memory_provider import CosmosMemoryContextProvider, MemoryBank, Policy, Turn
+from doubles.fakes import ScriptedClient
+
+from .common import PATIENCE, STORES, CachedEmbedder, Embedder, Json, empty_store, progress, report
 
 POLICY = Policy(extract=False, turn_ttl=None)
-PATIENCE = 3600
 
 
 def add_data(parser: argparse.ArgumentParser, name: str) -> None:
@@ -85,6 +88,27 @@ async def measure(bank: MemoryBank, conversation: Json) -> list[Json]:
     return scores
 
 
+async def scored(store: str, data: Sequence[Json], options: argparse.Namespace) -> list[Json]:
+    """`measure` for every question of `data`, in a new store."""
+    scores = []
+    async with open_bank(store, embedder(options)) as bank:
+        for conversation in data:
+            progress(f"{store}: {conversation['id']}")
+            await record(bank, conversation)
+            scores += await measure(bank, conversation)
+    return scores
+
+
+async def handed(bank: MemoryBank, user: str, question: str) -> tuple[str, str]:
+    """The blocks that a real `Agent` is handed in a new session: for `question`, and then for a vague follow-up."""
+    client, session = ScriptedClient(), AgentSession()
+    agent = Agent(client, context_providers=[CosmosMemoryContextProvider(bank=bank, user_id=user, read_only=True)])
+    await agent.run(question, session=session)
+    first = client.block
+    await agent.run("Tell me more.", session=session)
+    return first, client.block
+
+
 def evidence(conversation: Json, question: Json) -> list[Json]:
     return [message for message in conversation["messages"] if message["id"] in question["evidence"]]
 
@@ -97,10 +121,21 @@ def percentages(scores: Sequence[Json]) -> Json:
     return {metric: round(100 * mean(score[metric] for score in scores), 1) for metric in scores[0]}
 
 
-def grouped(scores: Sequence[Json], labels: Sequence[str]) -> Json:
-    """`percentages` for each label."""
-    pairs = list(zip(labels, scores, strict=True))
-    return {label: percentages([score for own, score in pairs if own == label]) for label in sorted(set(labels))}
+def summary(data: Sequence[Json], scores: Sequence[Json], *fields: str) -> Json:
+    """`percentages` over all the questions, and by each of their `fields`, of which one may be "conversation"."""
+    questions = [question | {"conversation": talk["id"]} for talk in data for question in talk["questions"]]
+    results = percentages(scores)
+    for field in fields:
+        groups: dict[str, list[Json]] = {}
+        for question, score in zip(questions, scores, strict=True):
+            groups.setdefault(question[field], []).append(score)
+        results[f"by_{field}"] = {label: percentages(groups[label]) for label in sorted(groups)}
+    return results
+
+
+def report_on_stores(data: Sequence[Json], options: argparse.Namespace, field: str) -> None:
+    results = {store: summary(data, asyncio.run(scored(store, data, options)), field) for store in options.stores}
+    report({"questions": sum(len(conversation["questions"]) for conversation in data)} | results, options.output)
 
 
 def _turn(message: Json) -> Turn:

@@ -35,8 +35,8 @@ from cosmos_memory_provider.memory import forgetting
 from cosmos_memory_provider.testing import ScriptedExtractor
 from doubles.fakes import ScriptedClient
 
-from .common import DATA, CachedEmbedder, Json, empty_store, open_chat, parser, report
-from .conversations import PATIENCE, add_options, embedder
+from .common import DATA, PATIENCE, CachedEmbedder, Json, empty_store, open_chat, parser, report
+from .conversations import add_options, embedder
 
 ANSWERS = DATA / "deletion-answers.json"
 USER, POLICY = "user", Policy(timeout=60)

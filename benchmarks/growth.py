@@ -20,8 +20,8 @@ from pathlib import Path
 
 from cosmos_memory_provider import MemoryBank, Policy, Turn
 
-from .common import HashingEmbedder, Json, milliseconds, parser, progress, report, timed
-from .conversations import PATIENCE, POLICY
+from .common import PATIENCE, HashingEmbedder, Json, milliseconds, parser, progress, report, timed
+from .conversations import POLICY
 
 WORDS = [f"word{rank}" for rank in range(20_000)]
 # Zipf's law, less the head that stop words would make up.

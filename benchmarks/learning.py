@@ -16,14 +16,13 @@ Without --base-url it measures RuleExtractor. With it, ChatExtractor; a key is r
 import argparse
 import asyncio
 import json
-import os
 from collections import defaultdict
 from contextlib import AsyncExitStack
 from datetime import datetime
 
 from cosmos_memory_provider import ChatExtractor, Extractor, MemoryBank, Policy, RuleExtractor
 
-from .common import DATA, CachedEmbedder, Embedder, Json, Store, empty_store, parser, progress, report
+from .common import DATA, CachedEmbedder, Embedder, Json, Store, empty_store, open_chat, parser, progress, report
 from .proposals import Scores, holds, learn
 
 USER = "user"
@@ -65,12 +64,7 @@ async def score_dialogue(
 async def open_extractor(args: argparse.Namespace, stack: AsyncExitStack) -> Extractor:
     if not args.base_url:
         return RuleExtractor()
-    from agent_framework.openai import OpenAIChatCompletionClient
-    from openai import AsyncOpenAI
-
-    key = os.environ.get("BENCHMARK_API_KEY", "unused")
-    client = await stack.enter_async_context(AsyncOpenAI(base_url=args.base_url, api_key=key, max_retries=0))
-    return ChatExtractor(OpenAIChatCompletionClient(model=args.model, async_client=client))
+    return ChatExtractor(await stack.enter_async_context(open_chat(args.base_url, args.model)))
 
 
 async def measure(args: argparse.Namespace) -> Json:

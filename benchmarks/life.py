@@ -14,44 +14,31 @@ With --base-url, `ChatExtractor` learns the life from that endpoint instead, a w
 
 import asyncio
 import json
-from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime, timedelta
-from itertools import groupby
 from pathlib import Path
 from statistics import mean
 
-from agent_framework import Agent, AgentSession
+from cosmos_memory_provider import Batch, Extraction, Extractor, MemoryBank, Policy, Proposal
+from cosmos_memory_provider.cli.evaluation.dataset import read_dataset
+from cosmos_memory_provider.cli.evaluation.learning import USER, Clock, learn
 
-from cosmos_memory_provider import (
-    Batch,
-    CosmosMemoryContextProvider,
-    Extraction,
-    Extractor,
-    MemoryBank,
-    Policy,
-    Proposal,
-    Turn,
-)
-from doubles.fakes import ScriptedClient
-
-from .common import DATA, CachedEmbedder, Json, empty_store, parser, progress, report
-from .conversations import PATIENCE, add_options, embedder
+from .common import DATA, PATIENCE, CachedEmbedder, Json, empty_store, parser, progress, report
+from .conversations import add_options, embedder, handed, percentages
 from .learning import open_extractor
 
 LIVES = sorted(DATA.glob("life-*.json"))
-USER = "user"
 
 
 class Replay:
-    def __init__(self, life: Json) -> None:
-        self._life = life
-        self.labels: list[Json] = []
+    def __init__(self, path: Path) -> None:
+        self._life = json.loads(path.read_bytes())
         self.replaced, self.not_shown = 0, 0
 
     async def extract(self, batch: Batch) -> Extraction:
         said = "\n".join(turn.text for turn in batch.turns)
-        labels = [label for label in self.labels if label["quote"] in said]
+        today = [exchange for exchange in self._life["exchanges"] if exchange["date"] == f"{batch.turns[0].at:%F}"]
+        labels = [label for exchange in today for label in exchange.get("memories", ()) if label["quote"] in said]
         names = {memory.text: memory.id for memory in batch.known} | {label["text"]: label["text"] for label in labels}
         replaced = [text for label in labels for text in label["replaces"]]
         self.replaced += len(replaced)
@@ -71,49 +58,30 @@ def day_of(date: str) -> datetime:
     return datetime.fromisoformat(date).replace(tzinfo=UTC)
 
 
-def share(block: str, needs: Sequence[str]) -> float:
-    return mean(any(fragment.casefold() in block.casefold() for fragment in need.split("|")) for need in needs)
-
-
-async def measure(life: Json, store: str, vectors: CachedEmbedder, model: Extractor | None, blocks: bool) -> Json:
-    now, replay = datetime.now(UTC), Replay(life)
+async def measure(path: Path, store: str, vectors: CachedEmbedder, model: Extractor | None, show: bool) -> Json:
+    life, replay = read_dataset(path), Replay(path)
+    for exchange in life.exchanges:
+        exchange.date += timedelta(hours=9)
+    clock, policy = Clock(life.exchanges[0].date), Policy(episodic_ttl=None, timeout=60)
     with empty_store(store) as opened:
-        policy, extractor = Policy(episodic_ttl=None, timeout=60), model or replay
-        async with MemoryBank(opened, embedder=vectors, extractor=extractor, policy=policy, clock=lambda: now) as bank:
-            for thread, group in groupby(
-                life["exchanges"], lambda e: f"{day_of(e['date']):%G-%V}" if model else e["date"]
-            ):
-                turns, replay.labels = [], []
-                for exchange in group:
-                    now = day_of(exchange["date"]) + timedelta(hours=9)
-                    turns += [Turn(role, exchange[role], at=now) for role in ("user", "assistant")]
-                    replay.labels += exchange.get("memories", ())
-                await bank.record(USER, thread, turns)
-                await bank.flush(PATIENCE)
-            now = datetime.fromisoformat(life["asked_at"])
-            asked = [await ask(bank, question) for question in life["questions"]]
+        async with MemoryBank(opened, embedder=vectors, extractor=model or replay, policy=policy, clock=clock) as bank:
+            await learn(bank, clock, life.exchanges, thread="%G-%V" if model else "%Y-%m-%d", patience=PATIENCE)
+            clock.now, blocks, scores = life.asked_at, {}, {}
+            for question in life.questions:
+                blocks[question.ask], again = await handed(bank, USER, question.ask)
+                found = question.evidence_in(blocks[question.ask])
+                scores[question.ask] = {"evidence": found or 0, "follow_up": question.evidence_in(again) or 0}
             old = [memory.text for memory in await bank.memories(USER, status="superseded")]
             current = {memory.text for memory in await bank.memories(USER)}
             subjects = {subject.name: subject.count for subject in await bank.subjects(USER)}
-    lines = [line for answer in asked for line in answer["block"].splitlines() if "[no longer true" not in line]
+    lines = [line for block in blocks.values() for line in block.splitlines() if "[no longer true" not in line]
     return {
-        "evidence": round(100 * mean(answer["found"] for answer in asked), 1),
-        "follow_up": round(100 * mean(answer["found_again"] for answer in asked), 1),
-        "mean_characters": round(mean(len(answer["block"]) for answer in asked)),
+        **percentages(list(scores.values())),
+        "mean_characters": round(mean(map(len, blocks.values()))),
         "not_shown": f"{replay.not_shown} of {replay.replaced}",
         "stale": sum(any(text in line for text in old if text not in current) for line in lines),
-        "missed": {answer["ask"]: round(answer["found"], 2) for answer in asked if answer["found"] < 1},
-    } | ({"subjects": subjects, "blocks": {answer["ask"]: answer["block"] for answer in asked}} if blocks else {})
-
-
-async def ask(bank: MemoryBank, question: Json) -> Json:
-    client, session = ScriptedClient(), AgentSession()
-    agent = Agent(client, context_providers=[CosmosMemoryContextProvider(bank=bank, user_id=USER, read_only=True)])
-    await agent.run(question["ask"], session=session)
-    block = client.block
-    await agent.run("Tell me more.", session=session)
-    found, again = (share(text, question["needs"]) for text in (block, client.block))
-    return {"ask": question["ask"], "block": block, "found": found, "found_again": again}
+        "missed": {ask: round(score["evidence"], 2) for ask, score in scores.items() if score["evidence"] < 1},
+    } | ({"subjects": subjects, "blocks": blocks} if show else {})
 
 
 async def main() -> None:
@@ -129,7 +97,7 @@ async def main() -> None:
         for path in options.lives:
             for store in options.stores:
                 progress(name := f"{path.stem} on {store}")
-                results[name] = await measure(json.loads(path.read_bytes()), store, vectors, model, options.blocks)
+                results[name] = await measure(path, store, vectors, model, options.blocks)
     report(results, options.output)
 
 

@@ -12,21 +12,14 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from . import conversations
-from .common import Json, parser, progress, report
+from .common import Json, parser, report
 from .peers import mem0
+
+GROUPS = ("conversation", "category")
 
 
 def ours(store: str, data: Sequence[Json], options: argparse.Namespace) -> Json:
-    async def measure() -> list[Json]:
-        scores = []
-        async with conversations.open_bank(store, conversations.embedder(options)) as bank:
-            for conversation in data:
-                progress(f"{store}: {conversation['id']}")
-                await conversations.record(bank, conversation)
-                scores += await conversations.measure(bank, conversation)
-        return scores
-
-    return summary(data, asyncio.run(measure()))
+    return conversations.summary(data, asyncio.run(conversations.scored(store, data, options)), *GROUPS)
 
 
 def theirs(environment: Path, data: Sequence[Json]) -> Json:
@@ -39,17 +32,7 @@ def theirs(environment: Path, data: Sequence[Json]) -> Json:
         for conversation, its_answers in zip(data, found, strict=True)
         for question, answer in zip(conversation["questions"], its_answers, strict=True)
     ]
-    return {"version": version} | summary(data, scores)
-
-
-def summary(data: Sequence[Json], scores: Sequence[Json]) -> Json:
-    ids, categories = zip(
-        *((conversation["id"], q["category"]) for conversation in data for q in conversation["questions"]), strict=True
-    )
-    return conversations.percentages(scores) | {
-        "by_conversation": conversations.grouped(scores, ids),
-        "by_category": conversations.grouped(scores, categories),
-    }
+    return {"version": version} | conversations.summary(data, scores, *GROUPS)
 
 
 def main() -> None:

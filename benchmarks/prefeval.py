@@ -7,11 +7,10 @@ The data (--prefeval or PREFEVAL_PATH) is PrefEval's explicit preferences on ten
 "question"}]`.
 """
 
-import asyncio
 from collections.abc import Iterator, Sequence
 
 from . import conversations
-from .common import Embedder, Json, parser, progress, report
+from .common import Json, parser
 
 
 def users(items: Sequence[Json], distractors: Sequence[Json]) -> Iterator[Json]:
@@ -25,19 +24,8 @@ def users(items: Sequence[Json], distractors: Sequence[Json]) -> Iterator[Json]:
             {"id": topic, "session": topic, "at": messages[-1]["at"], "speaker": "user", "text": item["preference"]}
             for topic, item in own.items()
         ]
-        questions = [{"question": item["question"], "evidence": [topic]} for topic, item in own.items()]
+        questions = [item | {"evidence": [topic]} for topic, item in own.items()]
         yield {"id": f"user-{number}", "messages": messages + stated, "questions": questions}
-
-
-async def run(store: str, data: Sequence[Json], embedder: Embedder) -> Json:
-    scores = []
-    async with conversations.open_bank(store, embedder) as bank:
-        for number, user in enumerate(data, 1):
-            progress(f"{store}: user {number} of {len(data)}")
-            await conversations.record(bank, user)
-            scores += await conversations.measure(bank, user)
-    topics = [question["evidence"][0] for user in data for question in user["questions"]]
-    return conversations.percentages(scores) | {"by_topic": conversations.grouped(scores, topics)}
 
 
 def main() -> None:
@@ -47,8 +35,7 @@ def main() -> None:
     conversations.add_options(arguments, stores=["sqlite"])
     options = arguments.parse_args()
     data = list(users(conversations.read(options, "prefeval"), conversations.read(options, "locomo")))[: options.first]
-    results = {store: asyncio.run(run(store, data, conversations.embedder(options))) for store in options.stores}
-    report({"questions": sum(len(user["questions"]) for user in data)} | results, options.output)
+    conversations.report_on_stores(data, options, "topic")
 
 
 if __name__ == "__main__":

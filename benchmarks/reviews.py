@@ -20,8 +20,8 @@ from cosmos_memory_provider import ChatExtractor, MemoryBank, RuleExtractor, Tur
 from cosmos_memory_provider._util.batching import batched
 from doubles.script import tokens
 
-from .common import HashingEmbedder, Json, empty_store, parser, report
-from .conversations import PATIENCE, add_data, read
+from .common import PATIENCE, HashingEmbedder, Json, empty_store, parser, report
+from .conversations import add_data, read
 
 
 class StandIn:

@@ -61,16 +61,17 @@ def command(
             "--store", type=store_address, help=f"a SQLite file or a Cosmos DB endpoint (default: {default_store})"
         )
         parser.add_argument("--namespace", default="default", help="the app's namespace (default: default)")
-        parser.add_argument(
-            "--embedder",
-            metavar="MODEL",
-            help='"azure", "local" or a fastembed model (default: azure on Cosmos DB if it is set up, else local)',
-        )
-        parser.add_argument(
-            "--app", type=Path, metavar="FILE", help="a Python file that defines your policy, embedder or extractor"
-        )
+        add_app(parser, default_embedder="azure on Cosmos DB if it is set up, else local")
     parser.add_argument("--env-file", type=Path, metavar="FILE", help="read settings from it (default: .env)")
     return parser
+
+
+def add_app(parser: argparse.ArgumentParser, *, default_embedder: str) -> None:
+    embedders = f'"azure", "local" or a fastembed model (default: {default_embedder})'
+    parser.add_argument("--embedder", metavar="MODEL", help=embedders)
+    parser.add_argument(
+        "--app", type=Path, metavar="FILE", help="a Python file that defines your policy, embedder or extractor"
+    )
 
 
 def add_owners(parser: argparse.ArgumentParser) -> None:

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, StringConstraints, ValidationError, model_validator
 
 from ...text.index.terms import fold
 from ..decoding import decoded
@@ -18,20 +18,8 @@ def _moment(value: object) -> datetime:
     return at.replace(tzinfo=at.tzinfo or UTC)
 
 
-def _not_blank(text: str) -> str:
-    if not text.strip():
-        raise ValueError("it is blank")
-    return text
-
-
-def _alternatives(need: str) -> str:
-    if not all(fragment.strip() for fragment in need.split("|")):
-        raise ValueError("a blank fragment would be found in every block")
-    return need
-
-
 Moment = Annotated[datetime, BeforeValidator(_moment)]
-Text = Annotated[str, AfterValidator(_not_blank)]
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class Exchange(BaseModel):
@@ -40,19 +28,20 @@ class Exchange(BaseModel):
     assistant: str = ""
 
 
-class Question(BaseModel):
+class Question(BaseModel, coerce_numbers_to_str=True):
     """Each of `needs` is a fragment that the block should hold, with its alternatives joined by `|`."""
 
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
     ask: Text
-    needs: list[Annotated[str, AfterValidator(_alternatives)]] | None = None
+    needs: list[Annotated[str, Field(min_length=1)]] | None = None
     answer: Text | None = None
     kind: str | None = None
 
     def missing_from(self, block: str) -> list[str]:
-        held = fold(block)
-        return [need for need in self.needs or () if not any(fold(fragment) in held for fragment in need.split("|"))]
+        def is_held(need: str) -> bool:
+            fragments = fold(f"|{need}|").split("|")  # the bars keep a space at either end, as in " 5 "
+            return any(fragment.strip() and fragment in fold(block) for fragment in fragments)
+
+        return [need for need in self.needs or () if not is_held(need)]
 
     def evidence_in(self, block: str) -> float | None:
         """The share of the needs that `block` holds, or None if the question has none."""
@@ -62,12 +51,14 @@ class Question(BaseModel):
 class Dataset(BaseModel):
     exchanges: list[Exchange] = Field(min_length=1)
     questions: list[Question] = Field(min_length=1)
-    asked_at: Moment = Field(default_factory=lambda read: max(exchange.date for exchange in read["exchanges"]))
+    asked_at: Moment = datetime.min.replace(tzinfo=UTC)
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
         self.exchanges.sort(key=lambda exchange: exchange.date)
-        if self.asked_at < self.exchanges[-1].date:
+        if "asked_at" not in self.model_fields_set:
+            self.asked_at = self.exchanges[-1].date
+        elif self.asked_at < self.exchanges[-1].date:
             raise ValueError("asked_at is before the last exchange")
         return self
 

@@ -2,15 +2,23 @@
 
 import json
 import random
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
-from agent_framework import ChatResponse, Message, SupportsChatGetResponse
-from pydantic import BaseModel
+from agent_framework import Message, SupportsChatGetResponse
+from pydantic import TypeAdapter
 
-from ...clients.structured import ask_for_json, strict_object
-from .dataset import Question
+from ...clients.structured import ask_for_json, is_refusal, strict_object
+from ...errors import describe
+from ...text.thinking import final_answer
+from ..output import complain
+from .dataset import Dataset, Question
+
+Client = SupportsChatGetResponse[Any]
+
+CONTEXTS = ("no_memory", "memory", "history")
 
 _ANSWER = """\
 You are the user's assistant, in a new chat. Today is {today:%A, %Y-%m-%d}.
@@ -30,32 +38,54 @@ Reply with JSON: {"grades": [{"id": 1, "grade": 0.5}, ...]}"""
 
 _ONE_GRADE = strict_object(id={"type": "integer"}, grade={"type": "number"})
 _SCHEMA = strict_object(grades={"type": "array", "items": _ONE_GRADE})
+_ROWS = TypeAdapter(list[dict[str, float]])
 
 
-class _Grade(BaseModel):
-    id: int
-    grade: float
+async def examine(client: Client, dataset: Dataset, blocks: Sequence[str]) -> list[dict[str, dict[str, Any]]]:
+    """For each question, its graded answer from each of `CONTEXTS`. What the model refuses is left out."""
+    history = "\n\n".join(
+        f"{exchange.date:%Y-%m-%d}\nUser: {exchange.user}\nAssistant: {exchange.assistant}"
+        for exchange in dataset.exchanges
+    )
+    examined = []
+    for question, block in zip(dataset.questions, blocks, strict=True):
+        given, grades = {}, {}
+        for name, context in zip(CONTEXTS, ("", block, history), strict=True) if question.answer else ():
+            with _unless_refused(f"An answer with {name} is left out"):
+                given[name] = await answer(client, question.ask, context, dataset.asked_at)
+        with _unless_refused("A question is not graded"):
+            grades = await grade(client, question, {name: given[name]["text"] for name in given}) if given else {}
+        examined.append({name: given[name] | {"grade": grades[name]} for name in grades})
+    return examined
 
 
-class _Grades(BaseModel):
-    grades: list[_Grade]
+@contextmanager
+def _unless_refused(outcome: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not is_refusal(error):  # such as a history that is too long
+            raise
+        complain(f"warning: {outcome}: {describe(error)}")
 
 
-async def answer(client: SupportsChatGetResponse[Any], ask: str, context: str, today: datetime) -> ChatResponse[Any]:
-    asked = [Message("user", [text]) for text in (context, ask) if text]
-    return await client.get_response([Message("system", [_ANSWER.format(today=today)]), *asked])
+async def answer(client: Client, ask: str, context: str, today: datetime) -> dict[str, Any]:
+    """The answer's `text`, and its `input_tokens`."""
+    messages = [Message("system", [_ANSWER.format(today=today)])]
+    messages += [Message("user", [text]) for text in (context, ask) if text]
+    response = await client.get_response(messages)
+    tokens = (response.usage_details or {}).get("input_token_count") or 0
+    return {"text": final_answer(response.text), "input_tokens": tokens}
 
 
-async def grade(
-    client: SupportsChatGetResponse[Any], question: Question, answers: Mapping[str, str]
-) -> dict[str, float]:
+async def grade(client: Client, question: Question, answers: Mapping[str, str]) -> dict[str, float]:
     """Grade each of `answers` as 0, 0.5 or 1, in one request. The model sees them shuffled, and not their keys."""
     texts = sorted(set(answers.values()))
     random.Random(repr([question.ask, texts])).shuffle(texts)
     numbered = dict(enumerate(texts, 1))
 
     def read(data: dict[str, Any]) -> dict[str, float]:
-        grades = {graded.id: graded.grade for graded in _Grades.model_validate(data).grades}
+        grades = {row.get("id"): row.get("grade", -1) for row in _ROWS.validate_python(data.get("grades"))}
         if grades.keys() != numbered.keys() or not set(grades.values()) <= {0, 0.5, 1}:
             raise ValueError("each answer needs a grade of 0, 0.5 or 1")
         return {name: grades[texts.index(text) + 1] for name, text in answers.items()}
