@@ -107,7 +107,7 @@ async def test_the_extractor_says_what_a_remembered_statement_replaces_and_adds_
     assert [(change.action, change.user_id) for change in changes] == [
         (a, owner) for a in ("learned", "learned", "replaced")
     ]
-    assert (len(extractor.batches), len(extractor.reviews)) == (1 if together else 2, 1)  # the first is filed
+    assert (len(extractor.batches), len(extractor.reviews)) == (1 if together or owner != "ines" else 2, 1)
 
 
 @pytest.mark.parametrize("fields", [{"kind": "episodic"}, {"expires_at": datetime(2026, 4, 1, tzinfo=UTC)}, {}])

@@ -149,7 +149,7 @@ async def test_memories_with_no_turns_are_filed_and_tagged_with_their_text_untou
         ("Has asthma.", "active", "Health", "health"),
         ("Lives in Graz", "superseded", "Home"),
         ("Lives in Cork", "active", "Home"),
-        ("Plan: Pro", "active", "Billing"),
+        ("Plan: Pro", "active"),  # a space's subjects are the app's
     ]
     assert [m.text for m in await bank.memories("ines", where=Filter(exclude_tags=["health"]))] == ["Lives in Cork"]
 
