@@ -1,4 +1,4 @@
-"""Who sent a request. Put your own sign-in here: the rest of the app needs only `user_id(request)`."""
+"""Who sent a request. Put your own sign-in here: the rest of the app needs little but `user_id(request)`."""
 
 import asyncio
 import hashlib
@@ -14,6 +14,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 COOKIE = "chat_session"
+CLEAR_DRAFTS = {"Clear-Site-Data": '"storage"'}
 
 
 class AppService:
@@ -23,6 +24,9 @@ class AppService:
 
     def user_id(self, request: Request) -> str | None:
         return request.headers.get("X-MS-CLIENT-PRINCIPAL-ID")
+
+    def name(self, request: Request) -> str:
+        return request.headers.get("X-MS-CLIENT-PRINCIPAL-NAME", "this account")
 
 
 class Passwords:
@@ -41,6 +45,13 @@ class Passwords:
 
     def user_id(self, request: Request) -> str | None:
         return self._signed_in.get(request.cookies.get(COOKIE, ""))
+
+    def name(self, request: Request) -> str:
+        return (self.user_id(request) or "").rpartition("-")[0]
+
+    async def delete(self, user_id: str) -> None:
+        self._signed_in = {token: owner for token, owner in self._signed_in.items() if owner != user_id}
+        await asyncio.to_thread(self._delete, user_id)
 
     async def _form(self, request: Request) -> Response:
         signing_up = request.url.path == "/sign-up"
@@ -65,7 +76,12 @@ class Passwords:
 
     async def _sign_out(self, request: Request) -> Response:
         self._signed_in.pop(request.cookies.get(COOKIE, ""), None)
-        return RedirectResponse("/", 303, {"Clear-Site-Data": '"storage"'})  # unsent messages go too
+        return RedirectResponse("/", 303, CLEAR_DRAFTS)
+
+    def _delete(self, user_id: str) -> None:
+        with closing(sqlite3.connect(self._path, isolation_level=None)) as db:
+            db.execute("PRAGMA secure_delete = ON")
+            db.execute("DELETE FROM accounts WHERE user_id = ?", (user_id,))
 
     def _check(self, name: str, password: str, *, create: bool) -> str | None:
         def hashed(user_id: str) -> bytes:
