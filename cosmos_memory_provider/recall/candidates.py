@@ -38,7 +38,6 @@ from .query import Query
 
 _NEWEST = 60
 _PROFILE = 48
-_FEWEST = 10
 _WITHOUT_VECTOR = (State.PENDING, State.UNEMBEDDED, State.REJECTED)
 
 
@@ -245,8 +244,12 @@ async def _fetch_one(
             return Candidates(), None
         # A message is nearer to any other chatter than to a memory or a subject, so those get searches of their own.
         learned = [narrowed(Where([MemoryRecord.type], [State.READY])), Where([SubjectRecord.type])]
-        fewer = max(limit // 4, _FEWEST) if is_filed else limit
-        probes = [Probe(where, vector, terms if vector is None else ()) for where in learned if is_filed is not False]
+        fewer = limit // 10 if is_filed else limit
+        probes = [
+            Probe(where, vector, terms if vector is None else (), limit=limit // 10)
+            for where in learned
+            if is_filed is not False
+        ]
         found, *others = await asyncio.gather(
             search(probe.where, vector=vector, terms=terms, limit=fewer),
             *(store.search(partition, probe) for probe in probes),
