@@ -1,8 +1,9 @@
 """Whether a long past makes a turn cost more: `python -m benchmarks.history`.
 
 `memories` plays 20 turns, half of them bare thanks, for a user with 10 memories and for one with 5,000.
+`subjects` does so for 500 memories under 50 subjects and for 5,000 under 500.
 `items` plays the 20-turn conversation for a user with 100 stored items and for one with 10,000, a tenth of them
-memories and the rest turns. Both also count the requests of one sweep, which is all that an idle process sends.
+memories and the rest turns. All also count the requests of one sweep, which is all that an idle process sends.
 Request units come from the double's model, in which a vector query pays for every vector that it compares.
 """
 
@@ -20,6 +21,7 @@ from .contest import usage
 
 CASES = {
     "memories": (HALF_THANKS, {10: {"memories": 10}, 5000: {"memories": 5000}}),
+    "subjects": (HALF_THANKS, {size: {"memories": size, "subjects": size // 10} for size in (500, 5000)}),
     "items": (CONVERSATION, {100: {"memories": 10, "turns": 90}, 10_000: {"memories": 1000, "turns": 9000}}),
 }
 

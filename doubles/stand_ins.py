@@ -57,7 +57,7 @@ _DOES = ("collects", "repairs", "paints", "sells", "photographs", "writes about"
 _THINGS = ("clocks", "maps", "bicycles", "teapots", "kites", "radios", "stamps", "boats", "quilts", "lamps", "drums")
 
 
-def past(*, memories, turns=0, user=USER):
+def past(*, memories, turns=0, subjects=0, user=USER):
     """Records for `MemoryBank.load`: memories, and turns that are already learned, in threads of 20."""
     rng, start = random.Random(0), datetime.now(UTC) - timedelta(days=30)
 
@@ -71,7 +71,10 @@ def past(*, memories, turns=0, user=USER):
 
     for n in range(memories):
         text = sentence()
-        yield record("memory", n, id=f"m0{n:06}", text=f"Their {text}", quote=f"My {text}", confidence=0.9)
+        filed = (
+            {"subjects": [f"{_THINGS[n % subjects % len(_THINGS)]} {n % subjects}"], "core": False} if subjects else {}
+        )
+        yield record("memory", n, id=f"m0{n:06}", text=f"Their {text}", quote=f"My {text}", confidence=0.9, **filed)
     for n in range(turns):
         role, whose = (("user", "My"), ("assistant", "Your"))[n % 2]
         text = " ".join(f"{whose} {sentence()}" for _ in range(3))

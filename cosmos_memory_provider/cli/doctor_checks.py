@@ -116,7 +116,7 @@ class Doctor:
         model, size = str(answer.model or getattr(embedder, "model", "")), len(answer.vector)
         yield Finding(name, "ok", f"{model} gives vectors of {size} dimensions")
         stored = self._container_size or self._about.get("dimensions") or None
-        move = "move to a new store with `cosmos-memory export` and `cosmos-memory import`."
+        move = "move to a new store with `cosmos-memory sync`."
         if stored not in (None, size):
             fix = f"Set EMBEDDING_DIMENSIONS={stored} if the model can give that, or {move}"
             yield Finding("vectors", "fail", f"the store takes {stored} dimensions, not {size}", fix)
@@ -188,7 +188,7 @@ async def _container(store: CosmosStore) -> AsyncIterator[Finding]:
     try:
         async with connected(store) as connection:
             if faults := shortfalls(connection.properties):
-                fix = "Deploy it from infra/main.bicep. If its vector policy must change, export and import instead."
+                fix = "Deploy it from infra/main.bicep. If its vector policy must change, sync to a new container."
                 yield Finding("container", "fail", "; ".join(faults), fix)
             else:
                 yield Finding("container", "ok", "its key, time to live, indexes and search policies are ours")
