@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
+from itertools import islice, takewhile
 
 from .._util import telemetry
 from ..models import Filter, Hit, Owner
@@ -27,7 +28,7 @@ ASK_SECONDS = 20.0
 GIVE_UP_AFTER = timedelta(days=1)
 MOST_INQUIRIES = 8
 _MOST_AUDITED = 200
-_MENTIONS = 0.45  # the lead in meaning at which a text is listed although it shares no term
+_NEAR, _MOST_NEAR = 0.3, 30  # the lead in meaning at which a clause is listed, though it shares no term
 
 _Decide = Callable[[Provenance], Awaitable[Decision | None]]
 
@@ -65,14 +66,16 @@ class Forgetter:
     async def mentions(
         self, user_id: Owner, decision: Decision | None, *, for_model: bool = False, where: Filter | None = None
     ) -> list[Hit]:
-        """The items that stay, and share the deleted words or their meaning: memories first, then the newest."""
+        """What stays and shares the deleted words, or else their meaning: memories first, then the newest."""
         if decision is None:
             return []
         partition, hits = self._db.user(user_id), []
         visibility, near = await self._transactions.visible(partition, where=where), dict[str, list[str]]()
-        for found in await nearest(self._db, partition, decision.statements):
-            if found.lead >= _MENTIONS and (found.is_alone or decision.cleanup.apply(found.record) == found.record):
-                near.setdefault(found.record.id, []).append(found.text)
+        every = sorted(await nearest(self._db, partition, decision.statements), key=lambda found: -found.lead)
+        # The vector of a text that loses words says nothing of the rest.
+        staying = (found for found in every if found.is_alone or decision.cleanup.apply(found.record) == found.record)
+        for found in islice(takewhile(lambda found: found.lead >= _NEAR, staying), _MOST_NEAR):
+            near.setdefault(found.record.id, []).append(found.text)
 
         def mentioning(records: list[Record]) -> list[Hit]:
             mention = partial(_mention, decision.cleanup, visibility, for_model)
@@ -80,7 +83,7 @@ class Forgetter:
 
         async for page in pages(self._db.walk(Record, partition, Where(searched_types()))):
             hits += await asyncio.to_thread(mentioning, page)
-        return sorted(hits, key=lambda hit: (hit.kind not in ("turn", "summary"), hit.at), reverse=True)
+        return sorted(hits, key=lambda hit: (hit.kind not in ("turn", "summary"), hit.score, hit.at), reverse=True)
 
     async def settle(self, partition: Partition, *, asks: bool) -> bool:
         """End the deletions that have waited a day for the extractor, and if it `asks`, those that it now answers.
