@@ -16,6 +16,7 @@ from .engine.background import Background
 from .engine.wiring import Engine, connect
 from .errors import ConfigurationError
 from .extractors.chat import ChatExtractor
+from .memory.editor import Actor
 from .models import (
     AuditEvent,
     Change,
@@ -349,10 +350,10 @@ def engine_of(bank: MemoryBank) -> Engine:
     return bank._engine
 
 
-def with_a_users_rights(bank: MemoryBank) -> MemoryBank:
-    """A view of `bank` whose edits have the rights of what a user says, and that explains nothing from a space."""
-    view = copy(bank)
-    view._engine = bank._engine.for_user()
+def acting_as(bank: MemoryBank, actor: Actor) -> MemoryBank:
+    """A view of `bank` whose edits are an operator's or a user's. To a user it explains nothing from a space."""
+    view, engine = copy(bank), copy(bank._engine)
+    view._engine, engine.editor = engine, engine.editor.acting_as(actor)
     return view
 
 

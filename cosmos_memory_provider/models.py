@@ -225,8 +225,8 @@ class Status:
         cleanups: Users with a deletion or supersession that reads obey but that is not yet fully applied.
         queued: Writes that this process holds until the store is back.
         quarantined: Memories that the screen holds. No agent sees one until it is restored.
-        last_error: Why this process's background work last failed, if it has not succeeded since. Or else what a
-            content filter has made it leave out of a user's latest run or learning.
+        last_error: Why background work last failed in any process, if it has not succeeded since. Or else what a
+            content filter has made this process leave out of a user's latest run or learning.
     """
 
     pending: int

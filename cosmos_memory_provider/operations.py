@@ -86,11 +86,9 @@ class Operations:
     async def status(self) -> Status:
         """What is pending and what failed, in the whole namespace."""
         engine = self._use()
-        return await listing.status(
-            engine.transactions,
-            queued=len(engine.outbox),
-            last_error=engine.background.jobs.last_error or engine.background.filtered.last_notice,
-        )
+        stored = next((stall.reason for _, stall in await listing.stalls(engine.transactions)), None)
+        last_error = engine.background.jobs.last_error or stored or engine.background.filtered.last_notice
+        return await listing.status(engine.transactions, queued=len(engine.outbox), last_error=last_error)
 
     async def retry(self, user_id: str | None = None) -> int:
         """Queue again the turns that were set aside, of one user or of all. Returns how many."""

@@ -87,7 +87,7 @@ class Playbook:
         self._bank, self._tenants = bank, Lru[str, Playbook](1000)
         self._repository = GuidelineRepository(engine.transactions, agent_id)
         on_pending = partial(engine.background.expect_run, agent_id=agent_id)
-        self._trajectories = TrajectoryRepository(engine.transactions, agent_id, on_pending)
+        self._trajectories = TrajectoryRepository(engine.transactions, agent_id, min_users, on_pending)
         self._selector = GuidelineSelector(engine.transactions, self._repository, budget, floor, min_users)
         if chat_client is not None:
             engine.background.learn_guidelines(self._repository, chat_client)

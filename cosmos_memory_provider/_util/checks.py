@@ -37,8 +37,9 @@ def identifier(name: str, value: object) -> str:
 
 
 def memory_text(name: str, value: object) -> str:
-    text = string(name, value).strip()
-    if not 1 <= len(text) <= MAX_MEMORY:
+    if not (text := string(name, value).strip()):
+        raise ValueError(f"{name} is blank, and must have 1 to {MAX_MEMORY} characters")
+    if len(text) > MAX_MEMORY:
         raise ValueError(f"{name} must have 1 to {MAX_MEMORY} characters, not {len(text)}")
     return text
 

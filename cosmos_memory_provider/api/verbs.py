@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, get_args, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, create_model
 
-from ..bank import MOST_SPACES, MemoryBank, engine_of, with_a_users_rights
+from ..bank import MOST_SPACES, MemoryBank, acting_as, engine_of
 from ..errors import Forbidden
 from ..models import Memory, Owner, Space, Turn
 from ..storage.audit import AuditedOwner
@@ -63,7 +63,7 @@ class Verb:
         is_user, is_shared = grant.user_id is not None, isinstance(owner, Space)
         if is_user:
             self._check_for_user(given, is_shared)
-            bank = with_a_users_rights(bank)
+            bank = acting_as(bank, "user")
         result = getattr(bank, self.name)(*([] if owner is None else [owner]), **given)
         if owner is not None and isinstance(result, AsyncIterator):
             await _audit_export(bank, owner)

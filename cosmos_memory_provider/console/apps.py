@@ -9,12 +9,12 @@ from starlette.routing import BaseRoute, Mount, Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from .._util import checks, tasks
-from ..bank import MemoryBank, with_a_users_rights
-from . import data_pages, forgetting, memories, operating, recalling
+from ..bank import MemoryBank, acting_as
+from . import adding, data_pages, forgetting, memories, operating, recalling, subjects
 from .protection import SecurityHeaders, TokenGate
-from .request import SCOPE_KEY, PageError, PageRequest, Site
+from .request import SCOPE_KEY, PageError, PageRequest, Site, from_path
 
-_SHARED_ROUTES = [*recalling.ROUTES, *memories.ROUTES, *forgetting.ROUTES, *data_pages.ROUTES]
+_SHARED_ROUTES = [*recalling.ROUTES, *memories.ROUTES, *forgetting.ROUTES, *data_pages.ROUTES, *subjects.ROUTES]
 _USER_ROUTES = [*_SHARED_ROUTES, *recalling.USER_ROUTES, *forgetting.USER_ROUTES, *data_pages.USER_ROUTES]
 _SPACE_ROUTES = [*_SHARED_ROUTES, *memories.SPACE_ROUTES]
 
@@ -32,18 +32,29 @@ def for_users(
                 await PlainTextResponse("Sign in to see your memory.", 401)(scope, receive, send)
                 return
             checks.identifier("user_id's result", found)
-            scope[SCOPE_KEY] = Site(with_a_users_rights(bank), scope.get("root_path", ""), found, home=home)
+            scope[SCOPE_KEY] = Site(acting_as(bank, "user"), scope.get("root_path", ""), found, home=home)
         await router(scope, receive, send)
 
     return SecurityHeaders(app)
 
 
 def for_operator(bank: MemoryBank, *, namespace: str, token: str, port: int) -> ASGIApp:
-    users, spaces = Mount("/users/{user}", _router(*_USER_ROUTES)), Mount("/spaces/{space}", _router(*_SPACE_ROUTES))
-    router = _router(*_ASSETS, *operating.ROUTES, users, spaces)
+    """The bank's own namespace is at the root, and any other under `/in/NAME`, so each tab keeps to its tenant."""
+    users = Mount("/users/{user}", _router(*_USER_ROUTES, *adding.ROUTES))
+    spaces = Mount("/spaces/{space}", _router(*_SPACE_ROUTES, *adding.ROUTES))
+    routes = [*_ASSETS, *operating.ROUTES, *adding.ROUTES, users, spaces]
+    pages, missing = _router(*routes), _router()
+
+    async def tenant(scope: Scope, receive: Receive, send: Send) -> None:
+        name = from_path(scope["path_params"]["namespace"])
+        if is_valid := len(name) <= checks.MAX_ID:
+            scope[SCOPE_KEY] = Site(acting_as(bank.in_namespace(name), "operator"), scope["root_path"], None, name)
+        await (pages if is_valid else missing)(scope, receive, send)
+
+    router = _router(*routes, Mount("/in/{namespace}", tenant))
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        scope[SCOPE_KEY] = Site(bank, "", None, namespace)
+        scope[SCOPE_KEY] = Site(acting_as(bank, "operator"), "", None, namespace)
         await router(scope, receive, send)
 
     return SecurityHeaders(TokenGate(app, token=token, port=port))

@@ -119,7 +119,8 @@ async def erase(request: PageRequest) -> Response:
         raise PageError(400, "Nothing was erased", "Go back and tick the box to confirm.")
     known = await lookup.exists(request.bank, request.owner)
     await request.bank.erase(request.owner)
-    return request.done("erased" if known else "none-held", request.site_link("spaces" if request.is_space else ""))
+    link = request.site_link("spaces" if request.is_space else "", who=request.name if request.is_operator else None)
+    return request.done("erased" if known else "none-held", link)
 
 
 def _artifacts(request: PageRequest) -> Artifacts:

@@ -12,7 +12,7 @@ from ..bank import engine_of
 from ..engine import listing
 from ..guards.apply import masked
 from ..memory.repository import MemoryRepository
-from ..models import Filter, Kind, MemoryStatus, Space
+from ..models import Filter, Kind, MemoryStatus
 from ..storage.records import MemoryRecord
 from ..text.index.terms import fold
 from . import lookup
@@ -44,16 +44,10 @@ async def one(request: PageRequest) -> Response:
     return request.render("memory", memory=memory, **await _related(request, [memory], _VERSIONS_ON_ITS_PAGE))
 
 
-async def add(request: PageRequest) -> Response:
-    """Add to the open space, or to the one that the form names, which need not exist yet."""
-    space, key = Space(request.name or request.form.get("space", "").strip()), request.form.get("key", "").strip()
-    new = await request.bank.remember(space, request.form.get("text", ""), key=key or None, tags=request.names("tags"))
-    notice = "saved-held" if new.status == "quarantined" else "saved"
-    return request.done(notice, request.link_to("space", space.name, "memory", id=new.id))
-
-
 async def correct(request: PageRequest) -> Response:
     text, forgetter = request.form.get("text", ""), engine_of(request.bank).forgetter
+    if not text.strip():
+        raise PageError(400, "Nothing was changed", "Go back and write what is true. To remove a memory, forget it.")
     await _protect_the_apps_key(request)
     try:
         new = await request.bank.correct(request.owner, (await _active(request)).id, text)
@@ -67,7 +61,7 @@ async def correct(request: PageRequest) -> Response:
         return request.done("held", request.link("memory", id=request.query("id")))
     if new.id == request.query("id"):
         return request.done("reworded", request.link("memory", id=new.id))
-    decision = await forgetter.preview(request.owner, request.query("id"))
+    decision = await forgetter.preview(request.owner, request.query("id"), asks=False)
     left = [hit.id for hit in await forgetter.mentions(request.owner, decision) if hit.id != new.id]
     return request.done("corrected", request.link("memory", id=new.id, left=" ".join(left[:PAGE])))
 
@@ -83,8 +77,8 @@ async def pin(request: PageRequest) -> Response:
         return request.back("pinned-hearsay")
     if request.is_space:
         return request.back("pinned-space")
-    profile = await request.bank.recall(request.user, "")
-    return request.back("pinned" if any(hit.id == memory.id for hit in profile.hits) else "pinned-no-room")
+    profile = await lookup.profile(await lookup.records(request.bank, request.user))
+    return request.back("pinned" if any(shown.id == memory.id for shown in profile) else "pinned-no-room")
 
 
 async def restore(request: PageRequest) -> Response:
@@ -124,7 +118,7 @@ async def _protect_the_apps_key(request: PageRequest) -> None:
     if request.is_operator or not (memory := await _named(request)).key:
         return
     holders = await MemoryRepository(request.records.db, request.records.partition).with_keys([memory.key])
-    if memory.is_from_app or any(holder.is_from_app and request.records.current(holder) for holder in holders):
+    if memory.is_app_key or any(holder.is_app_key and request.records.current(holder) for holder in holders):
         raise PageError(403, "Nothing was changed", "The app sets this, so it cannot be changed here.")
 
 
@@ -144,4 +138,4 @@ ROUTES = [
     post("/pin", pin),
     post("/restore", restore),
 ]
-SPACE_ROUTES = [get("/", memories), post("/add", add)]
+SPACE_ROUTES = [get("/", memories)]

@@ -2,6 +2,7 @@
 
 from starlette.responses import Response
 
+from ..engine import listing
 from ..models import Filter, Recall, Space
 from ..storage.records import MemoryRecord
 from . import lookup
@@ -9,13 +10,11 @@ from .request import PAGE, PageRequest, get, post
 
 
 async def profile(request: PageRequest) -> Response:
-    # A recall writes an audit event, which would create a user who has no data yet.
-    has_memories = bool(await request.bank.memories(request.user, limit=1))
-    recalled = (await request.bank.recall(request.user, "")).hits if has_memories else ()
     held = await request.bank.memories(request.user, status="quarantined", limit=1)
-    found = await lookup.memories(request.records, (hit.id for hit in recalled))
-    hits = [hit for hit in recalled if hit.id in found]  # the rest are turns that are not learned yet
-    return request.render("profile", hits=hits, found=found, has_memories=has_memories, held=held)
+    latest, has_more = await lookup.latest(request.records)
+    subjects = listing.subjects_of(latest, request.records)
+    shown = {"profile": await lookup.profile(request.records), "subjects": subjects, "has_more": has_more}
+    return request.render("profile", has_memories=bool(latest), held=held, most=lookup.MOST_READ, **shown)
 
 
 async def recall(request: PageRequest) -> Response:
@@ -33,12 +32,14 @@ async def recall(request: PageRequest) -> Response:
         size = int(budget) if budget else None
         block = await request.bank.recall(request.user, query, budget=size, where=where, spaces=spaces)
     found: dict[str, tuple[MemoryRecord, Space | None]] = {}
+    misspelt: dict[str, str] = {}
     for space in (*spaces, None):
         visible = await lookup.records(request.bank, space or request.user)
+        misspelt |= await lookup.misspelt_tags(visible, [*where.tags, *where.exclude_tags] if where else [])
         memories = await lookup.memories(visible, (hit.id for hit in block.hits))
         found |= {id: (memory, space) for id, memory in memories.items()}
     unknown = [space.name for space in spaces if not await lookup.exists(request.bank, space)]
-    return request.render("recall", query=query, block=block, found=found, unknown=unknown)
+    return request.render("recall", query=query, block=block, found=found, unknown=unknown, misspelt=misspelt)
 
 
 async def search(request: PageRequest) -> Response:

@@ -3,8 +3,11 @@
 import json
 import re
 from datetime import UTC, datetime
+from difflib import SequenceMatcher
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from ..storage.records import subject_id
 
 # Control characters, and those that reorder text, could make a memory read as something that it is not.
 _MISLEADING = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -31,6 +34,13 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def _pieces(text: str, left: str) -> list[tuple[str, bool]]:
+    """`text` in pieces, each with whether it is missing from `left`."""
+    runs = [re.findall(r"[A-Za-z]+|.", words, re.DOTALL) for words in (text, left)]
+    steps = SequenceMatcher(None, runs[0], runs[1], autojunk=False).get_opcodes()
+    return [("".join(runs[0][start:end]), step != "equal") for step, start, end, *_ in steps if start < end]
+
+
 templates = Environment(
     loader=PackageLoader(__name__.rpartition(".")[0]),
     autoescape=True,
@@ -40,4 +50,6 @@ templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-templates.filters.update(day=_day, minute=_minute, counted=_counted, indented=_indented)
+templates.filters.update(
+    day=_day, minute=_minute, counted=_counted, indented=_indented, pieces=_pieces, subject_id=subject_id
+)

@@ -7,8 +7,7 @@ import logging
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
-from typing import Generic, TypeVar
+from typing import Generic, Literal, TypeVar
 from urllib.parse import quote, unquote, urlencode
 
 from starlette.exceptions import HTTPException
@@ -37,7 +36,7 @@ SCOPE_KEY = "cosmos_memory.site"
 _LARGEST_FIELD = 256 * 1024
 _QUERY_COOKIE = "cosmos_memory_query"
 _LARGEST_COOKIE = 3500
-_PLACE = ("id", "thread", "turn", "show", "tag", "after", "at", "back", "left")
+_PLACE = ("id", "thread", "turn", "show", "tag", "after", "before", "at", "back", "left")
 _OWN_PAGE = re.compile(r"([a-z]+(/\w+)?)?(\?[\w=&%.~+-]*)?", re.ASCII)
 
 
@@ -78,6 +77,15 @@ class PageError(Exception):
         self.status, self.title, self.advice = status, title, advice
 
 
+def for_path(name: str) -> str:
+    """Servers decode %2F before routing and browsers drop "..", so ids are escaped with "~" in place of "%"."""
+    return re.sub(r"^\.", "~2E", quote(name, safe="@").replace("~", "%7E").replace("%", "~"))
+
+
+def from_path(key: str) -> str:
+    return unquote(key.replace("~", "%"))
+
+
 class PageRequest:
     """Wraps a request for a view. Views must take the user or space from `.owner`, never from the query or the form.
 
@@ -95,8 +103,8 @@ class PageRequest:
         self._raw, self.bank, self.namespace, self.home = request, site.bank, site.namespace, site.home
         self.is_operator = site.user_id is None
         self.is_space = self.is_operator and "space" in request.path_params
-        self.noun = "space" if self.is_space else "user"
-        self.name = site.user_id or unquote(request.path_params.get(self.noun, "").replace("~", "%"))
+        self.noun: Literal["user", "space"] = "space" if self.is_space else "user"
+        self.name = site.user_id or from_path(request.path_params.get(self.noun, ""))
         self.user = "" if self.is_space else self.name
         self.guard = FormGuard(request, f"{self.noun} {self.name}")
         self.policy = engine_of(site.bank).policy
@@ -126,9 +134,15 @@ class PageRequest:
 
     def link_to(self, noun: str, name: str, path: str = "", /, **query: str | int | None) -> str:
         """Return the URL of one of the operator's pages for a user or a space."""
-        # Servers decode %2F before routing and browsers drop "..", so ids are escaped with "~" in place of "%".
-        key = re.sub(r"^\.", "~2E", quote(name, safe="@").replace("~", "%7E").replace("%", "~"))
-        return self.site_link(f"{noun}s/{key}/{path}", **query)
+        return self.site_link(f"{noun}s/{for_path(name)}/{path}", **query)
+
+    def link_of(self, owner: Owner, path: str = "", /, **query: str | int | None) -> str:
+        return self.link_to("space" if isinstance(owner, Space) else "user", str(owner), path, **query)
+
+    def link_in(self, namespace: str, noun: str = "", name: str = "") -> str:
+        """Return the URL of a namespace's first page, or of that of one of its users or spaces."""
+        root = self._root if namespace == self.namespace else f"/in/{for_path(namespace)}"
+        return f"{root}/{noun}s/{for_path(name)}/" if noun else f"{root}/"
 
     def link(self, path: str = "", **query: str | int | None) -> str:
         """Return the URL of one of this user's or space's pages."""
@@ -207,12 +221,7 @@ def not_found(what: str) -> PageError:
 
 async def _no_such_owner(request: PageRequest) -> Response:
     wanted, request.name = request.name, ""
-    if request.is_space:
-        names = [space.name for space in await request.bank.spaces()]
-        near = get_close_matches(wanted.casefold(), {name.casefold() for name in names})
-        similar = [(name, request.namespace) for name in names if name.casefold() in near]
-    else:
-        similar = await listing.similar_users(engine_of(request.bank).transactions, wanted)
+    similar = (await listing.similar_users(engine_of(request.bank).transactions, wanted, request.noun))[:PAGE]
     return request.render("no_owner", 404, wanted=wanted, similar=similar)
 
 

@@ -5,12 +5,13 @@ import logging
 import random
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from agent_framework import SupportsChatGetResponse
 
 from .._util import retry, tasks
-from ..errors import MemoryProviderError, StoreError
+from ..errors import MemoryProviderError, StoreError, describe
 from ..extractors.rule_based import RuleExtractor
 from ..guidelines.learner import GuidelineLearner
 from ..guidelines.records import agent_key
@@ -25,6 +26,7 @@ from ..models import Change, Extractor
 from ..storage.audit import AuditLog, Caller
 from ..storage.filtered import Filtered
 from ..storage.jobs import HeldUp, Jobs, Work
+from ..storage.lease import Busy
 from ..storage.outbox import Outbox
 from ..storage.records import TurnPart
 from ..storage.transactions import Transactions
@@ -155,8 +157,18 @@ class Background:
                 await close()
 
     async def _do_in_background(self, work: Work) -> None:
-        with Caller("background").calling():
-            await self._do(work)
+        """Do `work`. Why it failed is stored, for `status` in any process."""
+        note = partial(self.transactions.note_stall, work.partition, work.agent)
+        try:
+            with Caller("background").calling():
+                await self._do(work)
+        except Exception as error:
+            if self._learns and not isinstance(error, Busy | StoreError):
+                with suppress(MemoryProviderError):
+                    await note(describe(error))
+            raise
+        if self._learns:
+            await note(None)
 
     async def _do(self, work: Work) -> None:
         partition = work.partition

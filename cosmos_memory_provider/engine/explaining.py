@@ -81,7 +81,7 @@ async def handed_items(
     """What each reply was handed, by its id. With a user's rights, a space's items are left out."""
     ids: dict[str, set[str]] = {"": set()}
     for space, _, id in (key.rpartition(":") for reply in replies for key in reply.handed or ()):
-        if not (space and engine.acts_as == "user"):
+        if not (space and engine.editor.actor == "user"):
             ids.setdefault(space, set()).add(id)
 
     async def read(space: str, wanted: Collection[str]) -> tuple[VisibleRecords, dict[str, Record]]:

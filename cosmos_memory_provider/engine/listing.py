@@ -2,21 +2,22 @@
 
 import asyncio
 import difflib
+import unicodedata
 from collections import Counter
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Iterable
+from typing import Literal, TypeVar
 
 from ..guidelines.playbook_records import GuidelineRecord
-from ..models import Failure, Filter, Hit, Memory, MemoryStatus, Owner, Status, Subject, Thread
+from ..models import Failure, Filter, Hit, Memory, MemoryStatus, Owner, Space, Status, Subject, Thread
 from ..recall.candidates import Candidate
 from ..sessions.records import AppValue
 from ..storage.cleaning import pages
 from ..storage.cleanups import Forget
-from ..storage.head import Head
+from ..storage.head import Head, Stall
 from ..storage.records import MemoryRecord, Record, State, ThreadRecord, TurnPart, thread_key
 from ..storage.records.memories import KEYED
 from ..storage.transactions import Transactions
-from ..storage.visibility import VisibleRecords
+from ..storage.visibility import Visibility, VisibleRecords
 from ..stores.protocol import Partition, Where
 from ..text.index.terms import fold
 from .record_types import RECORD_TYPES
@@ -25,6 +26,7 @@ R = TypeVar("R", bound=Record)
 
 _MOST_COUNTED = 10_000
 _MOST_FAILURES = 100
+_HELD_OF_ONE = 10
 HEADS = Where([Head.type], [State.HEAD, State.PENDING])
 _FORGETTABLE = Where([name for name, kind in RECORD_TYPES.items() if kind.origin in ("words", "thread")])
 
@@ -104,8 +106,12 @@ async def profile(transactions: Transactions, user_id: Owner) -> dict[str, Memor
 async def subjects(transactions: Transactions, user_id: Owner, where: Filter | None) -> list[Subject]:
     """The subjects of the memories that may be recalled, the latest first."""
     visible = await transactions.visible(transactions.db.user(user_id), where=where)
+    return subjects_of([memory async for memory in visible.walk(MemoryRecord, "active", page=1000)], visible)
+
+
+def subjects_of(memories: Iterable[MemoryRecord], visible: Visibility) -> list[Subject]:
     found: dict[str, Subject] = {}
-    async for memory in visible.walk(MemoryRecord, "active", page=1000):
+    for memory in memories:
         for id, name in zip(memory.subject_ids, memory.subjects, strict=True) if visible.text(memory) else ():
             old = found.get(id, Subject(name=name, count=0, at=memory.at))
             found[id] = Subject(name=old.name, count=old.count + 1, at=max(old.at, memory.at))
@@ -130,14 +136,24 @@ async def namespaces(transactions: Transactions) -> list[str]:
     return sorted({entry.partition.namespace async for entry in held if entry.tag})
 
 
-async def similar_users(transactions: Transactions, user_id: str) -> list[tuple[str, str]]:
-    """The id and namespace of the users, in any namespace, whom a mistyped `user_id` may mean. The nearest is first."""
+def loosely(name: str) -> str:
+    """`name` without differences of case or accents."""
+    return "".join(char for char in unicodedata.normalize("NFD", fold(name)) if not unicodedata.combining(char))
+
+
+async def similar_users(
+    transactions: Transactions, user_id: str, holder: Literal["user", "space"] = "user", *, mistyped: bool = True
+) -> list[tuple[str, str]]:
+    """The id and namespace of those, in any namespace, whose id holds `user_id` or, if that is `mistyped`, is near."""
     found: dict[str, list[tuple[str, str]]] = {}
     async for head in (await transactions.db.store()).find(None, HEADS):
-        if head.tag and head.partition == Partition.of("user", head.partition.namespace, head.tag):
-            found.setdefault(fold(head.tag), []).append((head.tag, head.partition.namespace))
-    nearest = await asyncio.to_thread(difflib.get_close_matches, fold(user_id.strip()), list(found), 5, 0.66)
-    return [user for folded in nearest for user in sorted(found[folded])][:10]
+        if head.tag and head.partition == Partition.of(holder, head.partition.namespace, head.tag):
+            found.setdefault(loosely(head.tag), []).append((head.tag, head.partition.namespace))
+    wanted = loosely(user_id)
+    names = sorted((name for name in found if wanted in name), key=lambda name: (len(name), name))
+    if mistyped:
+        names += await asyncio.to_thread(difflib.get_close_matches, wanted, list(found), 5, 0.66)
+    return [user for name in dict.fromkeys(names) for user in sorted(found[name])]
 
 
 async def affected(transactions: Transactions, owner: Owner, forget: Forget) -> list[tuple[Record, Record | None]]:
@@ -177,6 +193,42 @@ async def threads(transactions: Transactions, user_id: str, limit: int | None, a
         Thread(id=thread.thread_id, at=thread.at, turns=thread.turns, summary=visible.text(thread))
         for thread in sorted(page, key=lambda thread: thread.seq, reverse=True)[:limit]
     ]
+
+
+async def stalls(transactions: Transactions) -> list[tuple[Owner, Stall]]:
+    """Whose background work is failing in any process, the longest first. It looks at up to 100 who have some."""
+    waiting = await _partitions(transactions, Where(states=[State.PENDING, State.UNEMBEDDED]))
+    heads = zip(waiting, await asyncio.gather(*map(transactions.head, waiting)), strict=True)
+    found = [(_owner(partition, head), stall) for partition, head in heads for stall in head.stalls.values()]
+    return sorted(found, key=lambda pair: pair[1].since)
+
+
+async def quarantined(transactions: Transactions) -> list[tuple[Owner, MemoryRecord]]:
+    """The newest few memories that the screen holds for each of up to 100 users and spaces, the newest first."""
+
+    async def held(partition: Partition) -> list[tuple[Owner, MemoryRecord]]:
+        visible = await transactions.visible(partition)
+        found = await _first(visible, MemoryRecord, "quarantined", _HELD_OF_ONE, None, True, lambda _: True)
+        return [(_owner(partition, visible.head), memory) for memory in found]
+
+    holders = await _partitions(transactions, Where([MemoryRecord.type], [State.HIDDEN], "quarantined"))
+    found = [pair for some in await asyncio.gather(*map(held, holders)) for pair in some]
+    return sorted(found, key=lambda pair: pair[1].id, reverse=True)
+
+
+async def _partitions(transactions: Transactions, where: Where) -> list[Partition]:
+    found: set[Partition] = set()
+    seen = 0
+    async for entry in transactions.db.find(where):
+        found.add(entry.partition)
+        if len(found) == _MOST_FAILURES or (seen := seen + 1) == _MOST_COUNTED:
+            break
+    return list(found)
+
+
+def _owner(partition: Partition, head: Head) -> Owner:
+    is_space = partition == Partition.of("space", partition.namespace, head.user_id)
+    return Space(head.user_id) if is_space else head.user_id
 
 
 async def status(transactions: Transactions, *, queued: int, last_error: str | None) -> Status:

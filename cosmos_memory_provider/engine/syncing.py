@@ -31,7 +31,7 @@ _AT_ONCE = 96
 _OWNERS = Where([Head.type, GuidelineRecord.type, Removal.type, AppValue.type])
 _READINGS = ("recall", "search", "list", "explain", "export")
 _SEARCHED = (State.READY, State.UNEMBEDDED, State.REJECTED)
-_HEADS_OWN = ("version", "stamps", "lease", "index_version")
+_HEADS_OWN = ("version", "stamps", "lease", "index_version", "stalls")
 
 Records = Mapping[str, Record]
 

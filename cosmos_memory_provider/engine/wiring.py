@@ -3,9 +3,8 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from copy import copy
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
 from agent_framework import SupportsGetEmbeddings
 
@@ -60,13 +59,6 @@ class Engine:
         self.recorder = Recorder(self.transactions, self.audit, background.expect_turns, self.turn_ttl)
         self.editor = Editor(editing, background.adopt, background.expect_turns, notify)
         self.forgetter = background.forgetter(namespace)
-        self.acts_as: Literal["app", "user"] = "app"
-
-    def for_user(self) -> "Engine":
-        """This engine with the rights of the user whom it serves, and not those of the app."""
-        engine = copy(self)
-        engine.acts_as, engine.editor = "user", self.editor.for_user()
-        return engine
 
     def in_namespace(self, namespace: str | None) -> "Engine":
         """The engine of another tenant, on the same connection and background work. None is this one's."""

@@ -111,7 +111,13 @@ class GuidelineLearner:
         agent_id, now = self._repository.agent_id, self._db.now()
         taught = [
             GuidelineRecord(
-                id=new_id("g"), agent_id=agent_id, at=now, kind=lesson.kind, wordings=(wording,), runs={run: user}
+                id=new_id("g"),
+                agent_id=agent_id,
+                at=now,
+                kind=lesson.kind,
+                wordings=(wording,),
+                runs={run: user},
+                min_users=lease.run.min_users,
             )
             for lesson, wording in zip(fresh.values(), await embedded(self._db.vectors, wordings), strict=True)
         ]

@@ -47,6 +47,7 @@ class GuidelineRecord(Record):
         runs: For each run that supports it, whose run it was. Both are digests.
         settled_support: Its support at the last consolidation.
         settled_users: Its users then. The fixed part of a dose goes by these two, so learning does not reorder it.
+        min_users: As the app had it when this was learned, so that the console can tell what is shared.
         compared: A consolidation has looked for others that say the same.
         revision: The head's version when it was last written, so that readers fetch only what changed.
     """
@@ -64,6 +65,7 @@ class GuidelineRecord(Record):
     runs: dict[str, str] = Field(default_factory=dict)
     settled_support: int = 0
     settled_users: int = 0
+    min_users: int = 2
     compared: bool = False
     revision: int = 0
 

@@ -29,6 +29,7 @@ class Trajectory(ThreadScoped):
         revision: Raised by a report and by each learner that takes it. Every write is conditional on it.
         claimed_until: Until then a learner is on it, and others leave it alone.
         rules: Its app's policy, for a learner in another process.
+        min_users: Its app's, for the guidelines that it teaches.
     """
 
     type = "trajectory"
@@ -45,6 +46,7 @@ class Trajectory(ThreadScoped):
     error: str = ""
     revision: int
     claimed_until: Moment | None = None
+    min_users: int = 2
     rules: dict[str, Any] = Field(default_factory=dict)
 
     def texts(self) -> Iterator[str]:

@@ -22,9 +22,11 @@ UNLEARNED_FOR = timedelta(days=30)
 class TrajectoryRepository:
     """Stores one agent's runs. `on_pending` is called with each partition that has a run to learn from."""
 
-    def __init__(self, transactions: Transactions, agent_id: str, on_pending: Callable[[Partition], None]) -> None:
+    def __init__(
+        self, transactions: Transactions, agent_id: str, min_users: int, on_pending: Callable[[Partition], None]
+    ) -> None:
         self._transactions, self._db = transactions, transactions.db
-        self._agent_id, self._on_pending = agent_id, on_pending
+        self._agent_id, self._min_users, self._on_pending = agent_id, min_users, on_pending
 
     async def store(
         self,
@@ -46,6 +48,7 @@ class TrajectoryRepository:
             at=self._db.now(),
             success=success,
             revision=1,
+            min_users=self._min_users,
             **said,
             **self._pending(),
         )

@@ -67,7 +67,7 @@ class MemoryServer(MCPServer[None]):
         """Keep one statement of the user's, in their words, when they ask. procedural: how they want you to answer."""
         self._engine.start()
         # A model wrote it, so it has none of the app's rights: it cannot replace a key's value, or pass a filter.
-        memory = await self._engine.editor.for_user().remember(
+        memory = await self._engine.editor.acting_as("user").remember(
             self._user_id, checks.memory_text("text", text), kind=kind
         )
         until = f" until {memory.expires_at.date()}" if memory.expires_at else ""

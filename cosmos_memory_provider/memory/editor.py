@@ -5,7 +5,7 @@ from contextlib import suppress
 from copy import copy
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from .._util import checks
 from .._util.checks import MAX_MEMORY
@@ -24,6 +24,8 @@ from .filing import checked_name, rename
 from .outcomes import Notify, Outcome, changes
 from .reconcile import Reconciler
 from .repository import MemoryRepository
+
+Actor = Literal["app", "operator", "user"]
 
 _SET_ASIDE = Where([TurnPart.type], [State.FAILED])
 
@@ -47,12 +49,12 @@ class Editor:
     ) -> None:
         self._transactions, self._db = transactions, transactions.db
         self._on_work, self._on_queued, self._notify = on_work, on_queued, notify
-        self._is_app = True
+        self.actor: Actor = "app"
 
-    def for_user(self) -> "Editor":
-        """An editor whose memories have only the rights of learned ones, so they cannot touch the app's keys."""
+    def acting_as(self, actor: Actor) -> "Editor":
+        """A user's memories have only the rights of learned ones. An operator's have the app's, and are marked."""
         editor = copy(self)
-        editor._is_app = False
+        editor.actor = actor
         return editor
 
     async def remember(
@@ -108,7 +110,7 @@ class Editor:
     async def correct(self, user_id: Owner, memory_id: str, text: str) -> MemoryRecord:
         def edit(reconciler: Reconciler) -> str:
             old = _existing(reconciler, memory_id)
-            if old.is_app_key and not self._is_app:
+            if old.is_app_key and self.actor == "user":
                 raise Forbidden("memory_id names a key that the app has set: only the app can correct it")
             if old.status_at(reconciler.now) == "superseded":
                 raise ValueError("memory_id names a superseded memory: correct the one that replaced it")
@@ -191,8 +193,8 @@ class Editor:
     def _memory(self, text: str, *, at: datetime | None = None, **fields: Any) -> MemoryRecord:
         policy = self._transactions.policy
         text = checks.memory_text("text", masked(text, policy)[:MAX_MEMORY])
-        memory = MemoryRecord(id=new_id("m"), text=text, quote=text, at=at or self._db.now(), explicit=True, **fields)
-        return guarded(memory if self._is_app else memory.replace(explicit=False), policy)
+        memory = MemoryRecord(id=new_id("m"), text=text, quote=text, at=at or self._db.now(), **fields)
+        return guarded(memory.replace(explicit=self.actor != "user", by_operator=self.actor == "operator"), policy)
 
     async def _edit(
         self,

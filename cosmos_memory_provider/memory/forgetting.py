@@ -49,11 +49,11 @@ class Forgetter:
     async def forget_thread(self, user_id: Owner, thread_id: str) -> None:
         await self._delete(user_id, "forget_thread", lambda provenance: provenance.thread(thread_id))
 
-    async def preview(self, user_id: Owner, item_id: str) -> Decision | None:
-        """What `forget` would take now, or None if there is no such item. It asks the extractor, as that does."""
+    async def preview(self, user_id: Owner, item_id: str, *, asks: bool = True) -> Decision | None:
+        """What `forget` would take now, or None if there is no such item. Unless it `asks`, as if with no model."""
         provenance = await self._provenance(user_id)
         decision = await provenance.item(item_id)
-        asked, otherwise = await self._candidates(self._db.user(user_id), decision, provenance)
+        asked, otherwise = await self._candidates(self._db.user(user_id), decision if asks else None, provenance)
         if decision and asked:
             going = await self._judge.restating(decision.statements, asked, otherwise, self._db.now(), ASK_SECONDS)
             await provenance.redecide(decision, asked, otherwise if going is None else going)
@@ -112,6 +112,7 @@ class Forgetter:
             head.erased, head.erased_at = head.deletions, head.deleted_at
             head.offered_tags, head.merges, head.was_merged, head.inquiries = (), (), merged, ()
             head.user_id, head.passages, head.profile, head.cleanup = "", 0, [], Erase(shreds=shreds)
+            head.corrected, head.stalls = {}, {}
             return Planned(None)
 
         partition = self._db.user(user_id)

@@ -38,6 +38,7 @@ _FEW = 60
 _COMMON = 5
 _MOST_STATEMENTS = 100
 _RECENT_RULES = 4
+_RECENT_CORRECTIONS = 20
 _MEMORIES = Where(types=[MemoryRecord.type])
 
 
@@ -166,6 +167,8 @@ class MemoryRepository:
             head.cleanup = Hide(rules=[reconciler.hide_rule(memory) for memory in moved], threads=sorted(threads))
             # Apply it to summaries now, so that none is embedded and written only to be dropped.
             others = [head.cleanup.apply(one) or one if isinstance(one, ThreadRecord) else one for one in others]
+        wrong = {old.id: list(map(thread_key, old.thread_ids[-3:])) for old in moved if old.was_wrong}
+        head.corrected = dict([*(head.corrected | wrong).items()][-_RECENT_CORRECTIONS:])
         head.has_subjects |= bool(subjects)
         offered = {tag for memory in changed for tag in memory.offered_tags or ()}
         head.offered_tags = tuple(sorted({*head.offered_tags, *offered, *visibility.policy.tags}))

@@ -197,8 +197,11 @@ class _Block:
                 when = f" on {self._day(candidate, record.replaced_at)}" if record.replaced_at else ""
                 note = f"{REPLACED}{when}]"
             elif record.corrected_at:
-                corrected = "corrected" if space else "the user corrected this"
+                who = "an operator" if record.by_operator else "the user"
+                corrected = "corrected" if space else f"{who} corrected this"
                 note += f" [{corrected} on {self._day(candidate, record.corrected_at)}]"
+            elif record.by_operator and not space:
+                note += " [an operator added this]"
             if record.said_before and not (record.core or record.essential or record.kind == "procedural"):
                 note += f" [also said on {', '.join(str(self._day(candidate, at)) for at in record.said_before)}]"
             name = f"the space {line(space.name)}" if space else speaker(record.source, record.author)

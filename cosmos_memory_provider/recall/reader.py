@@ -14,6 +14,7 @@ from ..storage.transactions import Transactions
 from . import intent
 from .block import Present
 from .candidates import UNFILTERED, Candidate, Pool, Scope, fetch
+from .corrections import corrections
 from .focus import EVERYTHING, Focus
 from .last_block import LastBlock
 from .past import replaced_memories
@@ -75,6 +76,9 @@ class Reader:
             subjects = choose(pool, ranked, query, {id: score for id, score, *_ in last.lines} if kept else {})
             timelines = await read_timelines(db, pool, query, subjects if focus.most is None else [])
             profile, lines = await asyncio.to_thread(_chosen, pool, query, present, kept, ranked, timelines, budget)
+            if first := await corrections(db, partition, pool.visibility, present, lines):
+                ids = {line.record.id for line in first}
+                profile = [*first, *(line for line in profile if line.record.id not in ids)]
             recall = await asyncio.to_thread(focus.pack, profile, timelines, lines, budget, present)
             event_id = self._hand_over(user_id, recall.hits, pool, fence, present.thread_id)
             span.set_attribute("cosmos_memory.audit_event", event_id)

@@ -26,6 +26,13 @@ class Lease(BaseModel):
     until: Moment
 
 
+class Stall(BaseModel):
+    """Work that keeps failing. `reason` quotes nothing."""
+
+    since: Moment
+    reason: str
+
+
 class Deletion(BaseModel, frozen=True):
     """A `forget` or `forget_thread`, in ids alone.
 
@@ -59,6 +66,8 @@ class Head(Record):
         has_subjects: A memory has been filed. Until then a recall saves the searches for subjects.
         offered_tags: Every tag that an extractor has had on offer for this user, for readers whose policy lacks it.
         hide_rules: Those of the last few supersessions. Reads apply them to turns that are not yet learned.
+        corrected: The last few memories that were corrected, by id, with the `thread_key` of where each was said.
+        stalls: Why background work is failing, if it is: under "" for memory, and under an agent's key for its runs.
     """
 
     type = "head"
@@ -87,6 +96,8 @@ class Head(Record):
     offered_tags: tuple[str, ...] = ()
     profile: list[MemoryRecord] = Field(default_factory=list)
     hide_rules: list[HideRule] = Field(default_factory=list)
+    corrected: dict[str, list[str]] = Field(default_factory=dict)
+    stalls: dict[str, Stall] = Field(default_factory=dict)
 
     @property
     def has_old_terms(self) -> bool:

@@ -53,6 +53,7 @@ class HideRule(BaseModel, frozen=True):
     @classmethod
     def of(cls, memory: MemoryRecord, survivors: Survivors, successor: MemoryRecord | None = None) -> "HideRule":
         signature = Signature.of(memory.text, memory.quote, survivors, is_survivor=memory.status == "active")
+        correction = successor.text if successor and memory.was_wrong else ""
         return cls(
             signature=Signature(terms=signature.terms, statements=signature.statements),
             sources=memory.sources,
@@ -60,7 +61,7 @@ class HideRule(BaseModel, frozen=True):
             words=tuple(dict.fromkeys(index_terms(f"{memory.text}\n{memory.quote}")))[:_MOST_WORDS],
             author=memory.author,
             successor=frozenset(specific(successor.text) - held(memory.text)) if successor else None,
-            old_value=old_value(memory.text, survivors) if successor else frozenset(),
+            old_value=old_value(memory.text, survivors, correction) if successor else frozenset(),
             changed=successor.at if successor else None,
             changed_in=successor.sources if successor else (),
             memory=memory.id,

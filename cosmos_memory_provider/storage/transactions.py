@@ -18,7 +18,7 @@ from . import cleaning, profile
 from .cleanups import Erase, Forget
 from .database import Database
 from .filtering import RecordFilter
-from .head import HEAD_ID, DeletionFence, Head
+from .head import HEAD_ID, DeletionFence, Head, Stall
 from .hiding import Hide
 from .records import Record
 from .visibility import Visibility, VisibleRecords
@@ -87,6 +87,24 @@ class Transactions:
     def has_subjects(self, partition: Partition) -> bool | None:
         """As the head said when it was last seen, if it was."""
         return self._seen[partition].has_subjects if partition in self._seen else None
+
+    async def note_stall(self, partition: Partition, work: str, reason: str | None) -> None:
+        """Store why some `work` fails, or with None that it no longer does. Only a difference costs a request."""
+
+        def differs(head: Head) -> bool:
+            return reason != (head.stalls[work].reason if work in head.stalls else None)
+
+        async def plan(head: Head) -> Planned[None]:
+            if not (head.user_id and differs(head)):
+                return Planned(None, None)
+            head.stalls = dict(head.stalls)
+            old = head.stalls.pop(work, None)
+            if reason:
+                head.stalls[work] = Stall(since=old.since if old else self.db.now(), reason=reason)
+            return Planned(None)
+
+        if differs(self._seen.get(partition, Head())):
+            await self.change(partition, plan, finish_first=False)
 
     def visibility(self, head: Head, policy: Policy | None = None) -> Visibility:
         return Visibility(head, policy or self.policy, self.db.now())

@@ -150,11 +150,19 @@ class Signature(BaseModel, frozen=True):
         return bool(self.terms & terms or (self.shared & terms and not self.theirs & terms))
 
 
-def old_value(text: str, survivors: Survivors) -> frozenset[str]:
-    """The names and numbers that only `text` has, or if it has none, all of the terms that only it has."""
+def old_value(text: str, survivors: Survivors, correction: str = "") -> frozenset[str]:
+    """The names and numbers that only `text` has, or if it has none, all of the terms that only it has.
+
+    A `correction` that brings a new name may repeat the old one, as in "Braga, not Porto".
+    """
+    said, named, shared = without_dates(text), _named(text), survivors.holding.keys()
+    repeated = {key for key in named if survivors.holding.get(key) == [correction] and _named(correction) - named}
+    return frozenset((named - shared) or repeated or (specific(said) - named - shared))
+
+
+def _named(text: str) -> set[str]:
     said = without_dates(text)
-    named = _keys(" ".join(_NAME.findall(said) + re.findall(r"\d[\w.,]*", said)))
-    return frozenset((named - survivors.holding.keys()) or (specific(said) - named - survivors.holding.keys()))
+    return _keys(" ".join(_NAME.findall(said) + re.findall(r"\d[\w.,]*", said)))
 
 
 def copies(text: str, statements: Collection[str]) -> list[Span]:

@@ -173,8 +173,9 @@ async def test_the_command_prints_its_link_and_stops_cleanly(bank, backend, tmp_
             assert (await client.get("/")).status_code == 401
             await client.get(link[0])
             assert "Likes tea" in (await client.get("/users/ines/")).text
+            assert (await client.get("/users/ines/export")).status_code == 200
     finally:
         process.send_signal(signal.SIGINT)
         _, errors = await process.communicate()
     assert (process.returncode, errors) == (0, b"")
-    assert [event.action for event in await bank.audit("ines")] == ["remember", "recall"]
+    assert [event.action for event in await bank.audit("ines")] == ["remember", "export"]

@@ -91,14 +91,14 @@ async def test_markup_stays_text_and_fits_a_phone(page, open_bank):
         home = page.url
         for path in OPERATOR_PAGES:
             await page.goto(f"{url}/{path}")
-            await check(shows=path != "backlog")
+            await check(shows=path not in ("backlog", "namespaces"))
         for path in USER_PAGES:
             await page.goto(home + path)
             if path in ("recall", "search"):
                 await page.locator("[name=query]").fill(MARKUP)
                 await page.keyboard.press("Enter")
                 await page.locator(".row").first.wait_for()
-            await check(shows=path not in ("audit", "data"))
+            await check(shows=path not in ("subjects", "audit", "data"))
         for path, name, role in [
             ("threads", "Read", "link"),
             ("threads", "Forget", "button"),

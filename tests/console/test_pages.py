@@ -87,7 +87,7 @@ async def test_pin_restore_release_and_discard(operator, bank):
 async def test_bad_input_is_explained(operator, bank):
     memory = await bank.remember("ines", "Likes tea")
     for action, fields, status, words in [
-        (f"correct?id={memory.id}", {"text": " "}, 400, "1 to 2000 characters"),
+        (f"correct?id={memory.id}", {"text": " "}, 400, "write what is true"),
         (f"correct?id={memory.id}", {"text": DANGEROUS}, 200, "The memory is unchanged"),
         ("correct?id=m0", {"text": "Tea"}, 404, "No such memory"),
         ("forget?id=m0", {}, 200, "already gone"),

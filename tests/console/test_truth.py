@@ -33,7 +33,8 @@ async def test_a_mistyped_user_is_not_found_and_only_the_operator_sees_near_matc
     assert "/users/Maria@example.com/" in links(page) and "<bdi>shop</bdi>" in page.text
     assert "omar" not in page.text and "example.org" not in page.text
     assert [link for link in links(await operator.get("/?find=+MARIA")) if "/users/" in link] == [
-        "/users/Maria@example.com/"
+        "/users/Maria@example.com/",
+        "/in/shop/users/maria@example.com/",
     ]
     person = await Visitor(product_of(bank), user="maria@example.com").submit("/me/erase", sure="yes")
     assert "nothing left to erase" in person.text and "Maria" not in person.text
@@ -50,7 +51,8 @@ async def test_the_forget_page_lists_what_goes_and_changes_nothing(open_bank):
     visitor, [dog, *_] = Visitor(product_of(bank), user="ines"), await bank.memories("ines")
 
     page = await visitor.get(f"/me/forgetting?id={dog.id}")
-    assert "Becomes: I sail." in section(page, "Messages") and "About Biscuit" in section(page, "Summaries")
+    assert "<del>My dog is Biscuit. </del>I sail." in section(page, "Messages")
+    assert "About Biscuit" in section(page, "Summaries")
     assert "Sails" not in page.text and "route.md" not in page.text
 
     page = await visitor.get("/me/forgetting?thread=t1")

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any, get_args
 
 from ..._util import checks
-from ...bank import MemoryBank, engine_of
+from ...bank import MemoryBank, acting_as, engine_of
 from ...console import lookup
 from ...models import Kind, Memory
 from ...storage.records import MemoryRecord
@@ -83,7 +83,7 @@ async def correct(args: argparse.Namespace, services: Services) -> int:
     bank = services.bank()
     if (status := (await _existing(bank, args)).status) != "active":
         raise ValueError(f"{args.id} is {status}. Only an active memory can be corrected: restore or forget it.")
-    memory = await with_progress("Correcting", bank.correct(args.owner, args.id, args.text))
+    memory = await with_progress("Correcting", acting_as(bank, "operator").correct(args.owner, args.id, args.text))
     _report("Corrected", memory, bank, args)
     if memory.status == "quarantined":
         complain(f"error: {args.id} was not corrected.")

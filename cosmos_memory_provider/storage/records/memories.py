@@ -38,6 +38,7 @@ class MemoryRecord(TimedText):
         replaced_at: When the memory that replaced it, or the request that retracted it, was said.
         was_wrong: It was replaced by a correction, so it was never true. None if it is not known.
         corrected_at: When it was given as a correction of an earlier memory.
+        by_operator: An operator added it, or gave it as a correction.
         offered_tags: The tags that were on offer when it was classified. None if no extractor made it.
         metadata: The app's JSON, as text, since Cosmos DB would round large integers.
         valid_until: When it stops being true. Its stored `status` stays "active", so ending takes no write.
@@ -71,6 +72,7 @@ class MemoryRecord(TimedText):
     replaced_at: Moment | None = None
     was_wrong: bool | None = None
     corrected_at: Moment | None = None
+    by_operator: bool = False
     offered_tags: tuple[str, ...] | None = None
     key: str | None = None
     metadata: str | None = None
