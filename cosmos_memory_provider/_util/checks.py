@@ -37,9 +37,8 @@ def identifier(name: str, value: object) -> str:
 
 
 def memory_text(name: str, value: object) -> str:
-    if not (text := string(name, value).strip()):
-        raise ValueError(f"{name} is blank, and must have 1 to {MAX_MEMORY} characters")
-    if len(text) > MAX_MEMORY:
+    text = string(name, value).strip()
+    if not 1 <= len(text) <= MAX_MEMORY:
         raise ValueError(f"{name} must have 1 to {MAX_MEMORY} characters, not {len(text)}")
     return text
 

@@ -4,7 +4,7 @@ from starlette.responses import Response
 
 from ..models import Space
 from . import lookup
-from .request import PageRequest, post
+from .request import PageError, PageRequest, post
 
 
 async def add(request: PageRequest) -> Response:
@@ -12,6 +12,8 @@ async def add(request: PageRequest) -> Response:
     form, bank = request.form, request.bank
     owner = request.owner if request.name else Space(form.get("space", "").strip())
     key, subject, tags = form.get("key", "").strip(), form.get("subject", "").strip(), request.names("tags")
+    if not form.get("text", "").strip():
+        raise PageError(400, "Nothing was added", "Go back and write what agents should know.")
     visible = await lookup.records(bank, owner)
     keys = lookup.misspelt([key], {*await bank.profile(owner), *request.policy.keys}) if key else {}
     misspelt = await lookup.misspelt_tags(visible, tags)
