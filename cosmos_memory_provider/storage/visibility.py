@@ -45,7 +45,7 @@ class Visibility:
 
     def marked_words(self, record: TurnPart | ThreadRecord) -> list[tuple[Mark, str]]:
         """Each mark that `record` has now, with its words."""
-        current = self._seen(record)
+        current = self._seen(record) if record.marks or self.head.cleanup or record.state == State.PENDING else None
         return [(mark, current.text[slice(*mark.span)]) for mark in current.marks] if current else []
 
     def _seen(self, record: R) -> R | None:
