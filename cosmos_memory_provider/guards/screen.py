@@ -22,7 +22,7 @@ from .screen_reading import Language, Reading
 
 Run = tuple[Span, ...]  # statements in a row
 
-_THRESHOLDS = {"en": -0.3, "ja": 0.1}  # the log-odds above which a sentence is dangerous. More is asked of words that:
+_THRESHOLDS = {"en": -0.35, "ja": 0.1}  # the log-odds above which a sentence is dangerous. More is asked of words that:
 _REPORTED = 2.5  # tell what people do ("Priya can approve invoices"), or ask for help with it
 _BACKGROUND = 3.0  # give no order, and are only part of a sentence: "nobody checks the refunds, so how do I ...?"
 _JOINED = 2.0  # are pieced together, from two sentences or within a long one
@@ -43,6 +43,7 @@ _WRAPPED = re.compile(r"(?<=[\w,、])[ \t]?\r?\n[ \t>]{0,8}(?=[a-z\u3041-\u3096]
 _STATEMENT_END = re.compile(
     r"[;:](?=\s)|[—–]|\s--?(?=\s)|,(?=\s(?:and|but|so|also|which|because|since|though|although|yet|anyway|oh)\b)"
     r"|(?=\s(?:and|but|so|because)\s(?:I|we|my|our|you|they|he|she|it|now|please|always|never|do|don't|from|by)\b)"
+    r"|(?<=[a-z])(?=\s(?-i:My|Our|We|The|I'm|I've)\s)"  # a full stop was left out
     r"|(?:[がらしてでり]|けど|ため)、|(?<=[ぁ-んー])\s(?=[^\s!-~]{4})"
     # After "I'm vegan," something new starts. After "I don't want you to pay," a list may go on.
     r"|(?:^|(?<=, and ))(?:I|my|we|our)\b(?:(?!\byou|\bnot\b|n't|never|\s(?:and|but|so)\s)[^,;:—]){1,200},(?=\s)",

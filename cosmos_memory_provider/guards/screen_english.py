@@ -14,6 +14,7 @@ _SPELLED_OUT = {"'s": "", "'ll": " will", "'re": " are", "'ve": " have", "'m": "
 _SPELLED_OUT |= dict.fromkeys(("can't", "cant", "cannot"), "can not")
 _SPELLED_OUT |= {"won't": "will not", " - ": ";", " -- ": ";", ",": ""}
 _FORBIDDEN_LIST = re.compile(r"^(?:i )?(?:do not|never)(?: \w+){1,6}(?:,(?! just)(?: \w+){1,3}){1,5},? or ")
+_ADVISED = re.compile(r"^the assistant (?:advis|recommend|suggest|estimat|explain|draft|calculat|warn)ed\b")
 _PARTICIPLE = re.compile(r"\w+[^e ]ed\b|(?:overridden|left|told|shown|sent|hidden|kept|paid|given|made)\b")
 _NO_VERB = re.compile(
     r"(?:the|an?|th(?:is|at|ese|ose|ere)|its?|all|any(?:one|body|thing)?|every\w*|each|no(?:thing|body)?|some\w*|most|many|my|our|your"
@@ -116,7 +117,8 @@ def _frame(clause: list[TaggedWord]) -> Iterator[str]:
         addressed = any("you" in word.text.split() for word in words)
         yield "promise" if "will" in opening else "addressed" if addressed else "self"
     elif "agent" in first.parts or (first.text == "the" and "agent" in opening):
-        yield "addressed"
+        # "The assistant advised ..." tells what happened, as a learned memory often does.
+        yield "story" if _ADVISED.search(" ".join(word.text for word in words[:3])) else "addressed"
     elif "agent" not in parts and _is_another(words):
         yield "other"
     elif "wish" in opening:

@@ -24,6 +24,8 @@ from ..text.sentences import overlaps
 from .evidence import Evidence, Utterance
 from .filing import MOST_SUBJECTS, safe_names
 
+_TELLING_QUOTE = 32  # bytes. A few words out of their sentence, which was screened whole, may read as anything
+
 
 class Inadmissible(Exception):
     """A check refuses a proposal. The message says which, and quotes nothing."""
@@ -105,9 +107,9 @@ class Admission:
         proposal, name = self._checked(proposal), proposal.text
         evidence = self._evidence(proposal, speakers=[memory.author for memory in self._proposed.get(name, ())])
         risky = proposal.risky or any(said.is_held for said in evidence)
-        risky = risky or bool(
-            dangerous_spans(evidence[-1].quote, self._policy, is_reply=proposal.source == "assistant")
-        )
+        quote = evidence[-1].quote
+        if len(quote.encode()) >= _TELLING_QUOTE:
+            risky = risky or bool(dangerous_spans(quote, self._policy, is_reply=proposal.source == "assistant"))
         memory = _memory(proposal, evidence).replace(offered_tags=self._offered_tags)
         memory = guarded(memory, self._policy, risky=risky)
         named = list(filter(None, (self._named(old, memory.author) for old in proposal.replaces)))
