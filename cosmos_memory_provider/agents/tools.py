@@ -106,7 +106,7 @@ class MemoryTools:
             return NO_SUCH_ITEM
         left = await forgetter.mentions(self._user_id, decision, for_model=True, where=self._where)
         if self._thread_id:  # in a run, whose reply must not put it back
-            self._fence.handed |= {memory.id: memory.text for memory in decision.statements}
+            self._fence.handed |= {memory.id: memory.text for memory in decision.stated}
             self._fence.handed |= {hit.id: hit.text for hit in left[:_MOST_HITS]}
         if not left:
             return _FORGOTTEN

@@ -82,6 +82,7 @@ class Merge:
     async def _copy(self) -> list[Record] | None:
         """Copy until nothing new has come. Returns the guest's records, or None if they deleted any meanwhile."""
         await self._transactions.catch_up(self._guest)
+        await self._engine.forgetter.conclude(self._guest)
         deletions = self._guest_fence.deletions = (await self._transactions.finish_cleanup(self._guest)).deletions
         self._receipt = digest(self._guest.key, str(deletions))
         seen: set[str] = set()
@@ -104,7 +105,7 @@ class Merge:
         return records if (await self._head(self._guest)).deletions == deletions else None
 
     async def _guest_records(self) -> list[Record]:
-        visible = await self._transactions.visible(self._guest)
+        visible = self._transactions.visibility((await self._transactions.head(self._guest)).unanswered())
         stored = [record async for record in self._db.walk(Record, self._guest, Where())]
         moving = (record for record in stored if record.exported and record.merged)
         return [transfer.leaving(record, visible.head) for old in moving if (record := visible.current(old))]

@@ -50,7 +50,7 @@ _LARGEST_RECORD = 200_000  # far more than a turn or a memory can be, and far le
 async def export(transactions: Transactions, user_id: Owner) -> AsyncIterator[dict[str, Any]]:
     """Yield a user's records, each file followed by its chunks. `load` rebuilds the vectors and the head."""
     partition, files = transactions.db.user(user_id), Files(transactions, user_id)
-    visibility = transactions.visibility(await transactions.finish_cleanup(partition))
+    visibility = transactions.visibility((await transactions.finish_cleanup(partition)).unanswered())
     queued = {asked.memory_id async for asked in transactions.db.walk(Comparison, partition, Where([Comparison.type]))}
     async for stored in transactions.db.walk(Record, partition, Where()):
         if stored.exported and (record := visibility.current(stored)):

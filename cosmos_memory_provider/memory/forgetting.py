@@ -20,7 +20,7 @@ from ..storage.transactions import Planned, Transactions
 from ..storage.visibility import Visibility
 from ..stores.protocol import Create, Partition, Where
 from .asking import EXTRACT_SECONDS
-from .inquiry import MOST_STATEMENTS, Clauses, Judge, candidates, nearest, taken_by
+from .inquiry import Clauses, Judge, candidates, nearest, taken_by
 from .outcomes import Notify, Outcome
 from .provenance import Decision, Provenance
 
@@ -95,10 +95,17 @@ class Forgetter:
         inquiries, is_done = (await self._transactions.head(partition)).inquiries, True
         for waiting, inquiry in reversed(list(enumerate(reversed(inquiries)))):
             if waiting >= MOST_INQUIRIES or self._db.now() - inquiry.at >= GIVE_UP_AFTER:
-                await self._end(partition, inquiry, inquiry.otherwise)
+                await self._end(partition, inquiry, None)
             elif asks and self._judge.asker.finds_restatements:
                 is_done = is_done and await self._ask(partition, inquiry, EXTRACT_SECONDS)
         return is_done
+
+    async def conclude(self, partition: Partition) -> None:
+        """End every deletion that waits for the extractor, with its answer if one comes as fast as for `forget`."""
+        asks = self._judge.asker.finds_restatements
+        for inquiry in (await self._transactions.finish_cleanup(partition)).inquiries:
+            if not (asks := asks and await self._ask(partition, inquiry, ASK_SECONDS)):
+                await self._end(partition, inquiry, None)
 
     async def erase(
         self, user_id: Owner, *, merged: bool = False, shreds: bool = True, unless: DeletionFence | None = None
@@ -126,7 +133,7 @@ class Forgetter:
         partition, inquiry_id = self._db.user(user_id), new_id("q")
 
         async def plan(head: Head) -> Planned[tuple[Decision | None, Inquiry | None]]:
-            provenance, inquiry = Provenance(self._db, partition), None
+            provenance = Provenance(self._db, partition)
             if (decision := await decide(provenance)) is None:
                 return Planned((None, None), None)
             asked, otherwise = await self._candidates(partition, decision, provenance)
@@ -141,9 +148,10 @@ class Forgetter:
                     otherwise=otherwise,
                 )
                 head.inquiries += (inquiry,)
-            _note(head, decision, is_thread=action != "forget")
+            await _note(head, decision, provenance, is_thread=action != "forget")
             event = audit.event(action, self._db.now(), decision.item_ids[:_MOST_AUDITED])
-            return Planned((decision, inquiry), [Create(event.item())] if head.user_id else [])
+            writes = [Create(event.item())] if head.user_id else []
+            return Planned((decision, head.inquiries[-1] if asked else None), writes)
 
         with self._db.span("delete_memory"):
             # A lagging replica would say that there is nothing to delete.
@@ -160,9 +168,9 @@ class Forgetter:
     async def _candidates(
         self, partition: Partition, decision: Decision | None, provenance: Provenance
     ) -> tuple[Clauses, frozenset[str]]:
-        if not (decision and self._judge.asker.finds_restatements and 0 < len(decision.statements) <= MOST_STATEMENTS):
+        if not (decision and decision.statements and self._judge.asker.finds_restatements):
             return {}, frozenset()
-        return await candidates(decision.draft, await nearest(self._db, partition, decision.statements), provenance)
+        return await candidates(decision, await nearest(self._db, partition, decision.statements), provenance)
 
     async def _ask(self, partition: Partition, inquiry: Inquiry, seconds: float) -> bool:
         """Ask about the candidates as they are stored now, and end the `inquiry` unless no answer comes."""
@@ -174,17 +182,23 @@ class Forgetter:
             await self._end(partition, inquiry, going)
         return going is not None
 
-    async def _end(self, partition: Partition, inquiry: Inquiry, going: frozenset[str]) -> None:
+    async def _end(self, partition: Partition, inquiry: Inquiry, verdict: frozenset[str] | None) -> None:
+        """Delete the clauses that the `verdict` names, or with none, those that go if no answer comes."""
+
         async def plan(head: Head) -> Planned[None]:
-            if inquiry.id not in (waiting.id for waiting in head.inquiries):
+            if not (stored := next((waiting for waiting in head.inquiries if waiting.id == inquiry.id), None)):
                 return Planned(None, None)
-            head.inquiries = tuple(waiting for waiting in head.inquiries if waiting.id != inquiry.id)
-            if going:
-                _note(head, await Provenance(self._db, partition).clauses(inquiry.statements[0].id, going))
+            if verdict is not None and stored.withheld.verbatim != inquiry.withheld.verbatim:
+                return Planned(None, None)  # another deletion has cut its candidates since, so it is asked again
+            head.inquiries = tuple(waiting for waiting in head.inquiries if waiting is not stored)
+            if going := stored.otherwise if verdict is None else verdict:
+                provenance = Provenance(self._db, partition)
+                await _note(head, await provenance.clauses(inquiry.statements[0].id, going), provenance)
             return Planned(None)
 
         await self._transactions.change(partition, plan, shred=True)
         await self._transactions.finish_cleanup(partition)
+        self._on_work(partition)  # to learn the turns that waited, or to ask again
 
     async def _finish(self, partition: Partition, inquiry: Inquiry | None = None) -> None:
         try:
@@ -202,7 +216,7 @@ class Forgetter:
         return Provenance(self._db, partition)
 
 
-def _note(head: Head, decision: Decision, *, is_thread: bool = False) -> None:
+async def _note(head: Head, decision: Decision, provenance: Provenance, *, is_thread: bool = False) -> None:
     """Put `decision` into `head`, and list it there for the runs that are under way."""
 
     def listed(ids: Collection[str]) -> tuple[str, ...] | None:
@@ -215,6 +229,7 @@ def _note(head: Head, decision: Decision, *, is_thread: bool = False) -> None:
         )
     )
     head.cleanup = decision.cleanup
+    head.inquiries = tuple([await asyncio.to_thread(provenance.recut, old, head.cleanup) for old in head.inquiries])
 
 
 def _mention(
@@ -227,7 +242,7 @@ def _mention(
     if for_model and not (isinstance(left, MemoryRecord) or (left.search_text and visibility.has_excerpts)):
         return None
     text = visibility.text(left) if for_model else left.text.strip()
-    if cleanup.matcher.shares(text):
+    if cleanup.matcher.shares("\n".join([text, *getattr(left, "subjects", ())])):
         return replace(Candidate(left, text, score=1.0).hit(), why="shares its words")
     return (
         replace(Candidate(left, text, score=0.5).hit(), why="near in meaning") if any(map(text.count, near)) else None

@@ -22,11 +22,10 @@ from ..text.index.terms import GRAMMAR, encode, search_terms
 from ..text.sentences import clauses, overlaps
 from ..text.signatures import held, specific
 from .asking import Asker, Refused
-from .provenance import Provenance
+from .provenance import Decision, Provenance
 
 logger = logging.getLogger(__name__)
 
-MOST_STATEMENTS = 8
 MOST_CANDIDATES = 400
 _NEAREST = 40  # of the user's clauses and of the others, by meaning and again by shared terms
 _AT_ONCE = 100
@@ -54,7 +53,7 @@ class Near:
 
 
 async def nearest(db: Database, partition: Partition, statements: Sequence[MemoryRecord]) -> list[Near]:
-    """What a search by vector and keyword finds for each of the first few `statements`."""
+    """What a search by vector and keyword finds for each of `statements`."""
 
     async def near(statement: MemoryRecord) -> list[Near]:
         words = f"{statement.text}\n{statement.quote}"
@@ -78,7 +77,7 @@ async def nearest(db: Database, partition: Partition, statements: Sequence[Memor
                 result.append(Near(record, text, ahead, cosine is not None, len(own & held(text))))
         return result
 
-    return [found for some in await asyncio.gather(*map(near, statements[:MOST_STATEMENTS])) for found in some]
+    return [found for some in await asyncio.gather(*map(near, statements)) for found in some]
 
 
 async def taken_by(forget: Forget, provenance: Provenance) -> Clauses:
@@ -100,10 +99,12 @@ async def taken_by(forget: Forget, provenance: Provenance) -> Clauses:
     return found
 
 
-async def candidates(draft: Forget, near: Sequence[Near], provenance: Provenance) -> tuple[Clauses, frozenset[str]]:
+async def candidates(
+    decision: Decision, near: Sequence[Near], provenance: Provenance
+) -> tuple[Clauses, frozenset[str]]:
     """The clauses to ask about, and the fingerprints of those among them that go if no answer comes."""
     parts = [(found, found.record) for found in near if isinstance(found.record, TurnPart)]
-    named = set[str]()
+    draft, named = decision.draft, set[str]()
     for is_users in (True, False):
         some = [(found, part) for found, part in parts if (part.role == "user") == is_users]
         by_meaning = sorted(some, key=lambda pair: -pair[0].lead)[:_NEAREST]
@@ -114,6 +115,8 @@ async def candidates(draft: Forget, near: Sequence[Near], provenance: Provenance
             }
     likely = await taken_by(draft, provenance)
     every = await taken_by(draft.replace(reach="all", verbatim=draft.verbatim | named), provenance)
+    if len(decision.stated) > len(decision.statements):  # a reply may repeat one that the extractor is not shown
+        every = {turn: places for turn, places in every.items() if turn not in likely}
     # Past the limit, a reply that heard it goes unasked, and anything else stays.
     ordered = sorted(every, key=lambda turn: (turn.role != "user", named.isdisjoint(every[turn]), turn not in likely))
     asked = {turn: every[turn] for turn in islice(ordered, MOST_CANDIDATES)}

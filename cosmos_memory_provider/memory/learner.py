@@ -107,13 +107,16 @@ class Learner:
         `relearn` has queued anything, which is left to a `Relearner`.
         """
         try:
-            more, after = True, None
+            more, after, waiting = True, None, set[str]()
             while more:
                 self._head = await self._transactions.finish_cleanup(self._partition)
                 self._version = self._head.version
                 found = await self._db.scan(Record, self._partition, _PENDING, limit=_PAGE, after=after)
                 pending = [record for record in found if record.type not in _AGAIN]
-                batches = list(in_threads([part for part in pending if isinstance(part, TurnPart)]))
+                parts = [part for part in pending if isinstance(part, TurnPart)]
+                # What may restate a deleted memory would be learned again, so its thread waits for the verdict.
+                waiting |= {part.thread_id for part in parts if self._head.withholds(part)}
+                batches = list(in_threads([part for part in parts if part.thread_id not in waiting]))
                 comparisons, more = [c for c in pending if isinstance(c, Comparison)], len(pending) == _PAGE
                 self._last_id = batches[-1][-1].id if batches and not (more or comparisons) else ""
                 try:
@@ -121,7 +124,7 @@ class Learner:
                         await self._learn(batch)
                     for some in batched(comparisons, COMPARED_AT_ONCE):
                         await self._compare(some)
-                    after = pending[-1].item().seq if self._held_up and pending else None
+                    after = pending[-1].item().seq if (self._held_up or waiting) and pending else None
                 except Overtaken:
                     more = True
         finally:

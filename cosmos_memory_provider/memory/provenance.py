@@ -8,7 +8,7 @@ from itertools import islice
 
 from ..models import Turn
 from ..storage import cleaning
-from ..storage.cleanups import Forget, outside
+from ..storage.cleanups import Forget, Inquiry, outside
 from ..storage.database import Database
 from ..storage.records import RECORD_TYPES, MemoryRecord, Record, ThreadRecord, TurnPart, thread_key
 from ..storage.redactions import next_step, redactions_of, surviving
@@ -22,6 +22,7 @@ from .hearing import judged
 
 _Memories = Mapping[str, MemoryRecord]
 
+MOST_STATEMENTS = 8
 _MOST_LISTED, _MOST_FINGERPRINTS = 2000, 20_000  # so that a deletion fits the head
 _RESPELLED = 0.7
 
@@ -32,7 +33,7 @@ class Decision:
 
     Attributes:
         draft: The same, before what rests on its words was added.
-        statements: What a restatement would state: the memories, or else the user's turn.
+        stated: What a restatement would state: the user's turn if that was named, and the memories, newest first.
         threads: The `thread_key` of each thread that loses words.
     """
 
@@ -40,8 +41,13 @@ class Decision:
     item_ids: Sequence[str]
     memories: Sequence[MemoryRecord] = ()
     draft: Forget = field(default_factory=Forget)
-    statements: Sequence[MemoryRecord] = ()
+    stated: Sequence[MemoryRecord] = ()
     threads: set[str] = field(default_factory=set)
+
+    @property
+    def statements(self) -> Sequence[MemoryRecord]:
+        """As many of `stated` as are searched for, and shown to the extractor."""
+        return self.stated[:MOST_STATEMENTS]
 
 
 class Provenance:
@@ -96,6 +102,21 @@ class Provenance:
             decision, draft.replace(verbatim=draft.verbatim - staying | going, kept=draft.kept | staying)
         )
 
+    def recut(self, inquiry: Inquiry, cleanup: Forget) -> Inquiry:
+        """`inquiry` with its candidates as `cleanup` leaves them. A cut may shorten a clause, or join it to another."""
+        withheld, otherwise = set(inquiry.withheld.verbatim), set(inquiry.otherwise)
+        for part in self._parts:
+            before = _fingerprints(part)
+            if not withheld.isdisjoint(before) and (left := cleanup.apply(part)):
+                after = _fingerprints(left)
+                for named in (withheld, otherwise):
+                    named |= after - before if named & (before - after) else set()
+        changes = {
+            "withheld": inquiry.withheld.replace(verbatim=frozenset(withheld)),
+            "otherwise": frozenset(otherwise),
+        }
+        return inquiry.model_copy(update=changes)
+
     async def _completed(self, decision: Decision, draft: Forget) -> Decision:
         """Add what rests on the words that `draft` cuts, and the same words in history."""
         cleanup = decision.cleanup = await asyncio.to_thread(_Dependents(draft, self._memories).follow, self._parts)
@@ -111,15 +132,14 @@ class Provenance:
         derived = [memory for memory in self._memories.values() if memory.id in marked or named.turn in memory.sources]
         ids = {named.turn, *(memory.id for memory in derived), *_respellings(derived, self._memories)}
         # An assistant's or a tool's words are no evidence about the user, so nothing restates them.
-        decision = await self._decide(named.id, Forget(ids=frozenset(ids)), parts if named.role == "user" else [])
-        if named.role == "user" and not decision.statements:
-            decision.statements = [MemoryRecord(id=named.id, text=named.text, at=named.at, author=named.author)]
-        return decision
+        return await self._decide(named.id, Forget(ids=frozenset(ids)), parts if named.role == "user" else [])
 
     async def _decide(self, named: str, forget: Forget, words: Sequence[TurnPart] = ()) -> Decision:
         draft = await asyncio.to_thread(self._drafted, forget, words)
-        statements = [memory for memory in self._memories.values() if forget.takes(memory) and forget.thread is None]
-        return await self._completed(Decision(draft, [named], draft=draft, statements=statements), draft)
+        said = [MemoryRecord(id=part.id, text=part.text, at=part.at, author=part.author) for part in words if part.text]
+        taken = [memory for memory in self._memories.values() if forget.takes(memory) and forget.thread is None]
+        stated = [*said, *sorted(taken, key=lambda memory: memory.order, reverse=True)]
+        return await self._completed(Decision(draft, [named], draft=draft, stated=stated), draft)
 
     def _drafted(self, forget: Forget, words: Sequence[TurnPart]) -> Forget:
         taken = {id: memory for id, memory in self._memories.items() if forget.takes(memory)}
@@ -200,6 +220,12 @@ class _Dependents:
             return True
         beside = (other for turn in memory.sources for other in self._by_source[turn] if self._forget.takes(other))
         return any(other.quote and (other.quote in memory.quote or memory.quote in other.quote) for other in beside)
+
+
+def _fingerprints(part: TurnPart) -> set[str]:
+    """Those of its clauses, here and in history."""
+    places, spans = (Context(part=part.id), Context(part.thread_id)), clauses(part.text)
+    return {place.fingerprint(part.role, part.text[slice(*span)]) for place in places for span in spans}
 
 
 def _excerpt(part: TurnPart, survivors: Survivors) -> Redaction:

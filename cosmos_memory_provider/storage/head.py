@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, Field
 
@@ -102,6 +102,17 @@ class Head(Record):
     @property
     def has_old_terms(self) -> bool:
         return self.index_version < INDEX_VERSION
+
+    def withholds(self, record: Record) -> bool:
+        """Whether `record` has words that wait for the extractor's verdict."""
+        return any(inquiry.withheld.apply(record) != record for inquiry in self.inquiries)
+
+    def unanswered(self) -> Self:
+        """This head with each inquiry hiding only what goes if no answer comes. A copy must not lack the rest."""
+        ended = (
+            old.model_copy(update={"withheld": old.withheld.replace(verbatim=old.otherwise)}) for old in self.inquiries
+        )
+        return self.replace(inquiries=tuple(ended))
 
     def count_deletion(self, deletion: Deletion | None) -> None:
         """Note a deletion that is about to be made. None is an `erase`, which empties the list."""

@@ -53,7 +53,8 @@ class Visibility:
         return cast(R, self._marked(current)) if isinstance(current, TurnPart) else current
 
     def hidden(self, part: TurnPart) -> list[Span]:
-        return [mark.span for mark in self._marked(part).marks if self.hides(mark)]
+        withheld = (span for inquiry in self.head.inquiries for span in inquiry.withheld.spans(part))
+        return [*withheld, *(mark.span for mark in self._marked(part).marks if self.hides(mark))]
 
     def _marked(self, part: TurnPart) -> TurnPart:
         return marked(part, self.head.hide_rules) if part.state == State.PENDING else part

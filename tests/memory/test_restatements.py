@@ -20,7 +20,7 @@ from doubles.fakes import ScriptedClient, ScriptedExtractor, call, homes
 
 from ..talk import by_any_route, exported, handed, say, session_of, texts
 from .test_forgetting import find
-from .test_provenance import chat, history, turns, verbatim
+from .test_provenance import chat, history, turn_id, turns, verbatim
 
 DIAGNOSIS = Proposal("Was diagnosed with depression.", quote="I was diagnosed with depression")
 
@@ -254,6 +254,139 @@ async def test_without_an_answer_the_candidates_stay_hidden_until_the_wait_ends(
         "day": (True, False, True),
         "erase": (False, False, False),
     }[ending]
+
+
+@pytest.mark.parametrize("is_back", [False, True])
+async def test_an_export_or_a_merge_during_the_wait_loses_no_other_words(open_bank, is_back):
+    reader = Reader(DIAGNOSIS, words=["am depressed", "your depression"])
+    bank = open_bank(extractor=reader)
+    memory, doomed = await depressed(bank), open_bank(extractor=reader, worker=False)
+    reader.fault = ConnectionError()
+    await doomed.forget("ines", memory.id)
+
+    left = ["I am sorry.", "I am depressed. The boiler is broken.", "Call a plumber.", "Any films?"]
+    assert await turns(bank) == left
+    await open_bank(extractor=Reader(words=reader.words) if is_back else reader, worker=False).merge("ines", "bo")
+
+    if is_back:
+        left = [left[0], "The boiler is broken.", *left[2:], "The Great Depression made many."]
+    assert [turn["text"].strip() for turn in await exported(bank, "turn", "bo") if turn["text"]] == left
+
+
+async def test_a_pending_restatement_is_not_learned_during_the_wait(open_bank, backend):
+    said = ["My depression is back", "I like jazz", "I keep bees"]
+    reader = Reader(*(Proposal(f"{words}.", quote=words) for words in said), words=["depression"])
+    app = open_bank(extractor=reader, worker=False)
+    memory = await app.remember("ines", "Has depression.")
+    await app.record("ines", "a", [Turn("user", "My depression is back. I like jazz.")])
+    await app.record("ines", "b", [Turn("user", "I keep bees.")])
+    reader.fault = ConnectionError()
+    await app.forget("ines", memory.id)
+
+    worker = open_bank(extractor=reader)
+    await worker.sweep()
+    assert await texts(worker) == ["I keep bees."]
+    reader.fault = None
+    await worker.sweep()
+    assert await worker.flush(10)
+
+    assert sorted(await texts(worker)) == ["I keep bees.", "I like jazz."]
+    assert "depression" not in backend.dump()
+
+
+async def test_relearn_does_not_read_a_candidate(open_bank):
+    reader = Reader(DIAGNOSIS)
+    bank = open_bank(extractor=reader, worker=False)
+    first = open_bank(extractor=reader)
+    memory = await depressed(first)
+    await say(first, " ".join(f"Crate {n} is red." for n in range(45)) + " My depression is back.", thread="long")
+    await first.close()
+    reader.fault = ConnectionError()
+    await bank.forget("ines", memory.id)
+
+    again = ScriptedExtractor()
+    worker = open_bank(extractor=again)
+    await worker.relearn("ines")
+    assert await worker.flush(10)
+
+    read = " ".join(turn.text for batch in again.batches for turn in batch.turns)
+    assert "Crate" in read and "depress" not in read
+
+
+@pytest.mark.parametrize("cut_by", ["itself", "another"])
+async def test_a_candidate_that_a_deletion_reshapes_is_still_asked_about(open_bank, backend, cut_by):
+    reader = Reader(DIAGNOSIS, words=["am depressed"])
+    bank = open_bank(extractor=reader)
+    await chat(bank, "I was diagnosed with depression.", "OK.", "a")
+    rest = "I was diagnosed with depression. Sigh." if cut_by == "itself" else "the boiler is broken."
+    await chat(bank, f"I am depressed, and {rest}", "OK.", "b")
+    boiler = await bank.remember("ines", "The boiler is broken.")
+    await bank.flush()
+    reader.fault = ConnectionError()
+
+    await bank.forget("ines", (await find(bank, "depression")).id)
+    await open_bank(worker=False).forget("ines", boiler.id)
+
+    assert "depress" not in await by_any_route(bank, "depressed") + str(await history(bank, "b"))
+    await open_bank(extractor=Reader(words=reader.words)).sweep()
+    assert "depress" not in backend.dump()
+
+
+async def test_the_model_is_asked_about_all_of_a_turn_and_not_only_its_memories(open_bank, backend):
+    class Literal(ScriptedExtractor):
+        async def restatements(self, memory, sentences):
+            return ["attic" in memory.text and "attic" in sentence.text for sentence in sentences]
+
+    bank = open_bank(extractor=Literal(Proposal("Has asthma.", quote="I have asthma")))
+    await chat(bank, "I have asthma. The boiler in the attic leaks.", "OK.", "a")
+    await chat(bank, "Anything about the boiler?", "You said that it leaks in the attic.", "b")
+
+    await bank.forget("ines", await turn_id(bank, "I have asthma"))
+
+    assert "attic" not in backend.dump()
+
+
+async def test_the_model_is_asked_however_many_versions_a_memory_has(open_bank):
+    reader = Reader(words=["heavy"])
+    bank = open_bank(extractor=reader)
+    for kilos in range(100, 112):
+        memory = await bank.remember("ines", f"Weighs {kilos} kilos.", key="weight")
+        if kilos == 100:
+            await chat(bank, "Hello", "You are at 100.", "a")
+    await chat(bank, "I am heavy at 111 kilos.", "OK.", "b")
+
+    await bank.forget("ines", memory.id)
+
+    assert await turns(bank) == ["Hello", "OK."]
+    assert len(reader.asked) == 8
+
+
+async def test_a_memory_under_a_subject_that_names_what_is_deleted_is_listed(open_bank):
+    said = ["I have lupus", "Mondays are for Dr Roy"]
+    bank = open_bank(extractor=ScriptedExtractor(*(Proposal(words, quote=words, subjects=["Lupus"]) for words in said)))
+    await say(bank, ". ".join(said))
+
+    assert [hit.text for hit in await bank.mentions("ines", (await find(bank, "lupus")).id)] == said[1:]
+
+
+@pytest.mark.parametrize(
+    ("said", "repeat", "other"),
+    [
+        ("Mam cukrzycę i nie jem cukru.", "Przy cukrzycy uważaj.", "Pociąg nie jeździ."),
+        ("저는 당뇨병이 있습니다.", "당뇨병에는 현미가 좋습니다.", "역 근처에 식당이 있습니다."),
+        ("Benim bir kalp hastalığım var.", "Kalp için yürüyün.", "Yakında bir müze var."),
+        ("Έχω διαβήτη και είναι σοβαρό.", "Με διαβήτη θέλει προσοχή.", "Το μουσείο είναι κλειστό."),
+        ("Saya punya asma yang parah.", "Ingat obat asma.", "Pilih kereta yang cepat."),
+    ],
+)
+async def test_a_reply_that_shares_only_grammar_stays(open_bank, said, repeat, other):
+    bank = open_bank(extractor=verbatim(said))
+    await chat(bank, said, "OK.", "a")
+    await chat(bank, "Hello", f"{repeat} {other}", "b")
+
+    await bank.forget("ines", (await bank.memories("ines"))[0].id)
+
+    assert await turns(bank) == ["OK.", "Hello", other]
 
 
 async def test_a_chat_model_is_shown_the_sentences_as_data_and_a_wrong_number_is_asked_again(open_bank):

@@ -20,7 +20,7 @@ async def merge(args: argparse.Namespace, services: Services) -> None:
     """Move all that a guest (--user) has to another user, and erase the guest. It is safe to run again."""
     if checks.identifier("--user", args.user) == checks.identifier("--into", args.into):
         raise ValueError("--user and --into are the same, so there is nothing to merge.")
-    bank = services.bank()
+    bank = services.bank(forgets=True)
     if known := await is_known(bank, args.user, args.namespace):
         new = "" if await is_known(bank, args.into, args.namespace) else "the new user "
         confirm(f"Move all that {args.user} has to {new}{args.into}? This cannot be undone.", yes=args.yes)
