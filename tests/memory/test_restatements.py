@@ -294,6 +294,22 @@ async def test_a_pending_restatement_is_not_learned_during_the_wait(open_bank, b
     assert "depression" not in backend.dump()
 
 
+async def test_deletions_that_wait_together_all_end(open_bank, backend):
+    reader = Reader(DIAGNOSIS, words=["am depressed", "your depression"])
+    bank = open_bank(extractor=reader)
+    memory, films = await depressed(bank), await turn_id(bank, "Any films")
+    reader.fault = ConnectionError()
+    await bank.forget("ines", memory.id)
+    await bank.forget_thread("ines", "a")
+    await bank.forget("ines", films)
+
+    reader.fault = None
+    assert await bank.flush(10)
+
+    assert await turns(bank) == ["The boiler is broken.", "Call a plumber.", "The Great Depression made many."]
+    assert not [words for words in ("diagnosed", "films", *reader.words) if words in backend.dump()]
+
+
 async def test_relearn_does_not_read_a_candidate(open_bank):
     reader = Reader(DIAGNOSIS)
     bank = open_bank(extractor=reader, worker=False)
