@@ -182,6 +182,7 @@ class Background:
         if self._learns:
             arguments = (transactions, self.extractor, partition, self.notifier.notify, self.filtered)
             while await Learner(*arguments, has_extractor=self.has_extractor).run() and self.may_relearn:
+                await forgetter.settle(partition, asks=True)
                 await Relearner(*arguments, has_extractor=True).run()
         else:
             await transactions.finish_cleanup(partition)

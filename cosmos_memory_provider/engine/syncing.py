@@ -117,8 +117,8 @@ class Sync:
         head = self._stamped(new).replace(**{name: getattr(old, name) for name in _HEADS_OWN})
         assert isinstance(head, Head)
         is_erased = (old.erased, old.user_id) != (new.erased, new.user_id) and bool(old.user_id)
-        kept = {id for id, record in stored.items() if _is_own_reading(record) and not is_erased}
-        gone = [record for id, record in stored.items() if id not in wanted and id not in kept and id != HEAD_ID]
+        wanted = wanted if is_erased else {**_own_readings(stored, wanted), **wanted}
+        gone = [record for id, record in stored.items() if id not in wanted and id != HEAD_ID]
         changed = [
             record
             for id, record in wanted.items()
@@ -127,7 +127,7 @@ class Sync:
         if not (gone or changed) and head.replace(copied=old.copied) == old.replace(state=head.state):
             return
         replaced = [stored[record.id] for record in changed if record.id in stored]
-        shred = bool(gone or replaced or is_erased)
+        shred = bool(gone or replaced or is_erased or old.inquiries)  # an inquiry holds what was deleted
 
         async def commit(writes: list[Write], lease: Lease | None) -> None:
             guard = [head.replace(lease=lease).next_version()] if here != AppValue.partition(here.namespace) else []
@@ -198,6 +198,13 @@ def _portable(record: Record) -> Record:
 
 def _is_own_reading(record: Record) -> bool:
     return isinstance(record, Event) and not record.copied and record.action in _READINGS
+
+
+def _own_readings(stored: Records, wanted: Records) -> Records:
+    """The target's log of its own readings, which names only the threads that the source still knows."""
+    threads = {getattr(record, "thread_id", None) for record in wanted.values()}
+    events = (record for record in stored.values() if isinstance(record, Event) and _is_own_reading(record))
+    return {event.id: event if event.thread_id in threads else event.replace(thread_id=None) for event in events}
 
 
 def _is_by_product(record: Record, stored: Records) -> bool:

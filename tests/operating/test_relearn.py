@@ -6,6 +6,7 @@ from cosmos_memory_provider import ConfigurationError, Filter, Policy, Proposal,
 from doubles.fakes import ScriptedExtractor, homes
 from doubles.stand_ins import past
 
+from ..memory.test_restatements import DIAGNOSIS, Reader
 from ..talk import by_any_route, exported, handed, say, texts
 
 CAT = Proposal("Has a cat.", quote="I have a cat")
@@ -169,6 +170,32 @@ async def test_recall_works_meanwhile_and_a_deletion_during_the_model_call_holds
 
     assert await bank.flush(20)
     assert await texts(bank, status=None) == []
+
+
+async def waiting_deletion(bank, reader, more=""):
+    """Forget a memory while `reader` fails, so that the words which may restate it are only hidden."""
+    await say(bank, "I was diagnosed with depression.")
+    await say(bank, "I play the oboe.", thread="t2")
+    await say(bank, f"I am depressed. {more}", thread="t3")
+    reader.fault = ConnectionError()
+    await bank.forget("ines", (await bank.memories("ines"))[0].id)
+    assert (await bank.status()).cleanups == 1
+
+
+@pytest.mark.parametrize("sentences", [0, 50])  # more than can be candidates, so that some of the turn stays visible
+async def test_it_waits_for_a_deletion_that_waits_for_the_model(open_bank, sentences):
+    reader = Reader(DIAGNOSIS, words=["am depressed"])
+    more = " ".join(f"Bus {number} is late." for number in range(sentences))
+    await waiting_deletion(bank := open_bank(extractor=reader), reader, more)
+    reader.proposals += [Proposal("Is depressed.", quote="I am depressed"), OBOE]
+
+    await bank.relearn()
+    await bank.sweep()
+    assert await texts(bank, status=None) == []
+
+    reader.fault = None
+    assert await bank.flush(20)
+    assert await texts(bank, status=None) == [OBOE.text]
 
 
 async def test_it_needs_a_model_and_waits_in_the_store_for_one(open_bank, embedder):

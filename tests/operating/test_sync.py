@@ -21,10 +21,12 @@ from cosmos_memory_provider.stores.protocol import Delete
 from doubles.fakes import ScriptedExtractor, WordEmbedder, homes
 
 from ..guidelines.teaching import ADVICE, TASK, Reviewer, supports, teach
+from ..memory.test_restatements import DIAGNOSIS, Reader
 from ..sessions.conftest import azurite, open_roomy_bank, storage  # noqa: F401
 from ..sessions.test_session_store import put, pytestmark, sessions  # noqa: F401
 from ..sessions.test_transfer import LARGE, fill
-from ..talk import handed, say, texts
+from ..talk import by_any_route, handed, say, texts
+from .test_relearn import waiting_deletion
 
 # ruff: noqa: F811
 
@@ -151,6 +153,44 @@ async def test_a_deletion_that_the_source_has_not_finished_is_obeyed(bank, open_
     await bank.sync_from(open_source(worker=False))
 
     assert "llama" not in backend.dump()
+
+
+async def test_the_targets_own_readings_lose_a_thread_that_the_source_forgot(bank, source, backend):
+    for thread in ("my-divorce", "garden"):
+        await say(source, "I live in Graz", thread=thread)
+    await bank.sync_from(source)
+    for thread in ("my-divorce", "garden"):
+        await bank.recall("ines", "Where do I live?", thread_id=thread)
+    assert await bank.flush()
+
+    await source.forget_thread("ines", "my-divorce")
+    await bank.sync_from(source)
+
+    assert [event.thread_id for event in await bank.audit("ines") if event.action == "recall"] == [None, "garden"]
+    assert "divorce" not in backend.dump()
+    assert await bank.sync_from(source) == 0
+
+
+@pytest.mark.parametrize("restating", [[], ["am depressed"]])
+@pytest.mark.parametrize("target_asks", [False, True])
+async def test_a_deletion_that_waits_for_the_model_goes_along(open_bank, open_source, backend, restating, target_asks):
+    reader = Reader(DIAGNOSIS, words=restating)
+    source = open_source(extractor=reader)
+    target = open_bank(extractor=Reader(words=restating), worker=target_asks)
+    await waiting_deletion(source, reader)
+
+    await target.sync_from(source)
+    if target_asks:
+        assert await target.flush()
+    else:
+        assert "depress" not in await by_any_route(target, "I am depressed")
+    reader.fault = None
+    assert await source.flush()
+    await target.sync_from(source)
+
+    assert await everything(target) == await everything(source)
+    assert "diagnosed" not in backend.dump()
+    assert ("am depressed" in await by_any_route(target, "I am depressed")) != bool(restating)
 
 
 WRITES = {
