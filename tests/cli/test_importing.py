@@ -140,6 +140,16 @@ async def test_old_turns_are_pointed_out_and_the_advice_keeps_them_even_afterwar
     assert await turns(bank) == [("user", "I live in Graz.")] and await texts(bank, "ana") == ["Lives in Graz"]
 
 
+async def test_with_no_model_old_turns_are_kept_and_said_to_be(bring, bank, monkeypatch):
+    monkeypatch.setattr(Services, "extractor", lambda _: None)
+    content = json.dumps([chatgpt("c", said("user", "The llamas got out."), at=AT - timedelta(700))])
+    assert "not kept" not in (await bring(content, *ANA)).err
+
+    write("app.py", "from cosmos_memory_provider import Policy\npolicy = Policy(turn_ttl=None)")
+    await bring(content, *ANA, "--app", "app.py")
+    assert await turns(bank) == [("user", "The llamas got out.")]
+
+
 async def test_a_dry_run_estimates_the_calls_that_are_then_made(bring, extractor):
     chats = [chatgpt(f"c{n}", *[said("user", "Hello.")] * 20, at=AT + timedelta(hours=n)) for n in range(4)]
     estimate = json.loads((await bring(json.dumps(chats), *ANA, "--dry-run", "--json")).out)["model_calls"]

@@ -13,6 +13,7 @@ from ...bank import MemoryBank, engine_of
 from ...errors import ConfigurationError, StoreError
 from ...extractors.rule_based import RuleExtractor
 from ...models import Owner, Space
+from ...policy import for_learning
 from ...preview.importer import Tally, UserImport
 from ...stores.cosmos.preview import preview_containers
 from ...stores.cosmos.settings import CosmosSettings
@@ -74,9 +75,10 @@ async def _from_others(sources: Sequence[files.Source], args: argparse.Namespace
             progress.show(f"{doing} entry {number}")
             yield entry
 
+    policy = for_learning(services.policy, has_extractor=services.extractor() is not None)
     with Progress() as progress:
         try:
-            plan = history.Plan(entries("Checking"), args.owners or [], services.policy)
+            plan = history.Plan(entries("Checking"), args.owners or [], policy)
         except ValueError as error:
             raise ValueError(f"nothing was imported. {error}") from None
     if not args.owners and len(plan.owners) == 1 and sources[0].format == "claude":
@@ -86,7 +88,7 @@ async def _from_others(sources: Sequence[files.Source], args: argparse.Namespace
     if plan.owners and not args.dry_run:
         # Learning starts when all is stored, so that it goes from the oldest to the newest, whatever the file's order.
         await _ready(bank := services.bank(create=True))
-        learner, writer = services.bank(learns=True), history.Writer(engine_of(bank))
+        learner, writer = services.bank(learns=True), history.Writer(engine_of(bank), policy)
         if isinstance(engine_of(learner).background.extractor, RuleExtractor):
             complain("No chat model is set up, so RuleExtractor learns the little that it can, and files nothing.")
         with _resumable(), Progress() as progress:

@@ -72,8 +72,8 @@ def _assigned(named: set[str | None], wanted: Sequence[Owner]) -> dict[str | Non
 class Writer:
     """Records conversations and remembers memories. A receipt outlives what it lists, so what is forgotten stays so."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine, self._db = engine, engine.db
+    def __init__(self, engine: Engine, policy: Policy) -> None:
+        self._engine, self._db, self._policy = engine, engine.db, policy
         self._done: dict[Owner, set[str]] = {}
 
     async def write(self, owner: Owner, entry: Conversation | Note) -> int:
@@ -85,7 +85,7 @@ class Writer:
 
     async def _remember(self, owner: Owner, note: Note) -> int:
         key = _key(note.text, str(note.at))
-        if key in self._done[owner] or _is_too_old(note.at, self._engine.policy.fact_ttl, self._db.now()):
+        if key in self._done[owner] or _is_too_old(note.at, self._policy.fact_ttl, self._db.now()):
             return 0
         fields = {name: value for name, value in note._asdict().items() if name != "user_id"}
         # No tag was on offer, so a filter treats it as unclassified, and not as one that the app has vouched for.
@@ -97,7 +97,7 @@ class Writer:
     async def _record(self, user_id: str, conversation: Conversation) -> int:
         new: dict[str, Turn] = {}
         for turn in (turn for turn in conversation.turns if _key(conversation.id, turn.id) not in self._done[user_id]):
-            if _is_too_old(turn.at, self._engine.policy.turn_ttl, self._db.now()):
+            if _is_too_old(turn.at, self._policy.turn_ttl, self._db.now()):
                 turn = replace(turn, id=_key("not kept", turn.id))  # so that a run with a longer lifetime can keep it
             if (key := _key(conversation.id, turn.id)) not in self._done[user_id]:
                 new[key] = turn
