@@ -312,7 +312,7 @@ class MemoryBank(Operations):
         engine = self._use(owner=user_id)
         await engine.audit.flush(AuditedOwner(engine.db.user(user_id), str(user_id)))
         events = await listing.listed(engine.transactions, Event, user_id, None, limit, after, newest_first)
-        return [event.public() for event in events]
+        return [(event.for_user() if engine.editor.actor == "user" else event).public() for event in events]
 
     async def explain(self, user_id: str, thread_id: str) -> list[Explanation]:
         """What each reply of a thread was handed or found with a tool, oldest first.
@@ -351,7 +351,7 @@ def engine_of(bank: MemoryBank) -> Engine:
 
 
 def acting_as(bank: MemoryBank, actor: Actor) -> MemoryBank:
-    """A view of `bank` whose edits are an operator's or a user's. To a user it explains nothing from a space."""
+    """A view of `bank` whose edits are an operator's or a user's. A user's explains and exports no space's item."""
     view, engine = copy(bank), copy(bank._engine)
     view._engine, engine.editor = engine, engine.editor.acting_as(actor)
     return view

@@ -23,7 +23,7 @@ class Operations:
         """All that is held about a user, hidden or not, as JSON records that `load` reads."""
         engine = self._use(owner=user_id)
         await engine.audit.flush(AuditedOwner(engine.db.user(user_id), str(user_id)))
-        async for record in transfer.export(engine.transactions, user_id):
+        async for record in transfer.export(engine.transactions, user_id, for_user=engine.editor.actor == "user"):
             yield record
 
     async def export_app_state(self) -> AsyncIterator[dict[str, Any]]:

@@ -88,6 +88,22 @@ async def test_an_end_user_never_sees_a_space_through_it(bank):
     assert (await user.get("/me/why?thread=chat&turn=t0")).status_code == 404
 
 
+async def test_nor_its_name_or_ids_in_their_export_or_audit_log(bank):
+    own, shared = await bank.remember("ines", "Keeps bees"), await bank.remember(ACME, "The plan is Enterprise")
+    agent, _ = agent_on(bank, call("memory_search", query="plan"), "OK.", spaces=[ACME], tools=True)
+    await agent.run("What is the plan?", session=session_of("ines", "chat"))
+    await bank.explain("ines", "chat")
+    caller, user = holder_of(Grant("ines"), bank), Visitor(product_of(bank), user="ines")
+    for page in ("export", "audit"):
+        for response in (await caller.send_to(page), await user.get(f"/me/{page}")):
+            assert own.id in response.text and shared.id not in response.text and "acme" not in response.text
+        assert shared.id in (await holder_of(Grant.operator(), bank).send_to(page, user_id="ines")).text
+
+    copy = bank.in_namespace("copy")
+    await copy.load(await caller.call("export"))
+    assert [(hit.id, hit.why) for hit in (await copy.explain("ines", "chat"))[0].hits] == [(own.id, "")]
+
+
 async def test_events_name_their_caller_and_their_thread_unless_it_is_private(bank):
     await say(bank, "I live in Lisbon.")
     await agent_on(bank)[0].run("Hello", session=session_of("ines", "chat"))

@@ -67,14 +67,15 @@ class Verb:
         result = getattr(bank, self.name)(*([] if owner is None else [owner]), **given)
         if owner is not None and isinstance(result, AsyncIterator):
             await _audit_export(bank, owner)
-            return (_for_user(record, is_shared) async for record in result) if is_user else result
+            return result
         return _for_user(await result, is_shared) if is_user else await result
 
     def _check_for_user(self, given: dict[str, Any], is_shared: bool) -> None:
         for name in sorted(given.keys() - _USERS_ARGUMENTS):
             if given[name] not in (self._defaults[name], []):
                 raise Forbidden(f"{name} needs an operator's grant, and this one is for one user. Leave it out.")
-        if is_shared and (self.users != "spaces" or given.get("status", "active") not in _CURRENT):
+        is_current = given.get("status", "active") in _CURRENT and not given.get("past")
+        if is_shared and not (self.users == "spaces" and is_current):
             raise Forbidden("A user's grant can only read a space's current memories. Use an operator's grant.")
 
 
@@ -108,10 +109,6 @@ def _for_user(result: Any, is_shared: bool) -> Any:
     match result:
         case Memory():
             return None if is_shared and result.status not in _CURRENT else replace(result, metadata=None)
-        case {"type": "memory"}:  # an exported one
-            return result | {"metadata": None}
-        case {"type": str()}:  # any other exported record
-            return result
         case dict():
             return {key: _for_user(memory, is_shared) for key, memory in result.items()}
         case list():

@@ -92,7 +92,8 @@ async def audit(request: PageRequest) -> Response:
     engine = engine_of(request.bank)
     await engine.audit.flush(AuditedOwner(request.records.partition, request.name))
     found = await listing.listed(engine.transactions, Event, request.owner, None, PAGE + 1, request.after, True)
-    return request.render("audit", page=Page.of(found, attrgetter("id")))
+    events = found if request.is_operator else [event.for_user() for event in found]
+    return request.render("audit", page=Page.of(events, attrgetter("id")))
 
 
 async def data(request: PageRequest) -> Response:
@@ -107,9 +108,7 @@ async def export(request: PageRequest) -> Response:
     owner = AuditedOwner(engine.db.user(request.owner), request.name)
     engine.audit.add(owner, "export", (), DeletionFence())
     await engine.audit.flush(owner)  # so that an outage gives an error page and not an empty file
-    withheld = {} if request.is_operator else {"metadata": None}
-    records = request.bank.export(request.owner)
-    lines = (json_line(record | withheld if record["type"] == "memory" else record) async for record in records)
+    lines = (json_line(record) async for record in request.bank.export(request.owner))
     name = f"{'space' if request.is_space else 'memory'}-{request.name[:50]}-{engine.db.now().date()}.jsonl"
     return StreamingResponse(lines, headers=_as_download(name))
 

@@ -109,8 +109,7 @@ async def _related(request: PageRequest, shown: Sequence[MemoryRecord], most: in
 async def _named(request: PageRequest) -> MemoryRecord:
     if found := await request.records.read(MemoryRecord, [request.query("id")]):
         return found[0]
-    # A user's audit log also names the memories that were recalled from spaces.
-    raise PageError(404, "No such memory", "It may have expired or been removed, or belong to a team's space.")
+    raise not_found("memory")
 
 
 async def _protect_the_apps_key(request: PageRequest) -> None:

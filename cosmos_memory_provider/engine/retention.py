@@ -1,7 +1,6 @@
 """Giving what is stored the lifetimes that it would get today. Each step is a whole change, so it may stop anywhere."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from datetime import timedelta
 from functools import partial
 
 from .._util.batching import batched
@@ -58,11 +57,7 @@ class Retention:
         if isinstance(record, MemoryRecord):
             if record.has_own_expiry or ("episodic_ttl" if record.is_episode else "fact_ttl") not in self._named:
                 return record
-            ends = [usual_expiry(record, self._policy)]
-            # An earlier release did not say which dates were chosen. Those are no whole number of days away.
-            if record.expires_at and not record.valid_until and (record.expires_at - record.at) % timedelta(days=1):
-                ends.append(record.expires_at)
-            return record.replace(expires_at=min(filter(None, ends), default=None))
+            return record.replace(expires_at=usual_expiry(record, self._policy))
         assert isinstance(record, TurnPart | ThreadRecord | Trajectory)
         if record.state in (State.PENDING, State.FAILED) and not isinstance(record, ThreadRecord):
             kept = {name: value for name, value in record.rules.items() if name not in self._named}

@@ -47,7 +47,7 @@ _DEEPEST = 32
 _LARGEST_RECORD = 200_000  # far more than a turn or a memory can be, and far less than a store refuses
 
 
-async def export(transactions: Transactions, user_id: Owner) -> AsyncIterator[dict[str, Any]]:
+async def export(transactions: Transactions, user_id: Owner, *, for_user: bool) -> AsyncIterator[dict[str, Any]]:
     """Yield a user's records, each file followed by its chunks. `load` rebuilds the vectors and the head."""
     partition, files = transactions.db.user(user_id), Files(transactions, user_id)
     visibility = transactions.visibility((await transactions.finish_cleanup(partition)).unanswered())
@@ -56,7 +56,7 @@ async def export(transactions: Transactions, user_id: Owner) -> AsyncIterator[di
         if stored.exported and (record := visibility.current(stored)):
             record = record.replace(uncompared=True) if record.id in queued else record
             for part in await exported_file(files, record) if isinstance(record, FileRecord) else [record]:
-                yield exported(user_id, leaving(part, visibility.head))
+                yield exported(user_id, leaving(part.for_user() if for_user else part, visibility.head))
 
 
 def leaving(record: Record, head: Head) -> Record:

@@ -58,15 +58,10 @@ def usual_expiry(memory: MemoryRecord, policy: Policy) -> datetime | None:
     return min(filter(None, [expiry(max(memory.at, memory.valid_until), policy.episodic_ttl), as_a_fact]), default=None)
 
 
-def own_expiry(memory: MemoryRecord, policy: Policy) -> datetime | None:
-    """When `memory` is removed, if the app chose that time and not the policy."""
-    return memory.expires_at if memory.explicit and memory.expires_at != usual_expiry(memory, policy) else None
-
-
 def dated(memory: MemoryRecord, at: datetime, policy: Policy) -> MemoryRecord:
     """`memory` as if it were said `at`. The policy's lifetime counts from then."""
     moved = memory.replace(at=at)
-    return moved.replace(expires_at=own_expiry(memory, policy) or usual_expiry(moved, policy))
+    return moved.replace(expires_at=memory.own_expiry or usual_expiry(moved, policy))
 
 
 def guarded(memory: MemoryRecord, policy: Policy, *, risky: bool = False) -> MemoryRecord:

@@ -18,7 +18,7 @@ from ..storage.late import spared
 from ..storage.records import MemoryRecord, State, TurnPart, new_id, tick
 from ..storage.transactions import Planned, Transactions
 from ..stores.protocol import Create, Partition, Put, Where
-from .admission import Draft, dated, guarded, own_expiry
+from .admission import Draft, dated, guarded
 from .comparing import as_turn, comparisons
 from .filing import checked_name, rename
 from .outcomes import Notify, Outcome, changes
@@ -70,13 +70,14 @@ class Editor:
         """Add a memory with these `fields` of its record. An `expires_at` overrules the policy."""
         names = [checked_name("each of subjects", name, self._transactions.policy) for name in subjects]
         given = self._memory(text, **fields).filed(names)
-        expires_at = expires_at and expires_at.astimezone(UTC)
+        if expires_at:
+            given = given.replace(expires_at=expires_at.astimezone(UTC), has_own_expiry=True)
 
         def edit(reconciler: Reconciler) -> str:
             new = dated(given, min(at or reconciler.now, reconciler.now).astimezone(UTC), self._transactions.policy)
-            memory = reconciler.memories[reconciler.add(Draft(new.replace(expires_at=expires_at or new.expires_at)))]
+            memory = reconciler.memories[reconciler.add(Draft(new))]
             if expires_at:  # a repeat may shorten it
-                reconciler.put(memory.replace(expires_at=expires_at, has_own_expiry=True))
+                reconciler.put(memory.replace(expires_at=new.expires_at, has_own_expiry=True))
             reconciler.settle(memory.key)
             return memory.id
 
@@ -121,7 +122,7 @@ class Editor:
             inherited["author"] = old.author if old.source == "user" else None
             inherited["offered_tags"] = None if old.is_from_app else old.offered_tags or ()
             given = self._memory(text, at=reconciler.now, has_own_expiry=old.has_own_expiry, **inherited)
-            given = given.replace(expires_at=own_expiry(old, self._transactions.policy) or given.expires_at)
+            given = given.replace(expires_at=old.own_expiry or given.expires_at)
             new = reconciler.memories[new_id := reconciler.add(Draft(given))]
             if new_id == old.id:  # the same statement, better put: it still rests on where it was said
                 reconciler.put(new.replace(text=given.text, state=State.UNEMBEDDED, explicit=old.explicit))

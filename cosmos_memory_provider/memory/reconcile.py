@@ -13,7 +13,7 @@ from ..storage.records import MemoryRecord, State, TurnPart
 from ..storage.redactions import surviving
 from ..text.quotes import wording
 from ..text.signatures import Survivors
-from .admission import Draft, own_expiry
+from .admission import Draft
 
 _MOST_SOURCES = 50
 _MOST_THREADS = 100
@@ -29,7 +29,7 @@ class Reconciler:
     def __init__(self, known: Iterable[MemoryRecord], policy: Policy, now: datetime) -> None:
         self.stored: Mapping[str, MemoryRecord] = {memory.id: _before(memory, now) for memory in known}
         self.memories: dict[str, MemoryRecord] = {}
-        self.now, self._policy, self._min_confidence = now, policy, policy.min_confidence
+        self.now, self._min_confidence = now, policy.min_confidence
         self._by_wording: dict[str, dict[str, None]] = {}
         self._added: dict[str, str] = {}  # from a draft's id to that of the memory which it became or reinforced
         self._places: dict[str, int] = {}  # where in its turn each new statement stands
@@ -49,7 +49,7 @@ class Reconciler:
         same = next((memory for memory in repeats if memory.status in ("active", "quarantined")), None)
         same = same or next((memory for memory in repeats if self._ended_after(memory, new)), None)
         stored = self.memories.get(new.id)  # a merge's is
-        memory = stored or self.put(_reinforced(same, new, self._policy) if same else new)
+        memory = stored or self.put(_reinforced(same, new) if same else new)
         if draft.evidence and self._added.keys().isdisjoint(draft.replaces):
             self._places[memory.id] = draft.evidence[-1].spans[0][0]
         if new.confidence >= self._min_confidence:
@@ -104,9 +104,9 @@ class Reconciler:
         """
         old, new, self._survivors = self.memories[old_id].unpaused(), self.memories[new_id], None
         old = old if old_id in self.stored else old.as_update_of(new)  # it was learned late, and is history at once
-        pauses = new.key and new.key == old.key and self._end(new) and not (correction or self._end(old))
+        pauses = new.key and new.key == old.key and _end(new) and not (correction or _end(old))
         self.memories[old_id] = (
-            old.replace(paused_by=new_id, paused_until=self._end(new))
+            old.replace(paused_by=new_id, paused_until=_end(new))
             if pauses
             else old.replace(status="superseded", replaced_by=new_id, replaced_at=new.at, was_wrong=correction)
         )
@@ -146,9 +146,6 @@ class Reconciler:
     def _with_key(self, key: str | None) -> Iterator[MemoryRecord]:
         memories = self.memories.values() if key else ()
         return (memory for memory in memories if memory.key == key and not memory.expired(self.now))
-
-    def _end(self, memory: MemoryRecord) -> datetime | None:
-        return min(filter(None, [memory.valid_until, own_expiry(memory, self._policy)]), default=None)
 
     def _ended_after(self, old: MemoryRecord, new: MemoryRecord) -> bool:
         if old.status == "retracted":
@@ -205,9 +202,13 @@ class Reconciler:
             and (newer.source == "user" or older.source != "user")
             and not (older.key and newer.key)
             and (newer.is_lasting or not older.is_lasting)
-            and (self._end(older) or not self._end(newer))
+            and (_end(older) or not _end(newer))
         ):
             self.supersede(older.id, newer.id)
+
+
+def _end(memory: MemoryRecord) -> datetime | None:
+    return min(filter(None, [memory.valid_until, memory.own_expiry]), default=None)
 
 
 def _is_over(memory: MemoryRecord, at: datetime) -> bool:
@@ -225,8 +226,8 @@ def _before(memory: MemoryRecord, now: datetime) -> MemoryRecord:
     return memory.replace(at=memory.at if memory.at <= now else latest, replaced_at=replaced_at)
 
 
-def _reinforced(old: MemoryRecord, new: MemoryRecord, policy: Policy) -> MemoryRecord:
-    if not new.explicit and (old.is_app_key or own_expiry(old, policy)):  # a user cannot prolong what the app has set
+def _reinforced(old: MemoryRecord, new: MemoryRecord) -> MemoryRecord:
+    if not new.explicit and (old.is_app_key or old.has_own_expiry):  # a user cannot prolong what the app has set
         new = new.replace(expires_at=old.expires_at)
         new = new.replace(at=old.at, tick=old.tick) if old.is_app_key else new
     if new.is_app_key and new.order > old.order:
@@ -239,6 +240,7 @@ def _reinforced(old: MemoryRecord, new: MemoryRecord, policy: Policy) -> MemoryR
     fresh = [source for source in new.sources if source not in old.sources]
     held = new.status == "quarantined" and old.status == "active" and not old.released
     offered = tuple(dict.fromkeys((*(old.offered_tags or ()), *(new.offered_tags or ()))))
+    expires_at = old.expires_at and new.expires_at and max(old.expires_at, new.expires_at)
     days = {at.date(): at for at in (*old.said_before, *new.said_before, old.at, new.at)}
     return old.filed([*old.subjects, *new.subjects][: checks.MOST_SUBJECTS]).replace(
         core=new.core or (old.core if old.explicit or old.core is not None else new.core),
@@ -248,7 +250,8 @@ def _reinforced(old: MemoryRecord, new: MemoryRecord, policy: Policy) -> MemoryR
         kind=new.kind if old.is_episode and new.is_lasting and not old.valid_until else old.kind,
         status="quarantined" if held else old.status,
         confidence=max(old.confidence, new.confidence),
-        expires_at=old.expires_at and new.expires_at and max(old.expires_at, new.expires_at),
+        expires_at=expires_at,
+        has_own_expiry=expires_at is not None and expires_at in (old.own_expiry, new.own_expiry),
         pinned=old.pinned or new.pinned,
         essential=old.essential or new.essential,
         explicit=old.explicit or new.explicit,

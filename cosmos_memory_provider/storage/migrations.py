@@ -6,6 +6,7 @@ it is read, so nothing has to be rewritten first. See docs/internals/stored-form
 
 import re
 from collections.abc import Callable, Iterable
+from datetime import datetime, timedelta
 from typing import Any
 
 from ..errors import ConfigurationError
@@ -45,11 +46,22 @@ def _to_3(type: str, body: Body) -> Body:
             return body | {"marks": [{"start": 0, "end": len(body.get("text", ""))} | fading]}
         case "head":
             return _head_to_3(body)
+        case "memory" if _has_chosen_expiry(body):  # the app gave that time, or else the speaker's words did
+            return body | ({"has_own_expiry": True} if body.get("explicit") else {"valid_until": body["expires_at"]})
     return body
 
 
 _MIGRATIONS: tuple[Callable[[str, Body], Body], ...] = (_to_2, _to_3)
 FORMAT = len(_MIGRATIONS) + 1
+
+
+def _has_chosen_expiry(memory: Body) -> bool:
+    """Nothing said where an expiry came from. One from the policy is taken to be a whole number of days away."""
+    try:
+        lifetime = datetime.fromisoformat(memory["expires_at"]) - datetime.fromisoformat(memory["at"])
+    except (KeyError, TypeError, ValueError):  # it has none, or validation will say what is wrong
+        return False
+    return bool(lifetime % timedelta(days=1))
 
 
 def _head_to_3(head: Body) -> Body:

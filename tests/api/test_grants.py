@@ -63,6 +63,7 @@ async def test_a_named_space_is_only_read_and_only_as_it_stands(bank):
     assert texts(await ana.call("memories", space="acme")) == [new.text]
     for status in (None, "quarantined", "superseded", "retracted"):
         assert await ana.status_of("memories", space="acme", status=status) == 403
+    assert await ana.status_of("search", space="acme", query="tea", past=True) == 403
     assert [await ana.call("get", space="acme", item_id=memory.id) for memory in (old, quarantined)] == [None, None]
     assert await ana.call("forget", item_id=new.id) is False
     assert await held(bank, ACME) == before

@@ -60,6 +60,45 @@ async def test_a_longer_lifetime_keeps_what_is_still_there(open_bank, clock):
     assert {hit.text for hit in await bank.search("ines", "bees")} >= {BEES.text, "I keep bees."}
 
 
+async def test_only_a_date_that_the_app_gave_counts_as_its_own(open_bank, clock):
+    old = open_bank(policy=Policy(fact_ttl=MONTH + timedelta(hours=12)))
+    await old.remember("ines", "Keeps bees.")
+    tea = await old.remember("ines", "Likes tea.")
+    permit = await old.remember("ines", "Has a permit.", expires_at=clock.now + MONTH)
+    await old.remember("ines", "Has a boat.", expires_at=clock.now + timedelta(days=1))
+    await old.remember("ines", "Has a boat.")
+    bank = open_bank(policy=Policy(fact_ttl=None))
+
+    assert (await bank.correct("ines", tea.id, "Likes coffee.")).expires_at is None
+    await bank.correct("ines", permit.id, "Has a licence.")
+    await bank.apply_retention()
+
+    dated = {memory.text: memory.expires_at for memory in await bank.memories("ines") if memory.expires_at}
+    assert dated == {"Has a licence.": permit.expires_at}
+
+
+async def test_a_date_from_an_earlier_release_is_told_from_its_policys(open_bank, clock):
+    def stored(id, text, lifetime, **fields):
+        times = {"at": clock.now.isoformat(), "expires_at": (clock.now + lifetime).isoformat()}
+        return {"format": 2, "type": "memory", "user_id": "ines", "id": id, "text": text} | times | fields
+
+    bank = open_bank(policy=Policy(fact_ttl=MONTH, episodic_ttl=None))
+    chosen, trip = 12 * MONTH + timedelta(seconds=1), timedelta(days=3, hours=5)
+    await bank.load(
+        [
+            stored("m1", "Has a permit.", chosen, explicit=True),
+            stored("m2", "Keeps bees.", 12 * MONTH, explicit=True),
+            stored("m3", "Is in Osaka until Friday.", trip, kind="episodic"),
+        ]
+    )
+
+    await bank.apply_retention()
+
+    assert [memory.expires_at - clock.now for memory in await bank.memories("ines")] == [chosen, MONTH, MONTH]
+    clock.advance(days=4)
+    assert await texts(bank, status="ended") == ["Is in Osaka until Friday."]
+
+
 async def test_turns_that_are_the_only_memory_are_not_cut_by_a_default(bank, clock):
     await say(bank, "The llamas got out again.")
     clock.advance(days=400)

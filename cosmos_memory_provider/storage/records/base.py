@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
+from itertools import compress
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field
@@ -126,6 +127,10 @@ class Record(BaseModel):
         """Return what `forget` leaves of this record. None deletes it."""
         return self
 
+    def for_user(self) -> Self:
+        """This record as an end user may see it: without the app's metadata, or any trace of a space."""
+        return self
+
     def expired(self, now: datetime) -> bool:
         return self.expires_at is not None and self.expires_at <= now
 
@@ -205,6 +210,11 @@ class Event(Record):
 
     def after(self, forget: "Forget") -> Self:
         return self.replace(thread_id=None) if forget.takes_thread(self.thread_id) else self
+
+    def for_user(self) -> Self:
+        own = [id not in self.spaces for id in self.item_ids]
+        ids, extents = tuple(compress(self.item_ids, own)), tuple(compress(self.extents, own))
+        return self.replace(item_ids=ids, extents=extents, spaces={})
 
     def public(self) -> AuditEvent:
         return AuditEvent(**{name: getattr(self, name) for name in AuditEvent.__slots__})

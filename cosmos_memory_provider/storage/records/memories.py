@@ -106,6 +106,10 @@ class MemoryRecord(TimedText):
         return self.kind not in ("fact", "procedural")
 
     @property
+    def own_expiry(self) -> datetime | None:
+        return self.expires_at if self.has_own_expiry else None
+
+    @property
     def subject_ids(self) -> list[str]:
         return list(map(subject_id, self.subjects))
 
@@ -190,6 +194,9 @@ class MemoryRecord(TimedText):
             return memory.replace(quote=quote, thread_ids=tuple(id for id in self.thread_ids if id != forget.thread))
         loses_quote = self.id in forget.unquoted or not forget.matcher.values.isdisjoint(values(self.quote))
         return memory.replace(quote="") if loses_quote else memory
+
+    def for_user(self) -> Self:
+        return self.replace(metadata=None)
 
     def for_extractor(self, now: datetime) -> Memory:
         return self.replace(metadata=None).public(now)

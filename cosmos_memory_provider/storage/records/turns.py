@@ -99,6 +99,11 @@ class TurnPart(TimedText):
         text, marks = cut(self.text, self.marks, spans)
         return self.with_text(text, marks) if text.strip() else self.blank()
 
+    def for_user(self) -> Self:
+        own = [":" not in id for id in self.handed or ()]
+        handed = self.handed and tuple(compress(self.handed, own))
+        return self.replace(handed=handed, extents=tuple(compress(self.extents, own)))
+
     def blank(self) -> Self:
         """This part without its words. It stays stored so that a replay of its turn is not stored again."""
         return self.with_text("", ()).replace(author=None, rules={}, failure="")
