@@ -42,7 +42,8 @@ class Retention:
         for done, partition in enumerate(partitions):
             on_progress(done, len(partitions))
             await self._transactions.catch_up(partition)
-            visible = await self._transactions.visible(partition)
+            head = await self._transactions.head(partition)
+            visible = self._transactions.visibility(head.replace(inquiries=()))  # what those hide may well stay
             current = [visible.current(record) async for record in self._db.walk(Record, partition, _DATED)]
             changed = [new for old in current if old and (new := self._dated(old)) != old]
             self.changed += len(changed)

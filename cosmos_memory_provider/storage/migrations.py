@@ -46,8 +46,10 @@ def _to_3(type: str, body: Body) -> Body:
             return body | {"marks": [{"start": 0, "end": len(body.get("text", ""))} | fading]}
         case "head":
             return _head_to_3(body)
-        case "memory" if _has_chosen_expiry(body):  # the app gave that time, or else the speaker's words did
-            return body | ({"has_own_expiry": True} if body.get("explicit") else {"valid_until": body["expires_at"]})
+        case "memory" if body.get("explicit") and _has_chosen_expiry(body):
+            return body | {"has_own_expiry": True}
+        case "memory" if body.get("kind") == "episodic" and _has_chosen_expiry(body):  # by the speaker's words
+            return body | {"valid_until": body["expires_at"]}
     return body
 
 

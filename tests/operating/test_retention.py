@@ -7,7 +7,9 @@ from doubles.fakes import ScriptedExtractor
 
 from ..guidelines.teaching import ADVICE, Reviewer, supports, teach
 from ..marks import on_sqlite
+from ..memory.test_restatements import DIAGNOSIS, Reader
 from ..talk import by_any_route, exported, say, texts
+from .test_relearn import waiting_deletion
 
 MONTH = timedelta(days=30)
 SHORT = Policy(fact_ttl=MONTH, episodic_ttl=MONTH, turn_ttl=MONTH)
@@ -114,6 +116,19 @@ async def test_a_pending_turn_is_still_learned_and_gets_the_new_lifetime(open_ba
     await (bank := open_bank(extractor=ScriptedExtractor(LLAMAS))).sweep()
 
     assert [hit.text for hit in await bank.search("ines", "llamas")] == [LLAMAS.text]
+
+
+async def test_it_reaches_a_turn_that_a_waiting_deletion_hides(open_bank, clock):
+    reader = Reader(DIAGNOSIS)
+    await waiting_deletion(bank := open_bank(extractor=reader), reader)
+
+    await open_bank(worker=False, policy=Policy(turn_ttl=MONTH)).apply_retention()
+    reader.fault = None
+    assert await bank.flush()
+
+    assert "oboe" in await by_any_route(bank, "oboe")
+    clock.advance(days=31)
+    assert "oboe" not in await by_any_route(bank, "oboe")
 
 
 async def test_many_memories_with_many_subjects(open_bank, clock):
