@@ -182,7 +182,8 @@ class Background:
         if self._learns:
             arguments = (transactions, self.extractor, partition, self.notifier.notify, self.filtered)
             while await Learner(*arguments, has_extractor=self.has_extractor).run() and self.may_relearn:
-                await forgetter.settle(partition, asks=True)
+                if not await forgetter.settle(partition, asks=True):
+                    break  # or the words that wait for its verdict would be passed over
                 await Relearner(*arguments, has_extractor=True).run()
         else:
             await transactions.finish_cleanup(partition)

@@ -35,7 +35,7 @@ async def queue(transactions: Transactions, partition: Partition) -> int:
     """Queue one owner's learned turns and unfiled memories, and return how many. What is still queued is replaced."""
     await transactions.catch_up(partition)
     visible, rules = await transactions.visible(partition), rules_of(transactions.policy)
-    visible = replace(visible, head=visible.head.replace(inquiries=()))  # they end before anything is read again
+    visible = replace(visible, head=visible.head.replace(inquiries=()))  # what those hide may be free by its turn
     parts = [part async for part in visible.walk(TurnPart) if _readable(visible, part)]
     memories = [memory async for memory in visible.walk(MemoryRecord)]
     unfiled = [memory for memory in memories if visible.text(memory) and needs_filing(memory, transactions.policy)]
@@ -63,8 +63,6 @@ class Relearner(Learner):
         try:
             async for queued in self._queued():
                 self._head = await self._transactions.finish_cleanup(self._partition)
-                if self._head.inquiries:
-                    raise HeldUp("Turns are learned again once the extractor has said what restates a deletion.")
                 self._version, held_up = self._head.version, self._held_up
                 if isinstance(rereading := queued[0], Rereading):
                     visibility = self._transactions.visibility(self._head)
