@@ -3,13 +3,15 @@
 import asyncio
 import json
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 from unittest.mock import patch
 
-from agent_framework import Message
+from agent_framework import Agent, AgentSession, Message
 
 from cosmos_memory_provider import (
     Artifacts,
+    CosmosMemoryContextProvider,
     CosmosStore,
     DurableHistoryProvider,
     DurableSessionStore,
@@ -21,12 +23,13 @@ from cosmos_memory_provider import (
     StoreError,
     Turn,
 )
-from cosmos_memory_provider.bank import engine_of
+from cosmos_memory_provider.bank import acting_as, engine_of
+from cosmos_memory_provider.memory import relearning
 from cosmos_memory_provider.storage.migrations import FORMAT
 from cosmos_memory_provider.storage.transactions import Transactions
 from cosmos_memory_provider.stores.protocol import Delete
 from doubles.fake_cosmos import KEY, FakeCosmos
-from doubles.fakes import Clock, ScriptedExtractor, WordEmbedder
+from doubles.fakes import Clock, ScriptedClient, ScriptedExtractor, WordEmbedder
 
 from ..guidelines.teaching import ADVICE, Reviewer, teach
 from ..talk import say
@@ -69,6 +72,58 @@ async def fill_tenant(store):
     async with bank_on(store, namespace="north", policy=policy, worker=False) as bank:
         await bank.record("ana", "t4", [Turn("user", "I live in Cork.", author="Ana")], tags=["phone"])
         return [record for owner in ("ana", Space("acme")) async for record in bank.export(owner)]
+
+
+class SilentReader(ScriptedExtractor):
+    """Its model is down when it is asked what restates a deleted memory."""
+
+    async def restatements(self, memory, sentences):
+        raise ConnectionError
+
+
+async def fill_subjects(store):
+    """What came with format 3. Each user but "mia" is named for the work that waits for a model."""
+    now, day = Clock().now, timedelta(days=1)
+    extractor = ScriptedExtractor(
+        Proposal("Is a nurse.", quote="I am a nurse", subjects=["Work"], core=True),
+        Proposal("Went to Oslo.", quote="I went to Oslo", kind="episodic", subjects=["Trips"], core=False),
+        Proposal("Is in Riga.", quote="I am in Riga", subjects=["Trips"], valid_until=now - day),
+        Proposal("Has depression.", quote="I was diagnosed with depression", subjects=["Health"]),
+        subjects={"Trips": ["holiday"]},
+        summary=lambda batch: "Is a nurse. Asked about shifts." if "nurse" in batch.turns[0].text else "",
+    )
+    async with bank_on(store, extractor=extractor) as bank:
+        await say(bank, "I am a nurse. I went to Oslo.", user="mia", at=now - 20 * day)
+        await say(bank, "I am in Riga this week.", user="mia", thread="t2", at=now - 7 * day)
+        await say(bank, "I went to Oslo.", user="mia", thread="t3", at=now - 5 * day)
+        for ago, budget in (40, 200), (10, 150):
+            text = f"The Atlas budget is {budget}k."
+            await bank.remember("mia", text, key="atlas", subjects=["Atlas budget"], at=now - ago * day)
+        await bank.remember("mia", "Desk: 4", key="desk", at=now - 9 * day)
+        await bank.remember("mia", "Desk: 9", key="desk", valid_until=now + 3 * day)
+        await say(bank, "I am a nurse.", user="mia", thread="t4", at=now - 2 * day)
+        await bank.remember("mia", "Has a parking permit.", expires_at=now + 30 * day)
+        wrong = await bank.remember("mia", "Is allergic to shellfish.")
+        await acting_as(bank, "operator").correct("mia", wrong.id, "Is allergic to peanuts.")
+        await bank.forget("mia", (await bank.remember("mia", "Keeps llamas.")).id)
+        providers = [DurableHistoryProvider(bank, user_id="mia"), CosmosMemoryContextProvider(bank=bank, user_id="mia")]
+        agent = Agent(ScriptedClient("Peanuts are in the satay. The laksa is good."), context_providers=providers)
+        session = AgentSession(session_id="dinner")
+        for text in ("What should I order?", "Thanks."):
+            await agent.run(text, session=session)
+        await teach(bank, Playbook(bank, "host", chat_client=Reviewer(ADVICE, personal=["ISO"])), "ines", "zoe")
+
+        await say(bank, "I was diagnosed with depression.", user="forget")
+        await say(bank, "I am depressed. The boiler is broken.", user="forget", thread="t2")
+        await say(bank, "I play the oboe.", user="relearn")
+        await bank.remember("relearn", "Owns a kayak.")
+        assert await bank.flush()
+    async with bank_on(store, extractor=SilentReader(), worker=False) as bank:
+        await bank.forget("forget", (await bank.memories("forget"))[0].id)
+        await bank.remember("compare", "Drives a Fiat.", at=now - day)
+        await bank.remember("compare", "Drives a Volvo.")
+        await relearning.queue(engine_of(bank).transactions, engine_of(bank).db.user("relearn"))
+        return [record async for record in bank.export("mia")]
 
 
 async def fill(store):
@@ -159,6 +214,10 @@ async def main():
     with FakeCosmos() as cosmos:
         await leave_unfinished(CosmosStore(cosmos.url, credential=KEY))
         write(folder / "cosmos-unfinished.jsonl", documents(cosmos))
+    write(folder / "sqlite-subjects-export.jsonl", await fill_subjects(folder / "sqlite-subjects.bin"))
+    with FakeCosmos() as cosmos:
+        write(folder / "cosmos-subjects-export.jsonl", await fill_subjects(CosmosStore(cosmos.url, credential=KEY)))
+        write(folder / "cosmos-subjects.jsonl", documents(cosmos))
     await fill_stems(folder / "sqlite-stems.bin")
     with FakeCosmos() as cosmos:
         await fill_stems(CosmosStore(cosmos.url, credential=KEY))

@@ -84,13 +84,14 @@ async def test_a_shared_guideline_stays_shared_with_no_model_and_if_the_model_gi
 
 
 @pytest.mark.parametrize("asked_by", ["a consolidation", "a run that repeats it"])
-async def test_a_shared_guideline_is_withheld_once_the_model_finds_it_personal(restored, open_bank, asked_by):
+async def test_a_shared_guideline_is_judged_personal_or_not_once(specimen, restored, open_bank, asked_by):
+    """From format 3 on, the specimen holds the model's verdict."""
     bank = open_bank()
     playbook = Playbook(bank, "host", chat_client=Reviewer(ADVICE, personal=["ISO"]))
 
     await (playbook.consolidate() if asked_by == "a consolidation" else teach(bank, playbook, "noor"))
 
-    assert await handed(playbook, user="omar") == []
+    assert await handed(playbook, user="omar") == ([] if int(specimen.name) < 3 else [ADVICE])
 
 
 async def test_an_export_loads(specimen, bank):
