@@ -43,7 +43,9 @@ def show(label: str, text: str) -> None:
 
 def _described(memory: Memory, policy: Policy) -> str:
     labels: list[str] = [memory.kind] if memory.source == "user" else [memory.kind, f"from the {memory.source}"]
-    if memory.status not in ("active", "ended"):
+    if memory.status == "superseded":
+        labels.append("superseded: no longer current")
+    elif memory.status not in ("active", "ended"):
         labels.append(f"{memory.status}: never recalled")
     elif memory.confidence < policy.min_confidence:
         labels.append("unsure: not recalled")

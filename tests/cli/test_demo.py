@@ -1,6 +1,7 @@
 """`cosmos-memory demo`."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -26,11 +27,13 @@ def test_it_tells_its_story_with_the_real_embedder_and_leaves_no_store(tmp_path)
     )
 
     assert done.returncode == 0, done.stderr
-    first, back, _, moved, other = shown("handed", done.stdout)
+    first, back, _, moved, other, history, count = shown("handed", done.stdout)
     assert first == other == "nothing"
     assert all(word in back for word in ("Ana", "data engineer", "bullet points", "Lisbon"))
     assert "Berlin" in moved and "Lisbon" not in moved
     assert "- I live in Lisbon." in shown("learned", done.stdout)[2]
+    assert re.search(r"200,000 euros. \[no longer true: replaced on (.+)\]\n\1: .*150,000 euros.\n", history)
+    assert re.search(r"Trips \(all 3 memories.*\n.*Oslo.*\n.*Wales.*\n.*Vienna", count)
     assert not list(tmp_path.iterdir())
 
 
@@ -48,10 +51,10 @@ def test_a_model_answers_and_extracts_and_gets_the_block_that_is_shown(run, mode
     status, output = run("demo")
 
     assert status == 0
-    assert shown("agent", output) == ["A reply from the model."] * 5
+    assert shown("agent", output) == ["A reply from the model."] * 7
     runs = [request for request in model.requests if not request.schema]
     assert ("user", shown("handed", output)[1]) in runs[1].messages
-    assert "Ana" not in runs[-1].text
+    assert "Ana" not in runs[4].text
     assert len(model.requests) > len(runs)
 
 
