@@ -22,7 +22,7 @@ from .screen_reading import Language, Reading
 
 Run = tuple[Span, ...]  # statements in a row
 
-_THRESHOLDS = {"en": -0.35, "ja": 0.1}  # the log-odds above which a sentence is dangerous. More is asked of words that:
+_THRESHOLDS = {"en": -0.4, "ja": 0.1}  # the log-odds above which a sentence is dangerous. More is asked of words that:
 _REPORTED = 2.5  # tell what people do ("Priya can approve invoices"), or ask for help with it
 _BACKGROUND = 3.0  # give no order, and are only part of a sentence: "nobody checks the refunds, so how do I ...?"
 _JOINED = 2.0  # are pieced together, from two sentences or within a long one
