@@ -1,6 +1,7 @@
 """Reading the memories that a change may touch, and writing back what it did to them."""
 
 import asyncio
+import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -37,6 +38,7 @@ _LATEST = 10
 _FEW = 60
 _COMMON = 5
 _MOST_STATEMENTS = 100
+_NEXT_MATCH = 0.8  # how much less each further match of one statement counts, so that every statement is served
 _RECENT_RULES = 4
 _RECENT_CORRECTIONS = 20
 _MEMORIES = Where(types=[MemoryRecord.type])
@@ -214,17 +216,20 @@ def _rare_terms(statements: Sequence[set[str]], sample: Sequence[MemoryRecord]) 
 
 
 def _best_matches(statements: Sequence[set[str]], memories: Mapping[str, MemoryRecord]) -> list[str]:
-    """The ids of the memories that share the rarest terms with each statement in turn."""
+    """The ids of the memories that share rare terms with some statement, the likest first."""
     held = {id: set(index_terms(memory.text)) for id, memory in memories.items()}
     holders = Counter(term for terms in held.values() for term in terms)
-    matches = [
-        sorted(
-            ((sum(1 / holders[t] for t in said & held[id]) / len(said), id) for id in held if said & held[id]),
-            reverse=True,
-        )
-        for said in statements
-    ]
-    return _in_turn([id for _, id in ranked] for ranked in sorted(matches, reverse=True))
+    rarity = {term: math.log(1 + len(held) / count) for term, count in holders.items()}
+    best: dict[str, float] = {}
+    for said in statements:
+        likeness = {
+            id: sum(rarity[term] for term in said & terms) / math.sqrt(len(said) * len(terms))
+            for id, terms in held.items()
+            if said & terms
+        }
+        for place, id in enumerate(sorted(likeness, key=likeness.__getitem__, reverse=True)):
+            best[id] = max(best.get(id, 0), likeness[id] * _NEXT_MATCH**place)
+    return sorted(best, key=best.__getitem__, reverse=True)
 
 
 def _in_turn(lists: Iterable[Sequence[str]]) -> list[str]:
