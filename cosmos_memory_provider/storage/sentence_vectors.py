@@ -28,7 +28,7 @@ def statements(text: str) -> list[Span]:
 
 
 def packed(vector: Vector) -> str:
-    """Keep four bits a dimension, which moves a cosine by about 0.005."""
+    """Keep four bits a dimension, the first half of them in the high bits. That moves a cosine by about 0.005."""
     step = max(float(np.abs(vector).max()), 1e-12) / 7
     levels = np.resize((vector / step).round() + 8, (2, (len(vector) + 1) // 2)).astype(np.uint8)
     return base64.b64encode((levels[0] << 4 | levels[1]).tobytes()).decode()
