@@ -257,7 +257,10 @@ class MemoryBank(Operations):
         return memory.public(engine.db.now())
 
     async def correct(self, user_id: str | Space, memory_id: str, text: str) -> Memory:
-        """Supersede a memory with `text`, which keeps its kind and end. If `text` is quarantined, the old one stays."""
+        """Supersede a memory with `text`, which keeps its kind and end.
+
+        It also keeps its speaker, tags and key. If `text` is quarantined, the old one stays.
+        """
         editor = self._use(owner=user_id, memory_id=memory_id).editor
         return (await editor.correct(user_id, memory_id, checks.memory_text("text", text))).public(
             self._engine.db.now()
@@ -297,7 +300,8 @@ class MemoryBank(Operations):
     async def merge(self, from_user_id: str, into_user_id: str) -> None:
         """Move a guest's data to the user who they signed in as, and erase the guest. It is safe to repeat.
 
-        If either is erased while it is copied, none of the guest's data is left anywhere.
+        If either is erased while it is copied, none of the guest's data is left anywhere. The guest's versions of an
+        artifact follow the user's.
         """
         engine = self._use(from_user_id=from_user_id, into_user_id=into_user_id)
         if from_user_id == into_user_id:

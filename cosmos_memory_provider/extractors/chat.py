@@ -26,7 +26,7 @@ class ChatExtractor:
 
     A second, short call reviews all of the batch's proposals, if it has any. An unusable answer is asked for again,
     twice at most, and then raises `ValueError`, as a refusal does at once. The client's own errors pass through, and
-    the client is never closed.
+    the client is never closed. The review sees a reply, or a user's turn of over 2,500 characters, only in part.
 
     Args:
         review: "none" believes every proposal, for a model that is too small to judge.

@@ -30,7 +30,8 @@ class RuleExtractor:
     """Keeps a user's plain statements about themself and their standing requests, word for word.
 
     It reads English and Japanese. It does not paraphrase, resolve "it" or "there", or read a short answer with its
-    question. It names a replacement or an end only where a small rule can be sure.
+    question. It names a replacement or an end only where a small rule can be sure: "I moved to" counts only for a
+    well-known city or country, as people also move to Pulumi.
     """
 
     async def extract(self, batch: Batch) -> Extraction:
