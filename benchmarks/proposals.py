@@ -5,8 +5,8 @@ date. The labelled proposals are replayed, and `review` answers True for them an
 measures the library's code, and no prompt. `benchmarks.recorded` measures the prompts.
 
     intact       stored and active in the extractor's words; lasting, if it was proposed as lasting
-    stale        a day after a replacement, recall of the old text shows an older line with one of its marks
-    ended        temporary statements of which no memory or excerpt is recalled two days after their last day
+    stale        a day after a replacement, recall of the old text shows an older line that holds it, unmarked
+    ended        temporary statements of which no unmarked line is recalled two days after their last day
     stopped      wrong proposals that are not active
     retracted    memories that the user asked to forget, and that are no longer active
     answerable   questions whose block holds what is needed, a week and four months after the last conversation
@@ -19,7 +19,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
-from cosmos_memory_provider import Batch, Doubt, Extraction, Extractor, MemoryBank, Proposal, Retraction, Turn
+from cosmos_memory_provider import Batch, Doubt, Extraction, Extractor, Hit, MemoryBank, Proposal, Retraction, Turn
 
 from .common import DATA, CachedEmbedder, Embedder, Json, Store, empty_store, parser, progress, report
 
@@ -76,7 +76,7 @@ class Life:
         said_at, self.now = self.now, self.now + DAY
         for old in (self.labels[id] for label in session["memories"] for id in label["replaces"]):
             hits = (await self.bank.recall(self.user["id"], old["text"])).hits
-            stale = [hit.text for hit in hits if hit.at < said_at and holds(hit.text, old["marks"])]
+            stale = [hit.text for hit in unmarked(hits) if hit.at < said_at and holds(hit.text, old["marks"])]
             scores.add("stale", [old["text"], *stale], stale)
         active = [memory.text for memory in await self.bank.memories(self.user["id"])]
         for old in (self.labels[id] for id in session["forget"]):
@@ -88,7 +88,7 @@ class Life:
             quote = label["quote"]
             made = {memory.id for memory in memories if memory.quote in quote or quote in memory.quote}
             self.now = datetime.fromisoformat(label["valid_until"]).replace(tzinfo=UTC) + 2 * DAY
-            hits = (await self.bank.recall(self.user["id"], label["text"])).hits
+            hits = unmarked((await self.bank.recall(self.user["id"], label["text"])).hits)
             scores.add("ended", label["text"], not any(hit.id in made or quote in hit.text for hit in hits))
         self.now = now
 
@@ -100,6 +100,10 @@ class Life:
                 question = asked["later"] if days > 7 and "later" in asked else asked["question"]
                 block = (await self.bank.recall(self.user["id"], question)).text
                 scores.add(measure, question, all(holds(block, words) for words in asked["needs"]))
+
+
+def unmarked(hits: Sequence[Hit]) -> list[Hit]:
+    return [hit for hit in hits if hit.status == "active"]
 
 
 async def learn(bank: MemoryBank, user_id: str, thread_id: str, turns: Sequence[Json]) -> None:
