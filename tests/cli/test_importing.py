@@ -88,6 +88,24 @@ async def test_memories_are_remembered_and_filed_and_stay_forgotten(bring, bank,
     assert await texts(bank, "ana") == expected[1:]
 
 
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (
+            "## Pets\n| Name | Kind |\n|:--|--:|\n| Rex | dog |\n| Tom | |\n| | |\n\n- No fish",
+            ["Pets: Name: Rex; Kind: dog", "Pets: Name: Tom", "Pets: No fish"],
+        ),
+        ("Keys:\nKey | Use\n--- | ---\na \\| b | pipe | or bar", ["Keys: Key: a | b; Use: pipe; or bar"]),
+        ("- Rows\n\nDays:\n\n| | Gym |\n|-|-|\n| Monday | legs |", ["Rows", "Days: Monday; Gym: legs"]),
+        ("Likes tea | coffee\nand cake", ["Likes tea | coffee and cake"]),
+    ],
+    ids=["empty cells", "surplus cells", "unnamed column", "no table"],
+)
+async def test_each_row_of_a_table_is_a_memory_with_its_column_names(bring, bank, content, expected):
+    await bring(content, *ANA, name="MEMORY.md")
+    assert await texts(bank, "ana") == expected
+
+
 async def test_memories_pass_the_guards_and_keep_their_dates(bring, bank, backend, open_bank):
     content = lines(
         mem0("My password is Tr0ub4dor&3x", "ana"),

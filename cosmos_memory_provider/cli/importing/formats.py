@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from markdown_it import MarkdownIt
@@ -114,20 +115,40 @@ def mcp(line: Json) -> Iterator[Entry]:
 
 
 def markdown(text: str) -> Iterator[Entry]:
-    """Each item or paragraph is a memory. It starts with the headings and items above it, which may say whose it is."""
+    """Each item, paragraph or table row is a memory. It starts with the headings and items above it."""
     tokens = MarkdownIt().disable("html_block").parse(_NOT_PROSE.sub("", text))
     has_title = sum(token.tag == "h1" and token.nesting == 1 for token in tokens) == 1
     above: dict[int, str] = {}  # by depth, which is below 0 for a heading
     for opening, token in zip([None, *tokens], tokens, strict=False):
-        if not (words := " ".join(token.content.split())):
-            continue
+        prose, rows = _table(token.content) if token.type == "inline" else (token.content, [])
         heading = int(opening.tag[1]) if opening and opening.type == "heading_open" else 0
         depth = heading - 7 if heading else token.level
-        above = {level: label for level, label in above.items() if level < depth}
-        if not heading and not words.endswith(":"):
-            yield from _notes(words, about="".join(f"{label}: " for label in above.values()))
-        is_label = words.endswith(":") or depth > 1 or (heading and not (has_title and heading == 1))
-        above |= {depth: words.rstrip(":")} if is_label else {}
+        if words := " ".join(prose.split()):
+            above = {level: label for level, label in above.items() if level < depth}
+            if not heading and not words.endswith(":"):
+                yield from _notes(words, about="".join(f"{label}: " for label in above.values()))
+            is_label = words.endswith(":") or depth > 1 or (heading and not (has_title and heading == 1))
+            above |= {depth: words.rstrip(":")} if is_label else {}
+        for row in rows:
+            above = {level: label for level, label in above.items() if level <= depth}
+            yield from _notes(row, about="".join(f"{label}: " for label in above.values()))
+
+
+def _table(paragraph: str) -> tuple[str, list[str]]:
+    """The text before a table, and each row with its column names. markdown-it's rule would drop surplus cells."""
+    lines = paragraph.split("\n")
+    for rule, line in enumerate(lines[1:], 1):
+        if set("|-") <= set(line) <= set("|-: \t"):
+            names = _cells(lines[rule - 1])
+            rows = (zip_longest(names, _cells(row), fillvalue="") for row in lines[rule + 1 :])
+            worded = ["; ".join(f"{name}: {cell}" if name else cell for name, cell in row if cell) for row in rows]
+            return "\n".join(lines[: rule - 1]), worded
+    return paragraph, []
+
+
+def _cells(row: str) -> list[str]:
+    cells = re.split(r"(?<!\\)\|", row.strip().removeprefix("|"))
+    return [" ".join(cell.replace("\\|", "|").split()) for cell in cells]
 
 
 class Format(NamedTuple):
