@@ -1,4 +1,8 @@
-"""Cutting text down to size."""
+"""Wording a count, and cutting text down to size."""
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or f'{noun}s'}"
 
 
 def shortened(text: str, most: int, gap: str = " […] ") -> str:

@@ -35,10 +35,6 @@ def complain(text: object) -> None:
     print(plain(text), file=sys.stderr, flush=True)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
 def ends(memory: Memory) -> list[str]:
     """Say when a memory stops being true, and when it is removed, if ever."""
     days = {"ended" if memory.status == "ended" else "valid until": memory.valid_until, "expires": memory.expires_at}

@@ -2,11 +2,12 @@
 
 from collections.abc import Collection
 
+from .._util.strings import counted
 from ..bank import MemoryBank, engine_of
 from ..console import lookup
 from ..engine import listing
 from ..models import Owner, Space
-from .output import complain, counted
+from .output import complain
 
 
 def counted_owners(owners: Collection[Owner]) -> str:

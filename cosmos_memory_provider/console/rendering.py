@@ -7,6 +7,7 @@ from difflib import SequenceMatcher
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from .._util.strings import counted
 from ..storage.records import subject_id
 
 # Control characters, and those that reorder text, could make a memory read as something that it is not.
@@ -30,10 +31,6 @@ def _indented(text: str) -> str:
     return json.dumps(json.loads(text), indent=2, ensure_ascii=False)
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def _pieces(text: str, left: str) -> list[tuple[str, bool]]:
     """`text` in pieces, each with whether it is missing from `left`."""
     runs = [re.findall(r"[A-Za-z]+|.", words, re.DOTALL) for words in (text, left)]
@@ -51,5 +48,5 @@ templates = Environment(
     auto_reload=False,
 )
 templates.filters.update(
-    day=_day, minute=_minute, counted=_counted, indented=_indented, pieces=_pieces, subject_id=subject_id
+    day=_day, minute=_minute, counted=counted, indented=_indented, pieces=_pieces, subject_id=subject_id
 )

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from .._util import tasks
+from .._util.strings import counted
 from ..errors import describe
 from ..memory.outcomes import Outcome
 from ..models import Change, Memory, Owner
@@ -34,7 +35,7 @@ class Notifier:
             if outcome.action != "reinforced"
         ]
         if len(self._waiting) >= MOST_WAITING:
-            logger.error("%d changes were not reported: %d already wait for on_change.", len(changes), MOST_WAITING)
+            logger.error("%s not reported: %d already wait for on_change.", _lost(len(changes)), MOST_WAITING)
         elif changes:
             self._waiting += changes
             self._deliver()
@@ -46,7 +47,7 @@ class Notifier:
     async def close(self) -> None:
         await tasks.cancel([self._delivering])
         if self._waiting:
-            logger.error("%d changes were not reported: on_change was too slow for closing.", len(self._waiting))
+            logger.error("%s not reported: on_change was too slow for closing.", _lost(len(self._waiting)))
         self._waiting.clear()
 
     def _deliver(self) -> asyncio.Task[None]:
@@ -72,3 +73,7 @@ def _shown(outcome: Outcome) -> Memory | None:
     if outcome.action == "forgotten":
         return Memory(id=memory.id, text="", at=memory.at, kind=memory.kind, key=memory.key)
     return memory.public(memory.at)
+
+
+def _lost(count: int) -> str:
+    return counted(count, "change was", "changes were")

@@ -11,6 +11,7 @@ import numpy as np
 from agent_framework import Message, SupportsChatGetResponse
 
 from .._util.batching import batched
+from .._util.strings import counted
 from ..clients.structured import ask_for_json, is_refusal, strict_object
 from ..storage.vectors import Vectors
 from ..text.framing import line
@@ -138,7 +139,7 @@ async def _same(client: SupportsChatGetResponse[Any], pairs: Sequence[Pair]) -> 
     except Exception as error:
         if not is_refusal(error):
             raise
-        logger.warning("The model could not compare %d pairs of guidelines, so they stay apart.", len(pairs))
+        logger.warning("The model could not compare %s of guidelines, which stay apart.", counted(len(pairs), "pair"))
         return []
 
 

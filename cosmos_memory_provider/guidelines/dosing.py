@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from .._util.strings import counted
 from .._util.warning import warn_once
 from ..guards.apply import masked
 from ..storage.transactions import Transactions
@@ -70,8 +71,8 @@ class GuidelineSelector:
         chosen = _within(rest, self.budget - len(block(fixed)))
         if left_out := len({guideline.id for guideline in (*wanted, *rest)}) - len(fixed) - len(chosen):
             warn_once(
-                f"{left_out} guidelines are left out, as the dose is past its budget of {self.budget} characters."
-                " Raise the playbook's budget, or consolidate and remove some."
+                f"{counted(left_out, 'guideline is', 'guidelines are')} left out, as the dose is past its budget of"
+                f" {self.budget} characters. Raise the playbook's budget, or consolidate and remove some."
             )
         return Selection(fixed, chosen)
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from statistics import NormalDist, fmean
 from typing import NamedTuple
 
+from .._util.strings import counted
 from .dosing import Dose
 
 CONFIDENCE = 0.95
@@ -69,7 +70,8 @@ class Calibration:
             tokens = "unknown" if score.tokens is None else f"{score.tokens:.0f}"
             shares = _share(score.tgc, score.tgc_interval), _share(score.sgc, score.sgc_interval)
             rows.append(f"{dose:9}{shares[0]:21}{shares[1]:21}{tokens:15}{score.crashes}")
-        return "\n".join([*rows, f"{self.tasks} tasks in {self.scenarios} scenarios. {self.verdict}"])
+        extent = f"{counted(self.tasks, 'task')} in {counted(self.scenarios, 'scenario')}"
+        return "\n".join([*rows, f"{extent}. {self.verdict}"])
 
 
 def judge(results: Mapping[Dose, Scenarios]) -> Calibration:

@@ -10,7 +10,7 @@ from functools import partial
 from itertools import groupby
 
 from .._util.lru import Lru
-from .._util.strings import shortened
+from .._util.strings import counted, shortened
 from ..guards.apply import Dialogue, dangerous_spans, masked
 from ..guards.secrets import asks_for_secret, could_be_answer
 from ..models import Turn
@@ -126,9 +126,9 @@ class Recorder:
         ttl, now = self._turn_ttl, self._transactions.db.now()
         if ttl and (expired := sum(bool(turn.at and now - turn.at >= ttl) for turn in turns)):
             logger.warning(
-                "%d of these turns have already expired: they are learned from, but their words are not kept. "
+                "%s already expired. Expired turns are learned from, but their words are not kept. "
                 "To keep them, raise Policy.turn_ttl or set it to None.",
-                expired,
+                counted(expired, "turn has", "turns have"),
             )
 
     async def _append(

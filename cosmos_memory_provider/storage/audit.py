@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple
 
 from .._util import tasks
+from .._util.strings import counted
 from ..errors import MemoryProviderError
 from ..stores.protocol import Create, Partition
 from .head import DeletionFence, Head
@@ -113,7 +114,9 @@ class AuditLog:
     async def close(self) -> None:
         await tasks.cancel([self._timer])
         if self._count:
-            logger.error("%d audit events were lost: the store was down at closing.", self._count)
+            logger.error(
+                "%s lost: the store was down at closing.", counted(self._count, "audit event was", "audit events were")
+            )
         self._waiting, self._count = {}, 0
 
     async def _write(self, owner: AuditedOwner) -> None:

@@ -106,6 +106,12 @@ async def test_each_row_of_a_table_is_a_memory_with_its_column_names(bring, bank
     assert await texts(bank, "ana") == expected
 
 
+async def test_one_is_counted_in_the_singular(bring):
+    chat = {"messages": [{"role": "user", "content": "I live in Graz."}], "created_at": "2020-01-01"}
+    ran = await bring(lines(chat), *ANA, "--dry-run")
+    assert "1 turn older than turn_ttl" in ran.err and "1 model call," in ran.out
+
+
 async def test_memories_pass_the_guards_and_keep_their_dates(bring, bank, backend, open_bank):
     content = lines(
         mem0("My password is Tr0ub4dor&3x", "ana"),

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..._util import checks
+from ..._util.strings import counted
 from ..arguments import Commands, command
 from ..conversation import Conversation, show
 from ..opening import Services
@@ -36,7 +37,7 @@ async def chat(args: argparse.Namespace, services: Services) -> int:
     conversation = Conversation(services, args.store)
     async with conversation.bank as bank:
         count = len(await bank.memories(args.user))
-        show("known", f"{count or 'No'} {'memory' if count == 1 else 'memories'} of {args.user} so far.")
+        show("known", f"{counted(count, 'memory', 'memories') if count else 'No memories'} of {args.user} so far.")
         try:
             return 0 if await _talk(conversation, args.user) else 1
         except asyncio.CancelledError:  # Ctrl-C while a model was at work

@@ -5,6 +5,7 @@ import secrets
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ..._util.strings import counted
 from ...clients.settings import Settings
 from ...extractors.rule_based import RuleExtractor
 from ..arguments import Commands, command
@@ -66,6 +67,7 @@ def _print(report: Report) -> None:
             say()
             print_table(["#", title], rows)
     figures, latency = report.figures, report.figures.added_latency_ms
+    calls = counted(figures.model_calls, "call")
     say()
     print_table(
         ["Figure", "Value"],
@@ -78,7 +80,7 @@ def _print(report: Report) -> None:
                 "{median:.0f} ms median, {worst:.0f} ms worst".format(**latency) if latency else "no runs",
             ),
             ("Request units", "none on SQLite" if figures.request_units is None else figures.request_units),
-            ("Model tokens", f"{figures.input_tokens} in, {figures.output_tokens} out, in {figures.model_calls} calls"),
+            ("Model tokens", f"{figures.input_tokens} in, {figures.output_tokens} out, in {calls}"),
         ],
     )
     say(f"\n{report.passed} of {report.total} passed.")

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from ..._util import telemetry
+from ..._util.strings import counted
 from ...bank import engine_of
 from ..arguments import Commands, add_app, command
 from ..evaluation.dataset import Dataset, read_dataset
@@ -20,10 +21,6 @@ from ..output import print_json, say, with_progress
 Json = dict[str, Any]
 
 _WORST = 3
-_LEARNING = (
-    "Learning: {seconds:.1f} s, {model_calls} model calls, {input_tokens:,} input and {output_tokens:,} output tokens,"
-    " {failed_turns} failed turns"
-)
 _FORMAT = """FILE is JSON: {"exchanges": [{"date": "2026-01-05", "user": "...", "assistant": "..."}], "questions":
 [{"ask": "...", "needs": ["a fragment|or another"], "answer": "..."}], "asked_at": "2026-07-01"}. The fields assistant,
 needs, answer and asked_at are optional."""
@@ -95,7 +92,10 @@ def _print(results: Json) -> None:
     questions, size = results["questions"], results["block_characters"]
     say(f"Evidence: {_percent(results['evidence'])}")
     say(f"Block: {size:,} characters, about {size // 4:,} tokens, in {results['recall_seconds'] * 1000:.0f} ms")
-    say(_LEARNING.format(**results["learning"]))
+    spent = results["learning"]
+    calls, failed = counted(spent["model_calls"], "model call"), counted(spent["failed_turns"], "failed turn")
+    tokens = f"{spent['input_tokens']:,} input and {spent['output_tokens']:,} output tokens"
+    say(f"Learning: {spent['seconds']:.1f} s, {calls}, {tokens}, {failed}")
     for name, scored in (results["answers"] or {}).items():
         cost = f"{scored['graded']} graded, {scored['input_tokens'] or 0:,.0f} input tokens each"
         say(f"Answers with {name.replace('_', ' ')}: {_percent(scored['score'])} ({cost})")

@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import IO, Any
 
 from ..._util.json_lines import json_line
+from ..._util.strings import counted
 from ...bank import MemoryBank
 from ...models import Owner
 from ...playbook import Playbook
 from ..arguments import Commands, add_owners, command
 from ..opening import Services
-from ..output import Progress, complain, counted
+from ..output import Progress, complain
 from ..owners import counted_owners, named
 
 _CHECK = "Check --user, --space and --namespace."
@@ -40,7 +41,7 @@ async def export(args: argparse.Namespace, services: Services) -> None:
             async for record in bank.export(owner):
                 file.write(json_line(record | {"namespace": args.namespace}, ascii_only=not to_file))
                 records += 1
-                progress.show(f"{records} records, {len(owners)} of {len(wanted)} users and spaces")
+                progress.show(f"Exporting... {len(owners)} of {len(wanted)}, {counted(records, 'record')}")
             if records > before:
                 owners.append(owner)
             elif args.owners:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..._util.checks import identifier
+from ..._util.strings import counted
 from ...bank import MemoryBank, engine_of
 from ...errors import ConfigurationError, StoreError
 from ...extractors.rule_based import RuleExtractor
@@ -22,7 +23,7 @@ from ..export_file import ExportFile
 from ..importing import files, history
 from ..importing.formats import FORMATS, Entry, LeftOut
 from ..opening import Services
-from ..output import Progress, complain, counted, print_json, print_result, say
+from ..output import Progress, complain, print_json, print_result, say
 from ..owners import counted_owners, named
 
 _CONTAINERS = ["memories", "memories_turns", "memories_summaries"]
@@ -98,7 +99,7 @@ async def _from_others(sources: Sequence[files.Source], args: argparse.Namespace
             await _learn(learner, progress)
             left = await _left(learner, learns=False)
     what = ", ".join(f"{name}: {counts[name]}" for name in ("conversations", "turns", "memories"))
-    calls = f"Learning it takes about {plan.calls} model calls, and up to as many reviews. Nothing was written."
+    calls = f"Learning takes about {counted(plan.calls, 'model call')}, and up to as many reviews. Nothing was written."
     said = f"For {counted_owners(plan.owners.values())}, {what}. {calls if args.dry_run else f'New here: {added}.'}"
     result = {"format": sources[0].format, "users": len(plan.owners), **counts, "model_calls": plan.calls}
     result |= {"left_out": plan.left_out, "added": added, "dry_run": args.dry_run}
@@ -114,10 +115,14 @@ def _forewarn(plan: history.Plan, services: Services) -> None:
             complain(f"The file's one user, {user_id}, is imported as {named(owner)}.")
     for what, count in plan.left_out.items():
         complain(f"Left out, {what}: {count}.")
-    for kind, ttl, fate in (("turns", "turn_ttl", "learned from, but not kept"), ("memories", "fact_ttl", "left out")):
-        if count := plan.counts[f"old_{kind}"]:
+    for noun, plural, ttl, fate in (
+        ("turn", "turns", "turn_ttl", "Learned from, but not kept"),
+        ("memory", "memories", "fact_ttl", "Left out"),
+    ):
+        if count := plan.counts[f"old_{plural}"]:
+            days = counted(getattr(services.policy, ttl).days, "day")
             complain(
-                f"{count} {kind} are older than {ttl}, {getattr(services.policy, ttl).days} days, so are {fate}."
+                f"{fate}: {counted(count, noun, plural)} older than {ttl}, {days}."
                 f" To keep them, pass --app FILE, with `policy = Policy({ttl}=None)` in that Python file."
             )
 
@@ -209,7 +214,7 @@ async def _from_preview(args: argparse.Namespace, services: Services) -> int:
     with _resumable(), Progress() as progress:
         users = list(dict.fromkeys(args.owners or await source.users()))
         for number, user_id in enumerate(users, 1):
-            progress.show(f"User {number} of {len(users)}: {tally.copied.total()} items so far")
+            progress.show(f"User {number} of {len(users)}: {counted(tally.copied.total(), 'item')} so far")
             if not _is_id(user_id):
                 tally.skipped["users whose id is empty or over 256 characters"] += 1
             elif rows := await source.documents(user_id):

@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 from datetime import timedelta
 
+from ..._util.strings import counted
 from ...bank import MemoryBank, engine_of
 from ...engine.retention import LIFETIMES, Retention
 from ...engine.syncing import Sync
@@ -14,7 +15,7 @@ from ...stores.cosmos.settings import CosmosSettings
 from ...stores.sqlite import SqliteStore
 from ..arguments import Commands, Once, command, store_address
 from ..opening import Services
-from ..output import Progress, complain, confirm, counted, print_list, print_result
+from ..output import Progress, complain, confirm, print_list, print_result
 from ..owners import is_known
 
 _POLL_SECONDS = 5

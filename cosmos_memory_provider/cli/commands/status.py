@@ -3,12 +3,13 @@
 import argparse
 from dataclasses import replace
 
+from ..._util.strings import counted
 from ...bank import engine_of
 from ...guidelines.backlog import count_runs, retry_runs
 from ...storage.records import State
 from ..arguments import Commands, Once, command, positive
 from ..opening import Services
-from ..output import counted, print_json, print_list, print_result, print_table, say
+from ..output import print_json, print_list, print_result, print_table, say
 
 
 def add_to(commands: Commands) -> None:
