@@ -37,13 +37,43 @@ async def test_relearn_needs_a_model_and_resumes(cli, open_bank, tmp_path):
     assert await texts(bank, "noor") == ["Plays the oboe."]
 
 
+async def test_relearn_counts_one_in_the_singular(cli, bank, tmp_path):
+    (tmp_path / "app.py").write_text(APP)
+    await bank.remember("ines", "Keeps bees.")
+    assert "Queued 1 turn or memory." in (await cli("relearn", "--app", "app.py")).err
+
+
+async def fill(path, *namespaces):
+    for namespace in namespaces:
+        async with MemoryBank(path, embedder=WordEmbedder(16, "older"), namespace=namespace) as source:
+            await source.remember("ines", "Keeps bees.")
+
+
+async def test_sync_from_an_empty_namespace_fails_and_names_the_others(cli, bank):
+    await fill("old.db", "shop", "club")
+    await bank.remember("noor", "Rows.")
+    for option in ("--namespace", "--source-namespace"):
+        ran = await cli("sync", "old.db", option, "shpo")
+        assert (ran.status, ran.out) == (1, "") and "namespace shpo. It has: club, shop." in ran.err
+    assert await texts(bank, "noor") == ["Rows."]
+
+
+async def test_sync_passes_on_the_erasure_of_a_namespaces_last_user(cli, bank):
+    await fill("old.db", "default", "club")
+    await cli("sync", "old.db")
+    assert await texts(bank) == ["Keeps bees."]
+    async with MemoryBank("old.db", embedder=WordEmbedder(16, "older")) as source:
+        await source.erase("ines")
+    assert (await cli("sync", "old.db")).status == 0
+    assert await texts(bank) == []
+
+
 async def test_sync_catches_up_and_names_what_it_left_out(cli, bank):
     assert "no store" in (await cli("sync", "old.db")).err
-    async with MemoryBank("old.db", embedder=WordEmbedder(16, "older"), namespace="shop") as source:
-        await source.remember("ines", "Keeps bees.")
+    await fill("old.db", "shop", "club")
 
-    assert "1 other namespace" in (await cli("sync", "old.db")).err
-    assert (await cli("sync", "old.db", "--source-namespace", "shop", "--json")).json["changed"] > 0
+    copied = await cli("sync", "old.db", "--source-namespace", "shop", "--json")
+    assert copied.json["changed"] > 0 and "1 other namespace" in copied.err
     assert (await cli("sync", "old.db", "--source-namespace", "shop")).out == "Wrote or deleted 0 records.\n"
     assert await texts(bank) == ["Keeps bees."]
     assert (await cli("namespaces", "--json")).json == ["default"]

@@ -5,7 +5,7 @@ import time
 from dataclasses import replace
 from datetime import timedelta
 
-from ..._util.strings import counted
+from ..._util.strings import counted, shortened
 from ...bank import MemoryBank, engine_of
 from ...engine.retention import LIFETIMES, Retention
 from ...engine.syncing import Sync
@@ -61,7 +61,8 @@ async def relearn(args: argparse.Namespace, services: Services) -> int:
     if args.user is not None and not await is_known(bank, args.user, args.namespace):
         return 1
     queued = 0 if args.resume else await bank.relearn(args.user)
-    complain("Going on." if args.resume else f"Queued {queued} turns and memories. If this stops, pass --resume.")
+    what = counted(queued, "turn or memory", "turns and memories")
+    complain("Going on." if args.resume else f"Queued {what}. If this stops, pass --resume.")
     left, moved_at = 0, time.monotonic()
     with Progress() as progress:
         while not await bank.flush(_POLL_SECONDS):
@@ -88,10 +89,16 @@ async def sync(args: argparse.Namespace, services: Services) -> None:
     namespace = args.source_namespace or args.namespace
     source = MemoryBank(store, embedder=services.embedder(), namespace=namespace, worker=False)  # it embeds nothing
     services.push_async_callback(source.close)
+    work = Sync(engine_of(source), engine_of(target))
+    names = await source.namespaces()
+    others = [name for name in names if name != namespace]
+    if is_empty := bool(others) and namespace not in names:  # go on, as a copy of what was erased must still go
+        complain(f"The source has nothing in the namespace {namespace}. It has: {shortened(', '.join(others), 400)}.")
     with Progress() as progress:
-        work = Sync(engine_of(source), engine_of(target))
-        changed = await work.run(lambda done, total: progress.show(f"Syncing... {done} of {total} users and others"))
-    if others := [name for name in await source.namespaces() if name != namespace]:
+        changed = await work.run(lambda done, total: progress.show(f"Syncing... {done} of {total}"))
+    if is_empty and not changed:
+        raise ValueError("nothing was copied. Name one of the source's with --namespace or --source-namespace.")
+    if others:
         complain(f"The source has {counted(len(others), 'other namespace')}. Sync each with --namespace.")
     print_result({"changed": changed}, f"Wrote or deleted {counted(changed, 'record')}.", as_json=args.json)
 
@@ -106,7 +113,7 @@ async def retention(args: argparse.Namespace, services: Services) -> None:
     async def run(doing: str, *, dry_run: bool) -> Retention:
         with Progress() as progress:
             work = Retention(engine, named, dry_run=dry_run)
-            return await work.run(lambda done, total: progress.show(f"{doing}... {done} of {total} users and spaces"))
+            return await work.run(lambda done, total: progress.show(f"{doing}... {done} of {total}"))
 
     def described(work: Retention) -> str:
         return f"{counted(work.removed, 'item')} to remove, and {work.changed - work.removed} to date anew"
