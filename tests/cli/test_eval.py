@@ -1,6 +1,7 @@
 """`cosmos-memory eval`."""
 
 import json
+import os
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -64,6 +65,43 @@ def test_it_prints_the_worst_questions_as_text_and_leaves_nothing_behind(run, tm
     assert [path.name for path in tmp_path.iterdir()] == ["talk.json"]
 
 
+def test_the_frame_around_a_block_is_no_evidence(run):
+    question = {"ask": "Where do I live?", "needs": ["reference data", "End of", "Graz"]}
+
+    assert results(run, questions=[question])["questions"][0]["missing"] == ["reference data", "End of"]
+
+
+@pytest.mark.parametrize("empty", [None, ""])
+def test_an_optional_field_may_be_empty(run, empty):
+    exchanges = [EXCHANGES[1] | {"assistant": empty}]
+
+    assert results(run, exchanges=exchanges, questions=[QUESTIONS[0] | {"answer": empty}], asked_at=empty)["evidence"]
+
+
+def test_questions_may_be_asked_on_the_day_of_the_last_exchange(run):
+    exchanges = [EXCHANGES[1] | {"date": "2026-01-05T18:30:00Z"}]
+
+    assert results(run, exchanges=exchanges, questions=QUESTIONS[:1], asked_at="2026-01-05")["evidence"] == 1
+
+
+def test_a_field_that_is_not_read_is_named(run):
+    results(run)
+    assert "does not read" not in run.err
+
+    results(run, exchanges=[EXCHANGES[0] | {"reply": "Nice."}], questions=[{"ask": "My cat?", "need": ["Miso"]}])
+    assert "does not read need, reply." in run.err
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no /dev/fd")
+def test_the_file_may_be_a_pipe(run):
+    reading, writing = os.pipe()
+    with open(reading, "rb"):
+        with open(writing, "wb") as pipe:
+            pipe.write(Path(written()).read_bytes())
+
+        assert "Evidence: 66.7%" in run("eval", f"/dev/fd/{reading}")[1]
+
+
 def test_with_no_needs_there_is_no_evidence_to_report(run):
     assert results(run, questions=[{"ask": "Any news?", "needs": []}])["evidence"] is None
 
@@ -97,9 +135,10 @@ def test_a_model_extracts_answers_in_three_ways_and_grades_blind(run, model):
     assert "Answer, graded 0: " in run.out
 
 
-def test_a_history_that_is_too_long_is_left_out_and_not_scored_as_wrong(run, model):
+@pytest.mark.parametrize("refusal", [(400, "context_length_exceeded", "Long."), (429, "rate_limit_exceeded", "Much.")])
+def test_a_history_that_is_too_long_is_left_out_and_not_scored_as_wrong(run, model, refusal):
     model.reply = examiner
-    model.refuse = lambda request: (400, "context_length_exceeded", "Long.") if "\nUser: " in request.text else None
+    model.refuse = lambda request: refusal if "\nUser: " in request.text else None
 
     answers = results(run)["answers"]
 
@@ -139,6 +178,7 @@ def test_a_model_that_keeps_failing_stops_the_command(run, model, monkeypatch):
         ({"exchanges": [{"date": "9999-12-31", "user": "Hi."}]}, "the year 9999 is out of range"),
         ({"questions": [{"ask": " "}]}, "questions[0].ask: String should have at least 1 character"),
         ({"questions": [{"ask": "Where?", "needs": "Graz"}]}, "questions[0].needs: Input should be a valid array"),
+        ({"questions": [{"ask": "Where?", "needs": ["Graz", " | "]}]}, "questions[0].needs[1]: "),
         ({"asked_at": "2026-01-20"}, "asked_at is before the last exchange"),
     ],
 )

@@ -16,7 +16,7 @@ from ..evaluation.dataset import Dataset, read_dataset
 from ..evaluation.grading import CONTEXTS, examine
 from ..evaluation.learning import USER, Clock, learn
 from ..opening import Services
-from ..output import print_json, say, with_progress
+from ..output import complain, print_json, say, with_progress
 
 Json = dict[str, Any]
 
@@ -39,6 +39,8 @@ async def evaluate(args: argparse.Namespace, services: Services) -> None:
     With a chat model, it also answers each question that has an answer, in three ways, and grades the results.
     """
     dataset = read_dataset(args.file)
+    if dataset.unknown_fields:
+        complain(f"warning: eval does not read {', '.join(dataset.unknown_fields)}. `--help` shows the format.")
     args.store, args.namespace = str(Path(services.enter_context(TemporaryDirectory()), "memory.db")), "default"
     learning, questions = await with_progress("Learning", _recalled(dataset, services))
     answers = None

@@ -11,7 +11,7 @@ from agent_framework import Message, SupportsChatGetResponse
 from pydantic import TypeAdapter
 
 from ...clients.structured import ask_for_json, is_refusal, strict_object
-from ...errors import describe
+from ...errors import describe, http_status
 from ...text.thinking import final_answer
 from ..output import complain
 from .dataset import Dataset, Question
@@ -64,7 +64,8 @@ def _unless_refused(outcome: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if not is_refusal(error):  # such as a history that is too long
+        # A whole history may be too long for the model, or for a minute's quota.
+        if not is_refusal(error) and http_status(error) != 429:
             raise
         complain(f"warning: {outcome}: {describe(error)}")
 
