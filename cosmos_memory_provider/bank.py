@@ -38,8 +38,6 @@ from .operations import Operations
 from .policy import Policy
 from .recall.block import Present
 from .recall.candidates import Scope
-from .storage.audit import AuditedOwner
-from .storage.records import Event
 from .stores.cosmos import CosmosStore
 from .stores.cosmos.settings import CosmosSettings
 from .stores.protocol import Store
@@ -312,11 +310,8 @@ class MemoryBank(Operations):
         self, user_id: str | Space, *, limit: int | None = None, after: str | None = None, newest_first: bool = False
     ) -> list[AuditEvent]:
         """The last 90 days of readings and changes, in order. `after` is the last id you saw."""
-        checks.page(limit, after)
-        engine = self._use(owner=user_id)
-        await engine.audit.flush(AuditedOwner(engine.db.user(user_id), str(user_id)))
-        events = await listing.listed(engine.transactions, Event, user_id, None, limit, after, newest_first)
-        return [(event.for_user() if engine.editor.actor == "user" else event).public() for event in events]
+        events = await listing.events(self._use(owner=user_id), user_id, limit, after, newest_first)
+        return [event.public() for event in events]
 
     async def explain(self, user_id: str, thread_id: str) -> list[Explanation]:
         """What each reply of a thread was handed or found with a tool, oldest first.

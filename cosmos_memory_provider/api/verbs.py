@@ -8,10 +8,9 @@ from typing import Annotated, Any, Literal, get_args, get_type_hints
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, create_model
 
 from ..bank import MOST_SPACES, MemoryBank, acting_as, engine_of
+from ..engine.transfer import audit_export
 from ..errors import Forbidden
-from ..models import Memory, Owner, Space, Turn
-from ..storage.audit import AuditedOwner
-from ..storage.head import DeletionFence
+from ..models import Memory, Space, Turn
 from .grants import Grant, granted_namespace, granted_owner, granted_space
 
 MOST_TURNS = 1000
@@ -66,7 +65,7 @@ class Verb:
             bank = acting_as(bank, "user")
         result = getattr(bank, self.name)(*([] if owner is None else [owner]), **given)
         if owner is not None and isinstance(result, AsyncIterator):
-            await _audit_export(bank, owner)
+            await audit_export(engine_of(bank), owner)
             return result
         return _for_user(await result, is_shared) if is_user else await result
 
@@ -95,13 +94,6 @@ def _body(verb: str, defaults: dict[str, Any], hints: dict[str, Any]) -> type[Ba
 
 def _optional(description: str) -> Any:
     return str | None, Field(None, description=description)
-
-
-async def _audit_export(bank: MemoryBank, owner: Owner) -> None:
-    """Reading the head first also makes an outage an error, and not the start of an answer."""
-    engine = engine_of(bank)
-    if (await engine.transactions.head(partition := engine.db.user(owner))).user_id:
-        engine.audit.add(AuditedOwner(partition, str(owner)), "export", (), DeletionFence())
 
 
 def _for_user(result: Any, is_shared: bool) -> Any:

@@ -7,15 +7,12 @@ from urllib.parse import quote
 
 from starlette.responses import Response, StreamingResponse
 
-from .._util import checks
 from .._util.json_lines import json_line
 from ..artifacts import Artifacts
 from ..bank import engine_of
-from ..engine import explaining, listing
+from ..engine import explaining, listing, transfer
 from ..guidelines.records import Contribution
-from ..storage.audit import AuditedOwner
-from ..storage.head import DeletionFence
-from ..storage.records import Event, ThreadRecord, TurnPart, thread_key
+from ..storage.records import ThreadRecord, TurnPart, thread_key
 from . import lookup
 from .request import PAGE, Page, PageError, PageRequest, get, not_found, post
 
@@ -88,11 +85,7 @@ async def delete_artifact(request: PageRequest) -> Response:
 
 
 async def audit(request: PageRequest) -> Response:
-    checks.page(None, request.after)
-    engine = engine_of(request.bank)
-    await engine.audit.flush(AuditedOwner(request.records.partition, request.name))
-    found = await listing.listed(engine.transactions, Event, request.owner, None, PAGE + 1, request.after, True)
-    events = found if request.is_operator else [event.for_user() for event in found]
+    events = await listing.events(engine_of(request.bank), request.owner, PAGE + 1, request.after, True)
     return request.render("audit", page=Page.of(events, attrgetter("id")))
 
 
@@ -102,12 +95,9 @@ async def data(request: PageRequest) -> Response:
 
 
 async def export(request: PageRequest) -> Response:
-    if not await lookup.exists(request.bank, request.owner):
-        raise PageError(404, "Nothing to download", "Nothing is held about you.")
     engine = engine_of(request.bank)
-    owner = AuditedOwner(engine.db.user(request.owner), request.name)
-    engine.audit.add(owner, "export", (), DeletionFence())
-    await engine.audit.flush(owner)  # so that an outage gives an error page and not an empty file
+    if not await transfer.audit_export(engine, request.owner):
+        raise PageError(404, "Nothing to download", "Nothing is held about you.")
     lines = (json_line(record) async for record in request.bank.export(request.owner))
     name = f"{'space' if request.is_space else 'memory'}-{request.name[:50]}-{engine.db.now().date()}.jsonl"
     return StreamingResponse(lines, headers=_as_download(name))

@@ -7,20 +7,23 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Literal, TypeVar
 
+from .._util import checks
 from ..guidelines.playbook_records import GuidelineRecord
 from ..models import Failure, Filter, Hit, Memory, MemoryStatus, Owner, Space, Status, Subject, Thread
 from ..recall.candidates import Candidate
 from ..sessions.records import AppValue
+from ..storage.audit import AuditedOwner
 from ..storage.cleaning import pages
 from ..storage.cleanups import Forget
 from ..storage.head import Head, Stall
-from ..storage.records import MemoryRecord, Record, State, ThreadRecord, TurnPart, thread_key
+from ..storage.records import Event, MemoryRecord, Record, State, ThreadRecord, TurnPart, thread_key
 from ..storage.records.memories import KEYED
 from ..storage.transactions import Transactions
 from ..storage.visibility import Visibility, VisibleRecords
 from ..stores.protocol import Partition, Where
 from ..text.index.terms import fold
 from .record_types import RECORD_TYPES
+from .wiring import Engine
 
 R = TypeVar("R", bound=Record)
 
@@ -31,22 +34,6 @@ HEADS = Where([Head.type], [State.HEAD, State.PENDING])
 _FORGETTABLE = Where([name for name, kind in RECORD_TYPES.items() if kind.origin in ("words", "thread")])
 
 
-async def listed(
-    transactions: Transactions,
-    kind: type[R],
-    user_id: Owner,
-    tag: str | None,
-    limit: int | None,
-    after: str | None,
-    newest_first: bool,
-    where: Filter | None = None,
-    wanted: Callable[[R], bool] = lambda _: True,
-) -> list[R]:
-    """A page of one user's records in order of creation, as they stand once any clean-up is done."""
-    visible = await transactions.visible(transactions.db.user(user_id), where=where)
-    return await _first(visible, kind, tag, limit, after, newest_first, wanted)
-
-
 async def _first(
     visible: VisibleRecords,
     kind: type[R],
@@ -54,14 +41,24 @@ async def _first(
     limit: int | None,
     after: str | None,
     newest_first: bool,
-    wanted: Callable[[R], bool],
+    wanted: Callable[[R], bool] = lambda _: True,
 ) -> list[R]:
+    """A page of one owner's records in order of creation, as they stand once any clean-up is done."""
     found: list[R] = []
     async for record in visible.walk(kind, tag, page=min(limit or 1000, 1000), descending=newest_first, after=after):
         found += [record] if wanted(record) else []
         if len(found) == limit:
             break
     return found
+
+
+async def events(engine: Engine, owner: Owner, limit: int | None, after: str | None, newest_first: bool) -> list[Event]:
+    """A page of the audit log. With a user's rights, it has no trace of a space."""
+    checks.page(limit, after)
+    partition = engine.db.user(owner)
+    await engine.audit.flush(AuditedOwner(partition, str(owner)))
+    found = await _first(await engine.transactions.visible(partition), Event, None, limit, after, newest_first)
+    return [event.for_user() for event in found] if engine.editor.actor == "user" else found
 
 
 async def memories(
@@ -79,7 +76,8 @@ async def memories(
     def wanted(memory: MemoryRecord) -> bool:
         return status in (None, memory.status_at(now))
 
-    return await listed(transactions, MemoryRecord, user_id, tag, limit, after, newest_first, where, wanted)
+    visible = await transactions.visible(transactions.db.user(user_id), where=where)
+    return await _first(visible, MemoryRecord, tag, limit, after, newest_first, wanted)
 
 
 async def item(transactions: Transactions, user_id: Owner, item_id: str) -> Memory | Hit | None:
@@ -208,7 +206,7 @@ async def quarantined(transactions: Transactions) -> list[tuple[Owner, MemoryRec
 
     async def held(partition: Partition) -> list[tuple[Owner, MemoryRecord]]:
         visible = await transactions.visible(partition)
-        found = await _first(visible, MemoryRecord, "quarantined", _HELD_OF_ONE, None, True, lambda _: True)
+        found = await _first(visible, MemoryRecord, "quarantined", _HELD_OF_ONE, None, True)
         return [(_owner(partition, visible.head), memory) for memory in found]
 
     holders = await _partitions(transactions, Where([MemoryRecord.type], [State.HIDDEN], "quarantined"))

@@ -20,6 +20,7 @@ from ..sessions.files import Files
 from ..sessions.records import AppValue, Chunk, FileRecord
 from ..sessions.transfer import add_app_value, add_file, exported_file, read_exported_bytes
 from ..storage import profile
+from ..storage.audit import AuditedOwner
 from ..storage.carried_policy import under_rules
 from ..storage.head import HEAD_ID, DeletionFence, Head, Overtaken
 from ..storage.migrations import FORMAT, migrated
@@ -57,6 +58,16 @@ async def export(transactions: Transactions, user_id: Owner, *, for_user: bool) 
             record = record.replace(uncompared=True) if record.id in queued else record
             for part in await exported_file(files, record) if isinstance(record, FileRecord) else [record]:
                 yield exported(user_id, leaving(part.for_user() if for_user else part, visibility.head))
+
+
+async def audit_export(engine: Engine, owner: Owner) -> bool:
+    """Log a download, or return False if nothing is held. An outage raises here, before an answer has begun."""
+    audited = AuditedOwner(engine.db.user(owner), str(owner))
+    await engine.transactions.catch_up(audited.partition)  # a lagging replica would not know a new user
+    if is_held := bool((await engine.transactions.head(audited.partition)).user_id):
+        engine.audit.add(audited, "export", (), DeletionFence())
+        await engine.audit.flush(audited)
+    return is_held
 
 
 def leaving(record: Record, head: Head) -> Record:
