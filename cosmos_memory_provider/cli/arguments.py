@@ -62,6 +62,8 @@ def command(
         )
         parser.add_argument("--namespace", default="default", help="the app's namespace (default: default)")
         add_app(parser, default_embedder="azure on Cosmos DB if it is set up, else local")
+    else:
+        parser.set_defaults(embedder=None, namespace="default")
     parser.add_argument("--env-file", type=Path, metavar="FILE", help="read settings from it (default: .env)")
     return parser
 
@@ -129,8 +131,7 @@ def tag(text: str) -> str:
 def moment(text: str) -> datetime:
     """Read a day or a time, in UTC unless it names a zone."""
     with _as_bad_argument():
-        time = read_time(text)
-        return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
+        return read_time(text).astimezone(UTC)
 
 
 @contextmanager

@@ -73,7 +73,7 @@ class ExportFile:
             for step in path:
                 holder = holder[step]
             try:
-                moment = read_time(str(holder[last]))
+                moment = read_time(str(holder[last]), zone=None)
             except ValueError as error:
                 raise ValueError(f"{'.'.join(map(str, (*path, last)))}: {error}") from None
             if moment.tzinfo is None:

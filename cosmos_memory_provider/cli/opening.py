@@ -4,6 +4,7 @@ import argparse
 import os
 from contextlib import AsyncExitStack
 from functools import cached_property
+from tempfile import TemporaryDirectory
 from typing import Any, cast
 
 from agent_framework import SupportsChatGetResponse, SupportsGetEmbeddings
@@ -59,6 +60,11 @@ class Services(AsyncExitStack):
     @property
     def policy(self) -> Policy:
         return self.app.get("policy") or Policy()
+
+    def use_temporary_store(self) -> None:
+        """Make the store a new SQLite file, which is deleted when the command ends."""
+        folder = self.enter_context(TemporaryDirectory(prefix="cosmos-memory-", ignore_cleanup_errors=True))
+        self._args.store = os.path.join(folder, "memory.db")
 
     def store(self, *, create: bool) -> SqliteStore | CosmosStore:
         if self.is_file:

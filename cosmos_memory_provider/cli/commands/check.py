@@ -2,8 +2,6 @@
 
 import argparse
 import secrets
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from ..._util.strings import counted
 from ...clients.settings import Settings
@@ -30,8 +28,7 @@ async def check(args: argparse.Namespace, services: Services) -> int:
     cases = [case for case in CASES if not args.only or case.number in args.only]
     if not (where := args.store or Settings().get("cosmos_endpoint")):
         complain("Store: a temporary SQLite file, as none is configured. Pass --store, or set COSMOS_ENDPOINT.")
-        folder = services.enter_context(TemporaryDirectory(prefix="cosmos-memory-check-", ignore_cleanup_errors=True))
-        args.store = str(Path(folder, "memory.db"))
+        services.use_temporary_store()
     store, client = services.store(create=True), services.chat_client
     if where:  # only now is it known not to be a connection string
         complain(f"Store: {where}")

@@ -2,8 +2,6 @@
 
 import argparse
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from ..arguments import Commands, command
 from ..conversation import Conversation, show
@@ -34,13 +32,13 @@ _FILED = (  # days ago, subject, key, text
 
 
 def add_to(commands: Commands) -> None:
-    command(commands, "demo", demo, store=False, json=False).set_defaults(namespace="default", embedder=None)
+    command(commands, "demo", demo, store=False, json=False)
 
 
 async def demo(args: argparse.Namespace, services: Services) -> int:
     """Watch an agent remember one user and not another. Needs no account, and leaves no memory behind."""
-    folder = services.enter_context(TemporaryDirectory(prefix="cosmos-memory-demo-", ignore_cleanup_errors=True))
-    args.store, went_well = str(Path(folder, "memory.db")), True
+    services.use_temporary_store()
+    went_well = True
     say("An agent with long-term memory. Every step is a new session, so memory is all that carries over.\n")
     store = "A SQLite file, deleted at the end. The embedding model is downloaded on first use."
     conversation = Conversation(services, store)

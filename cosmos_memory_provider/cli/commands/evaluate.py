@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 from statistics import mean, median
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from ..._util import telemetry
@@ -41,7 +40,7 @@ async def evaluate(args: argparse.Namespace, services: Services) -> None:
     dataset = read_dataset(args.file)
     if dataset.unknown_fields:
         complain(f"warning: eval does not read {', '.join(dataset.unknown_fields)}. `--help` shows the format.")
-    args.store, args.namespace = str(Path(services.enter_context(TemporaryDirectory()), "memory.db")), "default"
+    services.use_temporary_store()
     learning, questions = await with_progress("Learning", _recalled(dataset, services))
     answers = None
     if services.chat_client and any(question.answer for question in dataset.questions):

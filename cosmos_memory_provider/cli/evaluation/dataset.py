@@ -17,7 +17,7 @@ def _moment(value: object) -> datetime:
     at = read_time(str(value))
     if not 1970 < at.year < 9000:  # lifetimes are added to it
         raise ValueError(f"the year {at.year} is out of range")
-    return at.replace(tzinfo=at.tzinfo or UTC)
+    return at
 
 
 Moment = Annotated[datetime, BeforeValidator(_moment)]

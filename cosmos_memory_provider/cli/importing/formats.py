@@ -214,6 +214,5 @@ def _time(holder: Json, *names: str) -> datetime | None:
     for text in (str(holder[name]).strip() for name in names if holder.get(name)):
         if re.fullmatch(r"(\d{9,10}|\d{12,13})(\.\d+)?", text):
             return datetime.fromtimestamp(float(text) / (1000 if float(text) >= 1e11 else 1), UTC)
-        time = read_time(text)
-        return time.replace(tzinfo=time.tzinfo or UTC)
+        return read_time(text)
     return None
