@@ -4,8 +4,10 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from importlib.util import find_spec
 from typing import Any
 
+_EXTRAS = {"api": ("fastapi", "jwt", "uvicorn"), "console": ("jinja2", "python_multipart", "starlette", "uvicorn")}
 _CODE = re.compile(r"[A-Za-z][A-Za-z0-9_.]{1,63}")
 
 
@@ -31,6 +33,13 @@ class Forbidden(ValueError):
 
 class UnusableAnswer(ValueError):
     """A model refused, or garbled its answer. The message quotes nothing."""
+
+
+def require_extra(extra: str) -> None:
+    if missing := [name for name in _EXTRAS[extra] if not find_spec(name)]:
+        raise ConfigurationError(
+            f"This needs the extra `{extra}` (for {missing[0]}): install cosmos-memory-provider[{extra}]."
+        )
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:

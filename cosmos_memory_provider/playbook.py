@@ -243,10 +243,7 @@ def internals_of(playbook: Playbook) -> tuple[Engine, GuidelineSelector, Traject
 
 
 def _words(name: str, value: object) -> str:
-    text = checks.memory_text(name, value)
-    if text != text.encode(errors="replace").decode():
-        raise ValueError(f"{name} must be valid Unicode, but holds a lone surrogate")
-    return text
+    return checks.unicode(name, checks.memory_text(name, value))
 
 
 def _messages(messages: Iterable[Message | str]) -> list[Message]:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Collection, Iterable, Mapping
 from datetime import UTC, datetime
 from itertools import islice
@@ -13,6 +14,7 @@ MAX_LABEL = 64
 MOST_SUBJECTS = 8
 MOST_LABELS = 32
 MAX_METADATA = 4096
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def instance(name: str, value: object, kind: Any, expected: str) -> None:
@@ -31,7 +33,15 @@ def identifier(name: str, value: object) -> str:
     text = string(name, value)
     if not 1 <= len(text) <= MAX_ID:
         raise ValueError(f"{name} must have 1 to {MAX_ID} characters, not {len(text)}")
-    if any("\ud800" <= character <= "\udfff" for character in text):
+    return unicode(name, text)
+
+
+def is_identifier(text: str) -> bool:
+    return 1 <= len(text) <= MAX_ID and not _SURROGATE.search(text)
+
+
+def unicode(name: str, text: str) -> str:
+    if _SURROGATE.search(text):
         raise ValueError(f"{name} must be valid Unicode, but holds a lone surrogate")
     return text
 

@@ -10,7 +10,7 @@ from typing import Annotated, NamedTuple
 
 from agent_framework import FunctionTool, tool
 
-from .._util.strings import shortened
+from .._util.strings import counted, shortened
 from ..engine.wiring import Engine
 from ..models import Filter
 from ..recall.block import as_line
@@ -183,5 +183,5 @@ def _quoted(name: str) -> str:
 
 def _counted(memories: Sequence[Candidate]) -> str:
     replaced = sum(memory.successor is not None for memory in memories)
-    count = "1 memory" if len(memories) == 1 else f"{len(memories)} memories"
+    count = counted(len(memories), "memory", "memories")
     return f"{count} ({replaced} no longer true)" if replaced else count

@@ -53,10 +53,7 @@ class Users:
     def thread(self, session: AgentSession, named: str | None = None) -> str:
         """Return `named`, the state's thread id or the session's id. A client may choose it, so any string will do."""
         thread_id = named or str(next(iter(_stated(session, self._keys, "thread_id")), session.session_id))
-        try:
-            return checks.identifier("thread_id", thread_id)
-        except ValueError:
-            return digest(thread_id)
+        return thread_id if checks.is_identifier(thread_id) else digest(thread_id)
 
 
 def _stated(session: AgentSession, keys: Sequence[str], name: str) -> list[object]:

@@ -1,12 +1,11 @@
 """The bank's verbs over HTTP. Importing this needs no extra; building the app does."""
 
 from collections.abc import Callable
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from .._util import checks
 from ..bank import MemoryBank
-from ..errors import ConfigurationError
+from ..errors import require_extra
 from .grants import Authorize, Grant
 
 if TYPE_CHECKING:
@@ -26,14 +25,7 @@ def memory_api(bank: MemoryBank, *, authorize: Authorize) -> "ASGIApp":
     """
     checks.instance("bank", bank, MemoryBank, "a MemoryBank")
     checks.instance("authorize", authorize, Callable, "a function that takes the request and returns a Grant or None")
-    require_extra()
+    require_extra("api")
     from .app import application
 
     return application(bank, authorize)
-
-
-def require_extra() -> None:
-    if missing := [name for name in ("fastapi", "jwt", "uvicorn") if not find_spec(name)]:
-        raise ConfigurationError(
-            f"The HTTP API needs the extra `api` (for {missing[0]}): install cosmos-memory-provider[api]."
-        )

@@ -1,12 +1,11 @@
 """Web pages to see, correct and delete memory. Importing this needs no extra; building the pages does."""
 
 from collections.abc import Awaitable, Callable
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from .._util import checks
 from ..bank import MemoryBank
-from ..errors import ConfigurationError
+from ..errors import require_extra
 
 if TYPE_CHECKING:
     from starlette.requests import Request
@@ -32,14 +31,7 @@ def memory_pages(
         raise TypeError("user_id must be a function that takes the request and returns the signed-in user's id")
     if home is not None and not checks.string("home", home).startswith(("/", "http://", "https://")):
         raise ValueError(f"home must start with /, http:// or https://, not {home!r}")
-    require_extra()
+    require_extra("console")
     from .apps import for_users
 
     return for_users(bank, user_id, home)
-
-
-def require_extra() -> None:
-    if missing := [name for name in ("jinja2", "python_multipart", "starlette", "uvicorn") if not find_spec(name)]:
-        raise ConfigurationError(
-            f"The web pages need the extra `console` (for {missing[0]}): install cosmos-memory-provider[console]."
-        )

@@ -77,8 +77,8 @@ class Calibration:
 def judge(results: Mapping[Dose, Scenarios]) -> Calibration:
     """`results` has the same tasks in the same order for each dose, and the doses from smallest to largest."""
     scores = {dose: _score(scenarios) for dose, scenarios in results.items()}
-    counted = all(score.tokens is not None for score in scores.values())
-    by_cost = sorted(scores, key=lambda dose: (scores[dose].tokens or 0) if counted else 0)
+    has_tokens = all(score.tokens is not None for score in scores.values())
+    by_cost = sorted(scores, key=lambda dose: (scores[dose].tokens or 0) if has_tokens else 0)
     best = max(by_cost, key=lambda dose: scores[dose].tgc)
     pick = next(dose for dose in by_cost if not _clearly_better(results[best], results[dose]))
     # No dose can gain more than what the recommended one may be failing.

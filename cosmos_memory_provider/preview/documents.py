@@ -56,10 +56,7 @@ class Document(BaseModel):
     @field_validator("thread_id")
     @classmethod
     def _hash_an_invalid_id(cls, thread_id: str) -> str:
-        try:
-            return checks.identifier("thread_id", thread_id)
-        except ValueError:
-            return digest(thread_id)
+        return thread_id if checks.is_identifier(thread_id) else digest(thread_id)
 
     @property
     def at(self) -> datetime:

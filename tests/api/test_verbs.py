@@ -227,6 +227,6 @@ async def test_the_document_has_the_banks_arguments_and_words(operator):
 async def test_a_wrong_set_up_names_the_fix(bank, monkeypatch):
     with pytest.raises(TypeError, match="authorize must be a function"):
         memory_api(bank, authorize=Grant.operator())
-    monkeypatch.setattr("cosmos_memory_provider.api.find_spec", lambda name: None)
+    monkeypatch.setattr("cosmos_memory_provider.errors.find_spec", lambda name: None)
     with pytest.raises(ConfigurationError, match=r"cosmos-memory-provider\[api\]"):
         memory_api(bank, authorize=lambda request: None)

@@ -5,7 +5,7 @@ import secrets
 import threading
 import webbrowser
 
-from ...console import require_extra
+from ...errors import require_extra
 from ..arguments import Commands, command, port
 from ..opening import Services
 from ..output import say
@@ -19,7 +19,7 @@ def add_to(commands: Commands) -> None:
 
 async def console(args: argparse.Namespace, services: Services) -> None:
     """See, correct and delete memory in a browser."""
-    require_extra()
+    require_extra("console")
     from ...console.apps import for_operator
     from ..listening import listen, serve
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from ..._util.checks import identifier
+from ..._util.checks import is_identifier
 from ..._util.strings import counted
 from ...bank import MemoryBank, engine_of
 from ...errors import ConfigurationError, StoreError
@@ -215,7 +215,7 @@ async def _from_preview(args: argparse.Namespace, services: Services) -> int:
         users = list(dict.fromkeys(args.owners or await source.users()))
         for number, user_id in enumerate(users, 1):
             progress.show(f"User {number} of {len(users)}: {counted(tally.copied.total(), 'item')} so far")
-            if not _is_id(user_id):
+            if not is_identifier(user_id):
                 tally.skipped["users whose id is empty or over 256 characters"] += 1
             elif rows := await source.documents(user_id):
                 one = UserImport(engine, user_id, tally, learn=args.learn, dry_run=args.dry_run, is_empty=is_empty)
@@ -276,11 +276,3 @@ def _resumable() -> Iterator[None]:
         yield
     except StoreError as error:
         raise StoreError(f"{error} {_RESUME}") from error
-
-
-def _is_id(user_id: str) -> bool:
-    try:
-        identifier("user_id", user_id)
-    except ValueError:
-        return False
-    return True

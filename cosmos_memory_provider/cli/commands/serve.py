@@ -5,9 +5,9 @@ import os
 import secrets
 from functools import partial
 
-from ...api import memory_api, require_extra
+from ...api import memory_api
 from ...bank import engine_of
-from ...errors import ConfigurationError
+from ...errors import ConfigurationError, require_extra
 from ...extractors.rule_based import RuleExtractor
 from ..arguments import Commands, command, port
 from ..opening import Services
@@ -30,7 +30,7 @@ async def serve(args: argparse.Namespace, services: Services) -> None:
 
     Callers send an Entra token, or one of the comma-separated keys in MEMORY_API_KEYS. With neither, it makes a key.
     """
-    require_extra()
+    require_extra("api")
     from ...api.sign_in import LOOPBACK, EntraTokens, bearer_grant
     from .. import listening
 
