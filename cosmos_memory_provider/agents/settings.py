@@ -94,6 +94,4 @@ def zone(timezone: str | tzinfo | None) -> tzinfo | None:
     try:
         return ZoneInfo(timezone) if isinstance(timezone, str) else timezone
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise ValueError(
-            'timezone must be an IANA name, such as "Europe/Lisbon". If it is one, `pip install tzdata`.'
-        ) from None
+        raise ValueError('timezone must be an IANA name, such as "Europe/Lisbon"') from None
