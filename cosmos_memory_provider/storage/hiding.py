@@ -9,12 +9,13 @@ from pydantic import BaseModel
 from ..stores.protocol import Where
 from ..text.index.terms import index_terms
 from ..text.sentences import Span, clauses, overlaps, phrases, sentences, without
-from ..text.signatures import Signature, Survivors, copies, held, old_value, prose, specific
+from ..text.signatures import Signature, Survivors, copies, held, names, old_value, prose, specific
 from .records import ALWAYS, Mark, MemoryRecord, Moment, Record, ThreadRecord, TurnPart, id_term
 
 R = TypeVar("R", bound=Record)
 
 _MOST_WORDS = 25
+_NO_CHANCE = 3  # terms that two sentences seldom share by chance
 
 
 class HideRule(BaseModel, frozen=True):
@@ -79,6 +80,14 @@ class HideRule(BaseModel, frozen=True):
     def mark(self, span: Span, *, echo: bool) -> Mark:
         return Mark(start=span[0], end=span[1], memory=self.memory, echo=echo, **self.fading)
 
+    def echo(self, text: str, span: Span) -> Mark:
+        """One shared word is enough to keep a clause from a reader, but not to say that its date has passed."""
+        mark, said = self.mark(span, echo=True), text[slice(*span)]
+        if not self.ends or names(said) & self.signature.terms:
+            return mark
+        is_about_it = len(set(index_terms(said)).intersection(self.words)) >= min(_NO_CHANCE, len(self.words))
+        return mark if is_about_it else mark.model_copy(update={"ends": None})
+
     @property
     def fading(self) -> dict[str, Any]:
         """The fields of a `Mark` that follow its memory."""
@@ -116,7 +125,9 @@ class HideRule(BaseModel, frozen=True):
             is_new = record.role == "user" and record.order >= self.before
             if is_new or record.turn in self.changed_in or record.reply_to in self.changed_in:
                 return []
-        terms = {span: held(record.text[slice(*span)]) for span in clauses(record.text)}
+        whole = [span for span in sentences(record.text) if self.old_value <= held(record.text[slice(*span)])]
+        within = (span for span in clauses(record.text) if any(overlaps(span, sentence) for sentence in whole))
+        terms = {span: held(record.text[slice(*span)]) for span in within}
         spans = (span for span, own in terms.items() if own & self.old_value and own.isdisjoint(self.successor or ()))
         return [Mark(start=a, end=b, memory=self.memory, echo=True, outdated=self.changed) for a, b in spans]
 
@@ -137,7 +148,7 @@ def marked(part: TurnPart, rules: Sequence[HideRule]) -> TurnPart:
     # A span that is a memory's source is hidden or shown by that memory only.
     sources, terms = [mark.span for mark in marks if mark.memory and not mark.echo], held(part.text if fading else "")
     for rule in fading:
-        echoes = [rule.mark(span, echo=True) for span in rule.echoes(part, terms)]
+        echoes = [rule.echo(part.text, span) for span in rule.echoes(part, terms)]
         echoes = echoes or (rule.notes(part) if rule.old_value <= terms else [])
         marks += (mark for mark in echoes if not any(overlaps(mark.span, source) for source in sources))
     return part if set(marks) == set(part.marks) else part.replace(marks=tuple(marks))
@@ -175,7 +186,7 @@ class Hide(BaseModel):
             spans = rule.in_summary(summary.text, is_source=is_own)
             if is_source and not spans and rule.until == ALWAYS and rule.successor is None:
                 return summary.dropped()
-            marks += [rule.mark(span, echo=True) for span in spans] or rule.notes(summary)
+            marks += [rule.echo(summary.text, span) for span in spans] or rule.notes(summary)
         if not without(summary.text, [mark.span for mark in marks if mark.until == ALWAYS]):
             return summary.dropped()
         return summary if set(marks) == set(summary.marks) else summary.replace(marks=tuple(marks))

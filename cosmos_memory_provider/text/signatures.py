@@ -36,6 +36,7 @@ _CODE = re.compile(
 _LITERAL = re.compile(r"""("[^"\n]{1,200}"|'[^'\n]{1,200}')|\S""")
 _PUNCTUATION = " .,;:!…-–—。、，；！।،"
 _MOST_PHRASES, _MOST_THEIRS, _PHONE_DIGITS, _FEW = 6, 40, 9, 8
+_MUCH = 1 / 3
 
 
 def _keys(text: str, *, every: bool = False) -> set[str]:
@@ -151,18 +152,23 @@ class Signature(BaseModel, frozen=True):
 
 
 def old_value(text: str, survivors: Survivors, correction: str = "") -> frozenset[str]:
-    """The names and numbers that only `text` has, or if it has none, all of the terms that only it has.
+    """The names and numbers that only `text` has, or else the terms that only it has, if they are much of what it says.
 
     A `correction` that brings a new name may repeat the old one, as in "Braga, not Porto".
     """
     said, named, shared = without_dates(text), _named(text), survivors.holding.keys()
     repeated = {key for key in named if survivors.holding.get(key) == [correction] and _named(correction) - named}
-    return frozenset((named - shared) or repeated or (specific(said) - named - shared))
+    words = specific(said) - named
+    rest = words - shared if len(words - shared) >= _MUCH * len(words) else ()
+    return frozenset((named - shared) or repeated or rest)
+
+
+def names(text: str) -> set[str]:
+    return _keys(" ".join(_NAME.findall(without_dates(text))))
 
 
 def _named(text: str) -> set[str]:
-    said = without_dates(text)
-    return _keys(" ".join(_NAME.findall(said) + re.findall(r"\d[\w.,]*", said)))
+    return names(text) | _keys(" ".join(re.findall(r"\d[\w.,]*", without_dates(text))))
 
 
 def copies(text: str, statements: Collection[str]) -> list[Span]:
