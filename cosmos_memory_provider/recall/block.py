@@ -62,9 +62,9 @@ def pack(
     block = _Block(budget, present, {turn.turn: turn.utc_offset for turn in turns})
     for candidate in profile:
         block.add_to_profile(candidate)
-    block.add_timelines(
-        timelines, leaving=min(sum(len(line.text) for line in ranked), int(_LEFT_FOR_THE_REST * budget))
-    )
+    leaving = min(sum(len(line.text) for line in ranked), int(_LEFT_FOR_THE_REST * budget))
+    reserved = min(sum(len(line.text) + _SHORTEST_LINE for line in ranked if line.is_reserved), block.room * 2 // 3)
+    block.add_timelines(timelines, leaving=max(leaving, reserved))
     verbatim = [
         *(candidate.text for candidate in (*profile, *ranked) if not isinstance(candidate.record, ThreadRecord)),
         *present.texts,
@@ -143,9 +143,7 @@ class _Block:
             if (cost := sum(len(text) + 1 for _, text in versions.values())) <= room:
                 room -= cost
                 rows |= versions
-        return sorted(
-            rows.values(), key=lambda row: (row[0].record.at, getattr(row[0].record, "tick", ""), row[0].record.id)
-        )
+        return sorted(rows.values(), key=lambda row: (row[0].said_order, row[0].record.id))
 
     def add(self, candidate: Candidate) -> None:
         if candidate.successor:

@@ -27,7 +27,7 @@ async def dated_record(
     stored = [memory async for memory in visible.db.walk(MemoryRecord, visible.partition, where, page=1000)]
     lines = await asyncio.to_thread(with_history, stored, visible)
     said = (line for line in lines if any(map(is_wanted, (line.record.at, *getattr(line.record, "said_before", ())))))
-    return sorted(said, key=lambda line: (line.record.at, getattr(line.record, "tick", ""), line.record.id))
+    return sorted(said, key=lambda line: (line.said_order, line.record.id))
 
 
 def distinct_matches(ranked: Sequence[Candidate], timezone: tzinfo | None) -> list[Candidate]:

@@ -52,6 +52,7 @@ class Candidate:
         sentence_numbers: Which sentences `text` was cut down to, if it was.
         past: Its words that have ended, or mention a value that was replaced, each with its mark.
         successor: For a replaced memory, the nearest later version that may be shown.
+        is_reserved: It gets its room before any subject's record does.
     """
 
     record: TurnPart | MemoryRecord | ThreadRecord
@@ -69,6 +70,7 @@ class Candidate:
     space: Space | None = None
     past: Sequence[tuple[Mark, str]] = ()
     successor: "Candidate | None" = None
+    is_reserved: bool = False
 
     @classmethod
     def of(cls, record: TurnPart | MemoryRecord | ThreadRecord, text: str, seen: Visibility, **fields: Any) -> Self:
@@ -96,6 +98,10 @@ class Candidate:
     @property
     def thread_id(self) -> str | None:
         return None if isinstance(self.record, MemoryRecord) else self.record.thread_id
+
+    @property
+    def said_order(self) -> tuple[datetime, str]:
+        return self.record.at, getattr(self.record, "tick", "")
 
     @property
     def subjects(self) -> tuple[str, ...]:

@@ -22,7 +22,10 @@ _CHARACTERS = {
 }
 _SPACED_WORD = re.compile(r"[^\W\d\u0e00-\u0e7f\u3000-\ud7af]+")
 _A_SUBJECT = 2.5
-_LONGEST_FOLLOW_UP = 200
+_LONGEST_FOLLOW_UP, _LONGEST_LIST = 200, 400
+_MOST_LISTED, _LONGEST_ITEM = 6, 80
+_COLON = re.compile(r":\s|：")
+_BETWEEN_ITEMS = re.compile(r"[,;](?!\d)|[，、；،؛\n]| (?:and|or) ")
 
 
 def subject_terms(text: str) -> set[str]:
@@ -56,6 +59,21 @@ def asked_about(text: str, last_exchange: Sequence[str]) -> frozenset[str]:
 
 def _new_terms(text: str, last_exchange: Sequence[str]) -> set[str]:
     return subject_terms(text) - set(terms("\n".join(message[:4000] for message in last_exchange)))
+
+
+def listed(text: str) -> list[str]:
+    """The things that a short message lists, after a colon or when it asks for their order."""
+    *before, rest = _COLON.split(text, maxsplit=1)
+    if len(text) > _LONGEST_LIST or not ((is_ordered := _PATTERNS["order"].search(fold(text))) or before):
+        return []
+    parts = [part.strip() for part in _BETWEEN_ITEMS.split(rest)]
+    parts = [part for part in parts if subject_terms(_PATTERNS["order"].sub("", fold(part)))]
+    is_list = (2 if is_ordered else 3) <= len(parts) <= _MOST_LISTED and max(map(len, parts)) <= _LONGEST_ITEM
+    return parts if is_list else []
+
+
+def asks_for_overview(text: str) -> bool:
+    return len(text) <= _LONGEST_LIST and bool(_PATTERNS["overview"].search(fold(text)))
 
 
 def admits_a_mistake(text: str) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import groupby, zip_longest
 from operator import attrgetter
 
@@ -20,11 +21,21 @@ from .last_block import LastBlock
 from .past import replaced_memories
 from .query import Query
 from .ranking import rank
-from .relevance import A_FEW_LINES, beside_subjects, interleaved, latest_thread, with_unlearned, worth_showing
+from .relevance import (
+    A_FEW_LINES,
+    OFF_TOPIC,
+    beside_subjects,
+    interleaved,
+    latest_thread,
+    topicality,
+    with_unlearned,
+    worth_showing,
+)
 from .subjects import Timeline, choose, read_timelines
 
 _BUDGET_PER_LINE = 100  # characters, from which to work out how many candidates a block needs
 _FEWEST_LINES, _MOST_LINES = 10, 200
+_FOR_A_PART, _LINES_OF_A_PART = 20, 3
 _OWN_SHARE = 0.6  # of a profile that spaces contribute to
 _KEPT_SHARE = 0.75  # of a follow-up's block, for the lines that it keeps
 
@@ -56,19 +67,22 @@ class Reader:
             budget = budget or self._transactions.policy.budget
             wanted = 0 if last.lines else budget // _BUDGET_PER_LINE
             limit = min(max(wanted, _FEWEST_LINES), _MOST_LINES)
-            pool = await fetch(
+            find = partial(
+                fetch,
                 self._transactions,
                 user_id,
-                query,
-                scope,
-                limit=limit,
+                scope=scope,
                 skip_thread=present.thread_id if present.whole_thread else None,
                 embed_seconds=embed_seconds,
-                ids=[id for id, *_ in last.lines],
-                latest=intent.asks_for_latest(query.text),
                 with_subjects=focus.most is None,
             )
-            fence.saw(pool.visibility.head)
+            # One search for a list of things finds only the one that was most talked about.
+            parts = [Query.of(part, self._transactions, present.timezone) for part in intent.listed(query.text)]
+            pool, *others = await asyncio.gather(
+                find(query, limit=limit, ids=[id for id, *_ in last.lines], latest=intent.asks_for_latest(query.text)),
+                *(find(part, limit=_FOR_A_PART) for part in parts),
+            )
+            fence.saw(min((found.visibility.head for found in (pool, *others)), key=attrgetter("deletions")))
             db, kept = self._transactions.db, last.within(pool)
             if intent.asks_about_the_past(query.text):
                 pool.candidates.extend(await replaced_memories(db, partition, pool, query))
@@ -76,6 +90,8 @@ class Reader:
             subjects = choose(pool, ranked, query, {id: score for id, score, *_ in last.lines} if kept else {})
             timelines = await read_timelines(db, pool, query, subjects if focus.most is None else [])
             profile, lines = await asyncio.to_thread(_chosen, pool, query, present, kept, ranked, timelines, budget)
+            if parts:
+                lines = [*await asyncio.to_thread(_for_each, parts, others, pool, budget), *lines]
             if first := await corrections(db, partition, pool.visibility, present, lines):
                 ids = {line.record.id for line in first}
                 profile = [*first, *(line for line in profile if line.record.id not in ids)]
@@ -172,6 +188,18 @@ def _chosen(
     filed = {line.record.id for timeline in timelines for line in timeline.lines}
     lines = [line for line in interleaved(kept, own, _KEPT_SHARE) if line.record.id not in filed]
     return profile, with_unlearned(beside_subjects(lines, query) if filed else lines, pool, budget)
+
+
+def _for_each(parts: Sequence[Query], pools: Sequence[Pool], whole: Pool, budget: int) -> list[Candidate]:
+    """The best few lines for each part of a query, in turn. They are added to the `whole` query's pool."""
+    rankings = []
+    for part, pool in zip(parts, pools, strict=True):
+        ranked = rank(pool, part, limit=_FOR_A_PART)
+        if topicality(ranked, part) > OFF_TOPIC:
+            rankings.append(worth_showing(ranked, pool, part, budget)[:_LINES_OF_A_PART])
+        known = {line.record.id for line in whole.candidates}
+        whole.candidates.extend(line for line in ranked if line.record.id not in known)
+    return [replace(line, is_reserved=True) for row in zip_longest(*rankings) for line in row if line]
 
 
 def _comes_first(record: Record) -> bool:

@@ -5,6 +5,7 @@ import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from operator import attrgetter
 from statistics import fmean, pstdev
 
@@ -15,7 +16,7 @@ from ..storage.records.subjects import roots
 from ..storage.subjects import MOST_READ, filed_under
 from ..stores.protocol import Where
 from .candidates import Candidate, FoundSubject, Pool
-from .intent import FILLER
+from .intent import FILLER, asks_about_the_assistant, asks_for_overview
 from .past import with_history
 from .query import Query
 from .relevance import OFF_TOPIC, interleaved, topicality
@@ -26,10 +27,11 @@ BY_MEANING, BY_KEYWORD = 0.9, 1.7  # for the best memory by each that is filed u
 VOTERS = 10
 NARROWNESS = 0.3  # a memory votes most for the narrowest of its subjects: "Mum's falls" before "Mum"
 FEW_SUBJECTS = 10  # among fewer, none can stand out by its nearness, so a name counts for more
-LEAST_SCORE, MOST_BEHIND = 2.0, 3.0
+LEAST_SCORE, MOST_BEHIND, KIN_BEHIND = 2.0, 3.0, 0.5
 MOST_SUBJECTS = 3
 # In a record that does not fit, lines with this share of the best score are matches, and get this share of the room.
-NEAR, MATCHES = 0.3, 0.75
+NEAR, MATCHES, MATCHES_IN_OVERVIEW = 0.3, 0.75, 0.3
+ADVICE = 0.6  # what is left there of the score of what the assistant said, unless that is asked about
 
 
 @dataclass(slots=True)
@@ -70,6 +72,12 @@ def choose(
         return NEARER * lead + if_named * named + votes[subject.space, subject.record.id] * bool(is_on_topic or named)
 
     scored = sorted(((score(subject), subject) for subject in pool.subjects), key=lambda pair: -pair[0])
+    if scored and asks_for_overview(query.text):  # the turning points of "Job search" may be under "Job offers"
+        top, name = scored[0][0], said & roots(scored[0][1].record.name)
+        for place, (points, found) in enumerate(scored):
+            if points >= LEAST_SCORE and name & roots(found.record.name):
+                scored[place] = max(points, top - KIN_BEHIND), found
+        scored.sort(key=lambda pair: -pair[0])
     least = max(LEAST_SCORE, scored[0][0] - MOST_BEHIND) if scored else 0
     own = [pair for pair in scored if pair[0] >= least and (not kept or pair[1].record.named_by(said))]
     earlier = [(kept[found.record.id], found) for found in pool.subjects if found.record.id in kept]
@@ -108,14 +116,23 @@ def _by_worth(timeline: Timeline, others: Sequence[Timeline], query: Query) -> l
     First come those that another chosen subject has too. Then the best matches take turns with a spread over time.
     """
     shared = {line.record.id for other in others if other is not timeline for line in other.lines}
-    best = sorted(timeline.lines, key=lambda line: -_score(line))
+    advice = 1 if asks_about_the_assistant(query.text) else ADVICE
+    best = sorted(timeline.lines, key=lambda line: -_score(line) * (advice if _is_advice(line) else 1))
     common, least = set.intersection(*(line.matched for line in best)), NEAR * _score(best[0])
     matches = [
         line for line in best if line.matched - common or _score(line) > least or query.is_in_period(line.record.at)
     ]
-    current = sorted((line for line in best if not line.successor), key=lambda line: line.record.at)
-    rest = interleaved(matches, [*_spread(current), *best], MATCHES)
+    current = sorted((line for line in best if not line.successor), key=lambda line: line.said_order)
+    # People begin with their news, and the details follow.
+    days = groupby(current, lambda line: line.record.at.date())
+    news = [min(day, key=_is_advice) for _, day in days]
+    share = MATCHES_IN_OVERVIEW if asks_for_overview(query.text) else MATCHES
+    rest = interleaved(matches, [*_spread(news), *best], share)
     return list({line.record.id: line for line in (*(b for b in best if b.record.id in shared), *rest)}.values())
+
+
+def _is_advice(line: Candidate) -> bool:
+    return isinstance(line.record, MemoryRecord) and line.record.source == "assistant"
 
 
 def _score(line: Candidate) -> float:

@@ -63,7 +63,7 @@ async def test_an_erased_user_does_not_come_back(bank, backend, per_call):
 async def test_a_forgotten_thread_does_not_come_back(bank, per_call):
     stored = await resumed_after(bank, lambda: bank.forget_thread("ines", "t1"), per_call=per_call)
 
-    assert {item["thread_id"] for item in stored if "thread_id" in item} == {"t0"}
+    assert {item["thread_id"] for item in stored if item.get("thread_id")} == {"t0"}
 
 
 async def test_a_forgotten_memory_does_not_come_back(bank, backend, per_call):

@@ -223,7 +223,8 @@ async def test_back_searches_and_double_clicks_keep_the_place(page, bank):
         await noticed(page, "already gone")
         assert await page.get_by_label("Search for").input_value() == "doctor" and "doctor" not in page.url
 
-        await click(page.get_by_label("Remaining mentions"), "Forget this too")
+        mentions = page.get_by_label("Remaining mentions").get_by_role("listitem")
+        await click(mentions.filter(has_text="Sundays"), "Forget this too")
         await click(page, "Forget for good")
         await noticed(page, "Forgotten")
         assert await page.get_by_label("Search for").input_value() == "doctor"

@@ -10,14 +10,15 @@ FALL = Proposal("Their mother had a fall.", quote="Mum fell", subjects=["Mum"], 
 
 async def test_a_memory_with_no_subject_is_filed_and_is_otherwise_as_it_was(open_bank):
     bank = open_bank(extractor=ScriptedExtractor(FALL, subjects={"Mum": ["mother"]}))
-    for owner in ("ines", Space("family")):
-        given = await bank.remember(owner, "Mum fell in the garden.", tags=["care"])
-        assert await bank.flush()
+    given = await bank.remember("ines", "Mum fell in the garden.", tags=["care"])
+    await bank.remember(Space("family"), "Mum fell in the garden.")
+    assert await bank.flush()
 
-        [memory] = await bank.memories(owner, where=Filter(subjects=["Mum"]))
-        assert (memory.id, memory.text, memory.kind, memory.core) == (given.id, given.text, "fact", None)
-        assert list(memory.tags) == ["care"]
-        assert [subject["words"] for subject in await exported(bank, "subject", owner)] == [["mother"]]
+    [memory] = await bank.memories("ines", where=Filter(subjects=["Mum"]))
+    assert (memory.id, memory.text, memory.kind, memory.core) == (given.id, given.text, "fact", None)
+    assert list(memory.tags) == ["care"]
+    assert [subject["words"] for subject in await exported(bank, "subject")] == [["mother"]]
+    assert await bank.subjects(Space("family")) == []  # those are the app's to give
 
 
 async def test_the_apps_own_subjects_stay_and_the_extractor_is_shown_them(open_bank):
