@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from ..stores.protocol import Where
 from ..text.index.terms import index_terms
 from ..text.sentences import Span, clauses, overlaps, phrases, sentences, without
-from ..text.signatures import Signature, Survivors, copies, held, names, old_value, prose, specific
+from ..text.signatures import Signature, Survivors, copies, held, names, old_value, prose, specific, topic
 from .records import ALWAYS, Mark, MemoryRecord, Moment, Record, ThreadRecord, TurnPart, id_term
 
 R = TypeVar("R", bound=Record)
@@ -30,7 +30,7 @@ class HideRule(BaseModel, frozen=True):
         until: When its words stop being visible.
         before: Hide the user's own words only up to this `order`. Later ones are a new statement.
         expires_at: When the memory itself expires.
-        ends: Its `valid_until`.
+        ends: Its `valid_until`, and `topic` the terms that say what ends then.
         tags: Its `app_tags`.
     """
 
@@ -49,12 +49,14 @@ class HideRule(BaseModel, frozen=True):
     before: str = "~"
     expires_at: Moment | None = None
     ends: Moment | None = None
+    topic: frozenset[str] = frozenset()
     tags: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, memory: MemoryRecord, survivors: Survivors, successor: MemoryRecord | None = None) -> "HideRule":
         signature = Signature.of(memory.text, memory.quote, survivors, is_survivor=memory.status == "active")
-        correction = successor.text if successor and memory.was_wrong else ""
+        was_wrong = bool(memory.was_wrong)
+        old = old_value(memory.text, successor.text, survivors, is_correction=was_wrong) if successor else ()
         return cls(
             signature=Signature(terms=signature.terms, statements=signature.statements),
             sources=memory.sources,
@@ -62,7 +64,7 @@ class HideRule(BaseModel, frozen=True):
             words=tuple(dict.fromkeys(index_terms(f"{memory.text}\n{memory.quote}")))[:_MOST_WORDS],
             author=memory.author,
             successor=frozenset(specific(successor.text) - held(memory.text)) if successor else None,
-            old_value=old_value(memory.text, survivors, correction) if successor else frozenset(),
+            old_value=frozenset(old),
             changed=successor.at if successor else None,
             changed_in=successor.sources if successor else (),
             memory=memory.id,
@@ -71,6 +73,7 @@ class HideRule(BaseModel, frozen=True):
             before=successor.order if successor else "~",
             expires_at=memory.expires_at,
             ends=memory.valid_until,
+            topic=topic(memory.text) if memory.valid_until else frozenset(),
             tags=memory.app_tags,
         )
 
@@ -85,8 +88,9 @@ class HideRule(BaseModel, frozen=True):
         mark, said = self.mark(span, echo=True), text[slice(*span)]
         if not self.ends or names(said) & self.signature.terms:
             return mark
-        is_about_it = len(set(index_terms(said)).intersection(self.words)) >= min(_NO_CHANCE, len(self.words))
-        return mark if is_about_it else mark.model_copy(update={"ends": None})
+        shares_many = len(set(index_terms(said)).intersection(self.words)) >= min(_NO_CHANCE, len(self.words))
+        has_half = 0 < len(self.topic) <= 2 * len(self.topic & held(said))
+        return mark if shares_many or has_half else mark.model_copy(update={"ends": None})
 
     @property
     def fading(self) -> dict[str, Any]:
@@ -125,11 +129,16 @@ class HideRule(BaseModel, frozen=True):
             is_new = record.role == "user" and record.order >= self.before
             if is_new or record.turn in self.changed_in or record.reply_to in self.changed_in:
                 return []
-        whole = [span for span in sentences(record.text) if self.old_value <= held(record.text[slice(*span)])]
+        whole = [span for span in sentences(record.text) if self._has_old_value(record.text[slice(*span)])]
         within = (span for span in clauses(record.text) if any(overlaps(span, sentence) for sentence in whole))
         terms = {span: held(record.text[slice(*span)]) for span in within}
         spans = (span for span, own in terms.items() if own & self.old_value and own.isdisjoint(self.successor or ()))
         return [Mark(start=a, end=b, memory=self.memory, echo=True, outdated=self.changed) for a, b in spans]
+
+    def _has_old_value(self, sentence: str) -> bool:
+        """Plain words may be scattered over a text by chance. Names are not."""
+        terms = held(sentence) & self.old_value
+        return terms == self.old_value or bool(terms and terms & names(sentence))
 
     def _is_stated(self, text: str) -> bool:
         terms = held(text)

@@ -52,7 +52,7 @@ def _keys(text: str, *, every: bool = False) -> set[str]:
     return {term[: 6 if term.isascii() else 5] if term.isalpha() else term for term in found}
 
 
-_GENERIC = _keys(_LISTS["generic"])
+_GENERIC, _UNTIL = _keys(_LISTS["generic"]), _keys("until till")
 
 
 def specific(text: str) -> set[str]:
@@ -151,16 +151,31 @@ class Signature(BaseModel, frozen=True):
         return bool(self.terms & terms or (self.shared & terms and not self.theirs & terms))
 
 
-def old_value(text: str, survivors: Survivors, correction: str = "") -> frozenset[str]:
-    """The names and numbers that only `text` has, or else the terms that only it has, if they are much of what it says.
+def old_value(text: str, successor: str, survivors: Survivors, *, is_correction: bool) -> frozenset[str]:
+    """The names and numbers that only `text` has, or else its own terms, if they are much of it or were swapped.
 
-    A `correction` that brings a new name may repeat the old one, as in "Braga, not Porto".
+    A correction that brings a new name may repeat the old one, as in "Braga, not Porto".
     """
-    said, named, shared = without_dates(text), _named(text), survivors.holding.keys()
-    repeated = {key for key in named if survivors.holding.get(key) == [correction] and _named(correction) - named}
-    words = specific(said) - named
-    rest = words - shared if len(words - shared) >= _MUCH * len(words) else ()
-    return frozenset((named - shared) or repeated or rest)
+    named, shared = _named(text), survivors.holding.keys()
+    renames = is_correction and _named(successor) - named
+    repeated = {key for key in named if renames and survivors.holding.get(key) == [successor]}
+    words = specific(without_dates(text)) - named
+    rest = words - shared
+    is_value = len(rest) >= _MUCH * len(words) or _is_swapped(rest, text, successor)
+    return frozenset((named - shared) or repeated or (rest if is_value else ()))
+
+
+def _is_swapped(terms: set[str], text: str, successor: str) -> bool:
+    """Whether the words that lead up to one of `terms` in `text` lead up to a new word in its `successor`."""
+    old, new = fold(text).split(), fold(successor).split()
+    leads = {tuple(old[max(at - 2, 0) : at]) for at, word in enumerate(old) if at and _keys(word) & terms}
+    places = (at for at, word in enumerate(new) if word not in old)
+    return any(tuple(new[max(at - length, 0) : at]) in leads for at in places for length in (1, 2))
+
+
+def topic(text: str) -> frozenset[str]:
+    """The terms of a plan that say what it is, and not when."""
+    return frozenset(specific(without_dates(text)) - _UNTIL)
 
 
 def names(text: str) -> set[str]:
