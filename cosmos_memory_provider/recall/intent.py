@@ -24,8 +24,8 @@ _SPACED_WORD = re.compile(r"[^\W\d\u0e00-\u0e7f\u3000-\ud7af]+")
 _A_SUBJECT = 2.5
 _LONGEST_FOLLOW_UP, _LONGEST_LIST = 200, 400
 _MOST_LISTED, _LONGEST_ITEM = 6, 80
-_COLON = re.compile(r":\s|：")
-_BETWEEN_ITEMS = re.compile(r"[,;](?!\d)|[，、；،؛\n]| (?:and|or) ")
+_COLON = re.compile(r":(?![!-~])|：")
+_BETWEEN_ITEMS = re.compile(r"[,;](?!\d)|[，、；،؛\n]| (?:and|or|und|oder|et|ou|y|e|и|или) ")
 
 
 def subject_terms(text: str) -> set[str]:
@@ -66,10 +66,15 @@ def listed(text: str) -> list[str]:
     *before, rest = _COLON.split(text, maxsplit=1)
     if len(text) > _LONGEST_LIST or not ((is_ordered := _PATTERNS["order"].search(fold(text))) or before):
         return []
-    parts = [part.strip() for part in _BETWEEN_ITEMS.split(rest)]
-    parts = [part for part in parts if subject_terms(_PATTERNS["order"].sub("", fold(part)))]
+    pieces = dict.fromkeys(piece.strip() for piece in _BETWEEN_ITEMS.split(rest))
+    parts = [part for part in pieces if subject_terms(_PATTERNS["order"].sub("", fold(part)))]
     is_list = (2 if is_ordered else 3) <= len(parts) <= _MOST_LISTED and max(map(len, parts)) <= _LONGEST_ITEM
     return parts if is_list else []
+
+
+def lead_in(text: str) -> str:
+    """The words before a list, if they may be the message's subject: "Write to my landlord: short, polite, firm"."""
+    return "" if asks_for_overview(text) or _PATTERNS["order"].search(fold(text)) else _COLON.split(text)[0]
 
 
 def asks_for_overview(text: str) -> bool:

@@ -12,7 +12,7 @@ from ..storage import audit
 from ..storage.head import DeletionFence
 from ..storage.records import MemoryRecord, Record
 from ..storage.transactions import Transactions
-from . import intent
+from . import intent, lists
 from .block import Present
 from .candidates import UNFILTERED, Candidate, Pool, Scope, fetch
 from .corrections import corrections
@@ -21,21 +21,11 @@ from .last_block import LastBlock
 from .past import replaced_memories
 from .query import Query
 from .ranking import rank
-from .relevance import (
-    A_FEW_LINES,
-    OFF_TOPIC,
-    beside_subjects,
-    interleaved,
-    latest_thread,
-    topicality,
-    with_unlearned,
-    worth_showing,
-)
+from .relevance import A_FEW_LINES, beside_subjects, interleaved, latest_thread, with_unlearned, worth_showing
 from .subjects import Timeline, choose, read_timelines
 
 _BUDGET_PER_LINE = 100  # characters, from which to work out how many candidates a block needs
 _FEWEST_LINES, _MOST_LINES = 10, 200
-_FOR_A_PART, _LINES_OF_A_PART = 20, 3
 _OWN_SHARE = 0.6  # of a profile that spaces contribute to
 _KEPT_SHARE = 0.75  # of a follow-up's block, for the lines that it keeps
 
@@ -76,12 +66,11 @@ class Reader:
                 embed_seconds=embed_seconds,
                 with_subjects=focus.most is None,
             )
-            # One search for a list of things finds only the one that was most talked about.
             parts = [Query.of(part, self._transactions, present.timezone) for part in intent.listed(query.text)]
-            pool, *others = await asyncio.gather(
-                find(query, limit=limit, ids=[id for id, *_ in last.lines], latest=intent.asks_for_latest(query.text)),
-                *(find(part, limit=_FOR_A_PART) for part in parts),
-            )
+            ids, latest = [id for id, *_ in last.lines], intent.asks_for_latest(query.text)
+            searches = [partial(find, query, limit=limit, ids=ids, latest=latest)]
+            searches += (partial(find, part, limit=lists.FOR_A_PART) for part in parts)
+            pool, *others = await lists.fetch_together(self._transactions, partition, searches)
             fence.saw(min((found.visibility.head for found in (pool, *others)), key=attrgetter("deletions")))
             db, kept = self._transactions.db, last.within(pool)
             if intent.asks_about_the_past(query.text):
@@ -89,12 +78,13 @@ class Reader:
             ranked = await asyncio.to_thread(rank, pool, query, limit=limit)
             subjects = choose(pool, ranked, query, {id: score for id, score, *_ in last.lines} if kept else {})
             timelines = await read_timelines(db, pool, query, subjects if focus.most is None else [])
-            profile, lines = await asyncio.to_thread(_chosen, pool, query, present, kept, ranked, timelines, budget)
-            if parts:
-                lines = [*await asyncio.to_thread(_for_each, parts, others, pool, budget), *lines]
+            listed = await asyncio.to_thread(lists.best_lines, parts, others, query, pool, budget) if parts else []
+            profile, lines = await asyncio.to_thread(
+                _chosen, pool, query, present, kept, ranked, listed, timelines, budget
+            )
             if first := await corrections(db, partition, pool.visibility, present, lines):
-                ids = {line.record.id for line in first}
-                profile = [*first, *(line for line in profile if line.record.id not in ids)]
+                corrected = {line.record.id for line in first}
+                profile = [*first, *(line for line in profile if line.record.id not in corrected)]
             recall = await asyncio.to_thread(focus.pack, profile, timelines, lines, budget, present)
             event_id = self._hand_over(user_id, recall.hits, pool, fence, present.thread_id)
             span.set_attribute("cosmos_memory.audit_event", event_id)
@@ -168,6 +158,7 @@ def _chosen(
     present: Present,
     kept: list[Candidate],
     ranked: Sequence[Candidate],
+    listed: Sequence[Candidate],
     timelines: Sequence[Timeline],
     budget: int,
 ) -> tuple[list[Candidate], list[Candidate]]:
@@ -180,26 +171,18 @@ def _chosen(
     spaces = (list(some) for _, some in groupby(every, attrgetter("space")))
     shared = [line for row in zip_longest(*spaces) for line in row if line and line.space]
     profile = [*first, *interleaved(rest, shared, _OWN_SHARE)] if shared else every
+    filed = {line.record.id for timeline in timelines for line in timeline.lines}
     if intent.asks_for_latest(query.text):
         kept, says_more = latest_thread(pool, query, present.thread_id), not intent.asks_only_for_latest(query.text)
+        kept = beside_subjects(kept, query) if filed else kept
     else:
         says_more = bool(intent.subject_terms(query.text))
     own = worth_showing(ranked, pool, query, budget) if says_more or not kept else []
-    filed = {line.record.id for timeline in timelines for line in timeline.lines}
+    own = beside_subjects(own, query) if filed else own
     lines = [line for line in interleaved(kept, own, _KEPT_SHARE) if line.record.id not in filed]
-    return profile, with_unlearned(beside_subjects(lines, query) if filed else lines, pool, budget)
-
-
-def _for_each(parts: Sequence[Query], pools: Sequence[Pool], whole: Pool, budget: int) -> list[Candidate]:
-    """The best few lines for each part of a query, in turn. They are added to the `whole` query's pool."""
-    rankings = []
-    for part, pool in zip(parts, pools, strict=True):
-        ranked = rank(pool, part, limit=_FOR_A_PART)
-        if topicality(ranked, part) > OFF_TOPIC:
-            rankings.append(worth_showing(ranked, pool, part, budget)[:_LINES_OF_A_PART])
-        known = {line.record.id for line in whole.candidates}
-        whole.candidates.extend(line for line in ranked if line.record.id not in known)
-    return [replace(line, is_reserved=True) for row in zip_longest(*rankings) for line in row if line]
+    if listed:  # a follow-up's subject stays ahead
+        lines = lists.merged([*(lines[:A_FEW_LINES] if kept else ()), *listed, *lines], pool)
+    return profile, with_unlearned(lines, pool, budget)
 
 
 def _comes_first(record: Record) -> bool:
