@@ -30,11 +30,11 @@ async def test_each_thing_in_a_list_is_recalled_beside_a_large_subject(diary, qu
 
 
 async def test_an_overview_has_each_days_news_before_any_days_details(open_diary):
-    diary = open_diary(budget=1200)
+    diary = open_diary(budget=2600)
     diary.clock.now, news = day("12-01"), []
     for month in range(1, 10):
-        news.append(f"The builders reached stage {month}.")
-        details = [f"The loft needed part {month}{n} from the shop in town." for n in range(5)]
+        news.append(f"The builders reached stage {month}, and were paid for it that same afternoon.")
+        details = [f"The loft needed part {month}{n}." for n in range(5)]
         for minute, text in enumerate([news[-1], *details]):
             await diary.bank.remember("ines", text, subjects=["Loft"], at=day(f"0{month}-05").replace(minute=minute))
 
