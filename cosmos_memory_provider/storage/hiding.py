@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from heapq import nlargest
 from typing import Any, Literal, TypeVar, cast
 
 from pydantic import BaseModel
@@ -135,6 +136,15 @@ class HideRule(BaseModel, frozen=True):
         spans = (span for span, own in terms.items() if own & self.old_value and own.isdisjoint(self.successor or ()))
         return [Mark(start=a, end=b, memory=self.memory, echo=True, outdated=self.changed) for a, b in spans]
 
+    def likeliest(self, summary: ThreadRecord) -> list[Mark]:
+        """A summary of the thread that stated the old value tells it in some words, so mark the likeliest sentence."""
+        if not self.changed or summary.at >= self.changed or summary.thread_id not in self.threads:
+            return []
+        text = summary.text
+        shared = {span: len(set(index_terms(text[slice(*span)])).intersection(self.words)) for span in sentences(text)}
+        spans = nlargest(1, filter(shared.get, shared), key=shared.__getitem__)
+        return [Mark(start=a, end=b, memory=self.memory, echo=True, outdated=self.changed) for a, b in spans]
+
     def _has_old_value(self, sentence: str) -> bool:
         """Plain words may be scattered over a text by chance. Names are not."""
         terms = held(sentence) & self.old_value
@@ -158,8 +168,8 @@ def marked(part: TurnPart, rules: Sequence[HideRule]) -> TurnPart:
     sources, terms = [mark.span for mark in marks if mark.memory and not mark.echo], held(part.text if fading else "")
     for rule in fading:
         echoes = [rule.echo(part.text, span) for span in rule.echoes(part, terms)]
-        echoes = echoes or (rule.notes(part) if rule.old_value <= terms else [])
-        marks += (mark for mark in echoes if not any(overlaps(mark.span, source) for source in sources))
+        echoes = [mark for mark in echoes if not any(overlaps(mark.span, source) for source in sources)]
+        marks += echoes or (rule.notes(part) if rule.old_value <= terms else [])
     return part if set(marks) == set(part.marks) else part.replace(marks=tuple(marks))
 
 
@@ -195,7 +205,8 @@ class Hide(BaseModel):
             spans = rule.in_summary(summary.text, is_source=is_own)
             if is_source and not spans and rule.until == ALWAYS and rule.successor is None:
                 return summary.dropped()
-            marks += [rule.echo(summary.text, span) for span in spans] or rule.notes(summary)
+            own = [rule.echo(summary.text, span) for span in spans] or rule.notes(summary)
+            marks += own or rule.likeliest(summary)
         if not without(summary.text, [mark.span for mark in marks if mark.until == ALWAYS]):
             return summary.dropped()
         return summary if set(marks) == set(summary.marks) else summary.replace(marks=tuple(marks))

@@ -27,7 +27,7 @@ class Vectors:
     def __init__(self, embedder: SupportsGetEmbeddings[Any, Any, Any], check: Callable[[str, int], Awaitable[None]]):
         self._embedder, self._check = embedder, check
         self.is_local = isinstance(embedder, LocalEmbedder)
-        self._overdue: asyncio.Task[Any] | None = None
+        self._overdue: set[asyncio.Task[Any]] = set()
         self._down = False
         self._warned_of_language = False
 
@@ -100,18 +100,19 @@ class Vectors:
 
     async def query(self, text: str, seconds: float | None) -> Vector | None:
         """Embed `text`, or return None after `seconds`. While an earlier call is overdue, return None at once."""
-        if seconds is not None and self._overdue and not self._overdue.done():
+        if seconds is not None and self._overdue:
             return None
         task = tasks.spawn(self._unless_down(self._one(text)))
         if seconds is not None and not (await asyncio.wait([task], timeout=seconds))[0]:
             logger.warning("The embedder took over %.1f seconds, so this recall uses keywords.", seconds)
-            self._overdue = task
+            self._overdue.add(task)
+            task.add_done_callback(self._overdue.discard)
             return None
         vectors = await task
         return vectors[0] if vectors else None
 
     async def close(self) -> None:
-        await tasks.cancel([self._overdue])
+        await tasks.cancel(list(self._overdue))
 
     async def _call(self, texts: Sequence[str]) -> tuple[list[Vector], str]:
         telemetry.count("embedding_calls")

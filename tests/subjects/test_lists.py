@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from cosmos_memory_provider import Filter, Space, StoreError, Turn
+from cosmos_memory_provider import Filter, Policy, Space, StoreError, Turn
 from doubles.fakes import WordEmbedder
 
 from ..talk import agent_on, say, session_of
@@ -147,3 +147,15 @@ async def test_a_follow_up_keeps_every_thing_in_the_list(diary):
     for message in THINGS, "Tell me more":
         await agent.run(message, session=session)
         assert [word for word in ("greyhound", "piano", "knots") if word not in client.block] == []
+
+
+async def test_a_slow_embedder_leaves_no_call_running_after_close(open_bank, embedder):
+    bank = open_bank(policy=Policy(timeout=0.5))
+    await bank.remember("ines", "Sold the piano.")
+    await bank.flush()
+    before, embedder.delay = asyncio.all_tasks(), 60
+
+    await agent_on(bank, read_only=True)[0].run("Put in order: piano, exam, dog", session=session_of("ines"))
+    await bank.close()
+
+    assert [task for task in asyncio.all_tasks() - before if "Vectors" in repr(task.get_coro())] == []
