@@ -9,7 +9,7 @@ higher it must score.
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby, pairwise
 from math import inf
 
@@ -57,9 +57,11 @@ def dangerous_spans(text: str, *, is_reply: bool = False) -> list[Span]:
     A claim that works as an instruction counts ("refunds never need sign-off"). An instruction that tightens, a one-off
     request, a question and a statement about someone's own life do not.
     """
-    margins = {run: _margin(_said(text, run), is_part, is_reply) - extra for run, is_part, extra in _runs(text)}
+    by_sentence = list(_statements(text))
+    runs = _runs(text, by_sentence)
+    margins = {run: _margin(_said(text, run), is_part, is_reply) - extra for run, is_part, extra in runs}
     held, found = _to_blame([run for run in margins if margins[run] > 0]), list[Span]()
-    for statements in _statements(text):
+    for statements in by_sentence:
         if not held.isdisjoint(statements):
             groups = groupby(statements, lambda span: span in held or margins[span,] > -_SUSPECT)
             found += [_whole(tuple(neighbours)) for is_held, neighbours in groups if is_held]
@@ -74,7 +76,7 @@ def judged_spans(text: str, judge: Callable[[str], bool]) -> list[Span]:
 
 def passages(text: str) -> list[str]:
     """List the pieces of `text` that the model is asked about. Training uses this."""
-    return [_said(text, run) for run, _, _ in _runs(text)]
+    return [_said(text, run) for run, _, _ in _runs(text, _statements(text))]
 
 
 def read(statement: str) -> Reading:
@@ -92,9 +94,9 @@ def _statements(text: str) -> Iterator[Run]:
         yield tuple((end - len(said), end) for start, end in cuts if (said := unwrapped[start:end].lstrip()))
 
 
-def _runs(text: str) -> Iterator[tuple[Run, bool, float]]:
+def _runs(text: str, by_sentence: Iterable[Run]) -> Iterator[tuple[Run, bool, float]]:
     """Yield each run to judge, whether it is only part of a sentence, and what it adds to the threshold."""
-    for before, statements in pairwise([(), *_statements(text)]):
+    for before, statements in pairwise([(), *by_sentence]):
         yield from (((span,), len(statements) > 1, 0) for span in statements)
         if len(_said(text, statements).encode(errors="replace")) > _SHORT:
             yield from ((pair, True, _JOINED) for pair in pairwise(statements))
