@@ -32,7 +32,7 @@ from cosmos_memory_provider.cli.evaluation.dataset import read_dataset
 from cosmos_memory_provider.cli.evaluation.learning import USER, Clock, learn
 from cosmos_memory_provider.memory import learner
 
-from .common import PATIENCE, CachedEmbedder, Json, open_chat, parser, progress, report
+from .common import PATIENCE, CachedEmbedder, Json, add_endpoint, open_chat, parser, progress, report
 from .peers import mem0
 
 SYSTEMS = ("ours", "mem0")
@@ -186,8 +186,7 @@ async def main(argv: Sequence[str] | None = None) -> None:
     arguments.add_argument("stage", choices=["learn", "blocks", "answer", "grade", "report"])
     arguments.add_argument("talks", nargs="+", type=Path, metavar="FILE")
     arguments.add_argument("--folder", type=Path, required=True, help="where the stores and each stage's results go")
-    arguments.add_argument("--base-url", help="an OpenAI-compatible endpoint, such as http://127.0.0.1:8080/v1")
-    arguments.add_argument("--model", help="the model to ask there")
+    add_endpoint(arguments)
     arguments.add_argument("--systems", nargs="+", choices=SYSTEMS, default=SYSTEMS, help="run the stage for these")
     arguments.add_argument("--embedder", metavar="NAME", help="learn with this BERT model, of 384 dimensions")
     arguments.add_argument("--mem0", type=Path, default=Path(".venv-mem0"), help="its environment, made if missing")

@@ -37,6 +37,12 @@ def parser(description: str) -> argparse.ArgumentParser:
     return made
 
 
+def add_endpoint(parser: argparse.ArgumentParser) -> None:
+    """Add the options that `open_chat` needs."""
+    parser.add_argument("--base-url", help="an OpenAI-compatible endpoint, such as http://127.0.0.1:8080/v1")
+    parser.add_argument("--model", help="the model to ask there")
+
+
 def progress(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 

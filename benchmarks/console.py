@@ -15,7 +15,7 @@ from cosmos_memory_provider.storage.records import subject_id
 from doubles.fakes import ScriptedClient
 from doubles.stand_ins import past
 
-from .common import HashingEmbedder, empty_store, parser, progress, report, timed
+from .common import PATIENCE, HashingEmbedder, empty_store, parser, progress, report, timed
 
 USER, SIZES = "ines", (500, 5000)
 PAGES = {
@@ -42,7 +42,7 @@ async def measure(store: str, memories: int, repeats: int = 7) -> dict[str, floa
             await bank.load(record | {"subjects": [f"Subject {n % 20}"]} for n, record in records)
             agent = Agent(ScriptedClient(), context_providers=[CosmosMemoryContextProvider(bank=bank, user_id=USER)])
             await agent.run("What does my sister like?", session=AgentSession(session_id="chat"))
-            assert await bank.flush(3600)
+            assert await bank.flush(PATIENCE)
             console = httpx.ASGITransport(for_operator(bank, namespace="default", token="token", port=1))
             async with httpx.AsyncClient(transport=console, base_url="http://127.0.0.1") as client:
                 await client.get("/?token=token")

@@ -35,7 +35,7 @@ from cosmos_memory_provider.memory import forgetting
 from cosmos_memory_provider.testing import ScriptedExtractor
 from doubles.fakes import ScriptedClient
 
-from .common import DATA, PATIENCE, CachedEmbedder, Json, empty_store, open_chat, parser, report
+from .common import DATA, PATIENCE, CachedEmbedder, Json, add_endpoint, empty_store, open_chat, parser, report
 from .conversations import add_options, embedder
 
 ANSWERS = DATA / "deletion-answers.json"
@@ -120,8 +120,7 @@ def figures(counts: Counter[str]) -> Json:
 async def main() -> None:
     arguments = parser(__doc__)
     add_options(arguments, ["sqlite"])
-    arguments.add_argument("--base-url", help="an OpenAI-compatible endpoint, such as http://127.0.0.1:8080/v1")
-    arguments.add_argument("--model", help="the model to ask there")
+    add_endpoint(arguments)
     options, results = arguments.parse_args(), dict[str, Json]()
     forgetting.ASK_SECONDS = PATIENCE
     every = json.loads((DATA / "deletion.json").read_bytes())

@@ -24,10 +24,11 @@ from cosmos_memory_provider import Guideline, GuidelineProvider, MemoryBank, Pla
 from cosmos_memory_provider.guidelines.dosing import Dose
 from cosmos_memory_provider.guidelines.scoring import Calibration, Trial, judge
 
+from .common import PATIENCE
+
 sys.path.insert(0, str(Path(__file__).parents[1] / "samples" / "guidelines"))
 audit, sample = import_module("audit"), import_module("main")
 
-PATIENCE = 3600
 POLICY = Policy(extract=False)
 DOSES: tuple[Dose, ...] = get_args(Dose)
 # What a guideline must mention to state each convention. Whether it states it rightly is for a reader to say.

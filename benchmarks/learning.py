@@ -22,7 +22,19 @@ from datetime import datetime
 
 from cosmos_memory_provider import ChatExtractor, Extractor, MemoryBank, Policy, RuleExtractor
 
-from .common import DATA, CachedEmbedder, Embedder, Json, Store, empty_store, open_chat, parser, progress, report
+from .common import (
+    DATA,
+    CachedEmbedder,
+    Embedder,
+    Json,
+    Store,
+    add_endpoint,
+    empty_store,
+    open_chat,
+    parser,
+    progress,
+    report,
+)
 from .proposals import Scores, holds, learn
 
 USER = "user"
@@ -81,8 +93,7 @@ async def measure(args: argparse.Namespace) -> Json:
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--base-url", help="an OpenAI-compatible endpoint, such as http://127.0.0.1:8080/v1")
-    options.add_argument("--model", help="the model to ask there")
+    add_endpoint(options)
     args = options.parse_args()
     if bool(args.base_url) != bool(args.model):
         options.error("give --base-url and --model together")

@@ -23,7 +23,7 @@ from cosmos_memory_provider import Batch, Extraction, Extractor, MemoryBank, Pol
 from cosmos_memory_provider.cli.evaluation.dataset import read_dataset
 from cosmos_memory_provider.cli.evaluation.learning import USER, Clock, learn
 
-from .common import DATA, PATIENCE, CachedEmbedder, Json, empty_store, parser, progress, report
+from .common import DATA, PATIENCE, CachedEmbedder, Json, add_endpoint, empty_store, parser, progress, report
 from .conversations import add_options, embedder, handed, percentages
 from .learning import open_extractor
 
@@ -89,8 +89,7 @@ async def main() -> None:
     add_options(arguments, ["sqlite"])
     arguments.add_argument("lives", nargs="*", type=Path, default=LIVES, metavar="FILE")
     arguments.add_argument("--blocks", action="store_true", help="also report the subjects and every block")
-    arguments.add_argument("--base-url", help="an OpenAI-compatible endpoint, such as http://127.0.0.1:8080/v1")
-    arguments.add_argument("--model", help="the model to ask there")
+    add_endpoint(arguments)
     options, results = arguments.parse_args(), {}
     async with AsyncExitStack() as stack:
         model, vectors = await open_extractor(options, stack) if options.base_url else None, embedder(options)

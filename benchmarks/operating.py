@@ -9,7 +9,7 @@ import asyncio
 from cosmos_memory_provider import Batch, Extraction, MemoryBank, Proposal
 from doubles.stand_ins import past
 
-from .common import HashingEmbedder, Json, empty_store, parser, progress, report, timed
+from .common import PATIENCE, HashingEmbedder, Json, empty_store, parser, progress, report, timed
 
 SIZES = (1000, 10_000)
 
@@ -24,7 +24,7 @@ class Finding:
 
 async def relearned(bank: MemoryBank) -> None:
     await bank.relearn()
-    assert await bank.flush(3600)
+    assert await bank.flush(PATIENCE)
 
 
 async def measure(store: str, turns: int) -> dict[str, float]:
@@ -35,7 +35,7 @@ async def measure(store: str, turns: int) -> dict[str, float]:
             MemoryBank(new, embedder=HashingEmbedder(), worker=False) as target,
         ):
             await source.load(past(memories=turns // 10, turns=turns))
-            assert await source.flush(3600)
+            assert await source.flush(PATIENCE)
             seconds = {
                 "first_sync": await timed(target.sync_from(source)),
                 "idle_sync": await timed(target.sync_from(source)),
