@@ -98,6 +98,12 @@ def metadata(value: object) -> str:
     return text
 
 
+def is_within_depth(value: object, depth: int) -> bool:
+    """Whether `value` has at most `depth` levels, counting itself."""
+    inner = value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else ()
+    return depth > 0 and all(is_within_depth(child, depth - 1) for child in inner)
+
+
 def one_of(name: str, value: object, choices: Collection[object]) -> None:
     if value not in tuple(choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")

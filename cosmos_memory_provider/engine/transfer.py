@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping, Sequence
-from itertools import accumulate, chain
+from itertools import accumulate
 from typing import Any
 
 from pydantic import ValidationError
@@ -94,7 +94,8 @@ def parse(data: object) -> tuple[Owner, Record]:
     if data.get("format") not in range(1, FORMAT + 1):
         raise ValueError(f"format must be 1 to {FORMAT}: the record is not from `export`, or is from a later release")
     checks.one_of("type", data.get("type"), sorted(name for name, kind in RECORD_TYPES.items() if kind.exported))
-    _check_depth(data)
+    if not checks.is_within_depth(data, _DEEPEST):  # a store could write it, and then not read it
+        raise ValueError("it is nested too deeply")
     body = migrated(data["type"], {**data, "format": int(data["format"]), "sentence_vectors": ()})
     try:
         record: Record = RECORD_TYPES[data["type"]].model_validate(body)
@@ -115,20 +116,6 @@ def parse(data: object) -> tuple[Owner, Record]:
     if data.get("user_id", "") is not None:
         raise ValueError("user_id must be null: `app:` state and playbooks are no user's")
     return "", record
-
-
-def _check_depth(data: Mapping[str, Any]) -> None:
-    """Refuse what a store could write and then not read."""
-    level: list[Any] = [data]
-    for _ in range(_DEEPEST):
-        nested = (
-            value.values() if isinstance(value, Mapping) else value
-            for value in level
-            if isinstance(value, Mapping | list | tuple)
-        )
-        level = list(chain.from_iterable(nested))
-    if level:
-        raise ValueError("it is nested too deeply")
 
 
 def _check_limits(record: Record) -> None:

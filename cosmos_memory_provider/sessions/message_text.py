@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from .._util.checks import is_within_depth
+
 Stored = dict[str, Any]
 """A message as the framework's `Message.to_dict` writes it."""
 
@@ -115,9 +117,4 @@ def _parsed(text: str) -> Any:
         value = json.loads(text) if text.lstrip().startswith(("{", "[", '"')) else None
     except (ValueError, RecursionError):
         return None
-    return value if _is_within(value, _DEEPEST) else None
-
-
-def _is_within(value: Any, depth: int) -> bool:
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return depth > 0 and all(_is_within(child, depth - 1) for child in inner)
+    return value if is_within_depth(value, _DEEPEST) else None
