@@ -7,7 +7,6 @@ from .._util.batching import batched
 from ..guidelines.records import Trajectory
 from ..memory.admission import usual_expiry
 from ..memory.repository import MemoryRepository
-from ..policy import for_learning
 from ..storage import audit
 from ..storage.carried_policy import rules_of
 from ..storage.head import Head
@@ -33,7 +32,7 @@ class Retention:
     def __init__(self, engine: Engine, named: Collection[str], *, dry_run: bool) -> None:
         self._transactions, self._db, self._policy = engine.transactions, engine.db, engine.policy
         self._named, self._dry_run = set(named), dry_run
-        if for_learning(engine.policy, has_extractor=engine.background.has_extractor) != engine.policy:
+        if engine.turn_ttl != engine.policy.turn_ttl:
             self._named.discard("turn_ttl")  # it is not set, and its default depends on who learned each turn
         self.changed = self.removed = 0
 
