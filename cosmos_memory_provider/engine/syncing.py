@@ -65,9 +65,10 @@ class Sync:
         async for entry in self._source.db.find(_OWNERS):
             if ours == theirs:  # the keys are then the same, even of one that has no name left
                 pairs.setdefault(entry.partition, (entry.partition, ""))
+                continue
             for holder in ("user", "space", "playbook", "app"):
                 name = "" if holder == "app" else entry.tag
-                if ours != theirs and entry.partition == Partition.of(holder, theirs, name):
+                if entry.partition == Partition.of(holder, theirs, name):
                     pairs[Partition.of(holder, ours, name)] = entry.partition, name if holder == "playbook" else ""
         return pairs
 
