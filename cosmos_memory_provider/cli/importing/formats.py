@@ -7,8 +7,6 @@ from datetime import UTC, datetime, timedelta
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from markdown_it import MarkdownIt
-
 from ..._util import checks
 from ...models import Role, Turn
 from ...stores.protocol import digest
@@ -116,6 +114,8 @@ def mcp(line: Json) -> Iterator[Entry]:
 
 def markdown(text: str) -> Iterator[Entry]:
     """Each item, paragraph or table row is a memory. It starts with the headings and items above it."""
+    from markdown_it import MarkdownIt  # slow to import, and every command loads this module
+
     tokens = MarkdownIt().disable("html_block").parse(_NOT_PROSE.sub("", text))
     has_title = sum(token.tag == "h1" and token.nesting == 1 for token in tokens) == 1
     above: dict[int, str] = {}  # by depth, which is below 0 for a heading
