@@ -4,6 +4,7 @@ import argparse
 from datetime import UTC
 
 from ...bank import MemoryBank, engine_of
+from ...console import lookup
 from ...recall.block import as_line
 from ...recall.browsing import dated_record
 from ...storage.records import MemoryRecord, SubjectRecord, subject_id
@@ -33,8 +34,7 @@ async def subjects(args: argparse.Namespace, services: Services) -> None:
 
 
 async def _show(bank: MemoryBank, args: argparse.Namespace) -> None:
-    engine = engine_of(bank)
-    visible = await engine.transactions.visible(engine.db.user(args.owner))
+    visible = await lookup.records(bank, args.owner)
     if not (lines := await dated_record(visible, subject_id(args.name))):
         raise _unknown(args)
     memories = [line.record.public(visible.now) for line in lines if isinstance(line.record, MemoryRecord)]
