@@ -21,7 +21,6 @@ async def main() -> None:
     ):
         endpoint, model = os.environ["FOUNDRY_ENDPOINT"], os.environ["CHAT_MODEL"]
         client = OpenAIChatClient(model, azure_endpoint=endpoint, credential=credential)
-        # With `store` off, a recalled block does not stay in the model service's thread after you delete its memory.
         agent = Agent(client, context_providers=[memory])
 
         print(await agent.run("I'm vegetarian.", session=agent.create_session()))

@@ -17,7 +17,6 @@ async def main() -> None:
     client = OpenAIChatCompletionClient(os.environ["OPENAI_CHAT_MODEL"])
     bank = MemoryBank("memory.db", extractor=ChatExtractor(client))
     async with CosmosMemoryContextProvider(bank=bank, user_id="ana") as memory:
-        # With `store` off, a recalled block does not stay in the model service's thread after you delete its memory.
         agent = Agent(client, context_providers=[memory])
 
         print(await agent.run("I'm vegetarian.", session=agent.create_session()))
