@@ -100,7 +100,7 @@ class Relearner(Learner):
         self, repository: MemoryRepository, parts: Sequence[TurnPart], policy: Policy
     ) -> list[MemoryRecord]:
         """Also what was learned from `parts`, so that the extractor can repeat it in the same words."""
-        ids = sorted({mark.memory for part in parts for mark in part.marks if mark.memory and not mark.echo})
+        ids = sorted({id for part in parts for id in part.memory_ids})
         learned = await self._db.read(MemoryRecord, self._partition, ids)
         return [*learned, *await super()._always_known(repository, parts, policy)]
 
@@ -110,7 +110,7 @@ class Relearner(Learner):
         drafts, turns = extracted.decisions.drafts, {part.turn for part in parts}
         texts = [draft.memory.text for draft in drafts]
         ids = [
-            *(mark.memory for part in parts for mark in part.marks if mark.memory and not mark.echo),
+            *(id for part in parts for id in part.memory_ids),
             *(old.id for old in extracted.related if old.status != "active" or not turns.isdisjoint(old.sources)),
             *(id for draft in drafts for id in draft.replaces),
             *(withdrawal.memory_id for withdrawal in extracted.decisions.withdrawals),

@@ -101,5 +101,5 @@ def _picked(visibility: Visibility, summary: ThreadRecord, latest: Sequence[Turn
 def _on_topic(visibility: Visibility, part: TurnPart) -> str:
     """Return the words of `part` that became memories. Without a model, only those are known to be on topic."""
     hidden = visibility.hidden(part)
-    sources = sorted({mark.span for mark in part.marks if mark.memory and not mark.echo})
+    sources = sorted({mark.span for mark in part.marks if mark.is_source})
     return "\n".join(part.text[slice(*span)] for span in sources if not any(overlaps(span, h) for h in hidden))

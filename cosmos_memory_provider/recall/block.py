@@ -298,17 +298,13 @@ def _memories_first(ranked: Sequence[Candidate]) -> Iterator[Candidate]:
     memories = {candidate.record.id: candidate for candidate in ranked if isinstance(candidate.record, MemoryRecord)}
     for candidate in ranked:
         if isinstance(candidate.record, TurnPart):
-            yield from (memories[id] for id in _memories_of(candidate.record) if id in memories)
+            yield from (memories[id] for id in candidate.record.memory_ids if id in memories)
         yield candidate
-
-
-def _memories_of(turn: TurnPart) -> list[str]:
-    return [mark.memory for mark in turn.marks if mark.memory and not mark.echo]
 
 
 def _holds(excerpt: Candidate, memory: Candidate) -> bool:
     turn = excerpt.record
-    is_source = isinstance(turn, TurnPart) and memory.record.id in _memories_of(turn)
+    is_source = isinstance(turn, TurnPart) and memory.record.id in turn.memory_ids
     return is_source and _plain(memory.text) in _plain(excerpt.text)
 
 

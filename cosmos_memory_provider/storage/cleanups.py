@@ -116,7 +116,7 @@ class Forget(BaseModel):
         context = Context(part.thread_id, part.order, answers, author=part.author, part=part.id)
         found = self.said(part.text, part.role, context, is_judged=self.walked and part.state != State.PENDING)
         # A mark may be a few words. The rest of its clause goes too, except for the words of a memory that stays.
-        others = [mark.span for mark in part.marks if mark.memory and not mark.echo and mark not in marks]
+        others = [mark.span for mark in part.marks if mark.is_source and mark not in marks]
         kept = [span for span in others if not any(overlaps(span, source) for source in sources)]
         around = [span for span in clauses(part.text) if any(overlaps(span, s) for s in sources)] if sources else []
         found = [span for span in found if not any(overlaps(span, clause) for clause in around)]

@@ -165,7 +165,7 @@ def marked(part: TurnPart, rules: Sequence[HideRule]) -> TurnPart:
     ]
     fading = [rule for rule in by_memory.values() if rule.fades()]
     # A span that is a memory's source is hidden or shown by that memory only.
-    sources, terms = [mark.span for mark in marks if mark.memory and not mark.echo], held(part.text if fading else "")
+    sources, terms = [mark.span for mark in marks if mark.is_source], held(part.text if fading else "")
     for rule in fading:
         echoes = [rule.echo(part.text, span) for span in rule.echoes(part, terms)]
         echoes = [mark for mark in echoes if not any(overlaps(mark.span, source) for source in sources)]

@@ -40,6 +40,11 @@ class Mark(BaseModel, frozen=True):
     def span(self) -> Span:
         return self.start, self.end
 
+    @property
+    def is_source(self) -> bool:
+        """Whether a memory came from these words."""
+        return bool(self.memory) and not self.echo
+
 
 class TurnPart(TimedText):
     """A turn, or one part of a long one.
@@ -84,6 +89,11 @@ class TurnPart(TimedText):
     @property
     def seq(self) -> str:
         return f"{self.order}.{self.part:03}"
+
+    @property
+    def memory_ids(self) -> list[str]:
+        """Of the memories that came from it."""
+        return [mark.memory for mark in self.marks if mark.memory and mark.is_source]
 
     def visible_text(self, hides: Hides) -> str:
         hidden = [mark.span for mark in self.marks if hides(mark.confidence, mark.until)]
