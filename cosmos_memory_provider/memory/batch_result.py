@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from itertools import chain
 
 from ..storage.hiding import HideRule, marked
-from ..storage.records import Mark, ThreadRecord, TurnPart, expiry
+from ..storage.records import Mark, ThreadRecord, TurnPart, expiry, last_expiry
 from ..storage.visibility import Visibility
 from ..text.sentences import without
 from .outcomes import Outcome, changes
@@ -63,7 +63,7 @@ class BatchResult:
             at=max(thread.at, *(part.at for part in self.marked)),
             turns=thread.turns + sum(part.part == 0 for part in self.marked),
             passages=thread.passages + len(self.marked),
-            expires_at=None if None in ends else max(filter(None, ends)),
+            expires_at=last_expiry(ends),
             topical=bool(visibility.policy.topics),
         )
         if thread.expired(visibility.now):

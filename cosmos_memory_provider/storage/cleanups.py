@@ -15,7 +15,7 @@ from ..stores.protocol import Where
 from ..text.sentences import Span, clauses, overlaps, without
 from ..text.signatures import copies, held, prose, values
 from .hiding import Hide
-from .records import MemoryRecord, Moment, Record, State, TurnPart
+from .records import MemoryRecord, Moment, Record, State, TurnPart, sortable
 from .restatements import Context, Matcher, Redaction, Voice
 
 R = TypeVar("R", bound=Record)
@@ -153,7 +153,7 @@ class Forget(BaseModel):
 
     def context(self, thread_id: str | None, at: datetime, said: Sequence[str]) -> Context:
         """The context of the replies to what the user `said` at that time."""
-        context = Context(thread_id, f"{at.isoformat(timespec='microseconds')[:26]}~")
+        context = Context(thread_id, f"{sortable(at)}~")
         certain = self.replace(reach="certain", verbatim=frozenset()) if self._noted else self
         left = [without(text, certain.said(text, "user", context)) for text in said]
         return replace(context, answers=left != list(said), raised=held("\n".join(left)))

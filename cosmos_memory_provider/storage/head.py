@@ -114,6 +114,10 @@ class Head(Record):
         )
         return self.replace(inquiries=tuple(ended))
 
+    def counters(self) -> Self:
+        """This head without what is large or holds a user's words, for a cache."""
+        return self.replace(profile=[], hide_rules=[], cleanup=None, inquiries=())
+
     def count_deletion(self, deletion: Deletion | None) -> None:
         """Note a deletion that is about to be made. None is an `erase`, which empties the list."""
         self.deletions += 1

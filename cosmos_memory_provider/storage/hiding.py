@@ -26,7 +26,7 @@ class HideRule(BaseModel, frozen=True):
         sources: The turns that said it, and `threads` where they did.
         words: Its index terms, to find the turns that may repeat it.
         successor: If it was replaced, the terms that only its successor has.
-        old_value: Then, the names and numbers that only it has, or else all of its distinctive terms.
+        old_value: Then, the terms by which a mention of what it said is known.
         changed: When that was, and `changed_in` in which turns.
         until: When its words stop being visible.
         before: Hide the user's own words only up to this `order`. Later ones are a new statement.
@@ -134,7 +134,7 @@ class HideRule(BaseModel, frozen=True):
         within = (span for span in clauses(record.text) if any(overlaps(span, sentence) for sentence in whole))
         terms = {span: held(record.text[slice(*span)]) for span in within}
         spans = (span for span, own in terms.items() if own & self.old_value and own.isdisjoint(self.successor or ()))
-        return [Mark(start=a, end=b, memory=self.memory, echo=True, outdated=self.changed) for a, b in spans]
+        return list(map(self._note, spans))
 
     def likeliest(self, summary: ThreadRecord) -> list[Mark]:
         """A summary of the thread that stated the old value tells it in some words, so mark the likeliest sentence."""
@@ -142,8 +142,10 @@ class HideRule(BaseModel, frozen=True):
             return []
         text = summary.text
         shared = {span: len(set(index_terms(text[slice(*span)])).intersection(self.words)) for span in sentences(text)}
-        spans = nlargest(1, filter(shared.get, shared), key=shared.__getitem__)
-        return [Mark(start=a, end=b, memory=self.memory, echo=True, outdated=self.changed) for a, b in spans]
+        return [self._note(span) for span in nlargest(1, filter(shared.get, shared), key=shared.__getitem__)]
+
+    def _note(self, span: Span) -> Mark:
+        return Mark(start=span[0], end=span[1], memory=self.memory, echo=True, outdated=self.changed)
 
     def _has_old_value(self, sentence: str) -> bool:
         """Plain words may be scattered over a text by chance. Names are not."""

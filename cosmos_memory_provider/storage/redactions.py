@@ -6,9 +6,8 @@ from datetime import datetime
 from ..text.index.terms import terms
 from ..text.signatures import Signature, Survivors
 from .cleanups import Forget, SubjectLeft
-from .records import MemoryRecord
+from .records import MemoryRecord, last_expiry
 from .restatements import Redaction
-from .subjects import last_expiry
 
 STEP_BYTES = 300_000
 

@@ -1,12 +1,11 @@
 """Reading a subject's memories, and keeping its record in step with them."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
 
 from ..stores.protocol import Holds, Partition, Where
 from .database import Database
-from .records import MemoryRecord, Record, State, SubjectRecord, subject_id, subject_term
+from .records import MemoryRecord, Record, State, SubjectRecord, last_expiry, subject_id, subject_term
 
 MOST_READ = 500
 
@@ -16,11 +15,6 @@ def filed_under(ids: Collection[str], where: Where | None = None) -> Where:
     where = where or Where([MemoryRecord.type])
     required = [*where.required, [Holds("subject_ids", list(ids))]]
     return replace(where, terms=list(map(subject_term, ids)), required=required)
-
-
-def last_expiry(ends: Iterable[datetime | None]) -> datetime | None:
-    listed = list(ends)
-    return None if None in listed else max(filter(None, listed))
 
 
 async def respelled(db: Database, partition: Partition, records: Sequence[Record]) -> list[Record]:

@@ -70,7 +70,7 @@ class Transactions:
         if isinstance(head.cleanup, Forget | Erase):
             self._seen.pop(partition, None)
         else:
-            self._seen[partition] = head.replace(profile=[], hide_rules=[], cleanup=None, inquiries=())
+            self._seen[partition] = head.counters()
         return head
 
     async def catch_up(self, partition: Partition) -> None:
@@ -150,7 +150,7 @@ class Transactions:
             except Conflict:
                 head = None
             else:
-                self._seen[partition] = named.replace(profile=[], hide_rules=[], cleanup=None, inquiries=())
+                self._seen[partition] = named.counters()
                 return True
         return False
 

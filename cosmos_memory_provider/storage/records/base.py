@@ -3,7 +3,7 @@
 import secrets
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from itertools import compress
@@ -69,6 +69,16 @@ def is_id(text: str) -> bool:
 
 def expiry(at: datetime, ttl: timedelta | None) -> datetime | None:
     return None if ttl is None or ttl > datetime.max.replace(tzinfo=UTC) - at else at + ttl
+
+
+def last_expiry(ends: Iterable[datetime | None]) -> datetime | None:
+    listed = list(ends)
+    return None if None in listed else max(filter(None, listed))
+
+
+def sortable(at: datetime) -> str:
+    """The start of every sort key that holds a time."""
+    return at.isoformat(timespec="microseconds")[:26]
 
 
 class Record(BaseModel):
@@ -182,7 +192,7 @@ class TimedText(Record):
 
     @property
     def order(self) -> str:
-        return f"{self.at.isoformat(timespec='microseconds')[:26]}.{self.tick}"
+        return f"{sortable(self.at)}.{self.tick}"
 
 
 class Event(Record):

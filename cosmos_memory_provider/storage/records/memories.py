@@ -15,7 +15,7 @@ from ...text.quotes import wording
 from ...text.sentences import without
 from ...text.signatures import values
 from ..restatements import Context
-from .base import Hides, Moment, Record, State, TimedText
+from .base import Hides, Moment, Record, State, TimedText, sortable
 from .subjects import subject_id, subject_term
 from .turns import Mark, cut
 
@@ -311,7 +311,7 @@ class ThreadRecord(Record):
     @property
     def seq(self) -> str:
         """Sorts threads by when they were last used, and then by their ids."""
-        return f"{self.at.isoformat(timespec='microseconds')[:26]}.{self.thread_id.encode()[:64].hex()}.{self.id}"
+        return f"{sortable(self.at)}.{self.thread_id.encode()[:64].hex()}.{self.id}"
 
     def _indexed(self) -> dict[str, Any]:
         return {"tag": self.id, "seq": self.seq, "at": self.at.timestamp(), "terms": " ".join(index_terms(self.text))}
