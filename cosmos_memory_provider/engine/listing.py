@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 
 from .._util import checks
 from ..guidelines.playbook_records import GuidelineRecord
-from ..models import Failure, Filter, Hit, Memory, MemoryStatus, Owner, Space, Status, Subject, Thread
+from ..models import Failure, Filter, Hit, Memory, MemoryStatus, Owner, Status, Subject, Thread
 from ..recall.candidates import Candidate
 from ..sessions.records import AppValue
 from ..storage.audit import AuditedOwner
@@ -197,7 +197,11 @@ async def stalls(transactions: Transactions) -> list[tuple[Owner, Stall]]:
     """Whose background work is failing in any process, the longest first. It looks at up to 100 who have some."""
     waiting = await _partitions(transactions, Where(states=[State.PENDING, State.UNEMBEDDED]))
     heads = zip(waiting, await asyncio.gather(*map(transactions.head, waiting)), strict=True)
-    found = [(_owner(partition, head), stall) for partition, head in heads for stall in head.stalls.values()]
+    found = [
+        (transactions.db.owner(partition, head.user_id), stall)
+        for partition, head in heads
+        for stall in head.stalls.values()
+    ]
     return sorted(found, key=lambda pair: pair[1].since)
 
 
@@ -207,7 +211,7 @@ async def quarantined(transactions: Transactions) -> list[tuple[Owner, MemoryRec
     async def held(partition: Partition) -> list[tuple[Owner, MemoryRecord]]:
         visible = await transactions.visible(partition)
         found = await _first(visible, MemoryRecord, "quarantined", _HELD_OF_ONE, None, True)
-        return [(_owner(partition, visible.head), memory) for memory in found]
+        return [(transactions.db.owner(partition, visible.head.user_id), memory) for memory in found]
 
     holders = await _partitions(transactions, Where([MemoryRecord.type], [State.HIDDEN], "quarantined"))
     found = [pair for some in await asyncio.gather(*map(held, holders)) for pair in some]
@@ -222,11 +226,6 @@ async def _partitions(transactions: Transactions, where: Where) -> list[Partitio
         if len(found) == _MOST_FAILURES or (seen := seen + 1) == _MOST_COUNTED:
             break
     return list(found)
-
-
-def _owner(partition: Partition, head: Head) -> Owner:
-    is_space = partition == Partition.of("space", partition.namespace, head.user_id)
-    return Space(head.user_id) if is_space else head.user_id
 
 
 async def status(transactions: Transactions, *, queued: int, last_error: str | None) -> Status:

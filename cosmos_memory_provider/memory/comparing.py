@@ -78,7 +78,7 @@ class Comparer:
             return _Answer()
         related = filter(visibility.text, await repository.about("\n".join(memory.text for memory in by_id.values())))
         known = [] if only_files else [*[memory for memory in related if memory.id not in by_id][:KNOWN], *new[:-1]]
-        is_space = self._partition == self._db.user(Space(visibility.head.user_id or "-"))  # the app files its own
+        is_space = isinstance(self._db.owner(self._partition, visibility.head.user_id), Space)  # the app files its own
         if not (known or only_files) and (is_space or all(memory.subjects for memory in new)):
             return _Answer()
         said = Utterance.all_in([as_turn(memory) for memory in by_id.values()])
@@ -129,8 +129,7 @@ class Comparer:
 
         name, happened = await self._transactions.change(self._partition, plan)
         if happened:
-            owner = name if self._db.user(name) == self._partition else Space(name)
-            self._notify(owner, self._partition.namespace, happened)
+            self._notify(self._db.owner(self._partition, name), self._partition.namespace, happened)
             await self._transactions.finish_cleanup(self._partition)
 
     async def _successors_subjects(self, memory: MemoryRecord, reconciler: Reconciler) -> Sequence[str]:

@@ -39,6 +39,10 @@ class Database:
             return Partition.of("space", self.namespace, user_id.name)
         return Partition.of("user", self.namespace, checks.identifier("user_id", user_id))
 
+    def owner(self, partition: Partition, name: str) -> Owner:
+        """The user or the space of this `name` whose partition it is."""
+        return Space(name) if partition == Partition.of("space", partition.namespace, name) else name
+
     def record(self, item: Item) -> Record:
         return RECORD_TYPES[item.type].of(item)
 
