@@ -12,7 +12,7 @@ _LISTS = word_lists.patterns("extractors/ends.toml")
 _LASTS, _OUTLASTS, _PASSING = (re.compile(_LISTS[name]) for name in ("lasts", "outlasts", "passing"))
 _UNTIL, _STARTS = re.compile(_LISTS["until"]), re.compile(_LISTS["starts"])
 _FOR = re.compile(
-    rf"(?:\bfor (?:about |another |just )?|あと|(?=.{1, 4}間(?:だけ|ほど|、))){LENGTH}(?! now| already)", re.ASCII
+    rf"(?:\bfor (?:about |another |just )?|あと|(?=.{{1,4}}間(?:だけ|ほど|、))){LENGTH}(?! now| already)", re.ASCII
 )
 _SIMPLE_PRESENT = re.compile(r"(?:i|we) (?!am|are|have|need|can't|will|won't)")  # "I keep receipts for seven years"
 _DAY = timedelta(days=1)

@@ -185,6 +185,8 @@ async def test_what_may_also_be_true_replaces_nothing(other):
         ("I'm in Osaka next week.", date(2026, 3, 16)),
         ("I am living in Quito for two weeks.", date(2026, 3, 18)),
         ("来週は大阪にいます。", date(2026, 3, 16)),
+        ("3日間だけ大阪にいます。", date(2026, 3, 7)),
+        ("2週間ほど東京にいます。", date(2026, 3, 18)),
         ("I'm moving to Oslo next week.", None),
         ("I've lived here for two years.", None),
         ("I found out today that I'm coeliac.", None),
